@@ -1,0 +1,45 @@
+package ipc
+
+import (
+	"log/slog"
+	"time"
+)
+
+// Config says where the daemon is and how patient a handle is with it. The
+// zero value works, and so does a nil pointer. A handle keeps its own copy.
+type Config struct {
+	// SocketDir is the only directory in which to look for the daemon's
+	// sockets. By default the abstract name is tried, then /run, then /tmp.
+	SocketDir string
+
+	// TrustedUIDs lists the users that the daemon may run as. Anyone can
+	// listen on an abstract name or in /tmp, so any other user is refused.
+	// The default is root and the calling user.
+	TrustedUIDs []int
+
+	// Logger is told what a handle is waiting for, and why. The default is
+	// silent.
+	Logger *slog.Logger
+
+	// NoReconnect allows one attempt to connect, and makes the first loss of
+	// the daemon final.
+	NoReconnect bool
+
+	// MinBackoff and MaxBackoff bound the pause between two attempts to
+	// connect, which grows and has jitter. The defaults are 10 ms and 500 ms.
+	MinBackoff, MaxBackoff time.Duration
+
+	// GiveUpAfter ends a handle with [ErrGaveUp] when one outage has lasted
+	// this long. The wait for the first connection counts as an outage. By
+	// default a handle never gives up.
+	GiveUpAfter time.Duration
+
+	// StallTimeout is how long the daemon may be silent before it is reported
+	// as stalled. The default is 2 s; a negative value turns the probe off.
+	StallTimeout time.Duration
+
+	// MaxQueueBytes bounds the events that were read from the daemon and not
+	// yet taken by the program. Past it, the connection ends with
+	// [ErrSlowConsumer]. The default is 64 MiB.
+	MaxQueueBytes int
+}
