@@ -1,0 +1,32 @@
+// Package ipctest runs private corosync clusters for tests.
+//
+// [Start] gives a test one to five unmodified daemons that have formed a
+// cluster. Each lives in Linux namespaces of its own, so a cluster needs no
+// root, touches neither the host's network nor its corosync, and can run beside
+// any number of others. The test process reaches every node through [Node.IPC],
+// and runs other programs on a node with [Node.Command].
+//
+// # Faults
+//
+// A daemon can be crashed ([Node.Kill]), shut down ([Node.Terminate]), frozen
+// ([Node.Stop], [Node.Continue]) and started again ([Node.Restart]). The
+// network can be split ([Cluster.Partition]), lose single links ([Cluster.Cut])
+// and be mended ([Cluster.Heal]). Each call returns once the fault is in place.
+// Corosync takes some seconds to notice; [Cluster.WaitMembers] waits for that.
+//
+// # Cleaning up
+//
+// Closing a cluster kills every process on its nodes, and removes its directory
+// in /tmp and whatever its daemons left in /dev/shm. The same happens if the
+// test process ends first, even by SIGKILL.
+//
+// # Requirements
+//
+// The corosync, iproute2 and util-linux packages must be installed, and a user
+// other than root must be allowed to create user namespaces. Ubuntu forbids
+// that from 24.04 on: there, run the tests with sudo. On systems other than
+// Linux, starting a cluster fails with [errors.ErrUnsupported].
+//
+// The daemons run as the calling user and let only that user in. When that is
+// root, a uidgid section in [Config.Settings] admits others.
+package ipctest

@@ -1,0 +1,110 @@
+package ipctest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// janitorScript makes the cluster's directory, and cleans up when its input
+// ends. Until then each line is the pid of a process on a new node.
+//
+// A node's processes are those in its UTS namespace, which they keep even if
+// they make other namespaces of their own. The script holds that namespace open,
+// or else the kernel could give its identity to somebody else's.
+const janitorScript = `
+trap '' HUP INT TERM PIPE
+dir=$(mktemp -d /tmp/ipctest.XXXXXXXX) || exit
+chmod 755 "$dir"
+mkdir -m 700 "$dir/shm"
+echo "$dir"
+
+fd=3 fds=
+while read -r pid; do
+	if command eval "exec $fd</proc/$pid/ns/uts"; then
+		fds="$fds $fd" fd=$((fd + 1))
+		echo ok
+	else
+		echo failed
+	fi
+done
+
+found=yes
+while [ "$found" ]; do
+	found=
+	for proc in /proc/[0-9]*; do
+		for fd in $fds; do
+			if [ "$proc/ns/uts" -ef "/proc/self/fd/$fd" ]; then
+				kill -KILL "${proc#/proc/}" 2>/dev/null && found=yes
+			fi
+		done
+	done
+	[ -z "$found" ] || sleep 0.01
+done
+
+status=0
+for note in "$dir"/shm/qb-*; do
+	[ ! -e "$note" ] || rm -rf /dev/shm/${note##*/} || status=1
+done
+rm -rf "$dir" && exit $status
+`
+
+// A janitor is the process that cleans up after a cluster. Close and the death
+// of the test process look the same to it, so there is one way of cleaning up.
+type janitor struct {
+	*script
+	dir string
+}
+
+func startJanitor() (*janitor, error) {
+	s, dir, err := startScript(detached("sh", "-c", janitorScript))
+	if err != nil {
+		return nil, fmt.Errorf("make the cluster's directory: %w", err)
+	}
+	return &janitor{script: s, dir: dir}, nil
+}
+
+// watchNode has every process killed in the end that shares a node with pid.
+func (j *janitor) watchNode(pid int) error {
+	if _, err := fmt.Fprintln(j.stdin, pid); err != nil {
+		return err
+	}
+	answer, err := j.stdout.ReadString('\n')
+	if err == nil && answer != "ok\n" {
+		err = fmt.Errorf("cannot open /proc/%d/ns/uts", pid)
+	}
+	return err
+}
+
+// shmPatterns match a daemon's connections and its flight recorder in /dev/shm.
+func shmPatterns(pid int) []string {
+	return []string{fmt.Sprintf("qb-%d-*", pid), fmt.Sprintf("qb-corosync-%d-*", pid)}
+}
+
+// watchDaemon has a daemon's files in /dev/shm removed in the end.
+func (j *janitor) watchDaemon(pid int) error {
+	var errs []error
+	for _, pattern := range shmPatterns(pid) {
+		errs = append(errs, os.WriteFile(j.note(pattern), nil, 0o600))
+	}
+	return errors.Join(errs...)
+}
+
+// daemonExited narrows the patterns to the files that there are now, because
+// the pid may go to another cluster's daemon before this cluster is closed. If
+// that fails, the pattern stays.
+func (j *janitor) daemonExited(pid int) {
+	for _, pattern := range shmPatterns(pid) {
+		paths, err := filepath.Glob("/dev/shm/" + pattern)
+		for _, path := range paths {
+			err = errors.Join(err, os.WriteFile(j.note(filepath.Base(path)), nil, 0o600))
+		}
+		if err == nil {
+			_ = os.Remove(j.note(pattern))
+		}
+	}
+}
+
+// note returns the file whose name tells the script what to remove from /dev/shm.
+func (j *janitor) note(pattern string) string { return filepath.Join(j.dir, "shm", pattern) }

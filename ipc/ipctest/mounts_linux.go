@@ -1,0 +1,104 @@
+package ipctest
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+)
+
+// libqb listens on files, which the test process can reach, if it finds
+// /etc/libqb/force-filesystem-sockets. It puts them in /run, or in /tmp on
+// Debian. So a node's own directory is mounted on both, and the cluster's etc
+// directory on /etc. The host's /etc and /tmp move to /run/host, and symbolic
+// links lead to their entries.
+const mountScript = `
+set -e
+node=$1 etc=$2 name=$3 shm=$4 abstract=$5
+hostname "$name" || :
+mount -n --rbind /tmp "$node/host/tmp"
+mount -n --rbind /etc "$node/host/etc"
+mount -n --rbind "$node" /run
+mount -n --bind "$etc" /etc
+[ "$abstract" = true ] || mount -n --bind "$node" /tmp
+[ "$shm" = 0 ] || mount -n -t tmpfs -o "size=$shm" tmpfs /dev/shm
+` + holdScript
+
+// ownNames are the entries of a node's directory that must never lead to the
+// host's: a corosync may be running there too.
+var ownNames = []string{"cfg", "cmap", "cpg", "quorum", "votequorum", "pload", "mon", "wd", "corosync.pid"}
+
+func (c *namespaces) makeEtc() error {
+	if err := makeDirs(c.path("etc"), c.path("etc", "corosync"), c.path("etc", "libqb")); err != nil {
+		return err
+	}
+	if !c.plan.abstractSockets {
+		if err := os.WriteFile(c.path("etc", "libqb", "force-filesystem-sockets"), nil, 0o644); err != nil {
+			return err
+		}
+	}
+	return mirror("/etc", c.path("etc"))
+}
+
+func (c *namespaces) addNode(i int) error {
+	name := fmt.Sprintf("node%d", i+1)
+	dir := c.path(name)
+	err := makeDirs(dir, dir+"/host", dir+"/host/tmp", dir+"/host/etc", filepath.Join(dir, filepath.Base(stateDir)))
+	if err != nil {
+		return err
+	}
+
+	// Corosync finds itself in the node list by the host name if it can, so that
+	// must not be another node's.
+	hostname := c.plan.nodes[i].name
+	if hostname == "" {
+		hostname = "nameless"
+	}
+	holder, _, err := startScript(detached(append(c.enter(c.hub, "--mount"),
+		"unshare", "--net", "--mount", "--uts", "sh", "-c", mountScript, "sh",
+		dir, c.path("etc"), hostname, strconv.FormatInt(c.plan.shmSize, 10), strconv.FormatBool(c.plan.abstractSockets))...))
+	if err != nil {
+		return err
+	}
+	c.nodes = append(c.nodes, &namespaceNode{cluster: c, holder: holder, dir: dir, logPath: dir + ".log"})
+	return c.janitor.watchNode(holder.cmd.Process.Pid)
+}
+
+// makeDirs makes directories that any user can enter, whatever the umask.
+func makeDirs(dirs ...string) error {
+	for _, dir := range dirs {
+		if err := errors.Join(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mirror makes the entries of the host's directory appear in dir, where a node
+// will see them. Those that dir has already are left alone.
+func mirror(host, dir string) error {
+	entries, err := os.ReadDir(host)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if slices.Contains(ownNames, e.Name()) {
+			continue
+		}
+		path := filepath.Join(host, e.Name())
+		target := "/run/host" + path
+		if e.Type() == fs.ModeSymlink {
+			// Copied, because a relative link would not work from /run/host.
+			if t, err := os.Readlink(path); err == nil {
+				target = t
+			}
+		}
+		if err := os.Symlink(target, filepath.Join(dir, e.Name())); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}

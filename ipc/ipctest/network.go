@@ -1,0 +1,131 @@
+package ipctest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// Partition splits the network so that only nodes in the same group can talk.
+// The nodes that are not named form one more group. It replaces any earlier
+// partition. Packets are dropped silently, and clients still reach their daemons.
+func (c *Cluster) Partition(groups ...[]ipc.NodeID) error {
+	return c.change("partition", func() error {
+		group := make([]int, len(c.nodes)) // 0 for the nodes not named
+		for g, ids := range groups {
+			for _, id := range ids {
+				i, err := c.plan.index(id)
+				if err != nil {
+					return err
+				}
+				if group[i] != 0 {
+					return fmt.Errorf("node %d is named twice", id)
+				}
+				group[i] = g + 1
+			}
+		}
+		sides := make([]int, len(group))
+		for i, g := range group {
+			sides[i] = slices.Index(group, g)
+		}
+		return c.backend.partition(sides)
+	})
+}
+
+// Heal ends the partition, and restores every link that was cut.
+func (c *Cluster) Heal() error {
+	return c.change("heal", func() error {
+		for l := range c.cut {
+			if err := c.backend.setLink(l, true); err != nil {
+				return err
+			}
+			delete(c.cut, l)
+		}
+		return c.backend.partition(make([]int, len(c.nodes)))
+	})
+}
+
+// Cut silently drops what nodes a and b send to each other's address on one
+// link. Links are numbered from 0. Both still reach all other nodes.
+func (c *Cluster) Cut(a, b ipc.NodeID, link int) error {
+	return c.change("cut a link", func() error { return c.setLink(a, b, link, false) })
+}
+
+// Restore undoes [Cluster.Cut]. A partition stays in force.
+func (c *Cluster) Restore(a, b ipc.NodeID, link int) error {
+	return c.change("restore a link", func() error { return c.setLink(a, b, link, true) })
+}
+
+func (c *Cluster) setLink(a, b ipc.NodeID, number int, up bool) error {
+	i, errA := c.plan.index(a)
+	j, errB := c.plan.index(b)
+	switch {
+	case errA != nil || errB != nil:
+		return errors.Join(errA, errB)
+	case a == b:
+		return fmt.Errorf("node %d has no link to itself", a)
+	case number < 0 || number >= c.plan.links:
+		return fmt.Errorf("the cluster has no link %d", number)
+	}
+
+	l := link{min(i, j), max(i, j), number}
+	c.cut[l] = true // for Heal, also if this call gets only halfway
+	if err := c.backend.setLink(l, up); err != nil {
+		return err
+	}
+	if up {
+		delete(c.cut, l)
+	}
+	return nil
+}
+
+// WaitMembers waits until the given nodes, and no others, have formed one
+// membership and are serving clients. Without ids, it waits for all nodes. It
+// fails at once if the daemon of one of them is not running.
+//
+// It goes by what the daemons have logged, and opens no connection to them.
+// Just after a fault, they still hold the membership from before it.
+func (c *Cluster) WaitMembers(ctx context.Context, ids ...ipc.NodeID) error {
+	if len(ids) == 0 {
+		for _, n := range c.nodes {
+			ids = append(ids, n.ID())
+		}
+	}
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	op := fmt.Sprintf("wait for the members %v", ids)
+	for _, id := range ids {
+		if _, err := c.plan.index(id); err != nil {
+			return wrap(op, err)
+		}
+	}
+
+	seen := make([]membership, len(ids))
+	err := poll(ctx, 10*time.Millisecond, func() (bool, error) {
+		formed := true
+		for i, id := range ids {
+			m, err := c.Node(id).backend.membership()
+			if err != nil {
+				return false, fmt.Errorf("node %d: %w", id, err)
+			}
+			seen[i] = m
+			formed = formed && m.ready && m.ring == seen[0].ring && slices.Equal(m.members, ids)
+		}
+		return formed, nil
+	})
+	if err != nil && errors.Is(err, ctx.Err()) {
+		views := make([]string, len(ids))
+		for i, m := range seen {
+			views[i] = fmt.Sprintf("node %d has %v in ring %q", ids[i], m.members, m.ring)
+			if !m.ready {
+				views[i] += " and is not ready"
+			}
+		}
+		err = fmt.Errorf("%w (%s)", err, strings.Join(views, "; "))
+	}
+	return wrap(op, err)
+}
