@@ -1,0 +1,68 @@
+// Package testcluster starts the clusters of this module's own tests. It is
+// ipctest with one switch: COROSYNC_TEST_TRANSPORT=socket puts every cluster on
+// corosync's socket transport, unless the test chooses a transport itself.
+package testcluster
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"testing"
+
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+const (
+	transportEnv = "COROSYNC_TEST_TRANSPORT"
+	transportKey = "system.qb_ipc_type"
+)
+
+// SocketTransport reports whether clusters use the socket transport by default.
+func SocketTransport() bool { return os.Getenv(transportEnv) == "socket" }
+
+// Start is [ipctest.Start] on the chosen transport.
+func Start(tb testing.TB, cfg *ipctest.Config) *ipctest.Cluster {
+	tb.Helper()
+	cfg, err := withTransport(cfg)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	c := ipctest.Start(tb, cfg)
+	register(c)
+	return c
+}
+
+// New is [ipctest.New] on the chosen transport.
+func New(ctx context.Context, cfg *ipctest.Config) (*ipctest.Cluster, error) {
+	cfg, err := withTransport(cfg)
+	if err != nil {
+		return nil, err
+	}
+	c, err := ipctest.New(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	register(c)
+	return c, nil
+}
+
+func withTransport(cfg *ipctest.Config) (*ipctest.Config, error) {
+	transport := os.Getenv(transportEnv)
+	switch transport {
+	case "":
+		return cfg, nil
+	case "shm", "socket":
+	default:
+		return nil, fmt.Errorf("%s is %q: want shm or socket", transportEnv, transport)
+	}
+
+	var out ipctest.Config
+	if cfg != nil {
+		out = *cfg
+	}
+	settings := map[string]string{transportKey: transport}
+	maps.Copy(settings, out.Settings)
+	out.Settings = settings
+	return &out, nil
+}

@@ -1,0 +1,102 @@
+package testcluster
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+const (
+	// helperEnv turns the test binary into the helper of DatagramSocket.
+	helperEnv = "COROSYNC_TEST_SOCKET_HELPER"
+	// helperFD is where the helper sends its socket: the first extra file.
+	helperFD = 3
+)
+
+// nodes holds each *ipctest.Node by its socket directory.
+var nodes sync.Map
+
+func init() {
+	if os.Getenv(helperEnv) == "" {
+		return
+	}
+	fd, err := newSocket()
+	if err == nil {
+		err = unix.Sendmsg(helperFD, []byte{0}, unix.UnixRights(fd), nil, 0)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	unix.Exit(0) // under the race detector, os.Exit(0) lingers for a second
+}
+
+func register(c *ipctest.Cluster) {
+	for _, n := range c.Nodes() {
+		nodes.Store(n.IPC().SocketDir, n)
+	}
+}
+
+func newSocket() (int, error) {
+	return unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+}
+
+// DatagramSocket returns an unbound, non-blocking unix datagram socket in the
+// network namespace of the node that has the socket directory, or in the
+// caller's if no node has.
+//
+// The socket transport's names are abstract, also where the daemon listens on
+// files. The kernel looks them up where the socket was made, so with such
+// sockets one process can use that transport on every node. Only root could
+// enter the namespace from a thread, so a child process makes the socket.
+func DatagramSocket(socketDir string) (int, error) {
+	node, ok := nodes.Load(socketDir)
+	if !ok {
+		return newSocket()
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return -1, err
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(pair[0])
+	theirs := os.NewFile(uintptr(pair[1]), "socket helper")
+	defer theirs.Close()
+
+	cmd := node.(*ipctest.Node).Command(context.Background(), self)
+	cmd.Env = append(os.Environ(), helperEnv+"=1")
+	cmd.ExtraFiles = []*os.File{theirs}
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return -1, fmt.Errorf("make a socket on the node: %w: %s", err, bytes.TrimSpace(out))
+	}
+	return receiveFD(pair[0])
+}
+
+func receiveFD(from int) (int, error) {
+	control := make([]byte, unix.CmsgSpace(4))
+	_, n, flags, _, err := unix.Recvmsg(from, make([]byte, 1), control, unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+	if err != nil {
+		return -1, err
+	}
+	if flags&unix.MSG_CTRUNC != 0 {
+		return -1, unix.EMFILE // the kernel found no free descriptor for it
+	}
+	messages, err := unix.ParseSocketControlMessage(control[:n])
+	if err != nil {
+		return -1, err
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	if err != nil {
+		return -1, err
+	}
+	return fds[0], nil
+}

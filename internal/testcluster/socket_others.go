@@ -1,0 +1,7 @@
+//go:build !linux
+
+package testcluster
+
+import "github.com/go-corosync/corosync/ipc/ipctest"
+
+func register(*ipctest.Cluster) {}
