@@ -1,0 +1,51 @@
+package cpeer
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+)
+
+// The source is in testdata because the go command takes a C file beside Go
+// files for cgo.
+//
+//go:embed testdata/peer.c
+var source []byte
+
+// program compiles the peer, once for the process. It keeps the result in
+// memory, so that no file outlives the test that needed it.
+var program = sync.OnceValues(func() ([]byte, error) {
+	dir, err := os.MkdirTemp("", "cpeer")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+
+	path := filepath.Join(dir, "peer")
+	cmd := exec.CommandContext(context.Background(), "gcc", "-O2", "-Wall", "-o", path, "-x", "c", "-", "-lcpg")
+	cmd.Stdin = bytes.NewReader(source)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("build the C peer, which needs the packages gcc and libcpg-dev: %w\n%s", err, out)
+	}
+	return os.ReadFile(path)
+})
+
+// install puts the peer's executable in dir, and returns its path.
+func install(dir string) (string, error) {
+	code, err := program()
+	if err != nil {
+		return "", err
+	}
+	// A child that was forked while the file is open for writing would make
+	// running it fail with ETXTBSY.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	path := filepath.Join(dir, "cpeer")
+	return path, os.WriteFile(path, code, 0o755)
+}
