@@ -1,0 +1,41 @@
+# PKGS narrows test, lint, vet and cross, as in: make lint PKGS=./cpg/...
+PKGS ?= ./...
+# TESTFLAGS goes to go test, as in: make test TESTFLAGS='-v -run Join'
+TESTFLAGS ?=
+
+PLATFORMS := linux/amd64 linux/arm64 linux/386 linux/s390x darwin/arm64
+
+LINT_VERSION := v2.12.2
+LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/go-corosync/golangci-lint-$(LINT_VERSION)
+
+CLUSTER_PACKAGES := corosync iproute2
+TEST_PACKAGES = $(CLUSTER_PACKAGES) gcc libc6-dev libcpg-dev musl-tools \
+	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
+
+.PHONY: test demo lint vet cross
+
+# The results depend on the installed daemon, which go test's cache cannot see.
+test:
+	@sh .ci/install-packages $(TEST_PACKAGES)
+	go test -race -count=1 -timeout=15m $(TESTFLAGS) $(PKGS)
+
+demo:
+	@sh .ci/install-packages $(CLUSTER_PACKAGES)
+	go run ./examples/demo
+
+lint: $(LINT_DIR)/golangci-lint
+	$< run $(PKGS)
+
+$(LINT_DIR)/golangci-lint:
+	GOBIN=$(LINT_DIR) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+vet:
+	go vet $(PKGS)
+
+cross:
+	@set -e; for platform in $(PLATFORMS); do \
+		echo "build and vet for $$platform"; \
+		export CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
+		go build -o /dev/null $(PKGS); \
+		go vet $(PKGS); \
+	done
