@@ -1,0 +1,146 @@
+package conn
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/go-corosync/corosync/internal/wire"
+)
+
+const (
+	// replySpin is how long to poll for a reply before sleeping. Most come
+	// sooner than a sleeping thread could be woken.
+	replySpin = 50 * time.Microsecond
+	// replySleep bounds one sleep. A wake that comes just before the sleep
+	// begins is missed, and this is the price of it.
+	replySleep = 50 * time.Millisecond
+)
+
+// CanSpin reports whether the daemon can run while this process polls for it.
+var CanSpin = runtime.NumCPU() > 1
+
+// Call sends head and body as one request and returns the reply, which has at
+// least a header. It repeats the request for as long as the daemon answers
+// TRY_AGAIN. Any other refusal is returned as a bare [Code], and all other
+// errors wrap [ErrNotSent] or [ErrUnconfirmed].
+func (c *Conn) Call(ctx context.Context, head, body []byte) ([]byte, error) {
+	w := c.NewWait(c.ctx)
+	for {
+		reply, err := c.exchange(ctx, &w, head, body)
+		if err != nil {
+			return nil, err
+		}
+		r := wire.NewReader(reply)
+		switch code := Code(r.Status()); code {
+		case CodeOK:
+			return reply, nil
+		case CodeTryAgain:
+			w.refused = true
+			if err := w.Pause(ctx, "the daemon to accept a request"); err != nil {
+				return nil, NotSent(err)
+			}
+		default:
+			return nil, code
+		}
+	}
+}
+
+// Ask is Call for a reply of a known id, which decode reads unless it is nil.
+// A reply with another id, or too short for decode, ends the connection.
+func (c *Conn) Ask(ctx context.Context, request []byte, replyID int32, decode func(*wire.Reader)) error {
+	reply, err := c.Call(ctx, request, nil)
+	if err != nil {
+		return err
+	}
+	r := wire.NewReader(reply)
+	if r.ID() != replyID {
+		return Unconfirmed(c.Fail(wire.Malformed(fmt.Sprintf("a reply has id %d in place of %d", r.ID(), replyID))))
+	}
+	if decode != nil {
+		decode(&r)
+	}
+	if r.Err() != nil {
+		return Unconfirmed(c.Fail(r.Err()))
+	}
+	return nil
+}
+
+func (c *Conn) exchange(ctx context.Context, w *Wait, head, body []byte) ([]byte, error) {
+	if err := c.calling.Acquire(ctx, w, "an earlier request to be answered"); err != nil {
+		return nil, NotSent(err)
+	}
+	defer c.calling.Release()
+	// Some replies are deferred, and a later request could overtake them.
+	if c.owed {
+		if _, err := c.awaitReply(ctx, w, "the reply to a cancelled request"); err != nil {
+			return nil, NotSent(err)
+		}
+	}
+	if err := c.send(ctx, w, head, body); err != nil {
+		return nil, err
+	}
+	c.owed = true
+	reply, err := c.awaitReply(ctx, w, "the daemon's reply")
+	if err != nil {
+		return nil, Unconfirmed(err)
+	}
+	return reply, nil
+}
+
+func (c *Conn) awaitReply(ctx context.Context, w *Wait, what string) ([]byte, error) {
+	w.begin()
+	for start := time.Now(); CanSpin && time.Since(start) < replySpin; {
+		if reply, err := c.takeReply(0); reply != nil || err != nil {
+			return reply, err
+		}
+	}
+	defer context.AfterFunc(ctx, c.t.wake)()
+	for {
+		// The daemon may have answered just before the end, so look once more.
+		ended, sleep := w.Check(ctx, what), replySleep
+		if ended != nil {
+			sleep = 0
+		}
+		if reply, err := c.takeReply(sleep); reply != nil || err != nil {
+			return reply, err
+		}
+		if ended != nil {
+			return nil, ended
+		}
+		w.report(what)
+	}
+}
+
+// takeReply returns the next reply, or nil if none comes within sleep.
+func (c *Conn) takeReply(sleep time.Duration) ([]byte, error) {
+	c.replyMu.Lock()
+	defer c.replyMu.Unlock()
+	if c.closed {
+		return nil, c.Err()
+	}
+	if sleep > 0 {
+		if err := c.t.awaitReply(sleep); err != nil {
+			return nil, c.Fail(err)
+		}
+	}
+	reply, err := c.t.reply()
+	if reply == nil || err != nil {
+		return nil, c.Fail(err)
+	}
+	if err := checkHeader(reply); err != nil {
+		return nil, c.Fail(err)
+	}
+	c.owed = false
+	return reply, nil
+}
+
+// checkHeader checks that a reply or event is as long as it claims.
+func checkHeader(msg []byte) error {
+	r := wire.NewReader(msg)
+	if len(msg) < wire.ReplyHeaderSize || int(r.Size()) != len(msg) {
+		return wire.Malformed(fmt.Sprintf("a message of %d bytes claims to have %d", len(msg), r.Size()))
+	}
+	return nil
+}

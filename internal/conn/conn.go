@@ -1,0 +1,140 @@
+// Package conn is one connection to one corosync service: the handshake, the
+// two transports, and calls, batched sends and in-place reads on top of them.
+package conn
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Options says where the daemon is, and who it may be.
+type Options struct {
+	SocketDir   string
+	TrustedUIDs []int
+	Logger      *slog.Logger
+	// Small asks for buffers of a few pages. Such a connection must not
+	// subscribe to events that can be longer.
+	Small bool
+}
+
+// A transport moves messages. Its three sides (requests, replies, events) are
+// each used by one goroutine at a time, and none after close.
+type transport interface {
+	// maxRequest is the length of the longest request that send takes.
+	maxRequest() int
+	// send queues head and body as one request, or reports that there is no
+	// room. It never blocks. The daemon may not see the request before flush.
+	send(head, body []byte) (bool, error)
+	flush() error
+	flowControl() (bool, error)
+
+	// reply returns a copy of the next reply, or nil if none has come.
+	reply() ([]byte, error)
+	// awaitReply returns when a reply may have come, on wake, or after limit.
+	awaitReply(limit time.Duration) error
+	// wake may be called at any time.
+	wake()
+
+	// events passes up to limit waiting events to f, and returns how many.
+	events(limit int, f func(msg []byte) error) (int, error)
+
+	close()
+}
+
+// A Conn is a connection. Its methods are safe for concurrent use.
+type Conn struct {
+	t      transport
+	log    *slog.Logger
+	daemon Daemon
+	hangUp func() // ends the goroutines in workers
+
+	ctx     context.Context // ends with the connection, and holds the cause
+	cancel  context.CancelCauseFunc
+	workers sync.WaitGroup
+	closing sync.Once
+	stalled atomic.Bool
+
+	listener atomic.Pointer[func() bool]
+	arrived  chan struct{} // events may be waiting, and there is no listener
+
+	calling Lock // one call at a time, since replies carry no tag
+	owed    bool // a cancelled call's reply is yet to come
+
+	// Each side of the transport is used under its own mutex. Close takes all
+	// three to set closed, so nothing is unmapped under a reader.
+	requestMu, replyMu, eventMu sync.Mutex
+	closed                      bool
+}
+
+// Daemon identifies the process at the other end.
+type Daemon struct {
+	// Dir is the directory of its sockets, without symbolic links. It is
+	// empty for abstract names.
+	Dir string
+	// PID is zero if the daemon is in a pid namespace that is not visible.
+	PID int
+}
+
+func newConn(log *slog.Logger, daemon Daemon) *Conn {
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	c := &Conn{log: log, daemon: daemon, arrived: make(chan struct{}, 1), calling: NewLock()}
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	return c
+}
+
+// Daemon returns the process at the other end.
+func (c *Conn) Daemon() Daemon { return c.daemon }
+
+// Context returns a context that ends with the connection. Its cause wraps
+// [ErrDisconnected] or [ErrClosed].
+func (c *Conn) Context() context.Context { return c.ctx }
+
+// Err returns nil, or the reason why the connection has ended.
+func (c *Conn) Err() error { return Cause(c.ctx) }
+
+// Cause is [context.Cause], without its lock while ctx has not ended.
+func Cause(ctx context.Context) error {
+	if ctx.Err() == nil {
+		return nil
+	}
+	return context.Cause(ctx)
+}
+
+// Fail ends the connection because of err, unless err is nil, and returns the
+// reason for which it has ended. Events that have arrived stay readable.
+func (c *Conn) Fail(err error) error {
+	if err == nil {
+		return nil
+	}
+	c.cancel(Disconnected(err))
+	c.t.wake()
+	return c.Err()
+}
+
+// SetStalled records whether the daemon is known to be silent, so that a wait
+// that ends can say so.
+func (c *Conn) SetStalled(stalled bool) { c.stalled.Store(stalled) }
+
+// Stalled returns what SetStalled recorded.
+func (c *Conn) Stalled() bool { return c.stalled.Load() }
+
+// Close disconnects and frees everything. If the daemon has hung up, it also
+// removes the connection's files. It must not be called by the listener.
+func (c *Conn) Close() {
+	c.closing.Do(func() {
+		_ = c.Fail(ErrClosed)
+		c.hangUp()
+		c.workers.Wait()
+		for _, mu := range []*sync.Mutex{&c.requestMu, &c.replyMu, &c.eventMu} {
+			mu.Lock()
+			defer mu.Unlock()
+		}
+		c.closed = true
+		c.t.close()
+	})
+}

@@ -1,0 +1,180 @@
+package conn
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/go-corosync/corosync/internal/ring"
+	"github.com/go-corosync/corosync/internal/wire"
+)
+
+const (
+	// datagramOverhead is the part of a send buffer that a datagram cannot use.
+	datagramOverhead = 32
+	// eventGrowth is how much longer an event is than the request that caused
+	// it. The daemon silently drops an event that its own socket cannot take.
+	eventGrowth = 144
+)
+
+// datagram is the socket transport: one datagram socket for requests and
+// replies, one for events, and a few shared counters.
+type datagram struct {
+	setup           *setup
+	control         *ring.Control
+	request, event  socket
+	maxMessage      int
+	replies, inflow []byte // read buffers
+}
+
+func startDatagram(c *Conn, s *setup, o offer) (err error) {
+	t := &datagram{setup: s, replies: make([]byte, o.maxMessage), inflow: make([]byte, o.maxMessage)}
+	if t.control, err = ring.OpenControl(o.request); err != nil {
+		return err
+	}
+	var room int
+	if t.request, room, err = pair(s.daemon.Dir, o.response+"-response", o.response+"-request", o.maxMessage); err != nil {
+		t.control.Close()
+		return err
+	}
+	if t.event, _, err = pair(s.daemon.Dir, o.response+"-event", o.response+"-event-tx", o.maxMessage); err != nil {
+		t.request.close()
+		t.control.Close()
+		return err
+	}
+	// The daemon sizes its sockets as we do, under the same wmem_max.
+	t.maxMessage = min(o.maxMessage, room-eventGrowth)
+	if room < o.maxMessage {
+		c.log.Warn(fmt.Sprintf("on the socket transport, corosync silently drops messages of over %d bytes that other nodes send; "+
+			"set the sysctl net.core.wmem_max to %d or more", room, o.maxMessage))
+	}
+	c.t = t
+	c.hangUp = func() {
+		s.interrupt()
+		t.event.interrupt()
+	}
+	c.workers.Go(func() { s.watch(c) })
+	c.workers.Go(func() { t.watchEvents(c) })
+	return nil
+}
+
+// DatagramSocket makes an unbound socket for the daemon whose setup sockets are
+// in dir. Our own tests replace it, to reach several network namespaces from
+// one process.
+var DatagramSocket = func(_ string) (int, error) {
+	return unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+}
+
+// pair returns a socket that is bound to one name and connected to another,
+// and the length of the longest datagram that it can send.
+func pair(dir, local, remote string, want int) (socket, int, error) {
+	fd, err := DatagramSocket(dir)
+	if err != nil {
+		return socket{}, 0, os.NewSyscallError("socket", err)
+	}
+	err = errors.Join(
+		os.NewSyscallError("bind", unix.Bind(fd, abstractName(local))),
+		os.NewSyscallError("connect", unix.Connect(fd, abstractName(remote))),
+		os.NewSyscallError("setsockopt", unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, want)))
+	size, sizeErr := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF)
+	if err = errors.Join(err, sizeErr); err != nil {
+		_ = unix.Close(fd)
+		return socket{}, 0, err
+	}
+	return newSocket(fd, local), size - datagramOverhead, nil
+}
+
+func (t *datagram) watchEvents(c *Conn) {
+	_ = t.event.raw.Read(func(uintptr) bool {
+		for c.Err() == nil {
+			if !c.announce() {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+func (t *datagram) maxRequest() int { return t.maxMessage }
+
+func (t *datagram) send(head, body []byte) (ok bool, err error) {
+	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	if _, err := unix.Writev(t.request.fd, [][]byte{head, body}); notNow(err) || errors.Is(err, unix.ENOBUFS) {
+		return false, nil
+	} else if err != nil {
+		return false, failure("send", err)
+	}
+	ok = true // even if counting it faults
+	t.control.SentRequest()
+	return ok, nil
+}
+
+func (*datagram) flush() error { return nil }
+
+func (t *datagram) flowControl() (held bool, err error) {
+	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	return t.control.FlowControl(), nil
+}
+
+// receive returns the next datagram in buf, or nil if none has come.
+func receive(s socket, buf []byte) ([]byte, error) {
+	for {
+		n, err := unix.Read(s.fd, buf)
+		switch {
+		case err == nil && n == 0:
+			return nil, wire.Malformed("an empty datagram")
+		case err == nil:
+			return buf[:n], nil
+		case errors.Is(err, unix.EAGAIN):
+			return nil, nil
+		case !notNow(err):
+			return nil, failure("read", err)
+		}
+	}
+}
+
+func (t *datagram) reply() (reply []byte, err error) {
+	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	if reply, err = receive(t.request, t.replies); reply != nil {
+		t.control.TookReply()
+	}
+	return bytes.Clone(reply), err
+}
+
+func (t *datagram) awaitReply(limit time.Duration) error {
+	_ = t.request.file.SetReadDeadline(time.Now().Add(limit))
+	_ = t.request.raw.Read(func(uintptr) bool { return t.request.poll(unix.POLLIN) != 0 })
+	return nil
+}
+
+func (t *datagram) wake() { t.request.interrupt() }
+
+func (t *datagram) events(limit int, f func(msg []byte) error) (n int, err error) {
+	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	for ; n < limit; n++ {
+		msg, err := receive(t.event, t.inflow)
+		if msg == nil {
+			return n, err
+		}
+		t.control.TookEvent()
+		if err := checkHeader(msg); err != nil {
+			return n, err
+		}
+		if err := f(msg); err != nil {
+			return n, err
+		}
+	}
+	return n, nil
+}
+
+func (t *datagram) close() {
+	t.setup.close()
+	t.request.close()
+	t.event.close()
+	t.control.Close()
+}

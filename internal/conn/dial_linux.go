@@ -1,0 +1,81 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// Dial makes one attempt to connect to a service.
+func Dial(ctx context.Context, service string, opts Options) (*Conn, error) {
+	s, offer, err := greet(ctx, service, opts)
+	if err != nil {
+		return nil, err
+	}
+	c := newConn(opts.Logger, s.daemon)
+	if offer.sharedMemory {
+		err = startShm(c, s, offer)
+	} else {
+		err = startDatagram(c, s, offer)
+	}
+	if err != nil {
+		if s.hungUp() {
+			err = errHangUp // which is why files or names are missing
+		}
+		s.close()
+		return nil, explainAttach(err)
+	}
+	return c, nil
+}
+
+// Ping completes a handshake and hangs up, to see that the daemon answers.
+func Ping(ctx context.Context, service string, opts Options) error {
+	s, _, err := greet(ctx, service, opts)
+	if err == nil {
+		s.close()
+	}
+	return err
+}
+
+func greet(ctx context.Context, service string, opts Options) (*setup, offer, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, offer{}, err
+	}
+	s, err := connect(service, opts)
+	if err != nil {
+		return nil, offer{}, explainLimits(err)
+	}
+	o, err := handshake(ctx, s, opts)
+	if err != nil {
+		s.close()
+		return nil, offer{}, err
+	}
+	s.files = o.files()
+	return s, o, nil
+}
+
+// explainAttach explains a failure to open what a live daemon has offered.
+func explainAttach(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return Permanent(fmt.Errorf("the daemon's /dev/shm is not this process's; in a container, share the host's /dev/shm: %w", err))
+	case errors.Is(err, fs.ErrPermission):
+		return Permanent(fmt.Errorf("the daemon made this connection's files for uid %d, but they cannot be opened; "+
+			"check the mode of /dev/shm, user namespaces and security modules: %w", os.Geteuid(), err))
+	case errors.Is(err, unix.ECONNREFUSED):
+		return Permanent(fmt.Errorf("the daemon uses the socket transport, and is in another network namespace; "+
+			"share its namespace, or set system.qb_ipc_type to shm in corosync.conf: %w", err))
+	}
+	return explainLimits(err)
+}
+
+func explainLimits(err error) error {
+	if errors.Is(err, unix.EMFILE) {
+		return fmt.Errorf("this process is out of file descriptors; close some, or raise its limit (ulimit -n, LimitNOFILE): %w", err)
+	}
+	return err
+}

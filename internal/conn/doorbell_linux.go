@@ -1,0 +1,93 @@
+package conn
+
+import (
+	"runtime/debug"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/go-corosync/corosync/internal/ring"
+)
+
+// writesPerCheck is how many writes surely fit into a socket that polls as
+// writable, which means that three quarters of its buffer are free.
+const writesPerCheck = 32
+
+var bells [32 << 10]byte // more than a ring holds requests
+
+// A doorbell tells the daemon of requests: a post on the ring's semaphore and
+// one byte on the setup socket for each. The daemon blocks its whole main loop
+// until the byte of a posted request arrives, so requests are posted only when
+// the socket has room. Until then they gather in the ring, and go as one batch.
+//
+// Its state belongs to the request side of the transport.
+type doorbell struct {
+	conn    *Conn
+	setup   *setup
+	request *ring.Ring
+	jammed  chan struct{} // asks unjam to take over
+
+	unposted int  // requests in the ring that the daemon does not know of
+	unrung   int  // bytes owed for posted requests
+	credit   int  // writes left until the next check for room
+	waiting  bool // unjam has taken over
+}
+
+func (d *doorbell) flush() error {
+	if d.waiting {
+		return nil
+	}
+	done, err := d.ring()
+	if !done && err == nil {
+		d.waiting = true
+		Signal(d.jammed)
+	}
+	return err
+}
+
+// ring posts and rings for all requests, or reports that the socket is full.
+func (d *doorbell) ring() (done bool, err error) {
+	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	for d.unposted+d.unrung > 0 {
+		if d.credit == 0 {
+			if d.setup.poll(unix.POLLOUT) == 0 {
+				return false, nil
+			}
+			d.credit = writesPerCheck
+		}
+		if d.unposted > 0 {
+			d.request.Post(d.unposted)
+			d.unposted, d.unrung = 0, d.unrung+d.unposted
+		}
+		d.credit--
+		n, err := unix.SendmsgN(d.setup.fd, bells[:min(d.unrung, len(bells))], nil, nil, unix.MSG_NOSIGNAL)
+		switch {
+		case err == nil:
+			d.unrung -= n
+		case notNow(err):
+			d.credit = 0
+		default:
+			return false, failure("send", err)
+		}
+	}
+	return true, nil
+}
+
+// unjam finishes the flushes that found the socket full, whatever has become
+// of their callers, until the connection ends.
+func (d *doorbell) unjam() {
+	c := d.conn
+	for {
+		select {
+		case <-d.jammed:
+		case <-c.ctx.Done():
+			return
+		}
+		_ = d.setup.raw.Write(func(uintptr) bool {
+			c.requestMu.Lock()
+			defer c.requestMu.Unlock()
+			done, err := d.ring()
+			d.waiting = !done
+			return c.Fail(err) != nil || done
+		})
+	}
+}

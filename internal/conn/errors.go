@@ -1,0 +1,51 @@
+package conn
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The sentinels that package ipc exports and documents.
+var (
+	ErrClosed       = errors.New("the handle is closed")
+	ErrDisconnected = errors.New("disconnected from corosync")
+	ErrNotSent      = errors.New("not sent")
+	ErrUnconfirmed  = errors.New("sent, but the outcome is unknown")
+	ErrTooLarge     = errors.New("message too large")
+	ErrStalled      = errors.New("corosync is not answering: it is stopped, or is not being scheduled")
+)
+
+// ErrNoListener means that none of a service's sockets is there.
+var ErrNoListener = errors.New("nothing listens")
+
+var (
+	errHangUp      = errors.New("the daemon hung up: it was stopped, was killed or has crashed")
+	errFlowControl = errors.New("corosync is holding back requests: a membership change is under way, or its send queue is full")
+)
+
+// NotSent marks err as the failure of a request that had no effect.
+func NotSent(err error) error { return fmt.Errorf("%w: %w", ErrNotSent, err) }
+
+// Unconfirmed marks err as the failure of a request that may have had effect.
+func Unconfirmed(err error) error { return fmt.Errorf("%w: %w", ErrUnconfirmed, err) }
+
+// Disconnected marks err as the reason for the loss of a connection.
+func Disconnected(err error) error {
+	if errors.Is(err, ErrDisconnected) || errors.Is(err, ErrClosed) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrDisconnected, err)
+}
+
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+// Permanent marks err as a failure to connect that trying again cannot cure.
+func Permanent(err error) error { return permanentError{err} }
+
+// IsPermanent reports whether err was marked by [Permanent], or says that
+// something is not supported.
+func IsPermanent(err error) bool {
+	return errors.As(err, new(permanentError)) || errors.Is(err, errors.ErrUnsupported)
+}

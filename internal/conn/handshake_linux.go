@@ -1,0 +1,162 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/go-corosync/corosync/internal/ring"
+	"github.com/go-corosync/corosync/internal/wire"
+)
+
+const (
+	helloID         = -1
+	helloMaxMessage = 16
+	helloSize       = 24
+
+	offerTransport  = 24
+	offerMaxMessage = 28
+	offerPaths64    = 40
+	offerPaths32    = 36
+	offerPathSize   = 4096
+	offerSize       = 12328
+
+	transportSocket = 0
+	transportShm    = 1
+
+	// fullBuffer is what the C libraries ask for, and so the size that every
+	// peer's events are cut to. One event that does not fit stops all others.
+	fullBuffer  = 1 << 20
+	smallBuffer = 16 << 10
+
+	shmDir = "/dev/shm"
+)
+
+// An offer is what the daemon has set up for a connection.
+type offer struct {
+	sharedMemory bool
+	maxMessage   int
+	// With shared memory these name three rings. With sockets, request is the
+	// control file and response the stem of the sockets' names.
+	request, response, event string
+}
+
+func (o offer) files() []string {
+	if !o.sharedMemory {
+		return []string{o.request}
+	}
+	return append(append(ring.Files(o.request), ring.Files(o.response)...), ring.Files(o.event)...)
+}
+
+func handshake(ctx context.Context, s *setup, opts Options) (offer, error) {
+	hello, size := wire.NewMessage(helloID, helloSize), fullBuffer
+	if opts.Small {
+		size = smallBuffer
+	}
+	hello.PutU32(helloMaxMessage, uint32(size))
+	// Left to itself, the kernel would send the real ids.
+	creds := unix.UnixCredentials(&unix.Ucred{Pid: int32(os.Getpid()), Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())})
+	if err := unix.Sendmsg(s.fd, hello, creds, nil, unix.MSG_NOSIGNAL); err != nil {
+		return offer{}, failure("sendmsg", err)
+	}
+
+	start := time.Now()
+	if opts.Logger != nil {
+		slow := time.AfterFunc(firstReport, func() { opts.Logger.Warn("waiting for the daemon's handshake", "cause", ErrStalled) })
+		defer slow.Stop()
+	}
+	reply := make([]byte, offerSize)
+	stop := context.AfterFunc(ctx, s.interrupt)
+	_, err := io.ReadFull(s.file, reply)
+	switch interrupted := !stop(); {
+	case interrupted && err == nil:
+		return offer{}, ctx.Err()
+	case interrupted:
+		return offer{}, fmt.Errorf("%w after %v of waiting for the handshake on %s: %w",
+			ctx.Err(), time.Since(start).Round(time.Millisecond), s.file.Name(), ErrStalled)
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), isHangUp(err):
+		return offer{}, fmt.Errorf("during the handshake, %w", errHangUp)
+	case err != nil:
+		return offer{}, err
+	}
+	return decodeOffer(reply, size)
+}
+
+func decodeOffer(reply []byte, asked int) (offer, error) {
+	r := wire.NewReader(reply)
+	if status := r.Status(); status != 0 {
+		return offer{}, refusal(status)
+	}
+	kind, granted := r.I32(offerTransport), r.U32(offerMaxMessage)
+	if kind != transportShm && kind != transportSocket {
+		return offer{}, fmt.Errorf("%w: the daemon offers transport %d; set system.qb_ipc_type to shm or socket in corosync.conf",
+			errors.ErrUnsupported, kind)
+	}
+	if granted < uint32(asked) {
+		return offer{}, wire.Malformed(fmt.Sprintf("the handshake grants messages of %d bytes in place of %d", granted, asked))
+	}
+	at := offerPaths64
+	if strings.HasPrefix(r.String(offerPaths32, offerPathSize), shmDir+"/") {
+		at = offerPaths32
+	}
+	o := offer{
+		sharedMemory: kind == transportShm,
+		maxMessage:   asked,
+		request:      r.String(at, offerPathSize),
+		response:     r.String(at+offerPathSize, offerPathSize),
+		event:        r.String(at+2*offerPathSize, offerPathSize),
+	}
+	if r.Err() != nil {
+		return offer{}, r.Err()
+	}
+	o.request = shmPath(o.request)
+	if o.sharedMemory {
+		o.response, o.event = shmPath(o.response), shmPath(o.event)
+	}
+	// These files will be written to, and perhaps removed.
+	for _, f := range o.files() {
+		if !strings.HasPrefix(f, shmDir+"/qb-") || f != filepath.Clean(f) || filepath.Dir(f) != filepath.Dir(o.request) {
+			return offer{}, wire.Malformed(fmt.Sprintf("the handshake names %.200q, which is not a connection's file in %s", f, shmDir))
+		}
+	}
+	return o, nil
+}
+
+// shmPath completes the bare names that libqb gave up to version 1.0.3.
+func shmPath(name string) string {
+	if name == "" || strings.Contains(name, "/") {
+		return name
+	}
+	return shmDir + "/qb-" + name
+}
+
+// refusal explains the negative errno of a handshake.
+func refusal(status int32) error {
+	const maxErrno = 4095
+	if status > 0 || status < -maxErrno {
+		return wire.Malformed(fmt.Sprintf("the handshake has the status %d", status))
+	}
+	switch errno := unix.Errno(-status); errno {
+	case unix.EACCES:
+		return Permanent(fmt.Errorf("corosync refuses uid %[1]d, gid %[2]d (%[3]w); add a uidgid section with \"uid: %[1]d\" or \"gid: %[2]d\" "+
+			"to corosync.conf or to a file in /etc/corosync/uidgid.d (supplementary groups do not count)", os.Geteuid(), os.Getegid(), errno))
+	case unix.EAGAIN:
+		return fmt.Errorf("corosync is still starting (%w)", errno)
+	case unix.ENOSYS:
+		return errors.New("corosync is shutting down, and has unloaded the service")
+	case unix.EMFILE, unix.ENFILE:
+		return fmt.Errorf("corosync is out of file descriptors (%w); raise its limit, or close other clients", errno)
+	case unix.ENOSPC:
+		return fmt.Errorf("/dev/shm is full (%w), and a connection needs 3.2 MB there; enlarge it, or remove the qb-* files of dead daemons", errno)
+	default:
+		// Not wrapped: an errno from the daemon must not read as one of ours.
+		return fmt.Errorf("corosync could not set up the connection (%s); see its log", errno.Error())
+	}
+}

@@ -1,0 +1,73 @@
+package conn
+
+import (
+	"context"
+	"fmt"
+)
+
+// MaxRequest returns the length of the longest request, header included.
+func (c *Conn) MaxRequest() int { return c.t.maxRequest() }
+
+// TrySend queues head and body as one request without blocking. It reports
+// false under flow control, and if there is no room. Call Flush after the last
+// request of a batch.
+func (c *Conn) TrySend(head, body []byte) (bool, error) {
+	if n := len(head) + len(body); n > c.MaxRequest() {
+		return false, fmt.Errorf("%w: the request has %d bytes, and the connection takes %d", ErrTooLarge, n, c.MaxRequest())
+	}
+	c.requestMu.Lock()
+	defer c.requestMu.Unlock()
+	if err := c.Err(); err != nil {
+		return false, err
+	}
+	// A request written under flow control makes the daemon spin on it.
+	if held, err := c.t.flowControl(); held || err != nil {
+		return false, c.Fail(err)
+	}
+	ok, err := c.t.send(head, body)
+	return ok, c.Fail(err)
+}
+
+// Flush tells the daemon of the queued requests, without blocking. A failure
+// ends the connection.
+func (c *Conn) Flush() {
+	c.requestMu.Lock()
+	defer c.requestMu.Unlock()
+	if c.Err() == nil {
+		_ = c.Fail(c.t.flush())
+	}
+}
+
+// FlowControl reports whether the daemon is holding back requests.
+func (c *Conn) FlowControl() bool {
+	c.requestMu.Lock()
+	defer c.requestMu.Unlock()
+	if c.Err() != nil {
+		return false
+	}
+	held, err := c.t.flowControl()
+	return c.Fail(err) == nil && held
+}
+
+// Send hands one request to the daemon. An error wraps [ErrNotSent].
+func (c *Conn) Send(ctx context.Context, head, body []byte) error {
+	w := c.NewWait(c.ctx)
+	return c.send(ctx, &w, head, body)
+}
+
+func (c *Conn) send(ctx context.Context, w *Wait, head, body []byte) error {
+	const what = "the daemon to take a request"
+	for err := w.Check(ctx, what); ; err = w.Pause(ctx, what) {
+		ok := false
+		if err == nil {
+			ok, err = c.TrySend(head, body)
+		}
+		if err != nil {
+			return NotSent(err)
+		}
+		if ok {
+			c.Flush()
+			return nil
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package conn
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// setup is the stream socket that a connection begins with. Its hang-up is the
+// only sure sign of the daemon's death.
+type setup struct {
+	socket
+	daemon Daemon
+	files  []string // what the daemon made for this connection
+}
+
+// watch reads and discards the doorbells of events, and announces them, until
+// the daemon hangs up or the socket is interrupted.
+func (s *setup) watch(c *Conn) {
+	buf := make([]byte, 4096)
+	_ = s.raw.Read(func(uintptr) bool {
+		more := false
+		for c.Err() == nil {
+			n, err := unix.Read(s.fd, buf)
+			switch {
+			case n > 0, more && notNow(err):
+				more = c.announce()
+			case errors.Is(err, unix.EAGAIN):
+				return false
+			case err == nil:
+				_ = c.Fail(errHangUp)
+			case !notNow(err):
+				_ = c.Fail(failure("read", err))
+			}
+		}
+		return true
+	})
+}
+
+func (s *setup) hungUp() bool { return s.poll(0)&unix.POLLHUP != 0 }
+
+// close disconnects. A live daemon then removes the connection's files; if it
+// has hung up first it may be dead, and they would stay for ever.
+func (s *setup) close() {
+	if s.hungUp() {
+		removeFiles(s.files)
+	}
+	// A child between fork and exec shares the socket, so close is not enough.
+	_ = unix.Shutdown(s.fd, unix.SHUT_RDWR)
+	s.socket.close()
+}
+
+// removeFiles removes files, and their directory if that leaves it empty.
+func removeFiles(files []string) {
+	for _, f := range files {
+		_ = os.Remove(f)
+	}
+	if len(files) > 0 && filepath.Dir(files[0]) != shmDir {
+		_ = unix.Rmdir(filepath.Dir(files[0]))
+	}
+}

@@ -1,0 +1,110 @@
+package conn
+
+import (
+	"bytes"
+	"context"
+	"runtime/debug"
+	"time"
+
+	"github.com/go-corosync/corosync/internal/ring"
+)
+
+// shm is the shared-memory transport: three rings, and the setup socket as a
+// doorbell in both directions.
+type shm struct {
+	doorbell
+	alive           context.Context
+	response, event *ring.Ring
+	maxMessage      int
+}
+
+func startShm(c *Conn, s *setup, o offer) error {
+	var rings []*ring.Ring
+	for _, path := range []string{o.request, o.response, o.event} {
+		r, err := ring.Open(path)
+		if err != nil {
+			for _, opened := range rings {
+				opened.Close()
+			}
+			return err
+		}
+		rings = append(rings, r)
+	}
+	t := &shm{
+		doorbell:   doorbell{conn: c, setup: s, request: rings[0], jammed: make(chan struct{}, 1)},
+		alive:      c.ctx,
+		response:   rings[1],
+		event:      rings[2],
+		maxMessage: min(o.maxMessage, rings[0].MaxChunk()),
+	}
+	c.t, c.hangUp = t, s.interrupt
+	c.workers.Go(func() { s.watch(c) })
+	c.workers.Go(t.unjam)
+	return nil
+}
+
+func (t *shm) maxRequest() int { return t.maxMessage }
+
+func (t *shm) send(head, body []byte) (ok bool, err error) {
+	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	if ok, err = t.request.Write(head, body); ok {
+		t.unposted++
+	}
+	return ok, err
+}
+
+func (t *shm) flowControl() (held bool, err error) {
+	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	return t.request.FlowControl(), nil
+}
+
+func (t *shm) reply() (reply []byte, err error) {
+	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	if t.response.Take(1) == 0 {
+		return nil, nil
+	}
+	chunk, err := t.response.Peek()
+	if chunk != nil {
+		reply = bytes.Clone(chunk)
+		t.response.Consume(chunk)
+	}
+	return reply, err
+}
+
+func (t *shm) awaitReply(limit time.Duration) (err error) {
+	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	t.response.Sleep(limit)
+	return nil
+}
+
+func (t *shm) wake() { t.response.Wake() }
+
+func (t *shm) events(limit int, f func(msg []byte) error) (n int, err error) {
+	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	// A daemon can die between writing a chunk and posting it. While it lives
+	// each chunk needs its post taken, or it takes the empty ring for full.
+	if t.alive.Err() == nil {
+		limit = t.event.Take(limit)
+	}
+	for ; n < limit; n++ {
+		chunk, err := t.event.Peek()
+		if chunk == nil {
+			return n, err
+		}
+		if err := checkHeader(chunk); err != nil {
+			return n, err
+		}
+		if err := f(chunk); err != nil {
+			return n, err
+		}
+		t.event.Consume(chunk)
+	}
+	return n, nil
+}
+
+func (t *shm) close() {
+	t.setup.close()
+	t.request.Close()
+	t.response.Close()
+	t.event.Close()
+}

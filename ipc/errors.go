@@ -1,0 +1,57 @@
+package ipc
+
+import (
+	"errors"
+
+	"github.com/go-corosync/corosync/internal/conn"
+)
+
+// An OpError is the error that all packages of this module return. Test what
+// it wraps with [errors.Is]: the sentinels of this package, a [Code], a
+// context's error, [io/fs.ErrPermission] if access was refused, or
+// [errors.ErrUnsupported] if the daemon or the system lacks something.
+type OpError struct {
+	// Service is the daemon's service, such as "cpg".
+	Service string
+	// Op is what was being done, such as "join".
+	Op string
+	// Err is what went wrong.
+	Err error
+}
+
+// Error returns the service, the operation and the cause.
+func (e *OpError) Error() string { return e.Service + " " + e.Op + ": " + e.Err.Error() }
+
+// Unwrap returns Err.
+func (e *OpError) Unwrap() error { return e.Err }
+
+var (
+	// ErrClosed means that the program has closed the handle.
+	ErrClosed = conn.ErrClosed
+
+	// ErrDisconnected means that the connection to the daemon was lost. The
+	// error also wraps the reason.
+	ErrDisconnected = conn.ErrDisconnected
+
+	// ErrNotSent means that a message or request had no effect, so that it is
+	// safe to repeat.
+	ErrNotSent = conn.ErrNotSent
+
+	// ErrUnconfirmed means that a message or request may or may not have had
+	// its effect.
+	ErrUnconfirmed = conn.ErrUnconfirmed
+
+	// ErrTooLarge means that a message, ours or a peer's, is over a limit.
+	ErrTooLarge = conn.ErrTooLarge
+
+	// ErrStalled means that the daemon is there but does not answer.
+	ErrStalled = conn.ErrStalled
+
+	// ErrSlowConsumer means that the program left more than
+	// [Config.MaxQueueBytes] of events untaken.
+	ErrSlowConsumer = errors.New("events were not taken quickly enough")
+
+	// ErrGaveUp means that [Config.GiveUpAfter] or [Config.NoReconnect] ended
+	// the attempts to connect. The error also wraps the last cause.
+	ErrGaveUp = errors.New("gave up on corosync")
+)
