@@ -1,0 +1,84 @@
+package liveness
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/wire"
+)
+
+// A probe makes the daemon's main loop answer, without any traffic on the
+// cluster's network. It asks votequorum, the one service that answers during a
+// membership change. Where that is missing or held back, a handshake serves.
+type probe struct {
+	opts  conn.Options
+	votes atomic.Pointer[conn.Conn]
+}
+
+// run sends on answers each time the daemon is found not to be silent.
+func (p *probe) run(ctx context.Context, interval time.Duration, answers chan<- struct{}) {
+	defer p.hangUp()
+	pause := time.NewTimer(interval)
+	for {
+		if p.ask(ctx, interval/2) {
+			select {
+			case answers <- struct{}{}:
+			case <-ctx.Done():
+			}
+		}
+		pause.Reset(interval)
+		select {
+		case <-pause.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// ask blocks for as long as the daemon is silent. A failure to reach it at all
+// is no silence: its death is seen by each connection, and a lack of
+// descriptors here says nothing about it.
+func (p *probe) ask(ctx context.Context, patience time.Duration) bool {
+	if c := p.votes.Load(); c == nil || c.Err() != nil {
+		p.hangUp()
+		if c, err := conn.Dial(ctx, "votequorum", p.opts); err == nil {
+			p.votes.Store(c)
+			return true
+		}
+	} else if !c.FlowControl() && askVotes(ctx, c, patience) {
+		return true
+	}
+	// Of the services that are always there, cmap sends nothing unasked. A
+	// container may have been given the cpg socket alone.
+	err := conn.Ping(ctx, "cmap", p.opts)
+	if errors.Is(err, conn.ErrNoListener) {
+		err = conn.Ping(ctx, cpgwire.Service, p.opts)
+	}
+	return ctx.Err() == nil && !errors.Is(err, conn.ErrStalled)
+}
+
+// askVotes gives up after patience, since flow control may have begun just
+// after the request was written.
+func askVotes(ctx context.Context, c *conn.Conn, patience time.Duration) bool {
+	const getInfo, size = 0, 24
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_, err := c.Call(ctx, wire.NewMessage(getInfo, size), nil)
+	return err == nil
+}
+
+func (p *probe) hangUp() {
+	if c := p.votes.Swap(nil); c != nil {
+		c.Close()
+	}
+}
+
+// queueHasRoom relies on votequorum being held back by a full queue only.
+func (p *probe) queueHasRoom() bool {
+	c := p.votes.Load()
+	return c != nil && !c.FlowControl() && c.Err() == nil
+}

@@ -1,0 +1,73 @@
+// Package liveness tells whether a daemon is answering, and, after a silence,
+// whether its ring is current. One probe serves all of a process's connections
+// to the same daemon.
+package liveness
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/go-corosync/corosync/internal/conn"
+)
+
+type key struct {
+	daemon  conn.Daemon
+	timeout time.Duration
+}
+
+var shared = struct {
+	sync.Mutex
+	monitors map[key]*monitor
+}{monitors: map[key]*monitor{}}
+
+// A Watcher is one subscription to a daemon's monitor.
+type Watcher struct {
+	m      *monitor
+	key    key
+	notify func(stalled bool)
+}
+
+// Watch calls notify(true) when the daemon has been silent for timeout, and
+// notify(false) once it answers again and its ring is known to be current. The
+// calls alternate. notify must not block, or close the Watcher.
+func Watch(daemon conn.Daemon, opts conn.Options, timeout time.Duration, notify func(stalled bool)) *Watcher {
+	w := &Watcher{key: key{daemon, timeout}, notify: notify}
+	shared.Lock()
+	defer shared.Unlock()
+	if w.m = shared.monitors[w.key]; w.m == nil {
+		opts.Logger, opts.Small = nil, true
+		ctx, cancel := context.WithCancel(context.Background())
+		w.m = &monitor{probe: probe{opts: opts}, timeout: timeout, stop: cancel, watchers: map[*Watcher]bool{}}
+		w.m.running.Go(func() { w.m.run(ctx) })
+		shared.monitors[w.key] = w.m
+	}
+	w.m.mu.Lock()
+	defer w.m.mu.Unlock()
+	w.m.watchers[w] = true
+	if w.m.stalled {
+		notify(true)
+	}
+	return w
+}
+
+// QueueHasRoom reports whether the daemon is known to have room in its send
+// queue. Flow control alone does not tell: a membership change sets it too.
+func (w *Watcher) QueueHasRoom() bool { return w.m.probe.queueHasRoom() }
+
+// Close ends the calls of notify, and stops the probe with its last Watcher.
+func (w *Watcher) Close() {
+	shared.Lock()
+	w.m.mu.Lock()
+	delete(w.m.watchers, w)
+	last := len(w.m.watchers) == 0
+	w.m.mu.Unlock()
+	if last {
+		delete(shared.monitors, w.key)
+	}
+	shared.Unlock()
+	if last {
+		w.m.stop()
+		w.m.running.Wait()
+	}
+}

@@ -1,0 +1,154 @@
+package redial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+const (
+	// stableAfter is how long a connection must last to reset the backoff, so
+	// that a daemon in a crash loop is not hammered.
+	stableAfter = 2 * time.Second
+	// jitter is the share by which a pause varies either way.
+	jitter = 0.25
+)
+
+// A dialer makes a handle's connections, one after the other.
+type dialer struct {
+	service string
+	cfg     ipc.Config
+	backoff *backoff.ExponentialBackOff
+
+	epoch   ipc.Epoch
+	retryAt time.Time             // no attempt before this
+	failure atomic.Pointer[error] // of the latest attempt, during an outage
+}
+
+func newDialer(service string, cfg *ipc.Config) (*dialer, error) {
+	c, err := resolve(cfg)
+	if err != nil {
+		return nil, err
+	}
+	c.Logger = c.Logger.With("service", service)
+	return &dialer{service: service, cfg: c, backoff: backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(c.MinBackoff),
+		backoff.WithMaxInterval(c.MaxBackoff),
+		backoff.WithRandomizationFactor(jitter),
+		backoff.WithMaxElapsedTime(0), // its default is to stop after 15 minutes
+	)}, nil
+}
+
+func (d *dialer) options() conn.Options {
+	return conn.Options{SocketDir: d.cfg.SocketDir, TrustedUIDs: d.cfg.TrustedUIDs, Logger: d.cfg.Logger}
+}
+
+func (d *dialer) backOff() {
+	d.retryAt = time.Now().Add(min(max(d.backoff.NextBackOff(), d.cfg.MinBackoff), d.cfg.MaxBackoff))
+}
+
+// lost records the end of a connection that had lasted so long.
+func (d *dialer) lost(lasted time.Duration) {
+	if lasted >= stableAfter {
+		d.backoff.Reset()
+	}
+	d.backOff()
+}
+
+var errOutage = errors.New("the outage has lasted too long")
+
+// outage returns a context that also ends after GiveUpAfter.
+func (d *dialer) outage(ctx context.Context) (context.Context, context.CancelFunc) {
+	if d.cfg.GiveUpAfter == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, d.cfg.GiveUpAfter, errOutage)
+}
+
+// connect dials until setup succeeds on a new link, under a context from
+// outage. A failure of setup is tried again if the connection was lost.
+func (d *dialer) connect(ctx context.Context, setup func(context.Context, *Link) error) (*Link, error) {
+	defer d.failure.Store(nil)
+	for {
+		select {
+		case <-time.After(time.Until(d.retryAt)):
+		case <-ctx.Done():
+			return nil, d.ended(ctx, nil)
+		}
+		l, err := d.attempt(ctx, setup)
+		switch {
+		case err == nil:
+			d.epoch++
+			if d.failure.Load() != nil || d.epoch > 1 {
+				d.cfg.Logger.Info("connected to corosync", "epoch", d.epoch)
+			}
+			return l, nil
+		case conn.IsPermanent(err):
+			return nil, err
+		case ctx.Err() != nil:
+			return nil, d.ended(ctx, err)
+		case d.cfg.NoReconnect:
+			return nil, noReconnect(err)
+		}
+		if previous := d.failure.Swap(&err); previous == nil || (*previous).Error() != err.Error() {
+			d.cfg.Logger.Warn("waiting for corosync", "cause", err)
+		}
+		d.backOff()
+	}
+}
+
+func (d *dialer) attempt(ctx context.Context, setup func(context.Context, *Link) error) (*Link, error) {
+	c, err := conn.Dial(ctx, d.service, d.options())
+	if err != nil {
+		return nil, err
+	}
+	l := newLink(c, d.epoch+1, d.cfg)
+	if setup != nil {
+		err = setup(ctx, l)
+	}
+	if err != nil {
+		if c.Err() == nil && ctx.Err() == nil {
+			err = conn.Permanent(err) // the daemon is there, and has refused
+		}
+		c.Close()
+		return nil, err
+	}
+	l.since = time.Now()
+	return l, nil
+}
+
+// ended explains the end of a context from outage. The attempt that it cut
+// short, if any, has failed with interrupted.
+func (d *dialer) ended(ctx context.Context, interrupted error) error {
+	last := interrupted
+	if last == nil || errors.Is(ctx.Err(), last) { // which says nothing of the daemon
+		last = nil
+		if failure := d.failure.Load(); failure != nil {
+			last = *failure
+		}
+	}
+	end := ctx.Err()
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, errOutage):
+		end = fmt.Errorf("%w after %v", ipc.ErrGaveUp, d.cfg.GiveUpAfter)
+	case errors.Is(cause, ipc.ErrClosed):
+		return ipc.ErrClosed
+	case errors.Is(last, end):
+		return last
+	}
+	if last == nil {
+		return end
+	}
+	return fmt.Errorf("%w: %w", end, last)
+}
+
+func noReconnect(cause error) error {
+	return fmt.Errorf("%w, as NoReconnect is set: %w", ipc.ErrGaveUp, cause)
+}

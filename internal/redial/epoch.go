@@ -1,0 +1,99 @@
+package redial
+
+import (
+	"context"
+	"sync"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/liveness"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+const (
+	// eventsPerPass bounds one pass over the waiting events, so that doorbells
+	// and hang-ups are noticed during a flood.
+	eventsPerPass = 1024
+	// allWaiting is more events than a connection holds.
+	allWaiting = 1 << 16
+)
+
+// An epoch feeds one link's events to its handler.
+type epoch struct {
+	link    *Link
+	watcher *liveness.Watcher // nil if the probe is off
+	pass    func(msg []byte) error
+
+	mu      sync.Mutex // makes the handler's calls one at a time
+	handler Handler
+	deaf    bool // events are discarded from here on
+}
+
+func beginEpoch(l *Link, h Handler, opts conn.Options) *epoch {
+	e := &epoch{link: l, handler: h}
+	e.pass = func(msg []byte) error {
+		if !e.deaf {
+			e.check(h.Event(msg))
+		}
+		return nil // the connection is still needed to take leave
+	}
+	e.check(h.Begin())
+	l.Listen(func() bool { return e.drain(eventsPerPass) })
+	e.drain(allWaiting)
+	if l.Config.StallTimeout > 0 {
+		e.watcher = liveness.Watch(l.Daemon(), opts, l.Config.StallTimeout, e.stall)
+	}
+	return e
+}
+
+// check ends the epoch if the handler has failed. Nothing may follow an event
+// that was refused, or the stream would have a gap.
+func (e *epoch) check(err error) {
+	if err != nil {
+		e.deaf = true
+		e.link.End(err)
+	}
+}
+
+func (e *epoch) drain(limit int) (more bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	n, err := e.link.ReadEvents(limit, e.pass)
+	e.check(err)
+	return n == limit
+}
+
+func (e *epoch) stall(stalled bool) {
+	e.link.SetStalled(stalled)
+	if stalled {
+		e.link.Config.Logger.Warn("corosync has stalled", "epoch", e.link.Epoch, "cause", ipc.ErrStalled)
+	} else {
+		e.link.Config.Logger.Info("corosync has resumed, and its ring is current", "epoch", e.link.Epoch)
+	}
+	e.drain(allWaiting) // what the daemon said earlier comes first
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.link.Err() == nil {
+		e.check(e.handler.Stall(stalled))
+	}
+}
+
+// serve waits for the end of the epoch, which the end of ctx brings about too,
+// and returns its cause.
+func (e *epoch) serve(ctx context.Context) error {
+	l := e.link
+	select {
+	case <-l.ctx.Done():
+	case <-ctx.Done():
+		l.End(ipc.ErrClosed)
+	}
+	if leaver, ok := e.handler.(Leaver); ok {
+		leaver.Leave(func() bool { return e.watcher != nil && e.watcher.QueueHasRoom() })
+	}
+	e.drain(allWaiting)
+	l.Close()
+	if e.watcher != nil {
+		e.watcher.Close()
+	}
+	e.handler.End(l.Err())
+	return l.Err()
+}

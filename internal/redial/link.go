@@ -1,0 +1,38 @@
+package redial
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// A Link is the connection of one epoch.
+type Link struct {
+	*conn.Conn
+	Epoch ipc.Epoch
+	// Config is the handle's, with its defaults filled in.
+	Config ipc.Config
+
+	ctx   context.Context
+	end   context.CancelCauseFunc
+	since time.Time
+}
+
+func newLink(c *conn.Conn, epoch ipc.Epoch, cfg ipc.Config) *Link {
+	l := &Link{Conn: c, Epoch: epoch, Config: cfg}
+	l.ctx, l.end = context.WithCancelCause(c.Context())
+	return l
+}
+
+// Context returns a context that ends with the epoch. The connection itself
+// can last a little longer, to take leave of the daemon.
+func (l *Link) Context() context.Context { return l.ctx }
+
+// Err returns nil, or the reason why the epoch has ended. It wraps
+// [ipc.ErrDisconnected] or [ipc.ErrClosed].
+func (l *Link) Err() error { return conn.Cause(l.ctx) }
+
+// End ends the epoch, unless it has ended already.
+func (l *Link) End(cause error) { l.end(conn.Disconnected(cause)) }

@@ -1,0 +1,165 @@
+package redial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// A Handler is a service's side of one epoch. Its methods are called one at a
+// time, in the order below, and must not block.
+type Handler interface {
+	// Begin announces the epoch. An error ends it.
+	Begin() error
+	// Event takes an event, which is valid only during the call. An error
+	// ends the epoch, and no later event is passed on.
+	Event(msg []byte) error
+	// Stall says that the daemon has fallen silent, or that it answers again
+	// and its ring is current. An error ends the epoch.
+	Stall(stalled bool) error
+	// End announces the end of the epoch. All its events have been passed on,
+	// and the connection is closed.
+	End(cause error)
+}
+
+// A Leaver is a Handler with something to tell the daemon before a close.
+type Leaver interface {
+	// Leave is called once the epoch has ended, while the connection may still
+	// work and events may still come. It blocks for a bounded time.
+	// queueHasRoom reports whether the daemon's send queue is known to.
+	Leave(queueHasRoom func() bool)
+}
+
+// StreamConfig describes a subscription whose events are of type E.
+type StreamConfig[E any] struct {
+	// Service and Op name the subscription in errors.
+	Service, Op string
+	IPC         *ipc.Config
+	// OnDemand delays each redial until the program has taken all events and
+	// asks for another.
+	OnDemand bool
+	// Subscribe prepares a new connection, on which it may also receive
+	// events. It puts nothing into the queue; the Handler does. An error is
+	// final unless the connection was lost.
+	Subscribe func(ctx context.Context, l *Link, q *Queue[E]) (Handler, error)
+	// Ended, if not nil, is called when the stream has ended for good.
+	Ended func(cause error)
+}
+
+// A Stream is a subscription that is renewed after each loss of the daemon.
+type Stream[E any] struct {
+	Queue *Queue[E]
+
+	cfg     StreamConfig[E]
+	d       *dialer
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	running sync.WaitGroup
+}
+
+// OpenStream returns once the first epoch has begun. The context bounds only that.
+func OpenStream[E any](ctx context.Context, cfg StreamConfig[E]) (*Stream[E], error) {
+	d, err := newDialer(cfg.Service, cfg.IPC)
+	if err != nil {
+		return nil, Wrap(cfg.Service, cfg.Op, err)
+	}
+	s := &Stream[E]{Queue: newQueue[E](d.cfg.MaxQueueBytes), cfg: cfg, d: d}
+	first, err := s.begin(ctx)
+	if err != nil {
+		return nil, Wrap(cfg.Service, cfg.Op, err)
+	}
+	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	s.running.Go(func() {
+		s.cancel(s.run(first))
+		if cfg.Ended != nil {
+			cfg.Ended(s.Err())
+		}
+		s.Queue.end(s.Err())
+	})
+	return s, nil
+}
+
+func (s *Stream[E]) begin(ctx context.Context) (*epoch, error) {
+	ctx, cancel := s.d.outage(ctx)
+	defer cancel()
+	var h Handler
+	l, err := s.d.connect(ctx, func(ctx context.Context, l *Link) (err error) {
+		h, err = s.cfg.Subscribe(ctx, l, s.Queue)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return beginEpoch(l, h, s.d.options()), nil
+}
+
+// run returns the reason why there is no next epoch.
+func (s *Stream[E]) run(e *epoch) (err error) {
+	for ; err == nil; e, err = s.begin(s.ctx) {
+		cause := e.serve(s.ctx)
+		if s.ctx.Err() != nil || errors.Is(cause, ipc.ErrClosed) {
+			return ipc.ErrClosed
+		}
+		s.d.cfg.Logger.Warn("lost the connection to corosync", "epoch", e.link.Epoch, "cause", cause)
+		if s.d.cfg.NoReconnect {
+			return noReconnect(cause)
+		}
+		s.d.lost(time.Since(e.link.since))
+		// With a full queue, the next epoch would only end the same way.
+		if s.cfg.OnDemand || errors.Is(cause, ipc.ErrSlowConsumer) {
+			s.Queue.awaitHunger(s.ctx)
+		}
+	}
+	return err
+}
+
+// Next is [Queue.Pop] with errors for the program. When ctx ends during an
+// outage, the error tells why there is no connection.
+func (s *Stream[E]) Next(ctx context.Context, buf []byte) (E, []byte, error) {
+	event, payload, err := s.Queue.Pop(ctx, buf)
+	if err != nil && errors.Is(err, ctx.Err()) {
+		err = s.Explain(err)
+	}
+	return event, payload, Wrap(s.cfg.Service, "next", err)
+}
+
+// Explain adds to err why there is no connection, if there is an outage.
+func (s *Stream[E]) Explain(err error) error {
+	if failure := s.d.failure.Load(); failure != nil {
+		return fmt.Errorf("%w: %w", err, *failure)
+	}
+	return err
+}
+
+// Context returns a context that ends when there will be no further epoch.
+func (s *Stream[E]) Context() context.Context { return s.ctx }
+
+// Err returns nil, or the reason why there will be no further epoch.
+func (s *Stream[E]) Err() error { return conn.Cause(s.ctx) }
+
+// Close ends the epoch with [ipc.ErrClosed], and waits until all is freed.
+// What is queued can still be taken.
+func (s *Stream[E]) Close() {
+	s.cancel(ipc.ErrClosed)
+	s.running.Wait()
+	s.Queue.end(ipc.ErrClosed)
+}
+
+// Events yields what next returns. It just ends at [ipc.ErrClosed], and ends
+// after yielding any other error.
+func Events[E any](ctx context.Context, next func(context.Context) (E, error)) iter.Seq2[E, error] {
+	return func(yield func(E, error) bool) {
+		for {
+			event, err := next(ctx)
+			if errors.Is(err, ipc.ErrClosed) || !yield(event, err) || err != nil {
+				return
+			}
+		}
+	}
+}
