@@ -34,7 +34,8 @@ type Config struct {
 	IPv6 bool
 
 	// Settings changes corosync.conf. By default that has the knet transport
-	// without encryption, a token timeout of 1000 ms, and votequorum.
+	// without encryption, a token timeout of 1000 ms, votequorum, and an
+	// interface section for each link that has knet ping every 100 ms.
 	//
 	// A key is the path to a setting, as corosync-cmapctl prints it. Sections
 	// that repeat are numbered from 0. An empty value removes a setting, or a
@@ -96,6 +97,12 @@ func newPlan(cfg *Config) (*plan, error) {
 		shmSize:         cfg.ShmSize,
 	}
 	base := defaultSettings()
+	for link := range p.links {
+		// A link counts as up after a few pings, so their pace decides how soon
+		// the cluster forms. How long it takes to count as down is left alone.
+		base[fmt.Sprintf("totem.interface.%d.linknumber", link)] = strconv.Itoa(link)
+		base[fmt.Sprintf("totem.interface.%d.knet_ping_interval", link)] = "100"
+	}
 	for i := range p.nodes {
 		base[nodeKey(i, "nodeid")] = strconv.Itoa(i + 1)
 		base[nodeKey(i, "name")] = fmt.Sprintf("node%d", i+1)

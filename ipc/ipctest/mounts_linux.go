@@ -13,19 +13,23 @@ import (
 // libqb listens on files, which the test process can reach, if it finds
 // /etc/libqb/force-filesystem-sockets. It puts them in /run, or in /tmp on
 // Debian. So a node's own directory is mounted on both, and the cluster's etc
-// directory on /etc. The host's /etc and /tmp move to /run/host, and symbolic
+// directory on /etc. The host's /etc and /tmp move to hostDir, and symbolic
 // links lead to their entries.
 const mountScript = `
 set -e
 node=$1 etc=$2 name=$3 shm=$4 abstract=$5
+host=$node/` + hostDir + `
 hostname "$name" || :
-mount -n --rbind /tmp "$node/host/tmp"
-mount -n --rbind /etc "$node/host/etc"
+mount -n --rbind /tmp "$host/tmp"
+mount -n --rbind /etc "$host/etc"
 mount -n --rbind "$node" /run
 mount -n --bind "$etc" /etc
 [ "$abstract" = true ] || mount -n --bind "$node" /tmp
 [ "$shm" = 0 ] || mount -n -t tmpfs -o "size=$shm" tmpfs /dev/shm
 ` + holdScript
+
+// hostDir is a name in a node's directory.
+const hostDir = "ipctest-host"
 
 // ownNames are the entries of a node's directory that must never lead to the
 // host's: a corosync may be running there too.
@@ -46,7 +50,8 @@ func (c *namespaces) makeEtc() error {
 func (c *namespaces) addNode(i int) error {
 	name := fmt.Sprintf("node%d", i+1)
 	dir := c.path(name)
-	err := makeDirs(dir, dir+"/host", dir+"/host/tmp", dir+"/host/etc", filepath.Join(dir, filepath.Base(stateDir)))
+	host := filepath.Join(dir, hostDir)
+	err := makeDirs(dir, host, host+"/tmp", host+"/etc", filepath.Join(dir, filepath.Base(stateDir)))
 	if err != nil {
 		return err
 	}
@@ -89,9 +94,9 @@ func mirror(host, dir string) error {
 			continue
 		}
 		path := filepath.Join(host, e.Name())
-		target := "/run/host" + path
+		target := filepath.Join("/run", hostDir, path)
 		if e.Type() == fs.ModeSymlink {
-			// Copied, because a relative link would not work from /run/host.
+			// Copied, because a relative link would not work from hostDir.
 			if t, err := os.Readlink(path); err == nil {
 				target = t
 			}
