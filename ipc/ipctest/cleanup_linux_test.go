@@ -1,0 +1,150 @@
+package ipctest_test
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+// A mess is what a cluster has that could be left behind.
+type mess struct {
+	PIDs  []int
+	Paths []string
+}
+
+// makeMess gives each of three daemons a client, and then kills one, stops one
+// and leaves one running. It also starts a process that leaves its parent.
+func makeMess(t *testing.T, c *ipctest.Cluster) mess {
+	m := mess{Paths: []string{filepath.Dir(c.Node(1).IPC().SocketDir)}}
+	for _, n := range c.Nodes() {
+		client := n.Command(deadline(t), "corosync-cmapctl", "-t", "totem.")
+		_, err := client.StdinPipe() // it runs until this ends
+		require.NoError(t, err)
+		require.NoError(t, client.Start())
+		t.Cleanup(func() { _ = client.Wait() })
+		require.Eventually(t, func() bool { return len(shmFiles(n.PID())) > 0 }, patience, tick)
+		// A libqb client would remove a dead daemon's files.
+		require.NoError(t, client.Process.Signal(syscall.SIGSTOP))
+		m.PIDs = append(m.PIDs, n.PID(), client.Process.Pid)
+		m.Paths = append(m.Paths, shmFiles(n.PID())...)
+	}
+	require.NoError(t, c.Node(1).Kill())
+	require.NoError(t, c.Node(2).Stop())
+
+	orphan, err := strconv.Atoi(run(t, c.Node(3), "sh", "-c", "setsid unshare --net sleep 600 >/dev/null 2>&1 & echo $!"))
+	require.NoError(t, err)
+	require.NotEmpty(t, state(orphan))
+	m.PIDs = append(m.PIDs, orphan)
+
+	for _, path := range m.Paths {
+		require.DirExists(t, path)
+	}
+	return m
+}
+
+func (m mess) requireGone(t *testing.T) {
+	t.Helper()
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		for _, pid := range m.PIDs {
+			assert.Empty(collect, state(pid), "process %d", pid)
+		}
+		for _, path := range m.Paths {
+			assert.NoDirExists(collect, path)
+		}
+	}, patience, tick)
+}
+
+func TestCloseLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
+	bystander := ipctest.Start(t, nil).Node(1)
+	c := ipctest.Start(t, &ipctest.Config{Nodes: 3})
+	kept := filepath.Join(t.TempDir(), "kept") // the nodes will have a link to it
+	require.NoError(t, os.WriteFile(kept, nil, 0o600))
+	killed := c.Node(1).PID()
+	m := makeMess(t, c)
+
+	// As if the killed daemon's pid had gone to somebody else's.
+	foreign, err := os.MkdirTemp("/dev/shm", fmt.Sprintf("qb-%d-", killed))
+	require.NoError(t, err)
+	defer os.RemoveAll(foreign)
+
+	require.NoError(t, c.Close())
+	for _, path := range m.Paths {
+		assert.NoDirExists(t, path)
+	}
+	m.requireGone(t)
+	assert.FileExists(t, kept)
+	assert.DirExists(t, foreign)
+	assert.Equal(t, "ipctest", key(t, bystander, "totem.cluster_name"))
+
+	n := c.Node(3)
+	assert.NoError(t, c.Close())
+	assert.Zero(t, n.PID())
+	assert.Contains(t, n.Log(), "A new membership")
+	for _, err := range []error{n.Restart(), n.Kill(), c.Heal(), c.WaitMembers(t.Context()), n.Command(t.Context(), "true").Run()} {
+		assert.ErrorContains(t, err, "the cluster is closed")
+	}
+}
+
+func TestKilledTestLeavesNothingBehind(t *testing.T) {
+	const victimEnv = "IPCTEST_VICTIM"
+	if os.Getenv(victimEnv) != "" {
+		m := makeMess(t, ipctest.Start(t, &ipctest.Config{Nodes: 3}))
+		require.NoError(t, json.NewEncoder(os.Stdout).Encode(m))
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		return
+	}
+	t.Parallel()
+
+	self, err := os.Executable()
+	require.NoError(t, err)
+	victim := exec.CommandContext(deadline(t), self, "-test.run=^"+t.Name()+"$")
+	victim.Env = append(os.Environ(), victimEnv+"=1")
+	victim.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	_, err = victim.StdinPipe()
+	require.NoError(t, err)
+	stdout, err := victim.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, victim.Start())
+
+	report := bufio.NewReader(stdout)
+	line, _ := report.ReadString('\n')
+	var m mess
+	if err := json.Unmarshal([]byte(line), &m); err != nil {
+		rest, _ := io.ReadAll(report)
+		require.NoError(t, err, "%s%s", line, rest)
+	}
+	m.PIDs = append(m.PIDs, children(t, victim.Process.Pid)...)
+
+	require.NoError(t, syscall.Kill(-victim.Process.Pid, syscall.SIGKILL))
+	require.EqualError(t, victim.Wait(), "signal: killed")
+	m.requireGone(t)
+}
+
+func children(t *testing.T, parent int) []int {
+	paths, err := filepath.Glob("/proc/[0-9]*/status")
+	require.NoError(t, err)
+	var pids []int
+	for _, path := range paths {
+		if status, _ := os.ReadFile(path); strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", parent)) {
+			pid, err := strconv.Atoi(filepath.Base(filepath.Dir(path)))
+			require.NoError(t, err)
+			pids = append(pids, pid)
+		}
+	}
+	require.NotEmpty(t, pids)
+	return pids
+}

@@ -1,0 +1,75 @@
+package ipctest_test
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+func TestCommand(t *testing.T) {
+	t.Parallel()
+	n := ipctest.Start(t, nil).Node(1)
+
+	t.Run("runs on the node", func(t *testing.T) {
+		assert.Equal(t, "node1", run(t, n, "uname", "-n"))
+		assert.Contains(t, run(t, n, "ip", "address"), " 10.77.0.1/24 ")
+	})
+
+	t.Run("is the program itself", func(t *testing.T) {
+		cmd := n.Command(deadline(t), "sh", "-c", "echo $$; exec sleep 600")
+		stdout, err := cmd.StdoutPipe()
+		require.NoError(t, err)
+		require.NoError(t, cmd.Start())
+		line, err := bufio.NewReader(stdout).ReadString('\n')
+		require.NoError(t, err)
+		assert.Equal(t, fmt.Sprintln(cmd.Process.Pid), line)
+		require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
+		assert.EqualError(t, cmd.Wait(), "signal: terminated")
+	})
+
+	t.Run("gets its arguments and environment", func(t *testing.T) {
+		cmd := n.Command(deadline(t), "sh", "-c", `printf '[%s]' "$@" "$X"`, "sh", "", "a  b", "$HOME", "--net")
+		cmd.Env = []string{"X=y z"}
+		assert.Equal(t, "[][a  b][$HOME][--net][y z]", output(t, cmd))
+	})
+
+	t.Run("starts in the caller's directory", func(t *testing.T) {
+		dir, err := os.Getwd()
+		require.NoError(t, err)
+		assert.Equal(t, dir, run(t, n, "sh", "-c", "pwd"))
+	})
+
+	t.Run("shares a temporary directory", func(t *testing.T) {
+		dir := t.TempDir()
+		cmd := n.Command(deadline(t), "cp", filepath.Join(dir, "in"), "out")
+		cmd.Dir = dir
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "in"), []byte("text"), 0o600))
+		output(t, cmd)
+		text, err := os.ReadFile(filepath.Join(dir, "out"))
+		require.NoError(t, err)
+		assert.Equal(t, "text", string(text))
+	})
+
+	t.Run("can be the test itself", func(t *testing.T) {
+		self, err := os.Executable()
+		require.NoError(t, err)
+		assert.Contains(t, run(t, n, self, "-test.list=^TestCommand$"), "TestCommand")
+	})
+
+	t.Run("sees the host's etc", func(t *testing.T) {
+		assert.Equal(t, output(t, exec.Command("cat", "/etc/passwd", "/etc/os-release")), run(t, n, "cat", "/etc/passwd", "/etc/os-release"))
+	})
+
+	t.Run("is not found", func(t *testing.T) {
+		assert.ErrorIs(t, n.Command(deadline(t), "no-such-program").Run(), exec.ErrNotFound)
+	})
+}
