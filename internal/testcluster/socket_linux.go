@@ -9,11 +9,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 const (
-	// helperEnv turns the test binary into the helper of DatagramSocket.
+	// helperEnv turns the test binary into the helper of datagramSocket.
 	helperEnv = "COROSYNC_TEST_SOCKET_HELPER"
 	// helperFD is where the helper sends its socket: the first extra file.
 	helperFD = 3
@@ -22,11 +23,15 @@ const (
 // nodes holds each *ipctest.Node by its socket directory.
 var nodes sync.Map
 
+// localSocket makes a socket in the caller's network namespace.
+var localSocket = conn.DatagramSocket
+
 func init() {
+	conn.DatagramSocket = datagramSocket
 	if os.Getenv(helperEnv) == "" {
 		return
 	}
-	fd, err := newSocket()
+	fd, err := localSocket("")
 	if err == nil {
 		err = unix.Sendmsg(helperFD, []byte{0}, unix.UnixRights(fd), nil, 0)
 	}
@@ -43,11 +48,7 @@ func register(c *ipctest.Cluster) {
 	}
 }
 
-func newSocket() (int, error) {
-	return unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-}
-
-// DatagramSocket returns an unbound, non-blocking unix datagram socket in the
+// datagramSocket returns an unbound, non-blocking unix datagram socket in the
 // network namespace of the node that has the socket directory, or in the
 // caller's if no node has.
 //
@@ -55,10 +56,10 @@ func newSocket() (int, error) {
 // files. The kernel looks them up where the socket was made, so with such
 // sockets one process can use that transport on every node. Only root could
 // enter the namespace from a thread, so a child process makes the socket.
-func DatagramSocket(socketDir string) (int, error) {
+func datagramSocket(socketDir string) (int, error) {
 	node, ok := nodes.Load(socketDir)
 	if !ok {
-		return newSocket()
+		return localSocket(socketDir)
 	}
 	self, err := os.Executable()
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -37,17 +38,17 @@ func request(id int32, size int) []byte {
 // datagram sockets' names.
 func handshake(t *testing.T, n *ipctest.Node) (transport int, base string) {
 	t.Helper()
-	conn, err := net.Dial("unix", filepath.Join(n.IPC().SocketDir, "cpg"))
+	setup, err := net.Dial("unix", filepath.Join(n.IPC().SocketDir, "cpg"))
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, conn.Close()) })
-	require.NoError(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	t.Cleanup(func() { assert.NoError(t, setup.Close()) })
+	require.NoError(t, setup.SetDeadline(time.Now().Add(time.Minute)))
 
 	hello := request(-1, 24)
 	order.PutUint32(hello[16:], 1<<20)
-	_, err = conn.Write(hello)
+	_, err = setup.Write(hello)
 	require.NoError(t, err)
 	reply := make([]byte, 12328)
-	_, err = io.ReadFull(conn, reply)
+	_, err = io.ReadFull(setup, reply)
 	require.NoError(t, err)
 	require.Zero(t, order.Uint32(reply[16:]), "the daemon's errno")
 	return int(order.Uint32(reply[24:])), unix.ByteSliceToString(reply[4136:])
@@ -66,13 +67,13 @@ func TestSocketTransportReachesEveryNode(t *testing.T) {
 		transport, base := handshake(t, n)
 		require.Equal(t, socketType, transport)
 
-		ordinary, err := testcluster.DatagramSocket("")
+		ordinary, err := conn.DatagramSocket("")
 		require.NoError(t, err)
 		assert.ErrorIs(t, syscall.Connect(ordinary, abstract(base+"-request")), unix.ECONNREFUSED)
 		assert.ErrorIs(t, syscall.Connect(ordinary, &syscall.SockaddrUnix{Name: base + "-request"}), unix.ENOENT)
 		require.NoError(t, unix.Close(ordinary))
 
-		fd, err := testcluster.DatagramSocket(n.IPC().SocketDir)
+		fd, err := conn.DatagramSocket(n.IPC().SocketDir)
 		require.NoError(t, err)
 		require.NoError(t, syscall.Bind(fd, abstract(base+"-response")))
 		require.NoError(t, syscall.Connect(fd, abstract(base+"-request")))
