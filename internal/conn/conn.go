@@ -76,6 +76,8 @@ type Daemon struct {
 	Dir string
 	// PID is zero if the daemon is in a pid namespace that is not visible.
 	PID int
+	// Is32Bit tells its word size, which some layouts follow.
+	Is32Bit bool
 }
 
 func newConn(log *slog.Logger, daemon Daemon) *Conn {

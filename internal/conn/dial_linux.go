@@ -54,7 +54,7 @@ func greet(ctx context.Context, service string, opts Options) (*setup, offer, er
 		s.close()
 		return nil, offer{}, err
 	}
-	s.files = o.files()
+	s.files, s.daemon.Is32Bit = o.files(), o.is32Bit
 	return s, o, nil
 }
 

@@ -42,6 +42,7 @@ const (
 // An offer is what the daemon has set up for a connection.
 type offer struct {
 	sharedMemory bool
+	is32Bit      bool
 	maxMessage   int
 	// With shared memory these name three rings. With sockets, request is the
 	// control file and response the stem of the sockets' names.
@@ -108,6 +109,7 @@ func decodeOffer(reply []byte, asked int) (offer, error) {
 	}
 	o := offer{
 		sharedMemory: kind == transportShm,
+		is32Bit:      at == offerPaths32,
 		maxMessage:   asked,
 		request:      r.String(at, offerPathSize),
 		response:     r.String(at+offerPathSize, offerPathSize),

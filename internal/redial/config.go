@@ -10,6 +10,9 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
+// DefaultStallTimeout is what a StallTimeout of zero stands for.
+const DefaultStallTimeout = 2 * time.Second
+
 // resolve returns a copy of cfg with its defaults filled in.
 func resolve(cfg *ipc.Config) (ipc.Config, error) {
 	var c ipc.Config
@@ -27,7 +30,7 @@ func resolve(cfg *ipc.Config) (ipc.Config, error) {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.MaxBackoff = cmp.Or(c.MaxBackoff, max(c.MinBackoff, 500*time.Millisecond))
 	c.MinBackoff = cmp.Or(c.MinBackoff, min(c.MaxBackoff, 10*time.Millisecond))
-	c.StallTimeout = cmp.Or(c.StallTimeout, 2*time.Second)
+	c.StallTimeout = cmp.Or(c.StallTimeout, DefaultStallTimeout)
 	c.MaxQueueBytes = cmp.Or(c.MaxQueueBytes, 64<<20)
 	return c, nil
 }
