@@ -1,0 +1,72 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+
+	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/vintage"
+	"github.com/go-corosync/corosync/internal/wire"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+const service = "quorum"
+
+// An asker is the part of a link that makes requests.
+type asker interface {
+	Ask(ctx context.Context, request []byte, replyID int32, decode func(*wire.Reader)) error
+}
+
+func askStatus(ctx context.Context, l asker) (s Status, err error) {
+	const request, reply = 0, 0
+	err = l.Ask(ctx, wire.NewMessage(request, wire.RequestHeaderSize), reply, func(r *wire.Reader) { s = decodeStatus(r) })
+	return s, err
+}
+
+func askProvider(ctx context.Context, l asker) (provider bool, err error) {
+	const request, reply, typeAt = 3, 4, 24
+	err = l.Ask(ctx, wire.NewMessage(request, wire.RequestHeaderSize), reply, func(r *wire.Reader) { provider = r.U32(typeAt) != 0 })
+	return provider, err
+}
+
+// askNodeLists selects model 1, which has node lists and whole ring ids.
+// Corosync 3.0 refuses and stays with model 0; 2.4 would crash.
+func askNodeLists(ctx context.Context, l asker) error {
+	const request, size, modelAt, reply = 4, 24, 16, 5
+	m := wire.NewMessage(request, size)
+	m.PutU32(modelAt, 1)
+	if err := l.Ask(ctx, m, reply, nil); !errors.Is(err, ipc.CodeInvalidParam) {
+		return err
+	}
+	return nil
+}
+
+// What to track. The present state is queued before the reply.
+const (
+	presentState      = 1
+	presentAndChanges = 2
+)
+
+func track(ctx context.Context, l *redial.Link, what uint32) error {
+	old, err := vintage.Is24(ctx, l)
+	if errors.Is(err, vintage.ErrUnknown) {
+		l.Config.Logger.Warn("following quorum as on corosync 2.4, without node lists", "cause", err)
+		old, err = true, nil
+	}
+	if err != nil {
+		return err
+	}
+	return askNotices(ctx, l, old, what)
+}
+
+func askNotices(ctx context.Context, l asker, is24 bool, what uint32) error {
+	if !is24 {
+		if err := askNodeLists(ctx, l); err != nil {
+			return err
+		}
+	}
+	const request, size, flagsAt, reply = 1, 24, 16, 1
+	m := wire.NewMessage(request, size)
+	m.PutU32(flagsAt, what)
+	return l.Ask(ctx, m, reply, nil)
+}

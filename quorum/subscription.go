@@ -1,0 +1,89 @@
+package quorum
+
+import (
+	"sync"
+	"time"
+
+	"github.com/go-corosync/corosync/internal/redial"
+)
+
+// A subscription is the shell around one epoch's tracker: it feeds it, and is
+// its clock.
+type subscription struct {
+	link    *redial.Link
+	publish func(State)
+
+	mu      sync.Mutex // the timer does not take turns with the other calls
+	tracker tracker
+	timer   *time.Timer // runs while the tracker is doubtful
+}
+
+// patience is how long a status stands after a node has left.
+func (s *subscription) patience() time.Duration {
+	if limit := s.link.Config.StallTimeout; limit > 0 {
+		return limit
+	}
+	return redial.DefaultStallTimeout // turning the probe off is no reason to trust the status
+}
+
+// update changes the tracker, and draws the consequences.
+func (s *subscription) update(change func(*tracker)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.tracker)
+	if state, news := s.tracker.next(); news {
+		s.tell(state)
+	}
+	switch {
+	case !s.tracker.doubtful():
+		s.stopTimer()
+	case s.timer == nil:
+		var timer *time.Timer
+		timer = time.AfterFunc(s.patience(), func() {
+			s.update(func(t *tracker) {
+				if s.timer == timer { // or it was stopped too late
+					t.expire()
+				}
+			})
+		})
+		s.timer = timer
+	}
+}
+
+func (s *subscription) stopTimer() {
+	if s.timer != nil {
+		s.timer.Stop()
+		s.timer = nil
+	}
+}
+
+func (s *subscription) tell(state State) {
+	state.Epoch, state.Err = s.link.Epoch, redial.Wrap(service, "watch", state.Err)
+	s.publish(state)
+}
+
+func (s *subscription) Begin() error {
+	// A daemon that has just woken up answers with the ring it fell asleep in.
+	return s.Stall(s.link.Stalled())
+}
+
+func (s *subscription) Event(msg []byte) error {
+	n, err := decodeNotice(msg)
+	if err == nil {
+		s.update(func(t *tracker) { t.take(n) })
+	}
+	return err
+}
+
+func (s *subscription) Stall(stalled bool) error {
+	s.update(func(t *tracker) { t.stalled = stalled })
+	return nil
+}
+
+func (s *subscription) End(cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopTimer()
+	s.tracker = tracker{} // which has no news for a timer that was stopped too late
+	s.tell(State{Err: cause})
+}

@@ -1,0 +1,112 @@
+package votequorum
+
+import (
+	"context"
+	"iter"
+
+	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wire"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// Config configures a [Watcher]. The zero value works, and so does a nil pointer.
+type Config struct {
+	// IPC says where the daemon is, and how patient to be with it.
+	IPC ipc.Config
+}
+
+// A Watcher streams votequorum's events, and connects again by itself when the
+// daemon is lost. Its methods are safe for concurrent use.
+type Watcher struct {
+	stream *redial.Stream[Event]
+}
+
+// Watch waits for the daemon, and subscribes. The context bounds only that. A
+// daemon without a quorum provider gives [quorum.ErrNoProvider].
+func Watch(ctx context.Context, cfg *Config) (*Watcher, error) {
+	if cfg == nil {
+		cfg = &Config{}
+	}
+	if err := needProvider(ctx, &cfg.IPC); err != nil {
+		return nil, redial.Wrap(service, "watch", err)
+	}
+	stream, err := redial.OpenStream(ctx, redial.StreamConfig[Event]{
+		Service: service,
+		Op:      "watch",
+		IPC:     &cfg.IPC,
+		Subscribe: func(ctx context.Context, l *redial.Link, q *redial.Queue[Event]) (redial.Handler, error) {
+			return subscription{l, q}, track(ctx, l)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Watcher{stream}, nil
+}
+
+// Next waits for the next event. After Close, or when the Watcher has given up,
+// it returns what was queued, whose last is Disconnected, and then the reason.
+func (w *Watcher) Next(ctx context.Context) (Event, error) {
+	e, _, err := w.stream.Next(ctx, nil)
+	return e, err
+}
+
+// Events yields what [Watcher.Next] returns. It just ends after Close, and ends
+// after yielding any other error.
+func (w *Watcher) Events(ctx context.Context) iter.Seq2[Event, error] {
+	return redial.Events(ctx, w.Next)
+}
+
+// Close disconnects. It may be called again, and returns nil.
+func (w *Watcher) Close() error {
+	w.stream.Close()
+	return nil
+}
+
+// track asks for the present state, and for all changes after it.
+func track(ctx context.Context, l *redial.Link) error {
+	const request, size, flagsAt, presentAndChanges = 3, 32, 24, 2
+	m := wire.NewMessage(request, size)
+	m.PutU32(flagsAt, presentAndChanges)
+	return l.Ask(ctx, m, statusReply, nil)
+}
+
+// A subscription queues one epoch's events.
+type subscription struct {
+	link  *redial.Link
+	queue *redial.Queue[Event]
+}
+
+func (s subscription) push(e Event) error {
+	e.Epoch = s.link.Epoch
+	return s.queue.Push(e, e.size(), nil)
+}
+
+func (s subscription) force(e Event) {
+	e.Epoch = s.link.Epoch
+	s.queue.Force(e, e.size())
+}
+
+func (s subscription) Begin() error {
+	s.force(Event{Kind: Connected})
+	return nil
+}
+
+func (s subscription) Event(msg []byte) error {
+	e, err := decodeEvent(msg, layoutOf(s.link.Daemon()))
+	if err != nil || e.Kind == 0 {
+		return err
+	}
+	return s.push(e)
+}
+
+func (s subscription) Stall(stalled bool) error {
+	if stalled {
+		return s.push(Event{Kind: Stalled, Err: redial.Wrap(service, "watch", ipc.ErrStalled)})
+	}
+	return s.push(Event{Kind: Resumed})
+}
+
+func (s subscription) End(cause error) {
+	s.force(Event{Kind: Disconnected, Err: redial.Wrap(service, "watch", cause)})
+}

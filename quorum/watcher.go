@@ -1,0 +1,128 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"sync"
+
+	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// Config configures a [Watcher]. The zero value works, and so does a nil pointer.
+type Config struct {
+	// IPC says where the daemon is. Its StallTimeout also bounds how long a
+	// status stands after a node has left.
+	IPC ipc.Config
+
+	// AllowNoProvider accepts a corosync without a quorum provider. Every
+	// membership is then Quorate, on both sides of a partition too.
+	AllowNoProvider bool
+}
+
+// A Watcher follows this node's quorum, and connects again by itself when the
+// daemon is lost. Its methods are safe for concurrent use.
+type Watcher struct {
+	stream *redial.Stream[State]
+
+	mu      sync.Mutex
+	present State
+	changed chan struct{} // closed and replaced with each state
+	overrun bool          // the queue ends in ErrSlowConsumer, and takes no more
+	tenures map[*tenure]bool
+}
+
+// Watch waits for the daemon, and subscribes. The context bounds only that. The
+// stream begins with the present state, and so does each later epoch.
+//
+// Unless [Config.AllowNoProvider] is set, a daemon without a quorum provider
+// gives [ErrNoProvider], and ends the Watcher if it is met on reconnecting.
+func Watch(ctx context.Context, cfg *Config) (*Watcher, error) {
+	var c Config
+	if cfg != nil {
+		c = *cfg
+	}
+	w := &Watcher{changed: make(chan struct{}), tenures: map[*tenure]bool{}}
+	w.present.Err = redial.Wrap(service, "watch", ErrNoVerdict)
+	var err error
+	w.stream, err = redial.OpenStream(ctx, redial.StreamConfig[State]{
+		Service: service,
+		Op:      "watch",
+		IPC:     &c.IPC,
+		Subscribe: func(ctx context.Context, l *redial.Link, q *redial.Queue[State]) (redial.Handler, error) {
+			provider, err := askProvider(ctx, l)
+			if err != nil {
+				return nil, err
+			}
+			if !provider && !c.AllowNoProvider {
+				return nil, ErrNoProvider
+			}
+			s := &subscription{link: l, tracker: tracker{provider: provider}, publish: func(s State) { w.publish(q, s) }}
+			return s, track(ctx, l, presentAndChanges)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// publish makes s the present state. A full queue must not end the connection,
+// which WaitQuorate and WhileQuorate live on. So only the stream is cut off.
+func (w *Watcher) publish(q *redial.Queue[State], s State) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.present = s
+	w.endTenures()
+	close(w.changed)
+	w.changed = make(chan struct{})
+	if w.overrun {
+		return
+	}
+	if err := q.Push(s, s.size(), nil); err != nil {
+		w.overrun = true
+		gap := State{Epoch: s.Epoch, Err: redial.Wrap(service, "watch", err)}
+		q.Force(gap, gap.size())
+	}
+}
+
+// Next waits for the next state. After Close, or when the Watcher has given up,
+// it returns what was queued, whose last is Unknown, and then the reason.
+//
+// If more than [ipc.Config.MaxQueueBytes] of states are left untaken, the later
+// ones are not kept. In their place comes one Unknown with [ipc.ErrSlowConsumer],
+// and then the present state, without Joined and Left.
+func (w *Watcher) Next(ctx context.Context) (State, error) {
+	s, _, err := w.stream.Next(ctx, nil)
+	if errors.Is(s.Err, ipc.ErrSlowConsumer) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		present := w.present
+		present.Joined, present.Left = nil, nil
+		w.stream.Queue.Force(present, present.size())
+		w.overrun = false
+	}
+	return s.clone(), err
+}
+
+// Events yields what [Watcher.Next] returns. It just ends after Close, and ends
+// after yielding any other error.
+func (w *Watcher) Events(ctx context.Context) iter.Seq2[State, error] {
+	return redial.Events(ctx, w.Next)
+}
+
+// State returns the present state without waiting. It takes nothing from the
+// stream, and can be ahead of it.
+func (w *Watcher) State() State {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.present.clone()
+}
+
+// Close disconnects, which makes the status Unknown. It may be called again,
+// and returns nil.
+func (w *Watcher) Close() error {
+	w.stream.Close()
+	return nil
+}
