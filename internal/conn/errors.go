@@ -23,11 +23,26 @@ var (
 	errFlowControl = errors.New("corosync is holding back requests: a membership change is under way, or its send queue is full")
 )
 
+// A failedRequest tells whether a request can have had effect, and why it failed.
+type failedRequest struct{ fate, reason error }
+
+func (e failedRequest) Error() string   { return e.fate.Error() + ": " + e.reason.Error() }
+func (e failedRequest) Unwrap() []error { return []error{e.fate, e.reason} }
+
+// Reason returns err without the mark that NotSent or Unconfirmed gave it, for
+// an operation whose fate is not that of the request.
+func Reason(err error) error {
+	if failed, ok := err.(failedRequest); ok { //nolint:errorlint // only the outermost mark can be taken off
+		return failed.reason
+	}
+	return err
+}
+
 // NotSent marks err as the failure of a request that had no effect.
-func NotSent(err error) error { return fmt.Errorf("%w: %w", ErrNotSent, err) }
+func NotSent(err error) error { return failedRequest{ErrNotSent, Reason(err)} }
 
 // Unconfirmed marks err as the failure of a request that may have had effect.
-func Unconfirmed(err error) error { return fmt.Errorf("%w: %w", ErrUnconfirmed, err) }
+func Unconfirmed(err error) error { return failedRequest{ErrUnconfirmed, Reason(err)} }
 
 // Disconnected marks err as the reason for the loss of a connection.
 func Disconnected(err error) error {

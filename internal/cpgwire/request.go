@@ -12,10 +12,9 @@ const MaxName = 128
 
 // The ids of the replies.
 const (
-	JoinReply      = 0
-	LeaveReply     = 1
-	LocalNodeReply = 7
-	FinalizeReply  = 12
+	JoinReply     = 0
+	LeaveReply    = 1
+	FinalizeReply = 12
 )
 
 const nameText = 8 // from a name's length to its bytes
@@ -58,18 +57,6 @@ func Leave(name string, pid uint32) wire.Message {
 func Finalize() wire.Message {
 	const id = 8
 	return wire.NewMessage(id, wire.RequestHeaderSize)
-}
-
-// LocalNode asks for the daemon's node id.
-func LocalNode() wire.Message {
-	const id = 4
-	return wire.NewMessage(id, wire.RequestHeaderSize)
-}
-
-// Node reads the reply to LocalNode.
-func Node(r *wire.Reader) uint32 {
-	const nodeAt = 24
-	return r.U32(nodeAt)
 }
 
 const (

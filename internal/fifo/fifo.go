@@ -55,6 +55,10 @@ func (q *Queue[T]) Push(items ...T) {
 // Front returns the oldest item of a queue that is not empty, in place.
 func (q *Queue[T]) Front() *T { return &q.head.items[q.first] }
 
+// Back returns the newest item of a queue that is not empty, in place. An item
+// does not move while it is in the queue.
+func (q *Queue[T]) Back() *T { return &q.tail.items[q.end-1] }
+
 // Pop removes and returns the oldest item of a queue that is not empty.
 func (q *Queue[T]) Pop() T {
 	var zero T

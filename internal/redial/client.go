@@ -101,6 +101,12 @@ func (c *Client) connect(ctx context.Context) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Some services send events to every connection, and the daemon would keep
+	// them in its own memory.
+	l.Listen(func() bool {
+		n, _ := l.ReadEvents(eventsPerPass, func([]byte) error { return nil })
+		return n == eventsPerPass
+	})
 	c.link.Store(l)
 	// A dead daemon's files and mappings should not wait for the next call.
 	c.reaper.Go(func() {

@@ -111,7 +111,7 @@ func (d *dialer) attempt(ctx context.Context, setup func(context.Context, *Link)
 	}
 	l := newLink(c, d.epoch+1, d.cfg)
 	if setup != nil {
-		err = setup(ctx, l)
+		err = conn.Reason(setup(ctx, l))
 	}
 	if err != nil {
 		if c.Err() == nil && ctx.Err() == nil {

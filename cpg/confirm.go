@@ -1,0 +1,110 @@
+package cpg
+
+import (
+	"context"
+	"errors"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+var errDropped = errors.New("corosync dropped the message: its send queue was full, or a membership change was under way")
+
+// An outcome is what became of a record, for those who wait for it. Its fields
+// are under the session's mutex until done is closed.
+type outcome struct {
+	done    chan struct{}
+	err     error
+	claimed bool // SendConfirmed will report err, so the loss log need not
+}
+
+func (o *outcome) settle(err error) {
+	if o != nil {
+		o.err = err
+		close(o.done)
+	}
+}
+
+// expect has a new record watched over, and gives it an outcome if asked to.
+// The caller holds mu.
+func (s *Session) expect(r *record, confirm bool) *outcome {
+	s.wakeMinder()
+	if confirm {
+		r.outcome = &outcome{done: make(chan struct{}), claimed: true}
+	}
+	return r.outcome
+}
+
+// tidy follows each removal from the ledger. The caller holds mu.
+func (s *Session) tidy() {
+	for s.ledger.withdrawnFirst() {
+		_, o := s.ledger.remove(false)
+		o.settle(nil)
+	}
+	// Waking the sender only at half lets it write many messages at once.
+	if s.wantRoom && s.ledger.bytes <= window/2 {
+		s.wantRoom = false
+		conn.Signal(s.room)
+	}
+}
+
+// await waits for an outcome, which the end of the epoch brings too.
+func (s *Session) await(ctx context.Context, o *outcome, what string) error {
+	w := s.link.NewWait(context.Background())
+	return w.For(ctx, what, o.done)
+}
+
+// confirm waits for the outcome of SendConfirmed's message.
+func (s *Session) confirm(ctx context.Context, o *outcome) error {
+	err := s.await(ctx, o, "the message to come back")
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case <-o.done:
+		return o.err
+	default:
+		o.claimed = false
+		return conn.Unconfirmed(err)
+	}
+}
+
+// Flush waits until every message sent so far has been delivered back to this
+// node, or is known not to come. It never waits for [Group.Next].
+//
+// It returns nil if all came back. Otherwise the error wraps a [*LossError] with
+// the messages that no earlier call has reported. It wraps [ipc.ErrUnconfirmed]
+// if members may have any of them or if ctx has ended, and else
+// [ipc.ErrNotSent].
+func (g *Group) Flush(ctx context.Context) error { return g.Session().Flush(ctx) }
+
+func (s *Session) flush(ctx context.Context) error {
+	since := s.group.losses.cursor()
+	if err := s.drain(ctx); err != nil {
+		return err
+	}
+	losses := s.group.losses.take(since)
+	if losses == nil && errors.Is(s.group.stream.Err(), ipc.ErrClosed) {
+		return ipc.ErrClosed
+	}
+	return losses.asFailure()
+}
+
+// drain waits until the messages sent so far have left the ledger.
+func (s *Session) drain(ctx context.Context) error {
+	var o *outcome
+	s.mu.Lock()
+	if r := s.ledger.last; r != nil {
+		if r.outcome == nil {
+			r.outcome = &outcome{done: make(chan struct{})}
+		}
+		o = r.outcome
+	}
+	s.mu.Unlock()
+	if o == nil {
+		return nil
+	}
+	if err := s.await(ctx, o, "the messages to come back"); err != nil {
+		return conn.Unconfirmed(err)
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package cpg
+
+import "github.com/go-corosync/corosync/internal/conn"
+
+// echo accounts for an event that this member has caused, and calls deliver
+// under mu to pass it on.
+func (r *receiver) echo(echo shape, data []byte, deliver func() error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	defer r.tidy()
+	before, ok := r.ledger.find(echo, data)
+	for range before {
+		if message := r.writeOff(conn.NotSent(errDropped), true); message != nil {
+			r.group.stats.lost.Add(1)
+			r.force(Event{Kind: Lost, Data: message, Err: wrap("send", conn.NotSent(errDropped))})
+		}
+	}
+	// What the stream refuses stays in the ledger, and ends as unconfirmed.
+	if err := deliver(); err != nil || !ok {
+		return err
+	}
+	_, o := r.ledger.remove(false)
+	o.settle(nil)
+	return nil
+}
+
+// writeOff removes the oldest record as not delivered back, and returns its
+// message if it is one. The caller holds mu.
+func (r *receiver) writeOff(why error, dropped bool) []byte {
+	message, o := r.ledger.remove(true)
+	// A Flush that this wakes must find the loss in the log.
+	if message != nil && (o == nil || !o.claimed) {
+		r.group.losses.add(message, dropped, r.link.Config.MaxQueueBytes)
+	}
+	o.settle(why)
+	return message
+}
+
+// End implements [redial.Handler].
+func (r *receiver) End(cause error) {
+	r.minder.Wait()
+	<-r.line // so that no send is between the ledger and the daemon
+	defer r.line.Release()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	e := Event{Kind: Disconnected, Err: wrap("connection", cause)}
+	for r.ledger.records.Len() > 0 {
+		if message := r.writeOff(conn.Unconfirmed(cause), false); message != nil {
+			e.Unconfirmed = append(e.Unconfirmed, message)
+		}
+	}
+	r.group.stats.unconfirmed.Add(uint64(len(e.Unconfirmed)))
+	r.force(e)
+}

@@ -1,0 +1,72 @@
+package cpg
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// writeLarge sends a message in fragments. No member sees it before its last
+// fragment, so it can be started again, or abandoned, up to then.
+func (s *Session) writeLarge(ctx context.Context, w *conn.Wait, data []byte, confirm bool) (*outcome, error) {
+	whole := bytes.Clone(data)
+	callCtx, cancel := conn.Either(ctx, s.link.Context())
+	defer cancel()
+	for at := 0; ; {
+		piece, part := whole[at:min(at+s.maxPiece, len(whole))], cpgwire.Continued
+		if at == 0 {
+			part = cpgwire.First
+		} else if at+len(piece) == len(whole) {
+			part = cpgwire.Last
+		}
+		o, err := s.writePiece(callCtx, w, part, piece, whole, confirm)
+		switch {
+		case part == cpgwire.Last && (err == nil || errors.Is(err, ipc.ErrUnconfirmed)):
+			// With or without a reply, the ledger will tell what became of it.
+			s.group.stats.sent(1, len(whole))
+			return o, nil
+		case err == nil:
+			at += len(piece)
+			err = s.awaitWindow(ctx, w)
+		case errors.Is(err, ipc.CodeInterrupt): // the membership has changed
+			at, err = 0, nil
+		case s.link.Err() != nil:
+			err = s.link.Err()
+		}
+		if err != nil {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.wantMarker() // which makes the members free what they have gathered
+			return nil, err
+		}
+	}
+}
+
+func (s *Session) writePiece(ctx context.Context, w *conn.Wait, part cpgwire.Part, piece, whole []byte, confirm bool) (*outcome, error) {
+	for s.link.FlowControl() { // the call would wait too, but uncounted
+		if err := s.pause(ctx, w); err != nil {
+			return nil, err
+		}
+	}
+	s.mu.Lock()
+	o := s.expect(s.ledger.addPiece(part, len(piece), whole), confirm && part == cpgwire.Last)
+	s.mu.Unlock()
+	return o, s.callForNewest(ctx, cpgwire.Fragment(part, len(whole), len(piece)), piece)
+}
+
+// callForNewest makes the request that the ledger's newest record stands for,
+// and withdraws that record if it surely had no effect. The caller holds line.
+func (s *Session) callForNewest(ctx context.Context, head, body []byte) error {
+	_, err := s.link.Call(ctx, head, body)
+	if err != nil && !errors.Is(err, ipc.ErrUnconfirmed) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.ledger.withdrawNewest()
+		s.tidy()
+	}
+	return err
+}

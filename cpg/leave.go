@@ -1,0 +1,115 @@
+package cpg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// How long a close waits for the daemon to accept a finalize.
+const (
+	closeStep      = 50 * time.Millisecond // when in a hurry
+	closePatience  = 500 * time.Millisecond
+	closeCongested = 10 * time.Second // while the daemon's send queue is full
+)
+
+var errLeft = fmt.Errorf("left the group: %w", ipc.ErrClosed)
+
+// Leave waits for the messages sent so far, leaves the group, and closes it.
+// The members see [ReasonLeave], which programs such as dlm_controld take as a
+// promise that this one has finished its work. So use Close after an error.
+//
+// The group is closed whatever Leave returns. If it could not leave, as during
+// an outage or when ctx ends, the members see another reason. Losses do not keep
+// it from leaving; it reports them as [Group.Flush] does.
+func (g *Group) Leave(ctx context.Context) error {
+	if g.leaving.Swap(true) {
+		return wrap("leave", ipc.ErrClosed)
+	}
+	since := g.losses.cursor()
+	s := g.latest.Load()
+	err := s.explain(conn.Reason(s.leave(ctx)))
+	defer context.AfterFunc(ctx, func() { s.hurry.Store(true) })()
+	g.stream.Close()
+	switch losses := g.losses.take(since).asFailure(); {
+	case err == nil:
+		err = losses
+	case losses != nil:
+		err = fmt.Errorf("%w; %w", err, losses)
+	}
+	return wrap("leave", err)
+}
+
+func (s *Session) leave(ctx context.Context) error {
+	// Sends that begin after this one see that the group is leaving.
+	w := s.newWait()
+	if err := s.turn.Acquire(ctx, &w, "earlier sends"); err != nil {
+		return err
+	}
+	s.turn.Release()
+	if err := s.drain(ctx); err != nil {
+		return err
+	}
+	if err := s.link.Err(); err != nil {
+		return err
+	}
+	if err := s.link.Ask(ctx, cpgwire.Leave(s.group.name, s.self.PID), cpgwire.LeaveReply, nil); err != nil && !errors.Is(s.link.Err(), errLeft) {
+		return err
+	}
+	s.left.Store(true)
+	// The receiver ends the epoch when it sees the leave.
+	if err := w.For(ctx, "the leave to go round the cluster", nil); !errors.Is(err, errLeft) {
+		return err
+	}
+	return nil
+}
+
+// Close ends the membership without a leave: the members see [ReasonProcDown].
+// It does not wait for messages that are on their way. The stream then yields
+// what was queued, a last [Disconnected] unless it ends with one already, and
+// [ipc.ErrClosed].
+//
+// Close is quick, and takes about half a second at most if the daemon is silent.
+// Only while the daemon's send queue is full does it wait for up to 10 s,
+// since a close at that time would leave a ghost member behind. It may be
+// called again, from any goroutine, and returns nil.
+func (g *Group) Close() error {
+	g.stream.Close()
+	return nil
+}
+
+// Leave implements [redial.Leaver]. The daemon tells the members of a close only
+// if its send queue has room, which an accepted finalize shows.
+func (r *receiver) Leave(queueHasRoom func() bool) {
+	if r.left.Load() {
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	finalized := make(chan error, 1)
+	go func() { finalized <- r.link.Ask(ctx, cpgwire.Finalize(), cpgwire.FinalizeReply, nil) }()
+	for start, held := time.Now(), false; ; {
+		select {
+		case <-finalized:
+			return
+		case <-time.After(closeStep):
+		}
+		patience := closePatience
+		switch flowControl := r.link.FlowControl(); {
+		case r.hurry.Load(), r.link.Stalled(), flowControl && queueHasRoom():
+			patience = 0
+		case flowControl, held:
+			patience, held = closeCongested, true
+		}
+		if time.Since(start) >= patience {
+			cancel()
+			<-finalized
+			return
+		}
+	}
+}

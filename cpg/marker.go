@@ -1,0 +1,91 @@
+package cpg
+
+import (
+	"time"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/cpgwire"
+)
+
+// markerAfter is how long the ledger may stand still before a marker is sent.
+// Only a later echo can show that the newest messages were dropped.
+const markerAfter = 100 * time.Millisecond
+
+type markerState struct {
+	sent, echoed uint64 // the numbers of the latest
+	wanted       bool   // whatever the ledger holds
+	minded       bool   // mind is awake
+}
+
+// wakeMinder is cheap enough for every send. The caller holds mu.
+func (s *Session) wakeMinder() {
+	if !s.markers.minded {
+		s.markers.minded = true
+		conn.Signal(s.kick)
+	}
+}
+
+// wantMarker asks for a new marker, and returns the lowest number that it can
+// have. The caller holds mu.
+func (s *Session) wantMarker() uint64 {
+	s.markers.wanted = true
+	s.wakeMinder()
+	return s.markers.sent + 1
+}
+
+// mind sends the markers of the epoch. It sleeps while nothing is on its way.
+func (s *Session) mind() {
+	ctx := s.link.Context()
+	tick := time.NewTimer(markerAfter)
+	defer tick.Stop()
+	var seen uint64 // how far the ledger had got at the last look
+	for awake := false; ; {
+		next := tick.C
+		if !awake {
+			next = nil
+		}
+		waited := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.kick:
+		case <-next:
+			waited = true
+		}
+
+		s.mu.Lock()
+		pending := s.ledger.records.Len() > 0
+		stuck := waited && pending && s.ledger.removed == seen && s.markers.echoed == s.markers.sent
+		due := stuck || s.markers.wanted
+		// Stay awake through a pause in the traffic, which spares the next send a kick.
+		awake = pending || due || s.ledger.removed != seen
+		s.markers.minded, seen = awake, s.ledger.removed
+		s.mu.Unlock()
+		if due {
+			s.sendMarker()
+		}
+		tick.Reset(markerAfter)
+	}
+}
+
+// sendMarker waits for as long as the epoch lasts. It cannot split a large
+// message, whose sender holds line.
+func (s *Session) sendMarker() {
+	ctx := s.link.Context()
+	select {
+	case <-s.line:
+		defer s.line.Release()
+	case <-ctx.Done():
+		return
+	}
+	s.mu.Lock()
+	s.markers.sent++
+	s.markers.wanted = false
+	head, body := cpgwire.Marker(s.markers.sent)
+	s.ledger.add(record{shape: markerShape(s.markers.sent)})
+	s.mu.Unlock()
+	// The daemon refuses markers only after a leave.
+	if err := s.callForNewest(ctx, head, body); err != nil && !s.group.leaving.Load() {
+		s.link.End(conn.Reason(err))
+	}
+}

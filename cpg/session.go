@@ -1,0 +1,100 @@
+package cpg
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// A Session is one epoch of a [Group]. It has the group's sends, but they fail
+// for good once the epoch has ended. Give it to work that was begun in the
+// epoch, so that a request from before a crash cannot surface after it.
+type Session struct {
+	group    *Group
+	link     *redial.Link
+	self     Member
+	maxPiece int // the longest message that needs no fragments
+
+	// A sender holds turn from its first message to its last, also while it
+	// waits for the window. It holds line only to write, or through a large
+	// message; so a marker, which needs only line, can free a window that is
+	// full of lost messages.
+	turn, line conn.Lock
+	multicast  cpgwire.Multicast // under line
+
+	room     chan struct{} // wakes the sender that waits for the window
+	kick     chan struct{} // wakes mind
+	replaced chan struct{} // closed when the next epoch has begun
+	minder   sync.WaitGroup
+	left     atomic.Bool // the daemon has accepted a leave
+	hurry    atomic.Bool // a close must not wait
+
+	mu       sync.Mutex
+	ledger   ledger
+	wantRoom bool
+	markers  markerState
+}
+
+// maxPiece is the longest single message of libcpg, whose event fits the
+// buffer of every peer.
+const maxPiece = 1<<20 - 1024
+
+func newSession(g *Group, l *redial.Link, self Member) *Session {
+	return &Session{
+		group:     g,
+		link:      l,
+		self:      self,
+		maxPiece:  min(maxPiece, l.MaxRequest()-cpgwire.FragmentHeadSize),
+		turn:      conn.NewLock(),
+		line:      conn.NewLock(),
+		multicast: cpgwire.NewMulticast(),
+		room:      make(chan struct{}, 1),
+		kick:      make(chan struct{}, 1),
+		replaced:  make(chan struct{}),
+	}
+}
+
+// Epoch returns the session's epoch.
+func (s *Session) Epoch() ipc.Epoch { return s.link.Epoch }
+
+// Context returns a context that ends at the loss itself, before the
+// [Disconnected] event is taken. [context.Cause] gives the reason.
+func (s *Session) Context() context.Context { return s.link.Context() }
+
+// Send is [Group.Send] within this epoch.
+func (s *Session) Send(ctx context.Context, data []byte) error {
+	_, err := s.send(ctx, [][]byte{data}, false)
+	return wrap("send", err)
+}
+
+// SendBatch is [Group.SendBatch] within this epoch.
+func (s *Session) SendBatch(ctx context.Context, batch [][]byte) (int, error) {
+	n, err := s.send(ctx, batch, false)
+	return n, wrap("send", err)
+}
+
+// SendConfirmed is [Group.SendConfirmed] within this epoch.
+func (s *Session) SendConfirmed(ctx context.Context, data []byte) error {
+	_, err := s.send(ctx, [][]byte{data}, true)
+	return wrap("send", err)
+}
+
+// Flush is [Group.Flush] that waits for the messages of this epoch only.
+func (s *Session) Flush(ctx context.Context) error { return wrap("flush", s.flush(ctx)) }
+
+func (s *Session) newWait() conn.Wait { return s.link.NewWait(s.link.Context()) }
+
+// explain replaces the loss of this epoch with the end of the whole group, if
+// that has come since: it is what the caller must act on.
+func (s *Session) explain(err error) error {
+	if final := s.group.stream.Err(); final != nil && errors.Is(err, ipc.ErrDisconnected) {
+		return conn.Disconnected(final)
+	}
+	return err
+}
