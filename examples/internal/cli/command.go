@@ -1,0 +1,133 @@
+// Package cli holds what all commands share: their common flags, their output,
+// and their handling of signals and exit codes.
+package cli
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/go-corosync/corosync/ipc"
+)
+
+const (
+	// exitAfter is how long a command has to finish after SIGINT or SIGTERM.
+	exitAfter = 2 * time.Second
+	// leaveAfter leaves some of that time to close and report.
+	leaveAfter = exitAfter - 300*time.Millisecond
+)
+
+// A Command is a program, or a subcommand of one.
+type Command struct {
+	// Name and Args make up the usage line, and About follows it.
+	Name, Args, About string
+	// Flags, if not nil, declares the command's own flags.
+	Flags func(*flag.FlagSet)
+	// Run does the work. Its context ends on SIGINT or SIGTERM.
+	Run func(ctx context.Context, env *Env, args []string) error
+}
+
+// Env is what the common flags have set up.
+type Env struct {
+	// IPC has Log as its logger, so that waits are explained on stderr.
+	IPC  ipc.Config
+	JSON bool
+	Log  *slog.Logger
+}
+
+type usageError struct{ error }
+
+// BadUsage returns an error that ends the command with its usage and status 2.
+func BadUsage(problem string) error { return usageError{errors.New(problem)} }
+
+// Main runs the command on args and exits: with 0 on success or a signal, 1 on
+// failure, and 2 on bad usage.
+func (c Command) Main(args []string) { os.Exit(c.run(args)) }
+
+func (c Command) run(args []string) int {
+	env := &Env{Log: slog.New(&logHandler{name: c.Name})}
+	env.IPC.Logger = env.Log
+	flags := flag.NewFlagSet(c.Name, flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.StringVar(&env.IPC.SocketDir, "socket-dir", "", "look for corosync's sockets in `DIR` only")
+	flags.DurationVar(&env.IPC.GiveUpAfter, "give-up", 0, "fail after waiting for corosync for this `DURATION`, such as 10s (default: never)")
+	flags.BoolVar(&env.JSON, "json", false, "print one JSON object a line")
+	version := flags.Bool("version", false, "print the version and exit")
+	if c.Flags != nil {
+		c.Flags(flags)
+	}
+
+	err := flags.Parse(args)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		c.usage(os.Stdout, flags)
+		return 0
+	case err != nil:
+		err = usageError{err}
+	case env.IPC.GiveUpAfter < 0:
+		err = BadUsage("-give-up must not be negative")
+	case *version:
+		err = Printf("%s %s\n", c.Name, buildVersion())
+	default:
+		err = c.runUntilSignal(env, flags.Args())
+	}
+	if err == nil {
+		return 0
+	}
+	env.Log.Error(err.Error())
+	if errors.As(err, new(usageError)) {
+		c.usage(os.Stderr, flags)
+		return 2
+	}
+	return 1
+}
+
+func (c Command) runUntilSignal(env *Env, args []string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	done := make(chan error, 1)
+	go func() { done <- c.Run(ctx, env, args) }()
+	var err error
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+		select {
+		case err = <-done:
+		case <-time.After(exitAfter): // it may be stuck on a full pipe
+		}
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+// Lingering returns a context for leaving cleanly. It ends a while after the
+// context of Run, and in time for the command's exit.
+func Lingering(ctx context.Context) (context.Context, context.CancelFunc) {
+	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() { time.AfterFunc(leaveAfter, cancel) })
+	return lingering, cancel
+}
+
+func (c Command) usage(w io.Writer, flags *flag.FlagSet) {
+	fmt.Fprintf(w, "usage: %s [flags] %s\n\n%s\n\nFlags come before arguments:\n", c.Name, c.Args, c.About)
+	flags.SetOutput(w)
+	flags.PrintDefaults()
+}
+
+func buildVersion() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return "(unknown)"
+	}
+	return info.Main.Version + " " + info.GoVersion
+}

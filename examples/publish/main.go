@@ -1,0 +1,110 @@
+// Publish sends messages to a corosync group, and exits with 0 only if all that
+// it sent were delivered back.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/examples/internal/cli"
+)
+
+func main() {
+	var group cli.GroupFlag
+	var file *string
+	cli.Command{
+		Name: "publish",
+		Args: "GROUP [TEXT...]",
+		About: "Sends each TEXT, or the file, or else each line of stdin, to a corosync group.\n" +
+			"Exits with 0 only if all that it sent was delivered back. Nothing is sent twice.",
+		Flags: func(flags *flag.FlagSet) {
+			group.Declare(flags)
+			flags.Func("file", "send the file `F` as one message; - is stdin", func(name string) error {
+				file = &name
+				return nil
+			})
+		},
+		Run: func(ctx context.Context, env *cli.Env, args []string) error {
+			name, err := group.Name(args)
+			if err != nil {
+				return err
+			}
+			next, err := openInput(file, args[1:])
+			if err != nil {
+				return err
+			}
+			return publish(ctx, env, name, next)
+		},
+	}.Main(os.Args[1:])
+}
+
+// A summary is what -json prints at the end.
+type summary struct {
+	Sent        uint64 `json:"sent"`
+	Delivered   uint64 `json:"delivered"`
+	Lost        uint64 `json:"lost"`
+	Unconfirmed uint64 `json:"unconfirmed"`
+}
+
+func publish(ctx context.Context, env *cli.Env, name string, next input) error {
+	g, err := cpg.Join(ctx, name, &cpg.Config{IPC: env.IPC, SendOnly: true, MaxMessageBytes: maxMessage})
+	if err != nil {
+		return err
+	}
+	defer g.Close()
+	failure := sendAll(ctx, env, g, next)
+	if errors.Is(failure, context.Canceled) {
+		failure = nil
+		env.Log.Info("interrupted before the end of the input", "sent", g.Stats().MessagesSent)
+	}
+
+	// A leave tells the members that all went well.
+	finish := g.Leave
+	if failure != nil {
+		finish = g.Flush
+	}
+	leaving, cancel := cli.Lingering(ctx)
+	defer cancel()
+	if err := finish(leaving); err != nil {
+		env.Log.Warn("could not finish cleanly", "cause", err)
+	}
+	_ = g.Close() // which settles the counts
+
+	stats := g.Stats()
+	s := summary{stats.MessagesSent, stats.MessagesSent - stats.Lost - stats.Unconfirmed, stats.Lost, stats.Unconfirmed}
+	if failure == nil && s.Delivered < s.Sent {
+		failure = fmt.Errorf("%d of %d messages were delivered back; %d were lost, and %d may or may not have reached the group",
+			s.Delivered, s.Sent, s.Lost, s.Unconfirmed)
+	}
+	if env.JSON {
+		return errors.Join(failure, cli.PrintJSON(s))
+	}
+	return failure
+}
+
+// sendAll goes on after a loss, so that a long-running pipe outlives the daemon.
+func sendAll(ctx context.Context, env *cli.Env, g *cpg.Group, next input) error {
+	for {
+		batch, inputErr := next(ctx)
+		for len(batch) > 0 {
+			n, err := g.SendBatch(ctx, batch)
+			batch = batch[n:]
+			var losses *cpg.LossError
+			if errors.As(err, &losses) {
+				env.Log.Warn(losses.Error())
+			} else if err != nil {
+				return err
+			}
+		}
+		if errors.Is(inputErr, io.EOF) {
+			return nil
+		} else if inputErr != nil {
+			return inputErr
+		}
+	}
+}

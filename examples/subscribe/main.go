@@ -1,0 +1,72 @@
+// Subscribe joins a corosync group and prints its events. It outlives the
+// daemon, and leaves the group on SIGINT or SIGTERM.
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/examples/internal/cli"
+)
+
+func main() {
+	var group cli.GroupFlag
+	cli.Command{
+		Name:  "subscribe",
+		Args:  "GROUP",
+		About: "Joins a corosync group and prints its events, through restarts of the daemon.",
+		Flags: group.Declare,
+		Run: func(ctx context.Context, env *cli.Env, args []string) error {
+			if len(args) > 1 {
+				return cli.BadUsage("only one GROUP can be given, after the flags")
+			}
+			name, err := group.Name(args)
+			if err != nil {
+				return err
+			}
+			return subscribe(ctx, env, name)
+		},
+	}.Main(os.Args[1:])
+}
+
+func subscribe(ctx context.Context, env *cli.Env, name string) error {
+	g, err := cpg.Join(ctx, name, &cpg.Config{IPC: env.IPC})
+	if err != nil {
+		return err
+	}
+	defer g.Close()
+
+	show := printJSON
+	if !env.JSON {
+		names := cli.WatchNames(ctx, env)
+		defer names.Close()
+		show = textPrinter{names}.print
+	}
+
+	// The leave must not depend on the loop below, which a full pipe can block.
+	leaving, cancel := cli.Lingering(ctx)
+	defer cancel()
+	left := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(left)
+		if err := g.Leave(leaving); err != nil {
+			env.Log.Warn("could not leave cleanly", "cause", err)
+		}
+	})
+	defer func() {
+		if !stop() {
+			<-left
+		}
+	}()
+
+	for e, err := range g.Events(context.WithoutCancel(ctx)) {
+		if err == nil {
+			err = show(e, g.Self())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
