@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,10 +17,11 @@ const sunPathSize = 108
 
 // abstractName returns the address of an abstract socket. The daemon pads its
 // names to the whole of sun_path, and the padding is part of the name.
-func abstractName(name string) *unix.SockaddrUnix {
+// (Package unix refuses a name of that length; package syscall takes it.)
+func abstractName(name string) *syscall.SockaddrUnix {
 	padded := make([]byte, sunPathSize)
 	copy(padded[1:sunPathSize-1], name)
-	return &unix.SockaddrUnix{Name: string(padded)}
+	return &syscall.SockaddrUnix{Name: string(padded)}
 }
 
 // connect finds the service's setup socket, and checks who listens on it.
@@ -41,7 +43,7 @@ func connect(service string, opts Options) (*setup, error) {
 		name, addr := "@"+service, abstractName(service)
 		if dir != "" {
 			name = filepath.Join(dir, service)
-			addr = &unix.SockaddrUnix{Name: name}
+			addr = &syscall.SockaddrUnix{Name: name}
 		}
 		s, err := connectTo(name, addr, opts.TrustedUIDs)
 		switch {
@@ -85,7 +87,7 @@ func absenceHint(service, dir string) string {
 	return hint
 }
 
-func connectTo(name string, addr *unix.SockaddrUnix, trusted []int) (_ *setup, err error) {
+func connectTo(name string, addr *syscall.SockaddrUnix, trusted []int) (_ *setup, err error) {
 	if len(name) >= sunPathSize {
 		return nil, Permanent(fmt.Errorf("the socket path %s is longer than the kernel's limit of %d bytes", name, sunPathSize-1))
 	}
@@ -98,7 +100,7 @@ func connectTo(name string, addr *unix.SockaddrUnix, trusted []int) (_ *setup, e
 			_ = unix.Close(fd)
 		}
 	}()
-	switch err := unix.Connect(fd, addr); {
+	switch err := syscall.Connect(fd, addr); {
 	case errors.Is(err, unix.EAGAIN):
 		return nil, fmt.Errorf("the backlog of %s is full: %w", name, ErrStalled)
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.EPROTOTYPE):

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -78,8 +79,8 @@ func pair(dir, local, remote string, want int) (socket, int, error) {
 		return socket{}, 0, os.NewSyscallError("socket", err)
 	}
 	err = errors.Join(
-		os.NewSyscallError("bind", unix.Bind(fd, abstractName(local))),
-		os.NewSyscallError("connect", unix.Connect(fd, abstractName(remote))),
+		os.NewSyscallError("bind", syscall.Bind(fd, abstractName(local))),
+		os.NewSyscallError("connect", syscall.Connect(fd, abstractName(remote))),
 		os.NewSyscallError("setsockopt", unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, want)))
 	size, sizeErr := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF)
 	if err = errors.Join(err, sizeErr); err != nil {
