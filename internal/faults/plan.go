@@ -1,0 +1,164 @@
+package faults
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// An Action is a fault, or the end of one.
+type Action string
+
+// The faults. Their lengths suit ipctest's token timeout of one second.
+const (
+	// Kill crashes a daemon. The Restart may come before the others notice.
+	Kill Action = "kill"
+	// Terminate shuts a daemon down in good order.
+	Terminate Action = "terminate"
+	// ShortStall freezes a daemon for less than the token timeout.
+	ShortStall Action = "short stall"
+	// LongStall freezes a daemon until the others have evicted it.
+	LongStall Action = "long stall"
+	// Partition splits the network in two or three. The Heal may come before
+	// new memberships have formed.
+	Partition Action = "partition"
+)
+
+// The ends of faults.
+const (
+	Restart  Action = "restart"
+	Continue Action = "continue"
+	Heal     Action = "heal"
+)
+
+// courses says how each fault ends, and how soon.
+var courses = map[Action]struct {
+	end               Action
+	shortest, longest time.Duration
+}{
+	Kill:       {Restart, 0, 5 * time.Second},
+	Terminate:  {Restart, 0, 2 * time.Second},
+	ShortStall: {Continue, 50 * time.Millisecond, 900 * time.Millisecond},
+	LongStall:  {Continue, 6 * time.Second, 8 * time.Second},
+	Partition:  {Heal, time.Second, 8 * time.Second},
+}
+
+// IsFault tells a fault from the end of one.
+func (a Action) IsFault() bool {
+	_, ok := courses[a]
+	return ok
+}
+
+// A Step is one thing to do to a cluster.
+type Step struct {
+	// At is when the step is due, from the start of the plan.
+	At     time.Duration
+	Action Action
+	// Node is 0 for Partition and Heal.
+	Node ipc.NodeID
+	// Sides holds every node of a Partition.
+	Sides [][]ipc.NodeID
+}
+
+func (s Step) String() string {
+	switch s.Action {
+	case Partition:
+		return fmt.Sprintf("%s %v", s.Action, s.Sides)
+	case Heal:
+		return string(s.Action)
+	default:
+		return fmt.Sprintf("%s node %d", s.Action, s.Node)
+	}
+}
+
+// Config says which faults to draw.
+type Config struct {
+	// Seed decides the plan. See [Seed].
+	Seed uint64
+	// Faults is how many there are.
+	Faults int
+	// Kinds lists the faults to draw from, by default all. Each is drawn once
+	// before any comes again, so that a short plan is varied too.
+	Kinds []Action
+	// MeanGap is the mean time from one fault's start to the next, by default
+	// 3 s. Faults overlap, but a node and the network have one at a time.
+	MeanGap time.Duration
+}
+
+// network stands for the network where faults' targets are node ids.
+const network ipc.NodeID = 0
+
+// Plan draws faults and their ends for the given nodes, in the order of time.
+// The same arguments give the same plan.
+func Plan(nodes []ipc.NodeID, cfg Config) ([]Step, error) {
+	kinds := cfg.Kinds
+	if len(kinds) == 0 {
+		kinds = []Action{Kill, Terminate, ShortStall, LongStall, Partition}
+	}
+	if i := slices.IndexFunc(kinds, func(a Action) bool { return !a.IsFault() }); i >= 0 {
+		return nil, fmt.Errorf("faults: %q is not a fault", kinds[i])
+	}
+	if len(nodes) < 2 {
+		return nil, fmt.Errorf("faults: want two nodes or more, not %d", len(nodes))
+	}
+
+	var (
+		r     = rand.New(rand.NewPCG(cfg.Seed, 0))
+		gap   = cmp.Or(cfg.MeanGap, 3*time.Second)
+		busy  = map[ipc.NodeID]time.Duration{} // until when
+		now   time.Duration
+		deck  []Action
+		steps []Step
+	)
+	for range cfg.Faults {
+		if len(deck) == 0 {
+			deck = shuffled(r, kinds)
+		}
+		now += between(r, 0, 2*gap)
+		fault := Step{Action: deck[0], Node: network}
+		deck = deck[1:]
+		if fault.Action == Partition {
+			fault.Sides = split(r, nodes)
+		} else { // any node that is free, or else the first to be
+			fault.Node = slices.MinFunc(shuffled(r, nodes), func(a, b ipc.NodeID) int {
+				return cmp.Compare(max(now, busy[a]), max(now, busy[b]))
+			})
+		}
+		now = max(now, busy[fault.Node])
+		fault.At = now
+
+		course := courses[fault.Action]
+		busy[fault.Node] = now + between(r, course.shortest, course.longest)
+		steps = append(steps, fault, Step{At: busy[fault.Node], Action: course.end, Node: fault.Node})
+	}
+	slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(a.At, b.At) })
+	return steps, nil
+}
+
+// split cuts the nodes in two, and now and then cuts off one more.
+func split(r *rand.Rand, nodes []ipc.NodeID) [][]ipc.NodeID {
+	nodes = shuffled(r, nodes)
+	cut := 1 + r.IntN(len(nodes)-1)
+	sides := [][]ipc.NodeID{nodes[:cut], nodes[cut:]}
+	if cut > 1 && r.IntN(4) == 0 {
+		sides = [][]ipc.NodeID{nodes[:1], nodes[1:cut], nodes[cut:]}
+	}
+	for _, side := range sides {
+		slices.Sort(side)
+	}
+	return sides
+}
+
+func shuffled[T any](r *rand.Rand, s []T) []T {
+	s = slices.Clone(s)
+	r.Shuffle(len(s), func(i, j int) { s[i], s[j] = s[j], s[i] })
+	return s
+}
+
+func between(r *rand.Rand, low, high time.Duration) time.Duration {
+	return low + time.Duration(r.Float64()*float64(high-low))
+}
