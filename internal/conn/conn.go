@@ -4,7 +4,10 @@ package conn
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,7 +52,8 @@ type Conn struct {
 	t      transport
 	log    *slog.Logger
 	daemon Daemon
-	hangUp func() // ends the goroutines in workers
+	files  []string // what the daemon made for this connection
+	hangUp func()   // ends the goroutines in workers
 
 	ctx     context.Context // ends with the connection, and holds the cause
 	cancel  context.CancelCauseFunc
@@ -92,6 +96,16 @@ func newConn(log *slog.Logger, daemon Daemon) *Conn {
 // Daemon returns the process at the other end.
 func (c *Conn) Daemon() Daemon { return c.daemon }
 
+// FilesRemoved reports whether the daemon has removed the connection's files,
+// which one that was killed has not. It is meaningless after Close.
+func (c *Conn) FilesRemoved() bool {
+	if len(c.files) == 0 {
+		return false
+	}
+	_, err := os.Lstat(c.files[0])
+	return errors.Is(err, fs.ErrNotExist)
+}
+
 // Context returns a context that ends with the connection. Its cause wraps
 // [ErrDisconnected] or [ErrClosed].
 func (c *Conn) Context() context.Context { return c.ctx }
@@ -132,6 +146,10 @@ func (c *Conn) Close() {
 		_ = c.Fail(ErrClosed)
 		c.hangUp()
 		c.workers.Wait()
+		// A call under way looks once more for its reply, which a daemon that
+		// it told to exit has sent before it did.
+		<-c.calling
+		defer c.calling.Release()
 		for _, mu := range []*sync.Mutex{&c.requestMu, &c.replyMu, &c.eventMu} {
 			mu.Lock()
 			defer mu.Unlock()

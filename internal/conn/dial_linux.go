@@ -17,6 +17,7 @@ func Dial(ctx context.Context, service string, opts Options) (*Conn, error) {
 		return nil, err
 	}
 	c := newConn(opts.Logger, s.daemon)
+	c.files = s.files
 	if offer.sharedMemory {
 		err = startShm(c, s, offer)
 	} else {

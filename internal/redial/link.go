@@ -1,6 +1,7 @@
 package redial
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -33,6 +34,17 @@ func (l *Link) Context() context.Context { return l.ctx }
 // Err returns nil, or the reason why the epoch has ended. It wraps
 // [ipc.ErrDisconnected] or [ipc.ErrClosed].
 func (l *Link) Err() error { return conn.Cause(l.ctx) }
+
+// Sibling returns the options for a small, short-lived connection to the place
+// where this link's daemon was found.
+func (l *Link) Sibling() conn.Options {
+	return conn.Options{
+		SocketDir:   cmp.Or(l.Config.SocketDir, l.Daemon().Dir),
+		TrustedUIDs: l.Config.TrustedUIDs,
+		Logger:      l.Config.Logger,
+		Small:       true,
+	}
+}
 
 // End ends the epoch, unless it has ended already.
 func (l *Link) End(cause error) { l.end(conn.Disconnected(cause)) }

@@ -70,12 +70,7 @@ func ask(ctx context.Context, l *redial.Link) (bool, error) {
 		getRequest, getReply, getSize = 2, 2, 288
 		keyLength, keyText            = 16, 24
 	)
-	c, err := conn.Dial(ctx, "cmap", conn.Options{
-		SocketDir:   cmp.Or(l.Config.SocketDir, l.Daemon().Dir),
-		TrustedUIDs: l.Config.TrustedUIDs,
-		Logger:      l.Config.Logger,
-		Small:       true,
-	})
+	c, err := conn.Dial(ctx, "cmap", l.Sibling())
 	if errors.Is(err, conn.ErrNoListener) {
 		return false, conn.Permanent(err)
 	}

@@ -44,6 +44,13 @@ func (r *Reader) fail(off int, n uint64) {
 	}
 }
 
+// Reject sets [Reader.Err] for a field whose value is impossible.
+func (r *Reader) Reject(what string) {
+	if r.err == nil {
+		r.err = Malformed(what)
+	}
+}
+
 var zeros [8]byte
 
 func (r *Reader) number(off, n int) []byte {

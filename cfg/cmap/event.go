@@ -1,0 +1,65 @@
+package cmap
+
+import (
+	"fmt"
+
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// A Kind tells what an [Event] is about.
+type Kind int
+
+// The kinds of event.
+const (
+	// Connected begins an epoch, and brings the snapshot that replaces all
+	// that was known before.
+	Connected Kind = iota + 1
+	// Disconnected ends an epoch. The watcher connects again by itself.
+	Disconnected
+	// Stalled says that the daemon has stopped answering.
+	Stalled
+	// Resumed says that it answers again. No change was missed.
+	Resumed
+	// Added says that a key has been created.
+	Added
+	// Modified says that a key has another value or type.
+	Modified
+	// Deleted says that a key is gone.
+	Deleted
+)
+
+// String returns the kind's name in lower case, such as "modified".
+func (k Kind) String() string {
+	if k < Connected || k > Deleted {
+		return fmt.Sprintf("Kind(%d)", int(k))
+	}
+	return [...]string{"connected", "disconnected", "stalled", "resumed", "added", "modified", "deleted"}[k-Connected]
+}
+
+// An Event is one element of a [Watcher]'s stream.
+type Event struct {
+	Kind  Kind
+	Epoch ipc.Epoch
+
+	// Snapshot is set for Connected: all the watched keys, in byte order.
+	Snapshot []Entry
+
+	// Key is set for Added, Modified and Deleted.
+	Key string
+	// Value is the new value, and Old the one that the stream gave last. The
+	// one that a key did not have is the zero Value.
+	Value, Old Value
+
+	// Err is set for Disconnected and Stalled, and says why.
+	Err error
+}
+
+// size is roughly the memory that the event holds.
+func (e Event) size() int {
+	const eventSize, entrySize = 128, 40
+	n := eventSize + len(e.Key) + len(e.Value.data) + len(e.Old.data)
+	for _, entry := range e.Snapshot {
+		n += entrySize + len(entry.Key) + len(entry.Value.data)
+	}
+	return n
+}

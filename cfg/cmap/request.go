@@ -1,0 +1,67 @@
+package cmap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wire"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+var keyRefusals = conn.Meanings{
+	ipc.CodeNotExist: "there is no such key",
+	ipc.CodeAccess:   "the key is read-only",
+}
+
+// get always offers room for the longest value. Then a value cannot outgrow a
+// probe of its size, and the statistics map, which does not check the room and
+// crashes on some probes, is safe.
+func get(ctx context.Context, l *redial.Link, key string) (Value, error) {
+	const id, size, capacityAt = 2, 288, 280
+	m := keyRequest(id, size, key)
+	m.PutU64(capacityAt, MaxValueBytes+1)
+	var v Value
+	if err := l.Ask(ctx, m, id, func(r *wire.Reader) { v = decodeGet(r) }); err != nil {
+		return Value{}, keyRefusals.Explain(err)
+	}
+	return v, nil
+}
+
+func decodeGet(r *wire.Reader) Value {
+	const lengthAt, typeAt, valueAt = 24, 32, 40
+	return decodeValue(r, Type(r.U8(typeAt)), r.U64(lengthAt), valueAt)
+}
+
+func set(ctx context.Context, l *redial.Link, key string, typ Type, data string) error {
+	const id, lengthAt, typeAt, valueAt = 0, 280, 288, 296
+	// The daemon looks for a string's NUL whatever the length says, so one
+	// follows every value. The longest string fits only if it is not counted.
+	m := keyRequest(id, valueAt+len(data)+1, key)
+	length := len(data)
+	if typ == TypeString && length < MaxValueBytes {
+		length++
+	}
+	m.PutU64(lengthAt, uint64(length))
+	m[typeAt] = byte(typ)
+	m.PutString(valueAt, data)
+	return keyRefusals.Explain(l.Ask(ctx, m, id, nil))
+}
+
+func remove(ctx context.Context, l *redial.Link, key string) error {
+	const id, size = 1, 280
+	return keyRefusals.Explain(l.Ask(ctx, keyRequest(id, size, key), id, nil))
+}
+
+func adjust(ctx context.Context, l *redial.Link, key string, step int32) error {
+	const id, size, stepAt = 3, 288, 280
+	m := keyRequest(id, size, key)
+	m.PutI32(stepAt, step)
+	err := l.Ask(ctx, m, id, nil)
+	if errors.Is(err, ipc.CodeInvalidParam) {
+		return fmt.Errorf("%w: the value is not an integer: %w", ErrWrongType, err)
+	}
+	return keyRefusals.Explain(err)
+}

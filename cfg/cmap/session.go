@@ -1,0 +1,115 @@
+package cmap
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+const service = "cmap"
+
+// A session is the part that [Client] and [Stats] share. It gives each call the
+// connection to itself, because an open iterator is fragile: see [walker].
+type session struct {
+	c    *redial.Client
+	turn conn.Lock
+}
+
+func openSession(ctx context.Context, cfg *ipc.Config, setup func(context.Context, *redial.Link) error) (session, error) {
+	c, err := redial.OpenClient(ctx, service, cfg, setup)
+	return session{c, conn.NewLock()}, err
+}
+
+func (s session) close() {
+	s.c.Close()
+	<-s.turn
+	s.turn.Release()
+}
+
+// alone makes f the only user of its connection.
+func (s session) alone(ctx context.Context, f func(*walker) error) func(*redial.Link) error {
+	return func(l *redial.Link) error {
+		wait := l.NewWait(l.Context())
+		if err := s.turn.Acquire(ctx, &wait, "an earlier call to end"); err != nil {
+			return conn.NotSent(err)
+		}
+		w := &walker{Link: l}
+		err := f(w)
+		if !w.open {
+			s.turn.Release()
+			return err
+		}
+		// The caller has given up. The next call waits for this, and so does close.
+		go func() {
+			defer s.turn.Release()
+			_ = w.closeIterator(l.Context())
+		}()
+		return err
+	}
+}
+
+// do runs f, which is harmless to repeat, unless an argument is bad.
+func (s session) do(ctx context.Context, op string, bad error, f func(*walker) error) error {
+	if bad != nil {
+		return refuse(op, bad)
+	}
+	return s.c.Do(ctx, op, s.alone(ctx, f))
+}
+
+// refuse is the error for a call with a bad argument.
+func refuse(op string, err error) error { return redial.Wrap(service, op, conn.NotSent(err)) }
+
+func (s session) get(ctx context.Context, key string) (v Value, err error) {
+	err = s.do(ctx, about("get", key), checkKey(key), func(w *walker) (err error) {
+		v, err = get(ctx, w.Link, key)
+		return err
+	})
+	return v, err
+}
+
+func (s session) set(ctx context.Context, key string, v Value) error {
+	data, bad := v.encode()
+	return s.do(ctx, about("set", key), errors.Join(checkKey(key), bad), func(w *walker) error {
+		return set(ctx, w.Link, key, v.typ, data)
+	})
+}
+
+func (s session) keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
+	return each(func() (keys []string, err error) {
+		err = s.do(ctx, about("list", prefix), checkPrefix(prefix), func(w *walker) (err error) {
+			keys, err = w.keys(ctx, prefix)
+			return err
+		})
+		return keys, err
+	})
+}
+
+func (s session) entries(ctx context.Context, prefix string) iter.Seq2[Entry, error] {
+	return each(func() (entries []Entry, err error) {
+		err = s.do(ctx, about("list", prefix), checkPrefix(prefix), func(w *walker) (err error) {
+			entries, err = w.entries(ctx, prefix)
+			return err
+		})
+		return entries, err
+	})
+}
+
+// each yields what list returns: all of its elements, or its error alone.
+func each[E any](list func() ([]E, error)) iter.Seq2[E, error] {
+	return func(yield func(E, error) bool) {
+		all, err := list()
+		if err != nil {
+			yield(*new(E), err)
+			return
+		}
+		for _, e := range all {
+			if !yield(e, nil) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package cmap
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/vintage"
+	"github.com/go-corosync/corosync/internal/wire"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// A Stats reads the statistics map, whose keys begin with "stats.". It behaves
+// as a [Client] does.
+type Stats struct {
+	s session
+}
+
+// OpenStats waits for the daemon, and connects to its statistics map. The
+// context bounds only that. The configuration may be nil. It needs corosync 3.0.
+func OpenStats(ctx context.Context, cfg *ipc.Config) (*Stats, error) {
+	s, err := openSession(ctx, cfg, selectStats)
+	if err != nil {
+		return nil, err
+	}
+	return &Stats{s}, nil
+}
+
+func selectStats(ctx context.Context, l *redial.Link) error {
+	const request, size, mapAt, statsMap, reply = 9, 24, 16, 1, 10
+	switch old, err := vintage.Is24(ctx, l); {
+	case err != nil:
+		return err
+	case old:
+		return vintage.Needs("the statistics map", "3.0")
+	}
+	m := wire.NewMessage(request, size)
+	m.PutI32(mapAt, statsMap)
+	return l.Ask(ctx, m, reply, nil)
+}
+
+// Close is as [Client.Close].
+func (s *Stats) Close() error {
+	s.s.close()
+	return nil
+}
+
+// Get is as [Client.Get].
+func (s *Stats) Get(ctx context.Context, key string) (Value, error) { return s.s.get(ctx, key) }
+
+// Keys is as [Client.Keys].
+func (s *Stats) Keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
+	return s.s.keys(ctx, prefix)
+}
+
+// Entries is as [Client.Entries].
+func (s *Stats) Entries(ctx context.Context, prefix string) iter.Seq2[Entry, error] {
+	return s.s.entries(ctx, prefix)
+}
+
+// Counters names a part of the statistics that can be cleared.
+type Counters string
+
+// The parts that [Stats.Clear] takes.
+const (
+	CountersAll       Counters = "all"
+	CountersKnet      Counters = "knet"      // stats.knet.
+	CountersIPC       Counters = "ipc"       // stats.ipcs.
+	CountersTotem     Counters = "totem"     // stats.srp. and stats.pg.
+	CountersSchedMiss Counters = "schedmiss" // stats.schedmiss.
+)
+
+// Clear resets counters. For a part that the daemon does not know, the error
+// wraps [errors.ErrUnsupported].
+func (s *Stats) Clear(ctx context.Context, which Counters) error {
+	return s.s.set(ctx, "stats.clear."+string(which), ValueOf(uint32(1)))
+}
+
+// A SchedMiss is a time when the daemon was not scheduled for most of a token
+// timeout or longer, so that the other nodes may have taken it for dead.
+type SchedMiss struct {
+	// At is when the daemon ran again.
+	At time.Time
+	// Delay is for how long it had not.
+	Delay time.Duration
+}
+
+// SchedMisses returns the last ten misses at most, the latest first. Corosync
+// records them from 3.0.4 on.
+func (s *Stats) SchedMisses(ctx context.Context) ([]SchedMiss, error) {
+	const prefix = "stats.schedmiss."
+	var values map[string]Value
+	err := s.s.do(ctx, about("list", prefix), nil, func(w *walker) (err error) {
+		values, err = w.settled(ctx, prefix)
+		return err
+	})
+	var misses []SchedMiss
+	for i := 0; ; i++ {
+		at, ok := values[fmt.Sprintf("%s%d.timestamp", prefix, i)]
+		if !ok {
+			return misses, err
+		}
+		delay := orZero[float32](values[fmt.Sprintf("%s%d.delay", prefix, i)])
+		misses = append(misses, SchedMiss{
+			At:    time.UnixMilli(int64(orZero[uint64](at))),
+			Delay: time.Duration(float64(delay) * float64(time.Millisecond)),
+		})
+	}
+}

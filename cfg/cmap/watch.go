@@ -1,0 +1,87 @@
+package cmap
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"strings"
+
+	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// Config configures a [Watcher]. The zero value works, and so does a nil pointer.
+type Config struct {
+	IPC ipc.Config
+
+	// Exact watches the one key that is named, and not all that begin so.
+	Exact bool
+
+	// Stats watches the statistics map, which needs corosync 3.0. There the
+	// daemon reports less. With Exact it samples the key every 1.5 s. Without,
+	// it reports only keys that come and go, and none under "stats.schedmiss.".
+	Stats bool
+}
+
+// A Watcher follows keys. Each epoch gives a snapshot and then every change to
+// it, without a gap. Its methods are safe for concurrent use.
+type Watcher struct {
+	s *redial.Stream[Event]
+}
+
+// Watch waits for the daemon, and follows the keys that begin with prefix, which
+// need not exist yet. The empty prefix follows all. The context bounds only the
+// first wait.
+//
+// A name that ends in ".procname" cannot be watched in the statistics map,
+// because that would corrupt the daemon's memory.
+func Watch(ctx context.Context, prefix string, cfg *Config) (*Watcher, error) {
+	if cfg == nil {
+		cfg = &Config{}
+	}
+	t, op := target{prefix, cfg.Exact, cfg.Stats}, about("watch", prefix)
+	if err := t.check(); err != nil {
+		return nil, refuse(op, err)
+	}
+	s, err := redial.OpenStream(ctx, redial.StreamConfig[Event]{Service: service, Op: op, IPC: &cfg.IPC, Subscribe: t.subscribe})
+	if err != nil {
+		return nil, err
+	}
+	return &Watcher{s}, nil
+}
+
+// Next waits for the next event. After Close it returns what was queued, a last
+// Disconnected, and then [ipc.ErrClosed].
+func (w *Watcher) Next(ctx context.Context) (Event, error) {
+	e, _, err := w.s.Next(ctx, nil)
+	return e, err
+}
+
+// Events yields what Next returns. It ends after an error, and without one
+// after Close.
+func (w *Watcher) Events(ctx context.Context) iter.Seq2[Event, error] {
+	return redial.Events(ctx, w.Next)
+}
+
+// Close ends the watch. It may be called again, and returns nil.
+func (w *Watcher) Close() error {
+	w.s.Close()
+	return nil
+}
+
+// A target is what a watcher follows.
+type target struct {
+	name         string
+	exact, stats bool
+}
+
+func (t target) check() error {
+	switch {
+	// The daemon reads the named key into eight bytes, also if it is a prefix.
+	case t.stats && strings.HasSuffix(t.name, ".procname"):
+		return errors.New("watching a procname key would corrupt corosync's memory; get it, or watch a shorter prefix")
+	case t.exact:
+		return checkKey(t.name)
+	}
+	return checkPrefix(t.name)
+}

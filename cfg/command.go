@@ -1,0 +1,109 @@
+package cfg
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wire"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// Reload makes every member read its own corosync.conf again. The result is
+// that of the local node; another may have failed. For a bad file the error
+// wraps [ipc.CodeInvalidParam]. It is not repeated after a lost connection.
+func (c *Client) Reload(ctx context.Context) error {
+	const (
+		request = 7
+		badFile = "the configuration was refused; corosync's log says why"
+	)
+	return c.c.Once(ctx, "reload", func(l *redial.Link) error {
+		// The reply's id depends on the version, so it is not checked.
+		_, err := l.Call(ctx, wire.NewMessage(request, wire.RequestHeaderSize), nil)
+		return conn.Meanings{ipc.CodeInvalidParam: badFile, ipc.CodeLibrary: badFile}.Explain(err)
+	})
+}
+
+// ReopenLogs makes the daemon open its log files again, after they were
+// rotated. It needs corosync 3.0.
+func (c *Client) ReopenLogs(ctx context.Context) error {
+	const request, reply = 8, 15
+	return c.c.Do(ctx, "reopen logs", func(l *redial.Link) error {
+		return c.version.pass(ctx, l, "reopening logs", "3.0", func() error {
+			return l.Ask(ctx, wire.NewMessage(request, wire.RequestHeaderSize), reply, nil)
+		})
+	})
+}
+
+// Kill tells the daemon of a member, which may be the local node, to log the
+// reason and exit at once. The reason has at most 255 bytes.
+//
+// Success means that the order was sent, so this is not fencing. From corosync
+// 3.1 on, the error wraps [ipc.CodeNotExist] if the node is not a member. The
+// order is never repeated: if it may have been sent, the error wraps
+// [ipc.ErrUnconfirmed].
+func (c *Client) Kill(ctx context.Context, node ipc.NodeID, reason string) error {
+	const request, size, nodeAt, lengthAt, reasonAt, maxReason, reply = 2, 288, 16, 24, 26, 255, 8
+	op := fmt.Sprintf("kill node %d", node)
+	switch {
+	case len(reason) > maxReason:
+		return refuse(op, fmt.Errorf("%w: the reason has %d bytes, and corosync takes %d", ipc.ErrTooLarge, len(reason), maxReason))
+	case strings.Contains(reason, "\x00"):
+		return refuse(op, fmt.Errorf("the reason %q contains a NUL", reason))
+	}
+	m := wire.NewMessage(request, size)
+	m.PutU32(nodeAt, uint32(node))
+	m.PutU16(lengthAt, uint16(len(reason)+1))
+	m.PutString(reasonAt, reason)
+	return c.c.Once(ctx, op, func(l *redial.Link) error {
+		return conn.Meanings{ipc.CodeNotExist: "the node is not a member"}.Explain(l.Ask(ctx, m, reply, nil))
+	})
+}
+
+// A ShutdownMode says what weight the answers of a node's watchers have.
+type ShutdownMode uint32
+
+// The modes of [Client.Shutdown].
+const (
+	// ShutdownRequest asks the watchers, and stops the daemon only if all agree.
+	ShutdownRequest ShutdownMode = iota
+	// ShutdownRegardless asks them, waits for their answers, and stops it anyway.
+	ShutdownRegardless
+	// ShutdownImmediate asks nobody.
+	ShutdownImmediate
+)
+
+// String returns "request", "regardless" or "immediate".
+func (m ShutdownMode) String() string {
+	if m > ShutdownImmediate {
+		return fmt.Sprintf("ShutdownMode(%d)", uint32(m))
+	}
+	return [...]string{"request", "regardless", "immediate"}[m]
+}
+
+// Shutdown stops the local daemon. It returns once that is decided, shortly
+// before the daemon exits. After a veto the error wraps [ipc.CodeBusy], and
+// during another program's request [ipc.CodeExist].
+//
+// The request is never repeated: if it may have been made, the error wraps
+// [ipc.ErrUnconfirmed]. The end of ctx does not withdraw it, but closing the
+// client does. The client's other calls wait while the watchers are asked.
+func (c *Client) Shutdown(ctx context.Context, mode ShutdownMode) error {
+	const request, size, modeAt, reply = 3, 24, 16, 9
+	if mode > ShutdownImmediate {
+		return refuse("shut down", fmt.Errorf("%v is not a mode", mode))
+	}
+	m := wire.NewMessage(request, size)
+	m.PutU32(modeAt, uint32(mode))
+	return c.c.Once(ctx, "shut down", func(l *redial.Link) error {
+		return conn.Meanings{
+			ipc.CodeBusy:  "a program on the node has vetoed it, or has not answered in time",
+			ipc.CodeExist: "another request to shut down is being decided",
+		}.Explain(l.Ask(ctx, m, reply, nil))
+	})
+}
+
+// refuse is the error for a command with a bad argument.
+func refuse(op string, err error) error { return redial.Wrap(service, op, conn.NotSent(err)) }
