@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/stock"
 	"github.com/go-corosync/corosync/internal/testcluster"
 	"github.com/go-corosync/corosync/internal/vintage"
 	"github.com/go-corosync/corosync/ipc"
@@ -42,7 +43,7 @@ func TestTheKeyTellsTheVersion(t *testing.T) {
 	require.NoError(t, err)
 	require.False(t, old)
 
-	require.NoError(t, node.Command(ctx, "corosync-cmapctl", "-s", "runtime.connections.active", "u64", "1").Run())
+	stock.Pretend24(t, node)
 	old, err = is24(ctx, c)
 	require.NoError(t, err)
 	require.True(t, old)

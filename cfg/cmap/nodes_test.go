@@ -1,0 +1,70 @@
+package cmap_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/stock"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+func TestTheNodeListIsTheClusters(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		config ipctest.Config
+		labels []string
+		votes  uint32 // of the second node
+	}{
+		"two links over IPv6, and a node down": {
+			ipctest.Config{Nodes: 3, Links: 2, IPv6: true, Down: []ipc.NodeID{3}, Settings: map[string]string{"nodelist.node.1.quorum_votes": "3"}},
+			[]string{"node1", "node2", "node3"}, 3,
+		},
+		"large ids out of order": {
+			ipctest.Config{Nodes: 3, Settings: map[string]string{
+				"totem.transport": "udpu", "nodelist.node.0.nodeid": "4000000000", "nodelist.node.1.nodeid": "739512321",
+			}},
+			[]string{"node3", "node2", "node1"}, 1,
+		},
+		"neither ids nor names": {
+			ipctest.Config{Nodes: 2, Settings: map[string]string{
+				"totem.transport":        "udpu",
+				"nodelist.node.0.nodeid": "", "nodelist.node.1.nodeid": "", "nodelist.node.0.name": "", "nodelist.node.1.name": "",
+			}},
+			[]string{"10.77.0.1", "10.77.0.2"}, 1,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, f := start(t, &test.config)
+			list, err := f.c.Nodes(ctx)
+			require.NoError(t, err)
+			var labels []string
+			for _, n := range list {
+				labels = append(labels, list.Label(n.ID))
+			}
+			assert.Equal(t, test.labels, labels)
+			assert.Equal(t, "99", list.Label(99))
+
+			tool := stock.Run(t, f.node, "quorumtool", "-l")
+			for i, node := range f.cluster.Nodes() {
+				want := cmap.Node{ID: node.ID(), Name: node.Name(), Votes: 1, Local: node == f.node}
+				if i == 1 {
+					want.Votes = test.votes
+				}
+				for number, addr := range node.Addrs() {
+					want.Links = append(want.Links, cmap.Link{Number: number, Host: addr.String(), Addr: addr})
+				}
+				got, ok := list.Find(node.ID())
+				assert.True(t, ok)
+				assert.Equal(t, want, got)
+				if node.PID() != 0 {
+					assert.Regexp(t, fmt.Sprintf(`(?m)^ *%d +%d +%s`, got.ID, got.Votes, got.Name), tool)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,89 @@
+package cmap_test
+
+import (
+	"context"
+	"iter"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+const (
+	patience = time.Minute
+	tick     = 20 * time.Millisecond
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// A fixture is a cluster, and a client of its first node.
+type fixture struct {
+	t       *testing.T
+	cluster *ipctest.Cluster
+	node    *ipctest.Node
+	c       *cmap.Client
+}
+
+func start(t *testing.T, config *ipctest.Config) (context.Context, fixture) {
+	t.Parallel()
+	f := fixture{t: t, cluster: testcluster.Start(t, config)}
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	f.node = f.cluster.Nodes()[0]
+	f.c = f.open(ctx, f.node.IPC())
+	return ctx, f
+}
+
+func (f fixture) open(ctx context.Context, config *ipc.Config) *cmap.Client {
+	f.t.Helper()
+	c, err := cmap.Open(ctx, config)
+	require.NoError(f.t, err)
+	f.t.Cleanup(func() { require.NoError(f.t, c.Close()) })
+	return c
+}
+
+func (f fixture) stats(ctx context.Context) *cmap.Stats {
+	f.t.Helper()
+	s, err := cmap.OpenStats(ctx, f.node.IPC())
+	require.NoError(f.t, err)
+	f.t.Cleanup(func() { require.NoError(f.t, s.Close()) })
+	return s
+}
+
+// watch returns a watcher and its first snapshot. Unless config asks for them,
+// there are no stalls, which a busy machine could add.
+func (f fixture) watch(ctx context.Context, prefix string, config cmap.Config) (*cmap.Watcher, []cmap.Entry) {
+	f.t.Helper()
+	config.IPC.SocketDir = f.node.IPC().SocketDir
+	if config.IPC.StallTimeout == 0 {
+		config.IPC.StallTimeout = -1
+	}
+	w, err := cmap.Watch(ctx, prefix, &config)
+	require.NoError(f.t, err)
+	f.t.Cleanup(func() { require.NoError(f.t, w.Close()) })
+	return w, f.next(ctx, w, cmap.Connected).Snapshot
+}
+
+func (f fixture) next(ctx context.Context, w *cmap.Watcher, want cmap.Kind) cmap.Event {
+	f.t.Helper()
+	e, err := w.Next(ctx)
+	require.NoError(f.t, err)
+	require.Equal(f.t, want.String(), e.Kind.String(), "%+v", e)
+	return e
+}
+
+func collect[E any](seq iter.Seq2[E, error]) (all []E, _ error) {
+	for e, err := range seq {
+		if err != nil {
+			return all, err
+		}
+		all = append(all, e)
+	}
+	return all, nil
+}
