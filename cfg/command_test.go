@@ -57,7 +57,7 @@ func TestKillStopsAMemberAndLogsTheReason(t *testing.T) {
 	require.NoError(t, cluster.Node(2).Wait(ctx))
 	assert.False(t, next(t, ctx, w, cfg.Disconnected).Planned)
 	assert.EventuallyWithT(t, func(t *assert.CollectT) {
-		assert.Contains(t, cluster.Node(2).Log(), "Killed by node 1: "+reason)
+		assert.Contains(t, cluster.Node(2).Log(), "Killed by node 1 : "+reason)
 	}, patience, tick)
 
 	require.NoError(t, cluster.WaitMembers(ctx, 1))

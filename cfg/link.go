@@ -90,8 +90,13 @@ func parsePeers(status string) []Peer {
 	return peers
 }
 
-// parseAddr returns the zero Addr where the daemon has no address to give.
+// parseAddr returns the zero Addr where the daemon has no address to give. It
+// keeps a zone only where one is needed: knet adds one to every IPv6 address,
+// which would then not equal the same address from elsewhere.
 func parseAddr(text string) netip.Addr {
 	addr, _ := netip.ParseAddr(text)
+	if !addr.IsLinkLocalUnicast() {
+		return addr.WithZone("")
+	}
 	return addr
 }

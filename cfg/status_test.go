@@ -20,6 +20,11 @@ import (
 
 var up = cfg.LinkState{Enabled: true, Connected: true}
 
+// cfgtool returns the tool's output without links' protocols and addresses' zones.
+func cfgtool(t *testing.T, node *ipctest.Node, flag string) string {
+	return regexp.MustCompile(`(LINK: \d) \w*|%\w+`).ReplaceAllString(stock.Run(t, node, "cfgtool", flag), "$1")
+}
+
 func TestValuesAgreeWithCfgtool(t *testing.T) {
 	t.Parallel()
 	for name, config := range map[string]*ipctest.Config{
@@ -78,7 +83,7 @@ func checkStatus(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, lo
 
 	// Links come up, and find their MTU, a while after the ring has formed.
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
-		tool := regexp.MustCompile(`(LINK: \d) \w*`).ReplaceAllString(stock.Run(t, local, "cfgtool", "-n"), "$1")
+		tool := cfgtool(t, local, "-n")
 		var peers []cfg.Peer
 		for _, node := range cluster.Nodes() {
 			if node == local {
@@ -109,7 +114,7 @@ func checkStatus(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, lo
 			want := cfg.Link{Number: i, Addr: local.Addrs()[i], Status: "OK"}
 			if knet {
 				want.Peers, want.Status = peers, link.Status
-				assert.Contains(collect, stock.Run(t, local, "cfgtool", "-sb"), fmt.Sprintf("addr\t= %v\n\tstatus\t= %s\n", link.Addr, link.Status))
+				assert.Contains(collect, cfgtool(t, local, "-sb"), fmt.Sprintf("addr\t= %v\n\tstatus\t= %s\n", link.Addr, link.Status))
 			}
 			assert.Equal(collect, want, link)
 		}
