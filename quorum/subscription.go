@@ -62,10 +62,7 @@ func (s *subscription) tell(state State) {
 	s.publish(state)
 }
 
-func (s *subscription) Begin() error {
-	// A daemon that has just woken up answers with the ring it fell asleep in.
-	return s.Stall(s.link.Stalled())
-}
+func (s *subscription) Begin() error { return nil }
 
 func (s *subscription) Event(msg []byte) error {
 	n, err := decodeNotice(msg)

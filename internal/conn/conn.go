@@ -55,6 +55,8 @@ type Conn struct {
 	files  []string // what the daemon made for this connection
 	hangUp func()   // ends the goroutines in workers
 
+	handshakeTime time.Duration
+
 	ctx     context.Context // ends with the connection, and holds the cause
 	cancel  context.CancelCauseFunc
 	workers sync.WaitGroup
@@ -105,6 +107,9 @@ func (c *Conn) FilesRemoved() bool {
 	_, err := os.Lstat(c.files[0])
 	return errors.Is(err, fs.ErrNotExist)
 }
+
+// HandshakeTime returns how long the daemon took to answer the handshake.
+func (c *Conn) HandshakeTime() time.Duration { return c.handshakeTime }
 
 // Context returns a context that ends with the connection. Its cause wraps
 // [ErrDisconnected] or [ErrClosed].

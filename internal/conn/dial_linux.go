@@ -6,18 +6,21 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 // Dial makes one attempt to connect to a service.
 func Dial(ctx context.Context, service string, opts Options) (*Conn, error) {
+	start := time.Now()
 	s, offer, err := greet(ctx, service, opts)
 	if err != nil {
 		return nil, err
 	}
 	c := newConn(opts.Logger, s.daemon)
 	c.files = s.files
+	c.handshakeTime = time.Since(start)
 	if offer.sharedMemory {
 		err = startShm(c, s, offer)
 	} else {

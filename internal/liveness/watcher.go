@@ -31,14 +31,17 @@ type Watcher struct {
 // Watch calls notify(true) when the daemon has been silent for timeout, and
 // notify(false) once it answers again and its ring is known to be current. The
 // calls alternate. notify must not block, or close the Watcher.
-func Watch(daemon conn.Daemon, opts conn.Options, timeout time.Duration, notify func(stalled bool)) *Watcher {
+//
+// wasSilent says that the caller has just waited out such a silence itself,
+// which a probe that starts only now would not see.
+func Watch(daemon conn.Daemon, opts conn.Options, timeout time.Duration, wasSilent bool, notify func(stalled bool)) *Watcher {
 	w := &Watcher{key: key{daemon, timeout}, notify: notify}
 	shared.Lock()
 	defer shared.Unlock()
 	if w.m = shared.monitors[w.key]; w.m == nil {
 		opts.Logger, opts.Small = nil, true
 		ctx, cancel := context.WithCancel(context.Background())
-		w.m = &monitor{probe: probe{opts: opts}, timeout: timeout, stop: cancel, watchers: map[*Watcher]bool{}}
+		w.m = &monitor{probe: probe{opts: opts}, timeout: timeout, stop: cancel, watchers: map[*Watcher]bool{}, stalled: wasSilent}
 		w.m.running.Go(func() { w.m.run(ctx) })
 		shared.monitors[w.key] = w.m
 	}

@@ -25,6 +25,7 @@ type epoch struct {
 
 	mu      sync.Mutex // makes the handler's calls one at a time
 	handler Handler
+	begun   bool
 	deaf    bool // events are discarded from here on
 }
 
@@ -36,13 +37,25 @@ func beginEpoch(l *Link, h Handler, opts conn.Options) *epoch {
 		}
 		return nil // the connection is still needed to take leave
 	}
-	e.check(h.Begin())
+	if limit := l.Config.StallTimeout; limit > 0 {
+		e.watcher = liveness.Watch(l.Daemon(), opts, limit, l.HandshakeTime() >= limit, e.stall)
+	}
+	e.begin()
 	l.Listen(func() bool { return e.drain(eventsPerPass) })
 	e.drain(allWaiting)
-	if l.Config.StallTimeout > 0 {
-		e.watcher = liveness.Watch(l.Daemon(), opts, l.Config.StallTimeout, e.stall)
-	}
 	return e
+}
+
+// begin reports a known stall before the first event. A daemon that has just
+// woken up still describes the ring that it fell asleep in.
+func (e *epoch) begin() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.begun = true
+	e.check(e.handler.Begin())
+	if e.link.Stalled() && e.link.Err() == nil {
+		e.check(e.handler.Stall(true))
+	}
 }
 
 // check ends the epoch if the handler has failed. Nothing may follow an event
@@ -57,21 +70,28 @@ func (e *epoch) check(err error) {
 func (e *epoch) drain(limit int) (more bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	return e.read(limit)
+}
+
+func (e *epoch) read(limit int) (more bool) {
 	n, err := e.link.ReadEvents(limit, e.pass)
 	e.check(err)
 	return n == limit
 }
 
 func (e *epoch) stall(stalled bool) {
-	e.link.SetStalled(stalled)
 	if stalled {
 		e.link.Config.Logger.Warn("corosync has stalled", "epoch", e.link.Epoch, "cause", ipc.ErrStalled)
 	} else {
 		e.link.Config.Logger.Info("corosync has resumed, and its ring is current", "epoch", e.link.Epoch)
 	}
-	e.drain(allWaiting) // what the daemon said earlier comes first
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.link.SetStalled(stalled)
+	if !e.begun {
+		return
+	}
+	e.read(allWaiting) // what the daemon said earlier comes first
 	if e.link.Err() == nil {
 		e.check(e.handler.Stall(stalled))
 	}
