@@ -69,6 +69,8 @@ func askState(ctx context.Context, l *redial.Link) (State, error) {
 	if err := needProvider(ctx, l); err != nil {
 		return State{}, err
 	}
+	// A client's link discards events, but this service sends only those asked for.
+	l.Listen(func() bool { return false })
 	if err := track(ctx, l, presentState); err != nil {
 		return State{}, err
 	}
