@@ -47,9 +47,13 @@ func (c *Client) Close() error {
 // that will never listen on votequorum. The quorum service knows, but is silent
 // during a membership change, so it is asked only if nothing listens.
 func needProvider(ctx context.Context, cfg *ipc.Config) error {
+	opts := conn.Options{Small: true}
+	if cfg != nil {
+		opts.SocketDir, opts.TrustedUIDs = cfg.SocketDir, cfg.TrustedUIDs
+	}
 	knock, cancel := context.WithTimeout(ctx, 50*time.Millisecond) // an absence shows at once
 	defer cancel()
-	if !errors.Is(conn.Ping(knock, service, sideOptions(cfg)), conn.ErrNoListener) {
+	if !errors.Is(conn.Ping(knock, service, opts), conn.ErrNoListener) {
 		return nil
 	}
 	q, err := quorum.Open(ctx, cfg)
@@ -62,12 +66,4 @@ func needProvider(ctx context.Context, cfg *ipc.Config) error {
 		return quorum.ErrNoProvider
 	}
 	return errors.Unwrap(err)
-}
-
-// sideOptions are for a short connection beside a handle's own.
-func sideOptions(cfg *ipc.Config) conn.Options {
-	if cfg == nil {
-		return conn.Options{Small: true}
-	}
-	return conn.Options{SocketDir: cfg.SocketDir, TrustedUIDs: cfg.TrustedUIDs, Logger: cfg.Logger, Small: true}
 }

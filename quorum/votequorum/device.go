@@ -90,7 +90,7 @@ func register(ctx context.Context, l *redial.Link, name string) error {
 	const request, size = 5, 272
 	ctx, cancel := conn.Either(ctx, l.Context())
 	defer cancel()
-	c, err := conn.Dial(ctx, service, sideOptions(&l.Config))
+	c, err := conn.Dial(ctx, service, l.Sibling())
 	if err != nil {
 		if ctx.Err() == nil && !conn.IsPermanent(err) {
 			_ = l.Fail(err) // so that the engine waits for the daemon

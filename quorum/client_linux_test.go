@@ -1,0 +1,171 @@
+package quorum_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+	"github.com/go-corosync/corosync/quorum"
+	qt "github.com/go-corosync/corosync/quorum/internal/quorumtest"
+)
+
+func TestEveryNodeAgreesWithQuorumtool(t *testing.T) {
+	t.Parallel()
+	udpu, largeIDs := qt.LargeIDs()
+	for name, tc := range map[string]struct {
+		cluster *ipctest.Config
+		status  quorum.Status
+		members []ipc.NodeID
+	}{
+		"three nodes":         {&ipctest.Config{Nodes: 3}, quorum.Quorate, qt.IDs(1, 2, 3)},
+		"two links on IPv6":   {&ipctest.Config{Nodes: 3, Links: 2, IPv6: true}, quorum.Quorate, qt.IDs(1, 2, 3)},
+		"udpu with large ids": {udpu, quorum.Quorate, largeIDs},
+		"one node of three":   {&ipctest.Config{Nodes: 3, Down: qt.IDs(1, 3)}, quorum.Inquorate, qt.IDs(2)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, cluster := qt.Context(t), testcluster.Start(t, tc.cluster)
+			for _, id := range tc.members {
+				node := cluster.Node(id)
+				first := qt.Next(t, watch(t, node).Next)
+				requireAgreement(t, node, first)
+				require.Equal(t, quorum.State{Status: tc.status, Epoch: 1, Ring: first.Ring, Members: tc.members}, first)
+
+				c := open(t, node)
+				asked, err := c.State(ctx)
+				require.NoError(t, err)
+				require.Equal(t, first, asked)
+				quorate, err := c.Quorate(ctx)
+				require.NoError(t, err)
+				require.Equal(t, tc.status == quorum.Quorate, quorate)
+				provider, err := c.HasProvider(ctx)
+				require.NoError(t, err)
+				require.True(t, provider)
+			}
+		})
+	}
+}
+
+func TestAClientIsSharedAndOutlivesTheDaemon(t *testing.T) {
+	t.Parallel()
+	ctx, node := qt.Context(t), testcluster.Start(t, nil).Node(1)
+	c := open(t, node)
+	var askers sync.WaitGroup
+	for range 4 {
+		askers.Go(func() {
+			for range 10 {
+				s, err := c.State(ctx)
+				assert.NoError(t, err)
+				assert.Equal(t, qt.IDs(1), s.Members)
+			}
+		})
+	}
+	askers.Wait()
+
+	require.NoError(t, node.Restart())
+	s, err := c.State(ctx)
+	require.NoError(t, err)
+	require.Equal(t, ipc.Epoch(2), s.Epoch)
+	requireAgreement(t, node, s)
+
+	require.NoError(t, c.Close())
+	_, err = c.Quorate(ctx)
+	require.ErrorIs(t, err, ipc.ErrClosed)
+}
+
+func TestALateReplyDoesNotGoToTheNextCall(t *testing.T) {
+	t.Parallel()
+	ctx := qt.Context(t)
+	node := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: qt.IDs(2)}).Node(1)
+	c := open(t, node)
+	require.NoError(t, node.Stop())
+	short, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
+	defer cancel()
+	_, err := c.HasProvider(short)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.NoError(t, node.Continue())
+
+	s, err := c.State(ctx)
+	require.NoError(t, err)
+	require.Equal(t, quorum.Inquorate, s.Status)
+	require.Equal(t, ipc.Epoch(1), s.Epoch, "the connection was kept")
+}
+
+func TestWithoutAProviderQuorumIsRefusedUnlessAllowed(t *testing.T) {
+	t.Parallel()
+	ctx := qt.Context(t)
+	cluster := testcluster.Start(t, &ipctest.Config{Nodes: 2, Settings: map[string]string{"quorum": ""}})
+	node := cluster.Node(1)
+
+	_, err := quorum.Watch(ctx, &quorum.Config{IPC: *node.IPC()})
+	require.ErrorIs(t, err, quorum.ErrNoProvider)
+	require.ErrorAs(t, err, new(*ipc.OpError))
+	c := open(t, node)
+	provider, err := c.HasProvider(ctx)
+	require.NoError(t, err)
+	require.False(t, provider)
+	quorate, err := c.Quorate(ctx)
+	require.ErrorIs(t, err, quorum.ErrNoProvider)
+	require.False(t, quorate)
+	_, err = c.State(ctx)
+	require.ErrorIs(t, err, quorum.ErrNoProvider)
+
+	w := watch(t, node, func(c *quorum.Config) { c.AllowNoProvider = true })
+	both := qt.Next(t, w.Next)
+	require.Equal(t, quorum.State{Status: quorum.Quorate, Epoch: 1, Ring: both.Ring, Members: qt.IDs(1, 2)}, both)
+	require.NoError(t, cluster.Node(2).Kill())
+	alone := qt.Next(t, w.Next)
+	require.Equal(t, quorum.State{Status: quorum.Quorate, Epoch: 1, Ring: alone.Ring, Members: qt.IDs(1), Left: qt.IDs(2)}, alone)
+	require.Greater(t, alone.Ring.Seq, both.Ring.Seq)
+}
+
+func TestADaemonThatComesBackWithoutAProviderEndsTheWatcher(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, nil)
+	w := watch(t, cluster.Node(1))
+	require.NoError(t, cluster.Reconfigure(map[string]string{"quorum": ""}))
+	require.NoError(t, cluster.Node(1).Restart())
+
+	reach(t, w, quorum.Unknown)
+	_, err := w.Next(qt.Context(t))
+	require.ErrorIs(t, err, quorum.ErrNoProvider)
+	require.ErrorIs(t, w.WaitQuorate(qt.Context(t)), quorum.ErrNoProvider)
+}
+
+func TestADaemonThatMayBeOldIsFollowedWithModel0(t *testing.T) {
+	t.Parallel()
+	for name, disguise := range map[string]func(*testing.T, *ipctest.Node){
+		"it has the key of 2.4": func(t *testing.T, n *ipctest.Node) {
+			require.NoError(t, n.Command(qt.Context(t), "corosync-cmapctl", "-s", "runtime.connections.active", "u64", "1").Run())
+		},
+		"cmap is out of reach": func(t *testing.T, n *ipctest.Node) {
+			require.NoError(t, os.Remove(filepath.Join(n.IPC().SocketDir, "cmap")))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cluster := testcluster.Start(t, &ipctest.Config{Nodes: 2})
+			node := cluster.Node(1)
+			modern := watch(t, node)
+			disguise(t, node)
+			old := watch(t, node)
+			require.NoError(t, cluster.Node(2).Kill())
+
+			for _, status := range []quorum.Status{quorum.Quorate, quorum.Inquorate} {
+				s := qt.Next(t, modern.Next)
+				require.Equal(t, status, s.Status)
+				s.Ring.Node = 0
+				require.Equal(t, s, qt.Next(t, old.Next))
+			}
+		})
+	}
+}

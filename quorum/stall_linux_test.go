@@ -1,0 +1,128 @@
+package quorum_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+	"github.com/go-corosync/corosync/quorum"
+	qt "github.com/go-corosync/corosync/quorum/internal/quorumtest"
+	"github.com/go-corosync/corosync/quorum/votequorum"
+)
+
+func impatient(c *quorum.Config) { c.IPC.StallTimeout = time.Second }
+
+func known(s quorum.State) bool { return s.Status != quorum.Unknown }
+
+func last(states []quorum.State) quorum.State { return states[len(states)-1] }
+
+func TestAnEvictedDaemonIsNotBelievedWhenItWakes(t *testing.T) {
+	t.Parallel()
+	ctx, cluster := qt.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 3})
+	node := cluster.Node(3)
+	w := watch(t, node, impatient)
+	work := w.WhileQuorate(ctx)
+	reach(t, w, quorum.Quorate, 1, 2, 3)
+
+	require.NoError(t, node.Stop())
+	require.ErrorIs(t, cause(work), ipc.ErrStalled)
+	stalled := qt.Next(t, w.Next)
+	require.Equal(t, quorum.State{Epoch: 1, Err: stalled.Err}, stalled)
+	require.ErrorIs(t, stalled.Err, ipc.ErrStalled)
+
+	// This one has no probe running yet, and only its handshake to go by.
+	latecomer := make(chan *quorum.Watcher, 1)
+	go func() {
+		cfg := &quorum.Config{IPC: *node.IPC()}
+		cfg.IPC.StallTimeout = 500 * time.Millisecond
+		w, err := quorum.Watch(ctx, cfg)
+		assert.NoError(t, err)
+		latecomer <- w
+	}()
+	require.NoError(t, cluster.WaitMembers(ctx, 1, 2))
+	require.NoError(t, cluster.Partition(qt.IDs(3)))
+	require.NoError(t, node.Continue())
+
+	woken := last(qt.Until(t, w.Next, known))
+	require.Equal(t, quorum.State{Status: quorum.Inquorate, Epoch: 1, Ring: woken.Ring, Members: qt.IDs(3), Left: qt.IDs(1, 2)}, woken)
+	late := <-latecomer
+	require.NotNil(t, late)
+	defer late.Close()
+	require.Equal(t, quorum.Inquorate, last(qt.Until(t, late.Next, known)).Status)
+
+	require.NoError(t, cluster.Heal())
+	require.Equal(t, ipc.Epoch(1), reach(t, w, quorum.Quorate, 1, 2, 3).Epoch)
+}
+
+func TestAStallWithoutEvictionEndsInTheSameRing(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, &ipctest.Config{Settings: map[string]string{"totem.token": "60000"}}).Node(1)
+	w := watch(t, node, impatient)
+	before := reach(t, w, quorum.Quorate, 1)
+	require.NoError(t, node.Stop())
+	require.ErrorIs(t, qt.Next(t, w.Next).Err, ipc.ErrStalled)
+	require.NoError(t, node.Continue())
+	require.Equal(t, before, qt.Next(t, w.Next))
+}
+
+// A silent quorum device holds a membership change open between its node list and
+// its verdict. The function that is returned waits for that; its result ends it.
+func silentDevice(t *testing.T, node *ipctest.Node) func(members ...ipc.NodeID) (release func()) {
+	ctx, votes := qt.Context(t), openVotes(t, node)
+	rings, err := votequorum.Watch(ctx, &votequorum.Config{IPC: *node.IPC()})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, rings.Close()) })
+	poll := func(members []ipc.NodeID) func() {
+		events := qt.Until(t, rings.Next, func(e votequorum.Event) bool {
+			return e.Kind == votequorum.RingChanged && (members == nil || assert.ObjectsAreEqual(members, e.Members))
+		})
+		return func() { require.NoError(t, votes.PollDevice(ctx, "silent", events[len(events)-1].Ring, true)) }
+	}
+	require.NoError(t, votes.RegisterDevice(ctx, "silent"))
+	poll(nil)()
+	return func(members ...ipc.NodeID) func() { return poll(members) }
+}
+
+func TestAnOverdueVerdictGivesUnknownOnlyIfANodeLeft(t *testing.T) {
+	t.Parallel()
+	cfg := qt.WithDevice(2)
+	cfg.Down = qt.IDs(2)
+	ctx, cluster := qt.Context(t), testcluster.Start(t, cfg)
+	node := cluster.Node(1)
+	w, c := watch(t, node, impatient), open(t, node)
+	awaitChange := silentDevice(t, node)
+	alone := reach(t, w, quorum.Quorate, 1)
+	work := w.WhileQuorate(ctx)
+
+	require.NoError(t, cluster.Node(2).Restart())
+	release := awaitChange(1, 2)
+	short, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	_, err := c.State(short)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.ErrorContains(t, err, "membership change")
+	require.Equal(t, alone, w.State(), "neither a stall, nor new members with the old quorum")
+	release()
+	require.Equal(t, qt.IDs(2), qt.Next(t, w.Next).Joined)
+	require.NoError(t, work.Err())
+	asked, err := c.State(ctx)
+	require.NoError(t, err)
+	require.Equal(t, ipc.Epoch(1), asked.Epoch, "the cancelled call has left the connection usable")
+	requireAgreement(t, node, asked)
+
+	require.NoError(t, cluster.Node(2).Kill())
+	release = awaitChange(1)
+	overdue := qt.Next(t, w.Next)
+	require.Equal(t, quorum.State{Epoch: 1, Err: overdue.Err}, overdue)
+	require.ErrorIs(t, overdue.Err, quorum.ErrNoVerdict)
+	require.ErrorIs(t, context.Cause(work), quorum.ErrNoVerdict)
+	release()
+	s := qt.Next(t, w.Next)
+	require.Equal(t, quorum.State{Status: quorum.Quorate, Epoch: 1, Ring: s.Ring, Members: qt.IDs(1), Left: qt.IDs(2)}, s)
+}

@@ -1,0 +1,71 @@
+package votequorum_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+	qt "github.com/go-corosync/corosync/quorum/internal/quorumtest"
+	vq "github.com/go-corosync/corosync/quorum/votequorum"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// patient keeps a busy machine from adding stalls to a stream.
+func patient(n *ipctest.Node) ipc.Config {
+	cfg := *n.IPC()
+	cfg.StallTimeout = qt.Patience
+	return cfg
+}
+
+func open(t *testing.T, n *ipctest.Node) *vq.Client {
+	t.Helper()
+	c, err := vq.Open(qt.Context(t), n.IPC())
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, c.Close()) })
+	return c
+}
+
+func watch(t *testing.T, cfg ipc.Config) *vq.Watcher {
+	t.Helper()
+	w, err := vq.Watch(qt.Context(t), &vq.Config{IPC: cfg})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, w.Close()) })
+	return w
+}
+
+// next returns the stream's next event of a kind.
+func next(t *testing.T, w *vq.Watcher, kind vq.Kind) vq.Event {
+	t.Helper()
+	events := qt.Until(t, w.Next, func(e vq.Event) bool { return e.Kind == kind })
+	return events[len(events)-1]
+}
+
+// awaitInfo waits until the information on a node meets a condition.
+func awaitInfo(t *testing.T, c *vq.Client, node ipc.NodeID, ok func(vq.Info) bool) {
+	t.Helper()
+	ctx := qt.Context(t)
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		info, err := c.Info(ctx, node)
+		require.NoError(t, err)
+		require.True(t, ok(info), "%+v", info)
+	}, qt.Patience, qt.Tick)
+}
+
+// awaitDevice waits until the local node has exactly these of the device's flags.
+func awaitDevice(t *testing.T, c *vq.Client, flags vq.Flags) {
+	t.Helper()
+	const all = vq.DeviceRegistered | vq.DeviceAlive | vq.DeviceVoting | vq.DeviceMasterWins
+	awaitInfo(t, c, 0, func(i vq.Info) bool { return i.Flags&all == flags })
+}
+
+func requireRefusal(t *testing.T, err error, code ipc.Code, text string) {
+	t.Helper()
+	require.ErrorAs(t, err, new(*ipc.OpError))
+	require.ErrorIs(t, err, code)
+	require.ErrorContains(t, err, text)
+}

@@ -1,0 +1,75 @@
+package votequorum_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+	qt "github.com/go-corosync/corosync/quorum/internal/quorumtest"
+	vq "github.com/go-corosync/corosync/quorum/votequorum"
+)
+
+func TestTheStreamFollowsMembersAndRestarts(t *testing.T) {
+	t.Parallel()
+	ctx, cluster := qt.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 2})
+	node := cluster.Node(1)
+	w := watch(t, patient(node))
+	beginning := func(epoch ipc.Epoch, quorate bool, members []ipc.NodeID, nodes ...vq.Node) {
+		t.Helper()
+		require.Equal(t, vq.Event{Kind: vq.Connected, Epoch: epoch}, qt.Next(t, w.Next))
+		ring := qt.Next(t, w.Next)
+		require.Equal(t, vq.Event{Kind: vq.RingChanged, Epoch: epoch, Ring: ring.Ring, Members: members}, ring)
+		require.Equal(t, vq.Event{Kind: vq.QuorumChanged, Epoch: epoch, Quorate: quorate, Nodes: nodes}, qt.Next(t, w.Next))
+	}
+	one := vq.Node{ID: 1, State: vq.Member}
+	beginning(1, true, qt.IDs(1, 2), one, vq.Node{ID: 2, State: vq.Member})
+
+	require.NoError(t, cluster.Node(2).Kill())
+	require.Equal(t, qt.IDs(1), next(t, w, vq.RingChanged).Members)
+	require.Equal(t, vq.Event{Kind: vq.QuorumChanged, Epoch: 1, Nodes: []vq.Node{one, {ID: 2, State: vq.Dead}}}, next(t, w, vq.QuorumChanged))
+	awaitInfo(t, open(t, node), 2, func(i vq.Info) bool { return i.State == vq.Dead })
+	requireAgreement(t, node)
+
+	require.NoError(t, node.Restart())
+	require.ErrorIs(t, next(t, w, vq.Disconnected).Err, ipc.ErrDisconnected)
+	beginning(2, false, qt.IDs(1), one)
+
+	require.NoError(t, w.Close())
+	var last vq.Event
+	for e, err := range w.Events(ctx) {
+		require.NoError(t, err)
+		last = e
+	}
+	require.Equal(t, vq.Disconnected, last.Kind)
+	require.ErrorIs(t, last.Err, ipc.ErrClosed)
+}
+
+func TestAStallIsReportedWithinTheEpoch(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, nil).Node(1)
+	cfg := *node.IPC()
+	cfg.StallTimeout = 500 * time.Millisecond
+	w := watch(t, cfg)
+	require.NoError(t, node.Stop())
+	require.ErrorIs(t, next(t, w, vq.Stalled).Err, ipc.ErrStalled)
+	require.NoError(t, node.Continue())
+	require.Equal(t, vq.Event{Kind: vq.Resumed, Epoch: 1}, next(t, w, vq.Resumed))
+}
+
+func TestASlowReaderLosesItsEpochAndStartsAgain(t *testing.T) {
+	t.Parallel()
+	ctx, node := qt.Context(t), testcluster.Start(t, nil).Node(1)
+	cfg := patient(node)
+	cfg.MaxQueueBytes = 1000
+	w, witness, c := watch(t, cfg), watch(t, patient(node)), open(t, node)
+	for range 20 {
+		require.NoError(t, c.SetExpected(ctx, 1))
+		next(t, witness, vq.ExpectedChanged)
+	}
+	require.ErrorIs(t, next(t, w, vq.Disconnected).Err, ipc.ErrSlowConsumer)
+	require.Equal(t, ipc.Epoch(2), next(t, w, vq.QuorumChanged).Epoch)
+}

@@ -1,0 +1,101 @@
+package quorum
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/wire"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// A script answers each request with one body, and refuses ids above its last.
+type script struct {
+	last  int32
+	reply []byte
+	asked []int32
+}
+
+func (s *script) Ask(_ context.Context, request []byte, _ int32, decode func(*wire.Reader)) error {
+	q, r := wire.NewReader(request), wire.NewReader(s.reply)
+	if s.asked = append(s.asked, q.ID()); q.ID() > s.last {
+		return ipc.CodeInvalidParam
+	}
+	if decode != nil {
+		decode(&r)
+	}
+	return r.Err()
+}
+
+func TestOldDaemonsAreTrackedInModel0(t *testing.T) {
+	v30, v24 := &script{last: 3}, &script{last: 3}
+	require.NoError(t, askNotices(t.Context(), v30, false, presentAndChanges))
+	require.Equal(t, []int32{4, 1}, v30.asked, "3.0 refuses the model, and is tracked all the same")
+	require.NoError(t, askNotices(t.Context(), v24, true, presentAndChanges))
+	require.Equal(t, []int32{1}, v24.asked, "2.4 is never asked")
+}
+
+func message(id int32, size int, words map[int]uint32) []byte {
+	m := wire.NewMessage(id, size)
+	for at, word := range words {
+		m.PutU32(at, word)
+	}
+	return m
+}
+
+func TestCountsBeyondTheMessageAreMalformed(t *testing.T) {
+	for _, msg := range [][]byte{
+		message(3, 52, map[int]uint32{40: 3}),
+		message(6, 60, map[int]uint32{48: 1 << 30}),
+		message(7, 68, map[int]uint32{40: 1, 48: 0xffffffff}),
+		message(7, 68, map[int]uint32{40: 1, 48: 1, 56: 1}),
+	} {
+		_, err := decodeNotice(msg)
+		require.ErrorIs(t, err, wire.ErrMalformed)
+	}
+}
+
+func FuzzNotices(f *testing.F) {
+	list := message(7, 80, map[int]uint32{24: 1, 40: 2, 48: 1, 56: 1, 60: 2, 64: 1, 68: 2, 72: 2})
+	f.Add(list, message(6, 64, map[int]uint32{24: 1, 32: 1, 48: 2, 52: 1, 56: 2}), true)
+	f.Add(message(3, 52, map[int]uint32{24: 1, 40: 1, 44: 7}), list, false)
+	f.Fuzz(func(t *testing.T, first, second []byte, provider bool) {
+		tr := tracker{provider: provider}
+		for _, msg := range [][]byte{first, second, first} {
+			n, err := decodeNotice(msg)
+			if err != nil {
+				require.ErrorIs(t, err, wire.ErrMalformed)
+				return
+			}
+			require.LessOrEqual(t, 4*(len(n.members)+len(n.left)), len(msg))
+			tr.take(n)
+			if s, news := tr.next(); news {
+				require.Equal(t, s.Status == Unknown, s.Err != nil)
+				require.True(t, slices.IsSorted(s.Members))
+				require.Empty(t, without(s.Joined, s.Members))
+			}
+		}
+	})
+}
+
+func FuzzReplies(f *testing.F) {
+	f.Add(message(0, 32, map[int]uint32{24: 1}))
+	f.Add(message(4, 24, nil))
+	f.Fuzz(func(t *testing.T, reply []byte) {
+		s := &script{last: 4, reply: reply}
+		status, statusErr := askStatus(t.Context(), s)
+		provider, providerErr := askProvider(t.Context(), s)
+		if len(reply) < 28 {
+			require.ErrorIs(t, statusErr, wire.ErrMalformed)
+			require.ErrorIs(t, providerErr, wire.ErrMalformed)
+			return
+		}
+		require.NoError(t, statusErr)
+		require.NoError(t, providerErr)
+		set := [4]byte(reply[24:28]) != [4]byte{}
+		require.Equal(t, set, status == Quorate)
+		require.Equal(t, set, provider)
+	})
+}
