@@ -1,0 +1,54 @@
+package conn
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/puppet"
+	"github.com/go-corosync/corosync/internal/wire"
+)
+
+var goodPaths = [3]string{"/dev/shm/qb-1-2-3-x/qb-request-cpg", "/dev/shm/qb-1-2-3-x/qb-response-cpg", "/dev/shm/qb-1-2-3-x/qb-event-cpg"}
+
+func TestOffersOfAllDaemonsAreUnderstood(t *testing.T) {
+	for _, at := range []int{40, 36} {
+		o, err := decodeOffer(puppet.Offer(at, fullBuffer, goodPaths), fullBuffer)
+		require.NoError(t, err)
+		assert.Equal(t, goodPaths, [3]string{o.request, o.response, o.event})
+	}
+	o, err := decodeOffer(puppet.Offer(40, fullBuffer, [3]string{"cpg-request-1", "cpg-response-1", "cpg-event-1"}), fullBuffer)
+	require.NoError(t, err)
+	assert.Equal(t, "/dev/shm/qb-cpg-event-1", o.event)
+}
+
+func TestAnOfferCannotNameOtherFiles(t *testing.T) {
+	for _, path := range []string{"", "/etc/important", "/dev/shm/other", "/dev/shm/qb-1-2-3-x/../../x", "/dev/shm/qb-other/qb-event"} {
+		_, err := decodeOffer(puppet.Offer(40, fullBuffer, [3]string{goodPaths[0], goodPaths[1], path}), fullBuffer)
+		assert.ErrorIs(t, err, wire.ErrMalformed, path)
+	}
+}
+
+func FuzzHandshakeReply(f *testing.F) {
+	// The input is the fixed fields and the paths, without the padding between them.
+	f.Add([]byte(puppet.Offer(40, fullBuffer, goodPaths)[:40]), goodPaths[0], goodPaths[1], goodPaths[2])
+	f.Add([]byte(puppet.Offer(36, fullBuffer, goodPaths)[:40]), goodPaths[0][4:], "x", "")
+	f.Fuzz(func(t *testing.T, head []byte, request, response, event string) {
+		reply := make([]byte, offerSize)
+		copy(reply, head)
+		for i, path := range []string{request, response, event} {
+			copy(reply[offerPaths64+i*offerPathSize:], path)
+		}
+		o, err := decodeOffer(reply, fullBuffer)
+		if err != nil {
+			return
+		}
+		require.Equal(t, fullBuffer, o.maxMessage)
+		for _, file := range o.files() {
+			require.True(t, strings.HasPrefix(filepath.Clean(file), "/dev/shm/qb-"), file)
+		}
+	})
+}

@@ -1,0 +1,169 @@
+package redial
+
+import (
+	"context"
+	"os"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/go-corosync/corosync/internal/puppet"
+	"github.com/go-corosync/corosync/internal/wire"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// The clock of these bubbles is simulated, and the directory stays empty.
+func TestWaitingOutlastsTheBackoffLibrarysFifteenMinutes(t *testing.T) {
+	cfg := &ipc.Config{SocketDir: t.TempDir()}
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute)
+		defer cancel()
+		d, err := newDialer("cpg", cfg)
+		require.NoError(t, err)
+		_, err = d.connect(ctx, nil)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.ErrorContains(t, err, "nothing listens")
+		d.backOff()
+		assert.InDelta(t, 440*time.Millisecond, time.Until(d.retryAt), float64(65*time.Millisecond))
+	})
+}
+
+func TestGiveUpAfterEndsTheWaitWithTheLastCause(t *testing.T) {
+	cfg := &ipc.Config{SocketDir: t.TempDir(), GiveUpAfter: time.Minute}
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		_, err := OpenClient(t.Context(), "cpg", cfg, nil)
+		assert.Equal(t, time.Minute, time.Since(start))
+		assert.ErrorIs(t, err, ipc.ErrGaveUp)
+		assert.ErrorIs(t, err, syscall.ENOENT)
+		assert.NotErrorIs(t, err, context.DeadlineExceeded)
+	})
+}
+
+func TestOnlyALastingConnectionResetsTheBackoff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, err := newDialer("cpg", nil)
+		require.NoError(t, err)
+		for range 20 {
+			d.lost(time.Millisecond)
+			assert.GreaterOrEqual(t, time.Until(d.retryAt), 10*time.Millisecond)
+			assert.LessOrEqual(t, time.Until(d.retryAt), 500*time.Millisecond)
+		}
+		assert.Greater(t, time.Until(d.retryAt), 350*time.Millisecond)
+		d.lost(time.Minute)
+		assert.Less(t, time.Until(d.retryAt), 15*time.Millisecond)
+	})
+}
+
+func TestBadConfigurationsAreRefused(t *testing.T) {
+	for _, cfg := range []ipc.Config{{MinBackoff: -1}, {MaxBackoff: -1}, {GiveUpAfter: -1}, {MaxQueueBytes: -1}, {MinBackoff: 2, MaxBackoff: 1}} {
+		_, err := newDialer("cpg", &cfg)
+		assert.Error(t, err, "%+v", cfg)
+	}
+}
+
+func open(t *testing.T, cfg ipc.Config) func() (*Client, error) {
+	return puppet.Go(func() (*Client, error) {
+		c, err := OpenClient(t.Context(), "cpg", &cfg, nil)
+		if err == nil {
+			t.Cleanup(c.Close)
+		}
+		return c, err
+	})
+}
+
+func refuse(l *puppet.Listener, errno syscall.Errno) {
+	reply := puppet.Offer(40, 0, [3]string{})
+	reply.SetStatus(-int32(errno))
+	l.Greet().Write(reply)
+}
+
+func TestPassingRefusalsAreTriedAgainAndAccessIsNot(t *testing.T) {
+	l := puppet.Listen(t, "cpg")
+	opened := open(t, ipc.Config{SocketDir: l.Dir})
+	for _, errno := range []syscall.Errno{syscall.EAGAIN, syscall.EINTR, syscall.EMFILE, syscall.ENOSPC, syscall.ENOSYS} {
+		refuse(l, errno)
+	}
+	l.Greet().Die()
+	refuse(l, syscall.EACCES)
+	_, err := opened()
+	assert.ErrorIs(t, err, os.ErrPermission)
+}
+
+func TestGiveUpAfterBoundsAHandshakeWithoutAnswer(t *testing.T) {
+	_, err := open(t, ipc.Config{SocketDir: puppet.Listen(t, "cpg").Dir, GiveUpAfter: 500 * time.Millisecond})()
+	assert.ErrorIs(t, err, ipc.ErrGaveUp)
+	assert.ErrorIs(t, err, ipc.ErrStalled)
+	assert.NotErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func ask(t *testing.T, run func(context.Context, string, func(*Link) error) error) func() (ipc.Epoch, error) {
+	return puppet.Go(func() (epoch ipc.Epoch, err error) {
+		err = run(t.Context(), "ask", func(l *Link) error {
+			epoch = l.Epoch
+			return l.Ask(t.Context(), wire.NewMessage(1, wire.RequestHeaderSize), 7, nil)
+		})
+		return epoch, err
+	})
+}
+
+func TestDoRepeatsAfterALossAndOnceDoesNot(t *testing.T) {
+	l := puppet.Listen(t, "cpg")
+	opened := open(t, ipc.Config{SocketDir: l.Dir})
+	first := l.Accept()
+	c, err := opened()
+	require.NoError(t, err)
+
+	asked := ask(t, c.Do)
+	first.Request()
+	first.Die()
+	second := l.Accept()
+	assert.NoDirExists(t, first.Dir)
+	second.Request()
+	second.Reply(puppet.Message(7, 1, ""))
+	epoch, err := asked()
+	require.NoError(t, err)
+	assert.Equal(t, ipc.Epoch(2), epoch)
+
+	asked = ask(t, c.Once)
+	second.Request()
+	second.Die()
+	_, err = asked()
+	assert.ErrorIs(t, err, ipc.ErrUnconfirmed)
+	assert.ErrorIs(t, err, ipc.ErrDisconnected)
+
+	asked = ask(t, c.Do)
+	third := l.Accept()
+	third.Request()
+	third.Reply(puppet.Message(8, 1, ""))
+	_, err = asked()
+	assert.ErrorIs(t, err, wire.ErrMalformed, "a reply with the wrong id")
+
+	asked = ask(t, c.Do)
+	l.Greet()
+	c.Close()
+	_, err = asked()
+	assert.ErrorIs(t, err, ipc.ErrClosed)
+}
+
+func TestNoReconnectMakesTheFirstFailureFinal(t *testing.T) {
+	_, err := open(t, ipc.Config{SocketDir: t.TempDir(), NoReconnect: true})()
+	assert.ErrorIs(t, err, ipc.ErrGaveUp)
+
+	l := puppet.Listen(t, "cpg")
+	opened := open(t, ipc.Config{SocketDir: l.Dir, NoReconnect: true})
+	p := l.Accept()
+	c, err := opened()
+	require.NoError(t, err)
+	p.Die()
+	_, err = ask(t, c.Do)()
+	assert.ErrorIs(t, err, ipc.ErrGaveUp)
+	assert.ErrorIs(t, err, ipc.ErrDisconnected)
+}

@@ -1,0 +1,331 @@
+package ipc_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
+
+	"github.com/go-corosync/corosync/internal/puppet"
+	"github.com/go-corosync/corosync/internal/wire"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func patient(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), puppet.Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// impatient is for calls that cannot succeed.
+func impatient(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func dial(t *testing.T, l *puppet.Listener) func() (*ipc.Conn, error) {
+	return puppet.Go(func() (*ipc.Conn, error) { return ipc.Dial(patient(t), "cpg", &ipc.Config{SocketDir: l.Dir}) })
+}
+
+func connect(t *testing.T) (*ipc.Conn, *puppet.Peer) {
+	l := puppet.Listen(t, "cpg")
+	dialed := dial(t, l)
+	p := l.Accept()
+	c, err := dialed()
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	return c, p
+}
+
+func call(ctx context.Context, c *ipc.Conn, body string) func() (ipc.Message, error) {
+	return puppet.Go(func() (ipc.Message, error) { return c.Call(ctx, 4, []byte(body)) })
+}
+
+func ok(body string) []byte { return puppet.Message(7, int32(ipc.CodeOK), body) }
+
+func requireBody(t *testing.T, want string, result func() (ipc.Message, error)) {
+	t.Helper()
+	m, err := result()
+	require.NoError(t, err)
+	require.Equal(t, want, string(m.Body))
+}
+
+func recv(t *testing.T, c *ipc.Conn) func() (ipc.Message, error) {
+	return puppet.Go(func() (ipc.Message, error) { return c.Recv(patient(t)) })
+}
+
+func TestCallFillsInTheHeader(t *testing.T) {
+	c, p := connect(t)
+	reply := call(patient(t), c, "ask")
+	want := wire.NewMessage(4, 19)
+	want.PutString(16, "ask")
+	assert.Equal(t, []byte(want), p.Request())
+	p.Reply(ok("answer"))
+	m, err := reply()
+	require.NoError(t, err)
+	assert.Equal(t, ipc.Message{ID: 7, Code: ipc.CodeOK, Body: []byte("answer")}, m)
+}
+
+func TestEAGAINAndAnEmptyRingAreNoMessage(t *testing.T) {
+	c, p := connect(t)
+	_, got, err := c.TryRecv()
+	require.NoError(t, err)
+	assert.False(t, got)
+	_, err = c.Recv(impatient(t))
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	p.Event(ok("later"))
+	requireBody(t, "later", recv(t, c))
+}
+
+func TestADoorbellWithoutAChunkIsNoMessage(t *testing.T) {
+	c, p := connect(t)
+	p.Write(make([]byte, 10000))
+	p.Events.Post(1) // nor is a post without one
+	_, err := c.Recv(impatient(t))
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.NoError(t, c.Err())
+	p.Event(ok("real"))
+	requireBody(t, "real", recv(t, c))
+}
+
+func TestAChunkBeforeItsDoorbellIsOneMessage(t *testing.T) {
+	c, p := connect(t)
+	p.Put(p.Events, ok("early"))
+	requireBody(t, "early", recv(t, c))
+	assert.Zero(t, p.Events.Take(1), "the post was left, so the daemon would take the ring for full")
+	p.Write([]byte{0})
+	p.Event(ok("next"))
+	requireBody(t, "next", recv(t, c))
+}
+
+// Signals interrupt the futex wait of a call, and the poller's wait, with EINTR.
+func TestEINTRIsNoError(t *testing.T) {
+	c, p := connect(t)
+	thread := make(chan int, 1)
+	reply := puppet.Go(func() (ipc.Message, error) {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		thread <- syscall.Gettid()
+		return c.Call(patient(t), 4, nil)
+	})
+	event := recv(t, c)
+	p.Request()
+	caller := <-thread
+	for signals := 0; signals < 20; {
+		require.NoError(t, t.Context().Err())
+		// Only a signal that finds the caller asleep counts.
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/self/task/%d/stat", caller))
+		require.NoError(t, err)
+		if strings.Contains(string(stat), ") S ") {
+			signals++
+		}
+		threads, err := os.ReadDir("/proc/self/task")
+		require.NoError(t, err)
+		for _, entry := range threads {
+			tid, _ := strconv.Atoi(entry.Name())
+			_ = syscall.Tgkill(os.Getpid(), tid, syscall.SIGURG)
+		}
+	}
+	p.Reply(ok("reply"))
+	p.Event(ok("event"))
+	requireBody(t, "reply", reply)
+	requireBody(t, "event", event)
+}
+
+// The doorbell socket gives EAGAIN after some 300 writes that nobody reads.
+func TestAFullDoorbellSocketBlocksNeitherSide(t *testing.T) {
+	c, p := connect(t)
+	const count = 5000
+	for i := range count {
+		require.NoError(t, c.Send(patient(t), 2, []byte(strconv.Itoa(i))))
+	}
+	posted := p.Requests.Take(count)
+	p.Requests.Post(posted)
+	raw, err := p.Socket.SyscallConn()
+	require.NoError(t, err)
+	require.NoError(t, raw.Control(func(fd uintptr) {
+		rung, err := unix.IoctlGetInt(int(fd), unix.SIOCINQ)
+		require.NoError(t, err)
+		assert.Equal(t, rung, posted, "the daemon would block on a request that is posted and not rung for")
+	}))
+	assert.Less(t, posted, count)
+	for i := range count {
+		require.Equal(t, strconv.Itoa(i), string(p.Request()[wire.RequestHeaderSize:]))
+	}
+}
+
+func TestFlowControlAndAFullRingMakeSendsWait(t *testing.T) {
+	c, p := connect(t)
+	p.Requests.SetFlowControl(2)
+	err := c.Send(impatient(t), 2, nil)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.ErrorIs(t, err, ipc.ErrNotSent)
+	assert.Zero(t, p.Requests.Take(1), "the daemon would spin on this request")
+
+	p.Requests.SetFlowControl(0)
+	big := make([]byte, 700_000)
+	require.NoError(t, c.Send(patient(t), 2, big))
+	require.ErrorIs(t, c.Send(impatient(t), 2, big), ipc.ErrNotSent)
+	second := puppet.Go(func() (struct{}, error) { return struct{}{}, c.Send(patient(t), 2, big) })
+	p.Request()
+	p.Request()
+	_, err = second()
+	require.NoError(t, err)
+}
+
+func TestTryAgainIsWaitedOutAndOtherCodesAreErrors(t *testing.T) {
+	c, p := connect(t)
+	reply := call(patient(t), c, "again")
+	first := p.Request()
+	p.Reply(puppet.Message(0, int32(ipc.CodeTryAgain), ""))
+	assert.Equal(t, first, p.Request())
+	p.Reply(puppet.Message(0, int32(ipc.CodeAccess), ""))
+	_, err := reply()
+	assert.ErrorIs(t, err, ipc.CodeAccess)
+	assert.ErrorIs(t, err, os.ErrPermission)
+	assert.EqualError(t, err, "cpg call: corosync does not permit the request (CS_ERR_ACCESS, 11)")
+}
+
+func TestTheLateReplyToACancelledCallIsDiscarded(t *testing.T) {
+	c, p := connect(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	first := call(ctx, c, "first")
+	p.Request()
+	cancel()
+	_, err := first()
+	require.ErrorIs(t, err, context.Canceled)
+	assert.ErrorIs(t, err, ipc.ErrUnconfirmed)
+
+	_, err = call(impatient(t), c, "overtaking")()
+	require.ErrorIs(t, err, ipc.ErrNotSent)
+	second := call(patient(t), c, "second")
+	p.Reply(ok("late"))
+	assert.Contains(t, string(p.Request()), "second")
+	p.Reply(ok("own"))
+	requireBody(t, "own", second)
+}
+
+func TestAnOversizedRequestNeverReachesTheDaemon(t *testing.T) {
+	c, p := connect(t)
+	err := c.Send(patient(t), 2, make([]byte, 1<<20-wire.RequestHeaderSize+1))
+	assert.ErrorIs(t, err, ipc.ErrTooLarge)
+	assert.ErrorIs(t, err, ipc.ErrNotSent)
+	require.NoError(t, c.Send(patient(t), 2, make([]byte, 1<<20-wire.RequestHeaderSize)))
+	assert.Len(t, p.Request(), 1<<20)
+}
+
+func TestDeathEndsCallsAndKeepsWhatWasInTheRing(t *testing.T) {
+	c, p := connect(t)
+	reply := call(patient(t), c, "")
+	p.Request()
+	p.Event(ok("rung"))
+	p.Put(p.Events, ok("posted"))
+	_, err := p.Events.Write(ok("only written"), nil)
+	require.NoError(t, err)
+	p.Die()
+
+	_, err = reply()
+	assert.ErrorIs(t, err, ipc.ErrDisconnected)
+	assert.ErrorIs(t, err, ipc.ErrUnconfirmed)
+	<-c.Done()
+	for _, want := range []string{"rung", "posted", "only written"} {
+		requireBody(t, want, recv(t, c))
+	}
+	_, err = c.Recv(patient(t))
+	assert.ErrorIs(t, err, ipc.ErrDisconnected)
+	assert.ErrorIs(t, c.Send(patient(t), 2, nil), ipc.ErrNotSent)
+
+	require.NoError(t, c.Close())
+	assert.NoDirExists(t, p.Dir)
+}
+
+func TestCloseRemovesOnlyItsOwnFilesAndOnlyAfterADeath(t *testing.T) {
+	c, p := connect(t)
+	require.NoError(t, c.Close())
+	files, err := os.ReadDir(p.Dir)
+	require.NoError(t, err)
+	assert.Len(t, files, 6, "a live daemon removes its files itself")
+
+	c, p = connect(t)
+	require.NoError(t, os.WriteFile(filepath.Join(p.Dir, "foreign"), nil, 0o600))
+	p.Die()
+	require.NoError(t, c.Close())
+	files, err = os.ReadDir(p.Dir)
+	require.NoError(t, err)
+	require.Len(t, files, 1)
+	assert.Equal(t, "foreign", files[0].Name())
+}
+
+func TestCloseEndsEveryWaitAndNeverUnmapsUnderAReader(t *testing.T) {
+	for range 20 {
+		c, p := connect(t)
+		var all sync.WaitGroup
+		for _, work := range []func() error{
+			func() error { _, err := c.Call(t.Context(), 4, nil); return err },
+			func() error { _, err := c.Recv(t.Context()); return err },
+			func() error { _, _, err := c.TryRecv(); runtime.Gosched(); return err },
+			func() error { return c.Send(t.Context(), 2, make([]byte, 1000)) },
+		} {
+			all.Go(func() {
+				err := work()
+				for err == nil {
+					err = work()
+				}
+				assert.ErrorIs(t, err, ipc.ErrClosed)
+			})
+		}
+		p.Request()
+		all.Go(func() { _ = c.Close() })
+		require.NoError(t, c.Close())
+		all.Wait()
+	}
+}
+
+func TestBadBytesEndTheConnectionWithAnError(t *testing.T) {
+	lying := puppet.Message(5, 1, "body")
+	lying.SetSize(1 << 30)
+	for name, msg := range map[string][]byte{"short": make([]byte, 8), "empty": {}, "lying size": lying} {
+		c, p := connect(t)
+		p.Event(msg)
+		_, err := c.Recv(patient(t))
+		assert.ErrorIs(t, err, ipc.ErrDisconnected, name)
+		assert.ErrorContains(t, c.Err(), "malformed", name)
+
+		c, p = connect(t)
+		reply := call(patient(t), c, "")
+		p.Request()
+		p.Reply(msg)
+		_, err = reply()
+		assert.ErrorIs(t, err, ipc.ErrDisconnected, name)
+		assert.ErrorContains(t, err, "malformed", name)
+	}
+}
+
+func TestATruncatedRingIsAnErrorThatSaysSo(t *testing.T) {
+	for _, file := range []string{"request-header", "request-data", "response-header", "event-header", "event-data"} {
+		c, p := connect(t)
+		p.Put(p.Events, ok(""))
+		require.NoError(t, os.Truncate(filepath.Join(p.Dir, file), 0))
+		_, _, err := c.TryRecv()
+		if err == nil {
+			_, err = c.Call(patient(t), 4, nil)
+		}
+		assert.ErrorIs(t, err, ipc.ErrDisconnected, file)
+		assert.ErrorContains(t, err, "truncated", file)
+	}
+}
