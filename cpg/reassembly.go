@@ -62,11 +62,10 @@ func (a *reassembly) add(p cpgwire.Piece) ([]byte, error) {
 
 // grow makes room as fragments arrive, and not for what the sender claims.
 func (a *reassembly) grow(from Member, m *partial, size int) error {
-	if size <= cap(m.data) {
-		return nil
-	}
 	room := m.total
-	if size < m.total/4 {
+	if size <= cap(m.data) {
+		room = cap(m.data)
+	} else if size < m.total/4 {
 		room = 2 * size
 	}
 	held, largest := a.held+room-cap(m.data), room
@@ -79,7 +78,9 @@ func (a *reassembly) grow(from Member, m *partial, size int) error {
 				ipc.ErrTooLarge, from, len(a.partials), held, a.maxHeld)
 		}
 	}
-	m.data, a.held = append(make([]byte, 0, room), m.data...), held
+	if room > cap(m.data) {
+		m.data, a.held = append(make([]byte, 0, room), m.data...), held
+	}
 	return nil
 }
 

@@ -110,6 +110,7 @@ func TestDialHonoursItsDeadlineAgainstASilentDaemon(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	dialed := puppet.Go(func() (*ipc.Conn, error) { return ipc.Dial(ctx, "cpg", &ipc.Config{SocketDir: l.Dir}) })
 	l.Greet()
+	<-impatient(t).Done()
 	cancel()
 	_, err := dialed()
 	assert.ErrorIs(t, err, context.Canceled)

@@ -3,6 +3,7 @@ package conn
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // The sentinels that package ipc exports and documents.
@@ -43,6 +44,30 @@ func NotSent(err error) error { return failedRequest{ErrNotSent, Reason(err)} }
 
 // Unconfirmed marks err as the failure of a request that may have had effect.
 func Unconfirmed(err error) error { return failedRequest{ErrUnconfirmed, Reason(err)} }
+
+// Expired is the error of a wait that was cut short.
+type Expired struct {
+	End    error // such as the context's error
+	Waited time.Duration
+	What   string
+	Why    error // what stood in the way, or nil if that is not known
+}
+
+func (e Expired) Error() string {
+	text := fmt.Sprintf("%v while waiting %v for %s", e.End, e.Waited, e.What)
+	if e.Why != nil {
+		text += ": " + e.Why.Error()
+	}
+	return text
+}
+
+// Unwrap returns End and Why.
+func (e Expired) Unwrap() []error {
+	if e.Why == nil {
+		return []error{e.End}
+	}
+	return []error{e.End, e.Why}
+}
 
 // Disconnected marks err as the reason for the loss of a connection.
 func Disconnected(err error) error {

@@ -37,6 +37,9 @@ const (
 	smallBuffer = 16 << 10
 
 	shmDir = "/dev/shm"
+
+	// slowHandshake is several times what a running daemon needs.
+	slowHandshake = 50 * time.Millisecond
 )
 
 // An offer is what the daemon has set up for a connection.
@@ -80,9 +83,13 @@ func handshake(ctx context.Context, s *setup, opts Options) (offer, error) {
 	case interrupted && err == nil:
 		return offer{}, ctx.Err()
 	case interrupted:
-		return offer{}, fmt.Errorf("%w after %v of waiting for the handshake on %s: %w",
-			ctx.Err(), time.Since(start).Round(time.Millisecond), s.file.Name(), ErrStalled)
+		expired := Expired{End: ctx.Err(), Waited: time.Since(start).Round(time.Millisecond), What: "the handshake on " + s.file.Name()}
+		if expired.Waited >= slowHandshake {
+			expired.Why = ErrStalled
+		}
+		return offer{}, expired
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), isHangUp(err):
+		removeOrphans(s.daemon.PID)
 		return offer{}, fmt.Errorf("during the handshake, %w", errHangUp)
 	case err != nil:
 		return offer{}, err

@@ -2,8 +2,6 @@ package conn
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -50,14 +48,4 @@ func (s *setup) close() {
 	// A child between fork and exec shares the socket, so close is not enough.
 	_ = unix.Shutdown(s.fd, unix.SHUT_RDWR)
 	s.socket.close()
-}
-
-// removeFiles removes files, and their directory if that leaves it empty.
-func removeFiles(files []string) {
-	for _, f := range files {
-		_ = os.Remove(f)
-	}
-	if len(files) > 0 && filepath.Dir(files[0]) != shmDir {
-		_ = unix.Rmdir(filepath.Dir(files[0]))
-	}
 }

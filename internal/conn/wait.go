@@ -2,7 +2,6 @@ package conn
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 )
@@ -44,10 +43,7 @@ func (w *Wait) Check(ctx context.Context, what string) error {
 	if w.start.IsZero() {
 		return ctx.Err()
 	}
-	if why := w.hindrance(); why != nil {
-		return fmt.Errorf("%w after %v of waiting for %s: %w", ctx.Err(), w.elapsed(), what, why)
-	}
-	return fmt.Errorf("%w after %v of waiting for %s", ctx.Err(), w.elapsed(), what)
+	return Expired{ctx.Err(), w.elapsed(), what, w.hindrance()}
 }
 
 func (w *Wait) elapsed() time.Duration { return time.Since(w.start).Round(time.Millisecond) }

@@ -127,26 +127,26 @@ func (d *dialer) attempt(ctx context.Context, setup func(context.Context, *Link)
 // ended explains the end of a context from outage. The attempt that it cut
 // short, if any, has failed with interrupted.
 func (d *dialer) ended(ctx context.Context, interrupted error) error {
-	last := interrupted
-	if last == nil || errors.Is(ctx.Err(), last) { // which says nothing of the daemon
-		last = nil
-		if failure := d.failure.Load(); failure != nil {
-			last = *failure
-		}
-	}
 	end := ctx.Err()
 	switch cause := context.Cause(ctx); {
-	case errors.Is(cause, errOutage):
-		end = fmt.Errorf("%w after %v", ipc.ErrGaveUp, d.cfg.GiveUpAfter)
 	case errors.Is(cause, ipc.ErrClosed):
 		return ipc.ErrClosed
-	case errors.Is(last, end):
-		return last
+	case errors.Is(cause, errOutage):
+		end = fmt.Errorf("%w after %v", ipc.ErrGaveUp, d.cfg.GiveUpAfter)
 	}
-	if last == nil {
-		return end
+	// An attempt that had hardly begun says less than the one before it.
+	var wait conn.Expired
+	failure := d.failure.Load()
+	switch {
+	case errors.As(interrupted, &wait) && (failure == nil || wait.Why != nil || wait.Waited > d.cfg.MaxBackoff):
+		wait.End = end
+		return wait
+	case interrupted != nil && !errors.Is(interrupted, ctx.Err()):
+		return fmt.Errorf("%w: %w", end, interrupted)
+	case failure != nil:
+		return fmt.Errorf("%w: %w", end, *failure)
 	}
-	return fmt.Errorf("%w: %w", end, last)
+	return end
 }
 
 func noReconnect(cause error) error {

@@ -1,0 +1,183 @@
+package cpg_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/wire"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// patience is the generous deadline of all that should succeed.
+const patience = 2 * time.Minute
+
+func within(tb testing.TB, d time.Duration) context.Context {
+	ctx, cancel := context.WithTimeout(tb.Context(), d)
+	tb.Cleanup(cancel)
+	return ctx
+}
+
+func patient(tb testing.TB) context.Context { return within(tb, patience) }
+
+// impatient is for calls that cannot succeed.
+func impatient(tb testing.TB) context.Context { return within(tb, 300*time.Millisecond) }
+
+func eventually(tb testing.TB, what string, done func() bool) {
+	tb.Helper()
+	for ctx := patient(tb); !done(); time.Sleep(5 * time.Millisecond) {
+		require.NoError(tb, ctx.Err(), "waiting until %s", what)
+	}
+}
+
+// A member is a group that a test reads step by step.
+type member struct {
+	*cpg.Group
+	tb testing.TB
+}
+
+func config(node *ipctest.Node, options ...func(*cpg.Config)) *cpg.Config {
+	cfg := &cpg.Config{IPC: *node.IPC()}
+	for _, option := range options {
+		option(cfg)
+	}
+	return cfg
+}
+
+func sendOnly(c *cpg.Config) { c.SendOnly = true }
+func noProbe(c *cpg.Config)  { c.IPC.StallTimeout = -1 }
+
+func join(tb testing.TB, node *ipctest.Node, name string, options ...func(*cpg.Config)) member {
+	tb.Helper()
+	g, err := cpg.Join(patient(tb), name, config(node, options...))
+	require.NoError(tb, err)
+	tb.Cleanup(func() { _ = g.Close() })
+	return member{g, tb}
+}
+
+func (m member) next() cpg.Event {
+	m.tb.Helper()
+	ctx, cancel := context.WithTimeout(m.tb.Context(), patience)
+	defer cancel()
+	e, err := m.Next(ctx)
+	require.NoError(m.tb, err)
+	return e
+}
+
+// until skips to the next event of one of the kinds, within the epoch.
+func (m member) until(kinds ...cpg.Kind) cpg.Event {
+	m.tb.Helper()
+	for {
+		e := m.next()
+		if slices.Contains(kinds, e.Kind) {
+			return e
+		}
+		require.NotContains(m.tb, []cpg.Kind{cpg.Disconnected, cpg.Lost}, e.Kind, "waiting for %v: %v", kinds, e.Err)
+	}
+}
+
+func (m member) text() string {
+	m.tb.Helper()
+	return string(m.until(cpg.Message).Data)
+}
+
+func (m member) untilSize(n int) {
+	m.tb.Helper()
+	for len(m.until(cpg.MembersChanged).Members) != n {
+		continue
+	}
+}
+
+// departure skips to the next change in which somebody leaves.
+func (m member) departure() []cpg.Change {
+	m.tb.Helper()
+	for {
+		if left := m.until(cpg.MembersChanged).Left; left != nil {
+			return left
+		}
+	}
+}
+
+func (m member) say(text string) {
+	m.tb.Helper()
+	require.NoError(m.tb, m.SendConfirmed(patient(m.tb), []byte(text)))
+}
+
+// A rawMember speaks the protocol by hand, under a pid of its choice.
+type rawMember struct {
+	*ipc.Conn
+	tb testing.TB
+}
+
+func dialRaw(tb testing.TB, node *ipctest.Node) rawMember {
+	c, err := ipc.Dial(patient(tb), "cpg", node.IPC())
+	require.NoError(tb, err)
+	tb.Cleanup(func() { _ = c.Close() })
+	return rawMember{c, tb}
+}
+
+func joinRaw(tb testing.TB, node *ipctest.Node, name string, pid uint32) rawMember {
+	m := dialRaw(tb, node)
+	require.NoError(tb, m.call(cpgwire.Join(name, pid), nil))
+	return m
+}
+
+func (m rawMember) call(head, body []byte) error {
+	ctx, cancel := context.WithTimeout(m.tb.Context(), patience)
+	defer cancel()
+	return m.callWithin(ctx, slices.Concat(head, body))
+}
+
+func (m rawMember) callWithin(ctx context.Context, request []byte) error {
+	r := wire.NewReader(request)
+	_, err := m.Call(ctx, r.ID(), request[wire.RequestHeaderSize:])
+	return err
+}
+
+// A logBook keeps what a handle has logged.
+type logBook struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logBook) attach(c *cpg.Config) { c.IPC.Logger = slog.New(slog.NewTextHandler(l, nil)) }
+
+func (l *logBook) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logBook) await(tb testing.TB, text string) {
+	tb.Helper()
+	eventually(tb, "the log says "+text, func() bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return strings.Contains(l.text.String(), text)
+	})
+}
+
+// residentBytes returns the private memory of a process.
+func residentBytes(tb testing.TB, pid int) int {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	require.NoError(tb, err)
+	_, rest, _ := strings.Cut(string(status), "RssAnon:")
+	var kib int
+	_, err = fmt.Sscan(rest, &kib)
+	require.NoError(tb, err)
+	return kib << 10
+}

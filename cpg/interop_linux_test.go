@@ -1,0 +1,155 @@
+package cpg_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/cpeer"
+	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/wire"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+func TestGoAndLibcpgMembersSeeTheSameBytesInTheSameOrder(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, steady(3))
+	ctx := patient(t)
+	// Each member sends 12 MB, so every ring wraps a dozen times or more.
+	sizes := []int{0, 1, 3, 4, 4095, 64 << 10, 1_047_552, 1_047_553, 5 << 20}
+	for i := range 600 {
+		sizes = append(sizes, i*i%16001)
+	}
+	var gos []member
+	var peers []*cpeer.Peer
+	for _, node := range cluster.Nodes() {
+		gos, peers = append(gos, join(t, node, "mixed")), append(peers, cpeer.Start(t, node, "mixed"))
+	}
+	for _, g := range gos {
+		g.untilSize(6)
+	}
+
+	var senders sync.WaitGroup
+	defer senders.Wait()
+	for i := range gos {
+		senders.Go(func() {
+			for n, size := range sizes {
+				assert.NoError(t, gos[i].Send(ctx, cpeer.Payload(size, uint32(n))))
+			}
+			assert.NoError(t, gos[i].Flush(ctx))
+		})
+		senders.Go(func() {
+			for n, size := range sizes {
+				assert.NoError(t, peers[i].Send(ctx, size, uint32(n)))
+			}
+		})
+	}
+
+	sent := map[cpg.Member]int{}
+	for range 6 * len(sizes) {
+		e := gos[0].until(cpg.Message)
+		n := sent[e.From]
+		sent[e.From]++
+		require.True(t, bytes.Equal(cpeer.Payload(sizes[n], uint32(n)), e.Data), "message %d of %v", n, e.From)
+		for _, g := range gos[1:] {
+			other := g.until(cpg.Message)
+			require.Equal(t, e.From, other.From)
+			require.True(t, bytes.Equal(e.Data, other.Data), "message %d of %v", n, e.From)
+		}
+		want := cpeer.MessageRecord(cpeer.Member(e.From), e.Data)
+		for _, p := range peers {
+			got, err := p.NextMessage(ctx)
+			require.NoError(t, err)
+			require.Equal(t, want, got)
+		}
+	}
+
+	out, err := cluster.Node(2).Command(ctx, "corosync-cpgtool", "-n").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	assert.Contains(t, string(out), "mixed")
+	out, err = cluster.Node(2).Command(ctx, "corosync-cpgtool").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	for _, node := range cluster.Nodes() {
+		assert.Regexp(t, fmt.Sprintf(`\s%d\s+%d \(`, os.Getpid(), node.ID()), string(out))
+	}
+}
+
+// steady is for tests without faults, whose ring must hold on a busy machine.
+func steady(nodes int) *ipctest.Config {
+	return &ipctest.Config{Nodes: nodes, Settings: map[string]string{"totem.token": "10000"}}
+}
+
+func TestALargeMessageSurvivesMembersComingAndGoing(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, steady(2))
+	ctx := patient(t)
+	peer := cpeer.Start(t, cluster.Node(2), "large")
+	sender := join(t, cluster.Node(1), "large")
+	data := cpeer.Payload(24<<20, 1)
+
+	// A raw member sees the fragments, so each visit can be timed into the message.
+	spy := joinRaw(t, cluster.Node(2), "large", 1)
+	sender.untilSize(3)
+	sent := background(func() error { return sender.SendConfirmed(ctx, data) })
+	starts := 0
+	for done := false; !done; {
+		m, err := spy.Recv(ctx)
+		require.NoError(t, err)
+		if m.ID != cpgwire.FragmentEvent {
+			continue
+		}
+		r := wire.NewReader(append(make([]byte, wire.ReplyHeaderSize), m.Body...))
+		p := cpgwire.ReadPiece(&r)
+		if done = p.Part == cpgwire.Last; p.Part == cpgwire.First && int(p.Total) == len(data) {
+			if starts++; starts <= 2 {
+				require.NoError(t, join(t, cluster.Node(2), "large").Leave(ctx))
+			}
+		}
+	}
+	err := sent()
+	require.NoError(t, err)
+	assert.Greater(t, starts, 1, "the message was never interrupted")
+
+	sender.say("end")
+	assert.True(t, bytes.Equal(data, sender.until(cpg.Message).Data))
+	assert.Equal(t, "end", sender.text())
+	for _, want := range [][]byte{data, []byte("end")} {
+		got, err := peer.NextMessage(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, cpeer.MessageRecord(cpeer.Member(sender.Self()), want), got)
+	}
+}
+
+func TestAnAbandonedLargeMessageReachesNobody(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, nil).Node(1)
+	peer := cpeer.Start(t, node, "abandoned")
+	g := join(t, node, "abandoned")
+	require.NoError(t, node.Stop())
+	ctx, cancel := context.WithCancel(t.Context())
+	sent := background(func() error { return g.Send(ctx, make([]byte, 3<<20)) })
+	eventually(t, "the first fragment is out", func() bool { return g.Stats().PendingBytes > 0 })
+	cancel()
+	err := sent()
+	require.ErrorIs(t, err, context.Canceled)
+	assert.ErrorIs(t, err, ipc.ErrNotSent)
+	assert.NotErrorIs(t, err, ipc.ErrUnconfirmed)
+	require.NoError(t, node.Continue())
+
+	// The marker that follows it is as invisible to libcpg.
+	eventually(t, "all is back", func() bool { return g.Stats().PendingBytes == 0 })
+	g.say("after")
+	assert.Equal(t, "after", g.text())
+	got, err := peer.NextMessage(patient(t))
+	require.NoError(t, err)
+	assert.Equal(t, cpeer.MessageRecord(cpeer.Member(g.Self()), []byte("after")), got)
+}

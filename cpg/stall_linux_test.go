@@ -1,0 +1,119 @@
+package cpg_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+	"github.com/go-corosync/corosync/quorum/votequorum"
+)
+
+func TestAStallIsReportedAndEndsOnlyInACurrentRing(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, &ipctest.Config{Nodes: 3})
+	node := cluster.Node(3)
+	witness, g, closed := join(t, cluster.Node(1), "stall"), join(t, node, "stall"), join(t, node, "closed")
+	stale := g.until(cpg.RingChanged).Ring
+	client, err := cpg.Open(patient(t), node.IPC())
+	require.NoError(t, err)
+	defer client.Close()
+
+	require.NoError(t, node.Stop())
+	g.until(cpg.Stalled)
+	err = g.SendConfirmed(impatient(t), []byte("during"))
+	for _, want := range []error{context.DeadlineExceeded, ipc.ErrStalled, ipc.ErrUnconfirmed} {
+		assert.ErrorIs(t, err, want)
+	}
+	assert.ErrorIs(t, g.Flush(impatient(t)), ipc.ErrStalled)
+	_, err = client.LocalNode(impatient(t))
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	_, err = cpg.Join(impatient(t), "late", config(node))
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.ErrorIs(t, closed.Leave(impatient(t)), context.DeadlineExceeded)
+	assert.ErrorIs(t, closed.until(cpg.Disconnected).Err, ipc.ErrClosed)
+
+	assert.Equal(t, []cpg.Change{{Member: g.Self(), Reason: cpg.ReasonNodeDown}}, witness.departure())
+	require.NoError(t, node.Continue())
+	ring := stale
+	e := g.until(cpg.RingChanged, cpg.Resumed)
+	for ; e.Kind != cpg.Resumed; e = g.until(cpg.RingChanged, cpg.Resumed) {
+		ring = e.Ring
+	}
+	assert.Equal(t, ipc.Epoch(1), e.Epoch)
+	assert.Greater(t, ring.Seq, stale.Seq, "it resumed in the ring that it was evicted from")
+	require.NoError(t, g.Flush(patient(t)))
+	members, err := client.Members(patient(t), "stall")
+	require.NoError(t, err, "it got the late reply to LocalNode")
+	assert.Contains(t, members, g.Self())
+}
+
+func TestStallsAreSeenWithoutAQuorumProvider(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, &ipctest.Config{Settings: map[string]string{"quorum": ""}}).Node(1)
+	g, unprobed := join(t, node, "probed"), join(t, node, "unprobed", noProbe)
+	for range 2 {
+		require.NoError(t, node.Stop())
+		g.until(cpg.Stalled)
+		require.NoError(t, node.Continue())
+		assert.Equal(t, cpg.Resumed, g.until(cpg.Stalled, cpg.Resumed).Kind)
+	}
+	assert.Zero(t, unprobed.Stats().Stalls)
+
+	require.NoError(t, node.Stop())
+	require.NoError(t, unprobed.Close(), "which must not wait for the daemon")
+	g.until(cpg.Stalled)
+	require.NoError(t, node.Kill())
+	assert.Equal(t, cpg.Disconnected, g.until(cpg.Resumed, cpg.Disconnected).Kind)
+}
+
+// A quorum device that stays silent holds up a membership change.
+func TestALongMembershipChangeIsWaitedOutAndIsNoStall(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, &ipctest.Config{Nodes: 2, Settings: map[string]string{
+		"quorum.device.model": "test", "quorum.device.votes": "1", "quorum.device.timeout": "60000", "quorum.device.sync_timeout": "10000",
+	}})
+	node, ctx := cluster.Node(1), patient(t)
+	var log logBook
+	g := join(t, node, "sync", log.attach)
+	ring := g.until(cpg.RingChanged).Ring
+	votes, err := votequorum.Open(ctx, node.IPC())
+	require.NoError(t, err)
+	defer votes.Close()
+	require.NoError(t, votes.RegisterDevice(ctx, "silent"))
+	require.NoError(t, votes.PollDevice(ctx, "silent", ring, true))
+
+	require.NoError(t, cluster.Node(2).Terminate(ctx))
+	eventually(t, "the daemon is synchronising", func() bool { return strings.Contains(node.Log(), "waiting for quorum device") })
+	start, before := time.Now(), cpuTime(t, node.PID())
+	err = g.Send(impatient(t), []byte("refused"))
+	requireNotSent(t, err, context.DeadlineExceeded)
+	assert.NotErrorIs(t, err, ipc.ErrStalled)
+	assert.Regexp(t, `waiting \d+ms for the daemon to take a message: .*a membership change is under way`, err.Error())
+	_, err = cpg.Join(impatient(t), "late", config(node))
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+
+	g.say("patient")
+	assert.Equal(t, "patient", g.text())
+	log.await(t, "waiting for the daemon to take a message")
+	stats := g.Stats()
+	assert.Zero(t, stats.Stalls)
+	assert.Positive(t, stats.FlowControlTime)
+	assert.Less(t, cpuTime(t, node.PID())-before, time.Since(start)/5, "the daemon was made to spin")
+}
+
+// cpuTime returns what a process has used, in all its threads.
+func cpuTime(tb testing.TB, pid int) time.Duration {
+	const processClock = 2 // scheduler time, as in clock_getcpuclockid(3)
+	var ts unix.Timespec
+	require.NoError(tb, unix.ClockGettime(int32(^pid<<3|processClock), &ts))
+	return time.Duration(ts.Nano())
+}
