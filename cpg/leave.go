@@ -91,7 +91,7 @@ func (r *receiver) Leave(queueHasRoom func() bool) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	finalized := make(chan error, 1)
+	finalized, refusals := make(chan error, 1), r.link.Refusals()
 	go func() { finalized <- r.link.Ask(ctx, cpgwire.Finalize(), cpgwire.FinalizeReply, nil) }()
 	for start, held := time.Now(), false; ; {
 		select {
@@ -103,7 +103,7 @@ func (r *receiver) Leave(queueHasRoom func() bool) {
 		switch flowControl := r.link.FlowControl(); {
 		case r.hurry.Load(), r.link.Stalled(), flowControl && queueHasRoom():
 			patience = 0
-		case flowControl, held:
+		case flowControl, held, r.link.Refusals() > refusals: // an overfull queue can turn flow control off
 			patience, held = closeCongested, true
 		}
 		if time.Since(start) >= patience {

@@ -38,6 +38,7 @@ func (c *Conn) Call(ctx context.Context, head, body []byte) ([]byte, error) {
 			return reply, nil
 		case CodeTryAgain:
 			w.refused = true
+			c.refusals.Add(1)
 			if err := w.Pause(ctx, "the daemon to accept a request"); err != nil {
 				return nil, NotSent(err)
 			}
@@ -46,6 +47,9 @@ func (c *Conn) Call(ctx context.Context, head, body []byte) ([]byte, error) {
 		}
 	}
 }
+
+// Refusals returns how often the daemon has answered TRY_AGAIN.
+func (c *Conn) Refusals() uint64 { return c.refusals.Load() }
 
 // Ask is Call for a reply of a known id, which decode reads unless it is nil.
 // A reply with another id, or too short for decode, ends the connection.

@@ -66,8 +66,9 @@ type Conn struct {
 	listener atomic.Pointer[func() bool]
 	arrived  chan struct{} // events may be waiting, and there is no listener
 
-	calling Lock // one call at a time, since replies carry no tag
-	owed    bool // a cancelled call's reply is yet to come
+	calling  Lock // one call at a time, since replies carry no tag
+	owed     bool // a cancelled call's reply is yet to come
+	refusals atomic.Uint64
 
 	// Each side of the transport is used under its own mutex. Close takes all
 	// three to set closed, so nothing is unmapped under a reader.

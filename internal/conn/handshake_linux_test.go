@@ -18,7 +18,8 @@ func TestOffersOfAllDaemonsAreUnderstood(t *testing.T) {
 	for _, at := range []int{40, 36} {
 		o, err := decodeOffer(puppet.Offer(at, fullBuffer, goodPaths), fullBuffer)
 		require.NoError(t, err)
-		assert.Equal(t, goodPaths, [3]string{o.request, o.response, o.event})
+		got := [3]string{o.request, o.response, o.event}
+		assert.Equal(t, goodPaths, got)
 	}
 	o, err := decodeOffer(puppet.Offer(40, fullBuffer, [3]string{"cpg-request-1", "cpg-response-1", "cpg-event-1"}), fullBuffer)
 	require.NoError(t, err)
