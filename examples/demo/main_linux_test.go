@@ -1,0 +1,14 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/examples/internal/cli"
+)
+
+// The demo checks what it shows, and fails if the members disagree.
+func TestTheDemoRunsToItsEnd(t *testing.T) {
+	require.NoError(t, run(t.Context(), &cli.Env{JSON: true}, nil))
+}

@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+func TestMain(m *testing.M) { clitest.Main(m, main) }
+
+// A listener is a member of the group "out".
+type listener struct {
+	t   *testing.T
+	ctx context.Context
+	g   *cpg.Group
+}
+
+func listen(t *testing.T, node *ipctest.Node) listener {
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	t.Cleanup(cancel)
+	g, err := cpg.Join(ctx, "out", &cpg.Config{IPC: *node.IPC()})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = g.Close() })
+	return listener{t, ctx, g}
+}
+
+// hear returns up to limit messages, or those before a member goes and why it did.
+func (l listener) hear(limit int) (messages []string, reason cpg.Reason) {
+	for len(messages) != limit {
+		e, err := l.g.Next(l.ctx)
+		require.NoError(l.t, err)
+		if e.Left != nil {
+			return messages, e.Left[0].Reason
+		} else if e.Kind == cpg.Message {
+			messages = append(messages, string(e.Data))
+		}
+	}
+	return messages, 0
+}
+
+func TestEveryKindOfInputArrivesWholeBeforeTheLeave(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	node := testcluster.Start(t, nil).Node(1)
+	l := listen(t, node)
+	file, empty := filepath.Join(dir, "file"), filepath.Join(dir, "empty")
+	require.NoError(t, os.WriteFile(file, []byte("two\r\nlines\x00\n"), 0o600))
+	require.NoError(t, os.WriteFile(empty, nil, 0o600))
+	long := strings.Repeat("0123456789", 1_200_000)
+	var many []string
+	for i := range 20_000 {
+		many = append(many, fmt.Sprint(i))
+	}
+
+	for name, c := range map[string]struct {
+		args  []string
+		stdin string
+		want  []string
+	}{
+		"texts":         {[]string{"out", "a b", "", "-json"}, "ignored\n", []string{"a b", "", "-json"}},
+		"file":          {[]string{"-file", file, "out"}, "", []string{"two\r\nlines\x00\n"}},
+		"empty file":    {[]string{"-file", empty, "out"}, "", []string{""}},
+		"stdin as file": {[]string{"-file", "-", "out"}, "a\nb\n", []string{"a\nb\n"}},
+		"no lines":      {[]string{"out"}, "", nil},
+		"odd lines":     {[]string{"out"}, "crlf\r\n\n\r\ncr\rinside\nlast", []string{"crlf", "", "", "cr\rinside", "last"}},
+		"long line":     {[]string{"out"}, "a\n" + long + "\r\nz\n", []string{"a", long, "z"}},
+		"long tail":     {[]string{"out"}, strings.Join(many, "\n"), many},
+	} {
+		p := clitest.Start(t, node, strings.NewReader(c.stdin), c.args...)
+		got, reason := l.hear(-1)
+		p.RequireExit(0)
+		assert.True(t, slices.Equal(c.want, got), "%s: got %.100q", name, got)
+		assert.Equal(t, cpg.ReasonLeave, reason, name)
+		assert.Empty(t, p.Stdout.String(), name)
+	}
+
+	p := clitest.Start(t, node, strings.NewReader("sent\n"+strings.Repeat("x", maxMessage+1)+"\nunsent\n"), "out")
+	got, reason := l.hear(-1)
+	p.RequireExit(1)
+	assert.Equal(t, []string{"sent"}, got)
+	assert.Equal(t, cpg.ReasonProcDown, reason, "a leave would say that it had finished")
+	assert.Contains(t, p.Stderr.String(), "line 2 is longer")
+
+	clitest.Start(t, node, nil, "-file", file, "out", "text").RequireExit(2)
+	clitest.Start(t, node, nil, "-file", file+".missing", "out").RequireExit(1)
+}
+
+func pipe(t *testing.T, node *ipctest.Node) (*clitest.Process, io.WriteCloser) {
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	defer r.Close()
+	t.Cleanup(func() { _ = w.Close() })
+	return clitest.Start(t, node, r, "-json", "out"), w
+}
+
+func TestALineIsSentAtOnceAndASignalLeaves(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, nil).Node(1)
+	l := listen(t, node)
+	p, stdin := pipe(t, node)
+	fmt.Fprint(stdin, "now\nunfinished")
+	got, _ := l.hear(1)
+	assert.Equal(t, []string{"now"}, got)
+	p.Terminate()
+	got, reason := l.hear(-1)
+	assert.Empty(t, got)
+	assert.Equal(t, cpg.ReasonLeave, reason)
+	p.RequireExit(0)
+}
+
+func TestItOutlivesTheDaemonAndFailsForWhatWasNotConfirmed(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, nil).Node(1)
+	l := listen(t, node)
+	p, stdin := pipe(t, node)
+	fmt.Fprintln(stdin, "first")
+	l.hear(1)
+	require.NoError(t, node.Stop())
+	fmt.Fprintln(stdin, "doomed")
+	// The marker behind that line is what waits.
+	p.Stderr.Expect(`publish: waiting for the daemon's reply.*`)
+	require.NoError(t, node.Restart())
+	p.Stderr.Expect(`publish: connected to corosync.*`)
+	fmt.Fprintln(stdin, "last")
+	require.NoError(t, stdin.Close())
+	p.RequireExit(1)
+	assert.JSONEq(t, `{"sent":3,"delivered":2,"lost":0,"unconfirmed":1}`, p.Stdout.String())
+	assert.Contains(t, p.Stderr.String(), "2 of 3 messages were delivered back")
+}
