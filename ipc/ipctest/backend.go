@@ -25,6 +25,8 @@ type backend interface {
 	// than the number of nodes.
 	partition(sides []int) error
 	setLink(l link, up bool) error
+	// heal ends the partition, and restores the links that are cut.
+	heal(cut map[link]bool) error
 	close() error
 }
 

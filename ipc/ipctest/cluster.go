@@ -62,7 +62,11 @@ func New(ctx context.Context, cfg *Config) (*Cluster, error) {
 	if err != nil {
 		return nil, wrap("bad configuration", err)
 	}
-	b, err := newNamespaces(ctx, p)
+	newBackend := newNamespaces
+	if p.simulated {
+		newBackend = newSimulation
+	}
+	b, err := newBackend(ctx, p)
 	if err != nil {
 		return nil, wrap("start a cluster", err)
 	}
@@ -94,6 +98,9 @@ func (c *Cluster) boot(ctx context.Context) error {
 	}
 	return c.WaitMembers(ctx, up...)
 }
+
+// Simulated reports whether the cluster was started with [Config.Simulated].
+func (c *Cluster) Simulated() bool { return c.plan.simulated }
 
 // Nodes returns all nodes, running or not, in the order of the node list.
 func (c *Cluster) Nodes() []*Node { return slices.Clone(c.nodes) }
@@ -127,6 +134,7 @@ func (c *Cluster) Reconfigure(settings map[string]string) error {
 
 // Close kills all processes on the nodes, those from [Node.Command] and their
 // children too, and removes the cluster's files. Further calls do nothing.
+// It fails if a daemon that plays [Corosync24] was sent an unknown request.
 func (c *Cluster) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -3,6 +3,7 @@ package ipctest
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -19,6 +20,13 @@ const (
 // Config describes a cluster. The zero value gives one node, and so does a nil
 // pointer.
 type Config struct {
+	// Simulated has the daemons played inside this process, and not run. That
+	// needs no corosync, root or namespaces, and faults take effect at once.
+	Simulated bool
+
+	// Version is what the daemons of a simulated cluster play.
+	Version Version
+
 	// Nodes is the number of nodes, from 1 to 5. Unless Settings says
 	// otherwise, their ids are 1, 2, … and their names node1, node2, …
 	Nodes int
@@ -63,6 +71,8 @@ type Config struct {
 
 // A plan is a checked Config with its defaults filled in.
 type plan struct {
+	simulated       bool
+	version         Version
 	nodes           []nodePlan
 	links           int
 	settings        settings
@@ -88,9 +98,17 @@ func newPlan(cfg *Config) (*plan, error) {
 		return nil, fmt.Errorf("a cluster has 1 to %d links, not %d", maxLinks, cfg.Links)
 	case cfg.ShmSize < 0:
 		return nil, fmt.Errorf("the size of /dev/shm cannot be %d", cfg.ShmSize)
+	case cfg.Version.check() != nil:
+		return nil, cfg.Version.check()
+	case cfg.Version != Current && !cfg.Simulated:
+		return nil, fmt.Errorf("play an older corosync: %w", errNotSimulated)
+	case cfg.Simulated && (cfg.AbstractSockets || cfg.ShmSize != 0):
+		return nil, fmt.Errorf("%w: AbstractSockets and ShmSize need a real cluster", errors.ErrUnsupported)
 	}
 
 	p := &plan{
+		simulated:       cfg.Simulated,
+		version:         cfg.Version,
 		nodes:           make([]nodePlan, cmp.Or(cfg.Nodes, 1)),
 		links:           cmp.Or(cfg.Links, 1),
 		abstractSockets: cfg.AbstractSockets,

@@ -82,11 +82,14 @@ func shmPatterns(pid int) []string {
 	return []string{fmt.Sprintf("qb-%d-*", pid), fmt.Sprintf("qb-corosync-%d-*", pid)}
 }
 
+// watchShm has what matches a pattern in /dev/shm removed in the end.
+func (j *janitor) watchShm(pattern string) error { return os.WriteFile(j.note(pattern), nil, 0o600) }
+
 // watchDaemon has a daemon's files in /dev/shm removed in the end.
 func (j *janitor) watchDaemon(pid int) error {
 	var errs []error
 	for _, pattern := range shmPatterns(pid) {
-		errs = append(errs, os.WriteFile(j.note(pattern), nil, 0o600))
+		errs = append(errs, j.watchShm(pattern))
 	}
 	return errors.Join(errs...)
 }
@@ -98,7 +101,7 @@ func (j *janitor) daemonExited(pid int) {
 	for _, pattern := range shmPatterns(pid) {
 		paths, err := filepath.Glob("/dev/shm/" + pattern)
 		for _, path := range paths {
-			err = errors.Join(err, os.WriteFile(j.note(filepath.Base(path)), nil, 0o600))
+			err = errors.Join(err, j.watchShm(filepath.Base(path)))
 		}
 		if err == nil {
 			_ = os.Remove(j.note(pattern))

@@ -40,13 +40,11 @@ func (c *Cluster) Partition(groups ...[]ipc.NodeID) error {
 // Heal ends the partition, and restores every link that was cut.
 func (c *Cluster) Heal() error {
 	return c.change("heal", func() error {
-		for l := range c.cut {
-			if err := c.backend.setLink(l, true); err != nil {
-				return err
-			}
-			delete(c.cut, l)
+		err := c.backend.heal(c.cut)
+		if err == nil {
+			clear(c.cut)
 		}
-		return c.backend.partition(make([]int, len(c.nodes)))
+		return err
 	})
 }
 

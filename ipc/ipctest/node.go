@@ -36,7 +36,8 @@ func (n *Node) Addrs() []netip.Addr { return slices.Clone(n.plan.addrs) }
 // corosync's socket transport, run the client through [Node.Command].
 func (n *Node) IPC() *ipc.Config { return &ipc.Config{SocketDir: n.backend.socketDir()} }
 
-// PID returns the process id of the daemon, or 0 if it is not running.
+// PID returns the process id of the daemon, or 0 if it is not running. For a
+// simulated daemon it is that of this process, so send it no signals.
 func (n *Node) PID() int { return n.backend.pid() }
 
 // Log returns what the node's daemons have logged, over all restarts. It works
@@ -54,6 +55,9 @@ func (n *Node) Log() string { return n.backend.log() }
 // /run and /etc/corosync. In /tmp it shares with the host the files and
 // directories that exist when Command is called, and all that is later put in
 // those directories.
+//
+// On a simulated node the command fails to start, with [errors.ErrUnsupported].
+// Use [exec.Command] there, and pass the program the SocketDir of [Node.IPC].
 func (n *Node) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	return n.backend.command(ctx, name, args)
 }

@@ -71,3 +71,12 @@ func (c *namespaces) setLink(l link, up bool) error {
 		c.ip(c.nodes[l.a].holder, c.neighbour(l.b, l.number, up)),
 		c.ip(c.nodes[l.b].holder, c.neighbour(l.a, l.number, up)))
 }
+
+func (c *namespaces) heal(cut map[link]bool) error {
+	for l := range cut {
+		if err := c.setLink(l, true); err != nil {
+			return err
+		}
+	}
+	return c.partition(make([]int, len(c.nodes)))
+}

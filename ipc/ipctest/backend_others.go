@@ -12,3 +12,5 @@ import (
 func newNamespaces(context.Context, *plan) (backend, error) {
 	return nil, fmt.Errorf("a cluster needs Linux, not %s: %w", runtime.GOOS, errors.ErrUnsupported)
 }
+
+var newSimulation = newNamespaces

@@ -1,0 +1,164 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/go-corosync/corosync/internal/sim/model"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// ErrClosed is the error of Start after Close.
+var ErrClosed = errors.New("the cluster is closed")
+
+// Config describes a cluster.
+type Config struct {
+	IDs   []ipc.NodeID
+	Links int
+	// Dir is where the nodes' socket directories are made.
+	Dir string
+	// ShmPrefix begins the name of all that the cluster makes in /dev/shm.
+	// Clients want it to begin with "qb-". The caller removes what crashed
+	// daemons leave there, and Dir.
+	ShmPrefix string
+}
+
+// A Cluster serves a [model.Cluster]. Its methods are safe for concurrent use.
+type Cluster struct {
+	shmPrefix string
+	dirs      []string // by node
+	running   sync.WaitGroup
+
+	mu          sync.Mutex
+	model       *model.Cluster
+	processes   map[*model.Node]*process
+	connections map[*model.Client]*connection
+	unrung      []*connection // that have new events
+	closed      bool
+}
+
+// New returns a cluster whose daemons are all down.
+func New(cfg Config) (*Cluster, error) {
+	c := &Cluster{
+		shmPrefix:   cfg.ShmPrefix,
+		model:       model.New(cfg.IDs, cfg.Links),
+		processes:   map[*model.Node]*process{},
+		connections: map[*model.Client]*connection{},
+	}
+	for i := range cfg.IDs {
+		c.dirs = append(c.dirs, filepath.Join(cfg.Dir, fmt.Sprintf("node%d", i+1)))
+		if err := os.Mkdir(c.dirs[i], 0o755); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// SocketDir returns the directory of a node's sockets.
+func (c *Cluster) SocketDir(node int) string { return c.dirs[node] }
+
+// Do calls f, which may read and change the model but starts no daemon. What
+// clients have handed to their daemons before Do is served before f, and what f
+// makes the daemons send is on its way to the clients when Do returns.
+func (c *Cluster) Do(f func(*model.Cluster) error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.catchUp()
+	defer c.catchUp() // with what f has released
+	defer c.apply()
+	return f(c.model)
+}
+
+// Start starts a daemon on a node, after killing the present one. It serves
+// clients when Start returns.
+func (c *Cluster) Start(node int, v model.Version) error {
+	return c.Do(func(m *model.Cluster) error {
+		if c.closed {
+			return ErrClosed
+		}
+		n := m.Nodes()[node]
+		if n.Running() {
+			n.Kill()
+			c.apply()
+		}
+		if err := n.Start(v); err != nil {
+			return err
+		}
+		p := &process{cluster: c, node: n, exited: make(chan struct{})}
+		c.processes[n] = p
+		err := p.listen(c.dirs[node])
+		if err != nil {
+			n.Kill()
+		}
+		return err
+	})
+}
+
+// Exited returns a channel that is closed once the node's present daemon is
+// gone, or nil if it has none.
+func (c *Cluster) Exited(node int) <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p := c.processes[c.model.Nodes()[node]]; p != nil {
+		return p.exited
+	}
+	return nil
+}
+
+// Close kills all daemons at one stroke, and waits for their goroutines. It
+// returns what clients have done that would have crashed a real daemon.
+func (c *Cluster) Close() error {
+	defer c.running.Wait()
+	return c.Do(func(m *model.Cluster) error {
+		c.closed = true
+		// The processes end first, so that no client sees the ring fall apart.
+		for _, p := range c.processes {
+			p.end(model.Crash)
+		}
+		for _, n := range m.Nodes() {
+			if n.Running() {
+				n.Kill()
+			}
+		}
+		m.TakeEffects()
+		return m.Misuse()
+	})
+}
+
+// catchUp serves all that waits, without waiting for the connections' goroutines.
+func (c *Cluster) catchUp() {
+	for _, n := range c.model.Nodes() {
+		if p := c.processes[n]; p != nil {
+			p.catchUp()
+		}
+	}
+}
+
+// apply carries out the model's effects.
+func (c *Cluster) apply() {
+	c.dispatch()
+	for _, conn := range c.unrung {
+		conn.flush()
+	}
+	c.unrung = nil
+}
+
+// dispatch is apply without the doorbells, of which a batch needs only one write.
+func (c *Cluster) dispatch() {
+	for _, e := range c.model.TakeEffects() {
+		conn, p := c.connections[e.Client], c.processes[e.Node]
+		switch {
+		case e.Kind == model.Reply && conn != nil:
+			conn.reply(e.Message)
+		case e.Kind == model.Event && conn != nil:
+			conn.event(e.Message)
+		case e.Kind == model.Alarm:
+			p.setAlarm(e.After)
+		case e.Kind == model.Crash, e.Kind == model.Exit:
+			p.end(e.Kind)
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package sim_test
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// requireLost checks that err reports these messages, and no others, as dropped.
+func requireLost(t *testing.T, err error, texts ...string) {
+	t.Helper()
+	var want cpg.LossError
+	for _, text := range texts {
+		want.Lost = append(want.Lost, []byte(text))
+	}
+	var got *cpg.LossError
+	require.ErrorAs(t, err, &got)
+	assert.Equal(t, &want, got)
+	assert.ErrorIs(t, err, ipc.ErrNotSent)
+	assert.NotErrorIs(t, err, ipc.ErrUnconfirmed)
+}
+
+func TestDroppedMessageIsLostInItsPlace(t *testing.T) {
+	t.Parallel()
+	c := start(t, 2)
+	g, peer := join(t, c.Node(1)), join(t, c.Node(2))
+	send(t, g, "a")
+	require.NoError(t, c.Node(1).DropMessages(2))
+	send(t, g, "b", "", "c")
+
+	assert.Equal(t, []string{"message a", "lost b", "lost ", "message c"}, story(t, g, 4))
+	assert.Equal(t, []string{"message a", "message c"}, story(t, peer, 2))
+	assert.EqualValues(t, 2, g.Stats().Lost)
+	requireLost(t, g.Flush(deadline(t)), "b", "")
+	assert.NoError(t, g.Flush(deadline(t)), "a loss is reported once")
+}
+
+func TestLastMessageIsFoundLostWithoutBeingAsked(t *testing.T) {
+	t.Parallel()
+	n := start(t, 1).Node(1)
+	g := join(t, n)
+	for _, text := range []string{"first", "after a pause"} {
+		require.NoError(t, n.DropMessages(1))
+		send(t, g, text)
+		e := next(t, g, cpg.Message, cpg.Lost)
+		assert.Equal(t, cpg.Lost, e.Kind)
+		assert.Equal(t, text, string(e.Data))
+		assert.ErrorIs(t, e.Err, ipc.ErrNotSent)
+	}
+}
+
+func TestEqualMessagesAreEachAccountedFor(t *testing.T) {
+	t.Parallel()
+	n := start(t, 1).Node(1)
+	g := join(t, n)
+	require.NoError(t, n.DropMessages(1))
+	send(t, g, "same", "same", "same")
+	assert.ElementsMatch(t, []string{"message same", "message same", "lost same"}, story(t, g, 3))
+}
+
+func TestSendConfirmedReportsItsOwnLoss(t *testing.T) {
+	t.Parallel()
+	n := start(t, 1).Node(1)
+	g := join(t, n)
+	require.NoError(t, n.DropMessages(1))
+	err := g.SendConfirmed(deadline(t), []byte("a"))
+	assert.ErrorIs(t, err, ipc.ErrNotSent)
+	assert.NotErrorIs(t, err, ipc.ErrUnconfirmed)
+	assert.ErrorContains(t, err, "dropped")
+
+	assert.NoError(t, g.SendConfirmed(deadline(t), []byte("b")))
+	assert.NoError(t, g.Flush(deadline(t)), "SendConfirmed has reported the loss")
+	assert.Equal(t, []string{"lost a", "message b"}, story(t, g, 2))
+}
+
+func TestLeaveReportsLossesAndStillLeaves(t *testing.T) {
+	t.Parallel()
+	c := start(t, 2)
+	g, peer := join(t, c.Node(1)), join(t, c.Node(2))
+	next(t, peer, cpg.MembersChanged)
+	require.NoError(t, c.Node(1).DropMessages(1))
+	send(t, g, "a")
+	requireLost(t, g.Leave(deadline(t)), "a")
+	assert.Equal(t, []cpg.Change{{Member: g.Self(), Reason: cpg.ReasonLeave}}, next(t, peer, cpg.MembersChanged, cpg.Message).Left)
+}
+
+func TestSendOnlyGroupReportsALossAtTheNextSend(t *testing.T) {
+	t.Parallel()
+	c := start(t, 2)
+	peer := join(t, c.Node(2))
+	g := closing(cpg.Join(deadline(t), "g", &cpg.Config{IPC: *c.Node(1).IPC(), SendOnly: true}))(t)
+	require.NoError(t, c.Node(1).DropMessages(1))
+	send(t, g, "a")
+	require.Eventually(t, func() bool { return g.Stats().Lost == 1 }, patience, tick)
+
+	requireLost(t, g.Send(deadline(t), []byte("refused")), "a")
+	send(t, g, "b")
+	assert.NoError(t, g.Flush(deadline(t)))
+	assert.Equal(t, []string{"message b"}, story(t, peer, 1))
+}
+
+func TestWindowFullOfDroppedMessagesOpensAgain(t *testing.T) {
+	t.Parallel()
+	n := start(t, 1).Node(1)
+	g := join(t, n)
+	require.NoError(t, n.DropMessages(math.MaxInt))
+	var texts, want []string
+	for i := range 50 { // three windows
+		texts = append(texts, fmt.Sprintf("%65536d", i))
+		want = append(want, "lost "+texts[i])
+	}
+	send(t, g, texts...)
+	require.NoError(t, n.DropMessages(0))
+	send(t, g, "through")
+
+	requireLost(t, g.Flush(deadline(t)), texts...)
+	assert.Equal(t, append(want, "message through"), story(t, g, len(texts)+1))
+	assert.Zero(t, g.Stats().PendingBytes)
+}
+
+func TestLargeMessageShowsUpAnEarlierLoss(t *testing.T) {
+	t.Parallel()
+	n := start(t, 1).Node(1)
+	g := join(t, n)
+	require.NoError(t, n.DropMessages(math.MaxInt))
+	send(t, g, "a")
+	large := bytes.Repeat([]byte("large"), 1<<19)
+	require.NoError(t, g.SendConfirmed(deadline(t), large))
+	assert.Equal(t, []string{"lost a"}, story(t, g, 1))
+	assert.True(t, bytes.Equal(large, next(t, g, cpg.Message).Data))
+}

@@ -1,0 +1,181 @@
+package model
+
+import (
+	"slices"
+
+	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/wire"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+const multicastRequest = 2
+
+var cpgRequests = []request{
+	0:                {serve: (*Client).join, size: 168, refusable: true},
+	1:                {serve: (*Client).leave, size: 160, refusable: true},
+	multicastRequest: {serve: (*Client).multicast, size: 40},
+	3:                {serve: (*Client).listMembers, size: 152},
+	4:                {serve: (*Client).cpgLocalNode},
+	5:                {serve: (*Client).openListing, size: 160},
+	6:                {serve: (*Client).stepListing, size: 24},
+	7:                {serve: (*Client).closeListing, size: 24},
+	8:                {serve: (*Client).finalize, refusable: true},
+	// 9 to 11 are for zero-copy buffers.
+	12: {serve: (*Client).fragment, size: 56, refusable: true},
+}
+
+// Where requests and events have these fields.
+const (
+	requestGroupAt = 16
+	requestPIDAt   = 152
+	eventGroupAt   = 24
+)
+
+type cpgClient struct {
+	group        string
+	pid          uint32
+	joined, left bool // a connection does each once
+	finalized    bool
+	interrupted  bool // the group has changed since the last first fragment
+	listings     map[uint64]*listing
+}
+
+func (c *Client) self() member { return member{c.d.id, c.cpg.pid} }
+
+func (c *Client) join(r *wire.Reader) {
+	const flagsAt, withRing = 160, 1
+	d, name, pid := c.d, cpgwire.Name(r, requestGroupAt), r.U32(requestPIDAt)
+	taken := slices.ContainsFunc(d.clients, func(other *Client) bool { return other.listensTo(name) && other.cpg.pid == pid })
+	code := ipc.CodeOK
+	switch {
+	case r.U32(requestGroupAt) > cpgwire.MaxName:
+		code = ipc.CodeNameTooLong
+	case taken:
+		code = ipc.CodeExist
+	case slices.Contains(d.groups[name], member{d.id, pid}):
+		code = ipc.CodeTryAgain // finalized, and not yet closed
+	case c.cpg.left:
+		code = ipc.CodeBusy
+	case c.cpg.joined:
+		code = ipc.CodeExist
+	}
+	c.status(cpgwire.JoinReply, code)
+	if code != ipc.CodeOK {
+		return
+	}
+	c.cpg.group, c.cpg.pid, c.cpg.joined = name, pid, true
+	for _, peer := range d.members {
+		peer.changeGroup(name, []member{c.self()}, reasonJoin)
+	}
+	if r.U32(flagsAt)&withRing != 0 {
+		c.event(d.ringEvent())
+	}
+}
+
+func (c *Client) inGroup() bool { return c.cpg.joined && !c.cpg.left }
+
+// leave removes whichever member the request names, as the real daemon does.
+func (c *Client) leave(r *wire.Reader) {
+	if !c.inGroup() {
+		c.status(cpgwire.LeaveReply, ipc.CodeNotExist)
+		return
+	}
+	c.cpg.left = true
+	c.status(cpgwire.LeaveReply, ipc.CodeOK)
+	for _, peer := range c.d.members {
+		peer.changeGroup(cpgwire.Name(r, requestGroupAt), []member{{c.d.id, r.U32(requestPIDAt)}}, reasonLeave)
+	}
+}
+
+func (c *Client) finalize(*wire.Reader) {
+	c.cpg.finalized = true
+	c.status(cpgwire.FinalizeReply, ipc.CodeOK)
+}
+
+// abandonGroup tells the group of a client that has gone without a leave.
+func (c *Client) abandonGroup() {
+	if c.inGroup() {
+		for _, peer := range c.d.members {
+			peer.changeGroup(c.cpg.group, []member{c.self()}, reasonProcDown)
+		}
+	}
+}
+
+func (c *Client) cpgLocalNode(*wire.Reader) {
+	const reply = 7
+	c.replyNumber(reply, uint32(c.d.id))
+}
+
+// payload returns the bytes at off, whose number stands at lengthAt.
+func payload(r *wire.Reader, lengthAt, off int) []byte {
+	return r.Bytes(off, r.Count(uint64(r.U32(lengthAt)), off, 1))
+}
+
+func (c *Client) multicast(r *wire.Reader) {
+	const (
+		requestLengthAt, requestDataAt  = 32, 40
+		lengthAt, nodeAt, pidAt, dataAt = 160, 168, 176, 184
+	)
+	data := payload(r, requestLengthAt, requestDataAt)
+	switch {
+	case r.Err() != nil:
+		c.malformed(r)
+	case !c.inGroup():
+		c.d.logf("dropped a message from a client that is in no group")
+	case useUp(&c.d.toDrop):
+		c.d.logf("dropped a message of %d bytes for group %q, as the test has asked", len(data), c.cpg.group)
+	default:
+		m := newMessage(cpgwire.MessageEvent, dataAt+len(data))
+		m.PutU32(lengthAt, uint32(len(data)))
+		m.PutU32(nodeAt, uint32(c.d.id))
+		m.PutU32(pidAt, c.cpg.pid)
+		copy(m[dataAt:], data)
+		c.deliver(m)
+	}
+}
+
+func (c *Client) fragment(r *wire.Reader) {
+	const (
+		requestTotalAt, requestLengthAt, requestPartAt, requestDataAt, reply = 32, 40, 48, 56, 18
+		totalAt, lengthAt, nodeAt, pidAt, partAt, dataAt                     = 160, 168, 176, 184, 192, 200
+	)
+	data, part := payload(r, requestLengthAt, requestDataAt), cpgwire.Part(r.U32(requestPartAt))
+	if part == cpgwire.First {
+		c.cpg.interrupted = false
+	}
+	switch {
+	case r.Err() != nil:
+		c.malformed(r)
+	case c.cpg.interrupted:
+		c.status(reply, ipc.CodeInterrupt)
+	case !c.inGroup():
+		c.status(reply, ipc.CodeNotExist)
+	default:
+		c.status(reply, ipc.CodeOK)
+		m := newMessage(cpgwire.FragmentEvent, dataAt+len(data))
+		m.PutU32(totalAt, r.U32(requestTotalAt))
+		m.PutU32(lengthAt, uint32(len(data)))
+		m.PutU32(nodeAt, uint32(c.d.id))
+		m.PutU32(pidAt, c.cpg.pid)
+		m.PutU32(partAt, uint32(part))
+		copy(m[dataAt:], data)
+		c.deliver(m)
+	}
+}
+
+// deliver sends an event to the client's group, on all nodes of the ring.
+func (c *Client) deliver(m wire.Message) {
+	cpgwire.PutName(m, eventGroupAt, c.cpg.group)
+	for _, peer := range c.d.members {
+		for _, other := range peer.clients {
+			if other.listensTo(c.cpg.group) {
+				other.event(m)
+			}
+		}
+	}
+}
+
+// listensTo holds after a leave too: the real daemon goes on delivering.
+func (c *Client) listensTo(group string) bool {
+	return c.cpg.joined && !c.cpg.finalized && c.cpg.group == group
+}

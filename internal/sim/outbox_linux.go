@@ -1,0 +1,86 @@
+package sim
+
+import (
+	"runtime/debug"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/go-corosync/corosync/internal/fifo"
+	"github.com/go-corosync/corosync/internal/ring"
+)
+
+// Nothing signals room in a ring, so a full one is tried again after a pause.
+const (
+	minRetry = 200 * time.Microsecond
+	maxRetry = 50 * time.Millisecond
+)
+
+var bells [4096]byte
+
+// An outbox holds what a client has had no room for. Like a real daemon's, it
+// has no limit.
+type outbox struct {
+	backlog fifo.Queue[[]byte]
+	owed    int // doorbells
+	retry   *time.Timer
+	pause   time.Duration
+}
+
+// put writes and posts one message, if the ring has room. A client whose ring
+// is broken is cut off, which its goroutine then finds.
+func (c *connection) put(r *ring.Ring, msg []byte) (ok bool) {
+	var err error
+	defer func() {
+		if err != nil {
+			c.gone = true
+			_ = c.socket.CloseRead()
+		}
+	}()
+	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	if ok, err = r.Write(msg, nil); ok {
+		r.Post(1)
+	}
+	return ok
+}
+
+// reply drops a reply that does not fit, as the real daemon does.
+func (c *connection) reply(msg []byte) { c.put(c.replies, msg) }
+
+// event queues an event. Its doorbell comes with the next flush.
+func (c *connection) event(msg []byte) {
+	if c.owed == 0 && c.backlog.Len() == 0 {
+		c.cluster.unrung = append(c.cluster.unrung, c)
+	}
+	c.backlog.Push(msg)
+	c.moveEvents()
+}
+
+func (c *connection) moveEvents() {
+	for c.backlog.Len() > 0 && c.put(c.events, *c.backlog.Front()) {
+		c.backlog.Pop()
+		c.owed++
+		c.pause = 0
+	}
+}
+
+// flush sends what waits, and sees to it that the rest is tried again.
+func (c *connection) flush() {
+	if c.closed || !c.awake() {
+		return
+	}
+	c.moveEvents()
+	for sent := 1; c.owed > 0 && sent > 0; c.owed -= sent {
+		sent = c.send(bells[:min(c.owed, len(bells))])
+	}
+	if c.retry == nil && c.owed+c.backlog.Len() > 0 {
+		c.pause = min(max(2*c.pause, minRetry), maxRetry)
+		c.cluster.startTimer(&c.retry, c.pause, c.flush)
+	}
+}
+
+// send writes as much to the socket as it takes at once.
+func (c *connection) send(b []byte) (n int) {
+	c.withSocket(func(fd int) { n, _ = unix.SendmsgN(fd, b, nil, nil, unix.MSG_NOSIGNAL) })
+	return max(n, 0)
+}

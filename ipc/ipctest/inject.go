@@ -1,0 +1,94 @@
+package ipctest
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/go-corosync/corosync/internal/sim/model"
+)
+
+var errNotSimulated = fmt.Errorf("%w: only a simulated cluster can do that; set Config.Simulated", errors.ErrUnsupported)
+
+// A Version is a release of corosync that a simulated daemon can play.
+type Version int
+
+const (
+	// Current is the installed corosync in a real cluster, and 3.1.7 in a
+	// simulated one.
+	Current Version = iota
+	// Corosync30 is 3.0.4. It lacks quorum's node lists, and cfg's node status
+	// and shutdown questions.
+	Corosync30
+	// Corosync24 is 2.4.6. It also lacks the statistics map and the reopening
+	// of logs. A request that it does not know crashes it, as it would the real
+	// one, and makes [Cluster.Close] fail.
+	Corosync24
+)
+
+var versions = map[Version]model.Version{Current: model.V31, Corosync30: model.V30, Corosync24: model.V24}
+
+func (v Version) check() error {
+	if _, ok := versions[v]; !ok {
+		return fmt.Errorf("%d is not a Version", int(v))
+	}
+	return nil
+}
+
+// An injector is a nodeBackend that can do what no real daemon can be made to.
+type injector interface {
+	restartAs(v Version) error
+	withDaemon(f func(*model.Node)) error
+}
+
+func (n *Node) inject(op string, count int, f func(*model.Node)) error {
+	simulated, ok := n.backend.(injector)
+	switch {
+	case !ok:
+		return n.wrap(op, errNotSimulated)
+	case count < 0:
+		return n.wrap(op, fmt.Errorf("the count cannot be %d", count))
+	}
+	return n.wrap(op, simulated.withDaemon(f))
+}
+
+// DropMessages makes the daemon silently drop the next count cpg messages that
+// its clients send, in any group, as a real one can when its send queue is full.
+// Messages that were sent before the call are not touched. Nor are those over
+// 1,047,552 bytes, which go as fragments that the daemon acknowledges.
+//
+// The count replaces any earlier one: 0 ends the fault, and [math.MaxInt] keeps
+// it up. Like the other injected faults, it ends with the daemon, and it is an
+// error if none is running. On a real cluster the error wraps
+// [errors.ErrUnsupported].
+func (n *Node) DropMessages(count int) error {
+	return n.inject("drop messages on", count, func(m *model.Node) { m.DropMessages(count) })
+}
+
+// RefuseRequests makes the daemon answer TRY_AGAIN to the next count requests of
+// the kinds that a busy real one refuses: cpg's join, leave, finalize and
+// fragments, and cfg's link status, kill, shutdown, reload and tracking. A
+// request that is repeated counts again. The rest is as for [Node.DropMessages].
+func (n *Node) RefuseRequests(count int) error {
+	return n.inject("refuse requests on", count, func(m *model.Node) { m.RefuseRequests(count) })
+}
+
+// SetFlowControl makes the daemon hold back the requests of all its clients, as
+// a real one does while its send queue is full, or ends that. Meanwhile it
+// accepts connections and delivers events, so it does not count as stalled. The
+// errors are those of [Node.DropMessages].
+func (n *Node) SetFlowControl(on bool) error {
+	return n.inject("set flow control on", 0, func(m *model.Node) { m.SetFlowControl(on) })
+}
+
+// RestartAs is [Node.Restart] with another version, which later restarts keep.
+// On a real cluster the error wraps [errors.ErrUnsupported].
+func (n *Node) RestartAs(v Version) error {
+	simulated, ok := n.backend.(injector)
+	if !ok {
+		return n.wrap("restart", errNotSimulated)
+	}
+	if err := v.check(); err != nil {
+		return n.wrap("restart", err)
+	}
+	return n.wrap("restart", simulated.restartAs(v))
+}
