@@ -2,6 +2,8 @@
 PKGS ?= ./...
 # TESTFLAGS goes to go test, as in: make test TESTFLAGS='-v -run Join'
 TESTFLAGS ?=
+# BENCHFLAGS narrows bench, as in: make bench BENCHFLAGS='-run KiB compare'
+BENCHFLAGS ?=
 
 PLATFORMS := linux/amd64 linux/arm64 linux/386 linux/s390x darwin/arm64
 
@@ -12,7 +14,7 @@ CLUSTER_PACKAGES := corosync iproute2
 TEST_PACKAGES = $(CLUSTER_PACKAGES) gcc libc6-dev libcpg-dev musl-tools \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
-.PHONY: test demo lint vet cross
+.PHONY: test demo bench lint vet cross
 
 # The results depend on the installed daemon, which go test's cache cannot see.
 test:
@@ -22,6 +24,10 @@ test:
 demo:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES)
 	go run ./examples/demo
+
+bench:
+	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev libcpg-dev
+	go run ./internal/bench $(BENCHFLAGS)
 
 lint: $(LINT_DIR)/golangci-lint
 	$< run $(PKGS)

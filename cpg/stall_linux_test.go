@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/testcluster"
@@ -93,7 +92,7 @@ func TestALongMembershipChangeIsWaitedOutAndIsNoStall(t *testing.T) {
 
 	require.NoError(t, cluster.Node(2).Terminate(ctx))
 	eventually(t, "the daemon is synchronising", func() bool { return strings.Contains(node.Log(), "waiting for quorum device") })
-	start, before := time.Now(), cpuTime(t, node.PID())
+	start, before := time.Now(), testcluster.CPUTime(node.PID())
 	err = g.Send(impatient(t), []byte("refused"))
 	requireNotSent(t, err, context.DeadlineExceeded)
 	assert.NotErrorIs(t, err, ipc.ErrStalled)
@@ -107,13 +106,5 @@ func TestALongMembershipChangeIsWaitedOutAndIsNoStall(t *testing.T) {
 	stats := g.Stats()
 	assert.Zero(t, stats.Stalls)
 	assert.Positive(t, stats.FlowControlTime)
-	assert.Less(t, cpuTime(t, node.PID())-before, time.Since(start)/5, "the daemon was made to spin")
-}
-
-// cpuTime returns what a process has used, in all its threads.
-func cpuTime(tb testing.TB, pid int) time.Duration {
-	const processClock = 2 // scheduler time, as in clock_getcpuclockid(3)
-	var ts unix.Timespec
-	require.NoError(tb, unix.ClockGettime(int32(^pid<<3|processClock), &ts))
-	return time.Duration(ts.Nano())
+	assert.Less(t, testcluster.CPUTime(node.PID())-before, time.Since(start)/5, "the daemon was made to spin")
 }

@@ -28,13 +28,21 @@ var program = sync.OnceValues(func() ([]byte, error) {
 	defer os.RemoveAll(dir)
 
 	path := filepath.Join(dir, "peer")
-	cmd := exec.CommandContext(context.Background(), "gcc", "-O2", "-Wall", "-o", path, "-x", "c", "-", "-lcpg")
-	cmd.Stdin = bytes.NewReader(source)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("build the C peer, which needs the packages gcc and libcpg-dev: %w\n%s", err, out)
+	if err := Compile(context.Background(), source, path); err != nil {
+		return nil, err
 	}
 	return os.ReadFile(path)
 })
+
+// Compile builds a libcpg program from its source.
+func Compile(ctx context.Context, source []byte, path string) error {
+	cmd := exec.CommandContext(ctx, "gcc", "-O2", "-Wall", "-o", path, "-x", "c", "-", "-lcpg")
+	cmd.Stdin = bytes.NewReader(source)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build a libcpg program, which needs the packages gcc and libcpg-dev: %w\n%s", err, out)
+	}
+	return nil
+}
 
 // install puts the peer's executable in dir, and returns its path.
 func install(dir string) (string, error) {

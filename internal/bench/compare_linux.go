@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/go-corosync/corosync/internal/cpeer"
+	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+//go:embed testdata/libcpg.c
+var libcpgSource []byte
+
+// A comparison is one row of the table.
+type comparison struct {
+	label        string
+	nodes        int
+	ours, theirs string // the work, as each side's program calls it
+	size         int
+}
+
+var comparisons = []comparison{
+	{"64 B, `SendBatch` of 64", 1, "batch", "rate", 64},
+	{"64 B, `Send`", 1, "send", "rate", 64},
+	{"1 KiB, `SendBatch`", 1, "batch", "rate", 1 << 10},
+	{"64 KiB, `Send`", 1, "send", "rate", 64 << 10},
+	{"back-to-back `LocalNode`", 1, "ask", "ask", 64},
+	{"from send to own delivery", 1, "echo", "echo", 64},
+	{"64 B, `SendBatch` of 64", 3, "batch", "rate", 64},
+	{"1 KiB, `SendBatch`", 3, "batch", "rate", 1 << 10},
+	{"from send to own delivery", 3, "echo", "echo", 64},
+}
+
+func compare(ctx context.Context) error {
+	dir, err := os.MkdirTemp("", "bench")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	libcpg := filepath.Join(dir, "libcpg")
+	if err := cpeer.Compile(ctx, libcpgSource, libcpg); err != nil {
+		return err
+	}
+	heading("Work", "Nodes", "Ours ÷ libcpg (quartiles)", "Ours", "libcpg", "Client CPU each, ours / libcpg", "Daemon CPU each")
+	for _, c := range comparisons {
+		if strings.Contains(fmt.Sprintf("%s %d", c.label, c.nodes), *only) {
+			if err := c.run(ctx, libcpg); err != nil {
+				return fmt.Errorf("%s: %w", c.label, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (c comparison) run(ctx context.Context, libcpg string) error {
+	cluster, err := ipctest.New(ctx, &ipctest.Config{Nodes: c.nodes})
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	node, size := cluster.Node(1), strconv.Itoa(c.size)
+	ours := []string{self, "-worker", c.ours, "-time", duration.String(), "-cpuprofile", *profile, size}
+	theirs := []string{libcpg, c.theirs, size, fmt.Sprint(duration.Seconds()), "1"}
+	if c.theirs == "rate" {
+		if err := tune(ctx, node, theirs, c.size); err != nil {
+			return err
+		}
+	}
+
+	var samples [2][]sample
+	for i := range 2 * *pairs {
+		side := (i + i/2) % 2 // each side goes first in every other pair
+		s, err := runOn(ctx, node, [][]string{ours, theirs}[side])
+		if err != nil {
+			return err
+		}
+		samples[side] = append(samples[side], s)
+	}
+	c.print(samples[0], samples[1])
+	return nil
+}
+
+// tune sets the last argument of the libcpg program to its best window.
+func tune(ctx context.Context, node *ipctest.Node, command []string, size int) error {
+	window, best, bestRate := &command[len(command)-1], "", 0.0
+	for _, bytes := range []int{64 << 10, 256 << 10, 1 << 20, 2 << 20} {
+		*window = strconv.Itoa(max(2, bytes/(size+200)))
+		var rates []float64
+		for range 3 {
+			s, err := runOn(ctx, node, command)
+			if err != nil {
+				return err
+			}
+			rates = append(rates, s.rate())
+		}
+		if rate := quantile(rates, 0.5); rate > bestRate {
+			best, bestRate = *window, rate
+		}
+	}
+	*window = best
+	return nil
+}
+
+func runOn(ctx context.Context, node *ipctest.Node, command []string) (s sample, err error) {
+	cmd := node.Command(ctx, command[0], command[1:]...)
+	cmd.Stderr = os.Stderr
+	before := testcluster.CPUTime(node.PID())
+	out, err := cmd.Output()
+	if err == nil {
+		_, err = fmt.Sscan(string(out), &s.count, &s.seconds, &s.cpu, &s.median, &s.p99)
+	}
+	s.daemonCPU = (testcluster.CPUTime(node.PID()) - before).Seconds()
+	return s, err
+}
+
+func (c comparison) print(ours, theirs []sample) {
+	median := func(samples []sample, figure func(sample) float64) float64 {
+		var values []float64
+		for _, s := range samples {
+			values = append(values, figure(s))
+		}
+		return quantile(values, 0.5)
+	}
+	ratio := func(figure func(sample) float64) string {
+		var ratios []float64
+		for i := range ours {
+			ratios = append(ratios, figure(ours[i])/figure(theirs[i]))
+		}
+		return fmt.Sprintf("**%.2f** (%.2f–%.2f)", quantile(ratios, 0.5), quantile(ratios, 0.25), quantile(ratios, 0.75))
+	}
+	both := func(figure func(sample) float64) string {
+		return span(median(ours, figure)) + " / " + span(median(theirs, figure))
+	}
+	latency := func(s sample) float64 { return s.median }
+	clientCPU := func(s sample) float64 { return s.cpu / s.count }
+
+	result := "latency " + ratio(latency)
+	absolute := func(samples []sample) string {
+		return span(median(samples, latency)) + ", p99 " + span(median(samples, func(s sample) float64 { return s.p99 }))
+	}
+	if c.theirs == "rate" {
+		result = "rate " + ratio(sample.rate)
+		absolute = func(samples []sample) string { return perSecond(median(samples, sample.rate)) }
+	}
+	row(c.label, strconv.Itoa(c.nodes), result, absolute(ours), absolute(theirs), both(clientCPU)+": "+ratio(clientCPU),
+		both(func(s sample) float64 { return s.daemonCPU / s.count }))
+}
