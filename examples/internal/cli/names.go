@@ -2,19 +2,88 @@ package cli
 
 import (
 	"context"
-	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
 
+	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// Names labels nodes in output for people.
-type Names struct{}
+const (
+	// firstList is how long the first line of output may wait for the names. A
+	// daemon that answers at all takes a few milliseconds.
+	firstList = 250 * time.Millisecond
+	// burst is the pause that ends the changes of one reload.
+	burst = 20 * time.Millisecond
+)
 
-// WatchNames returns the labels of the cluster that env leads to.
-func WatchNames(context.Context, *Env) *Names { return &Names{} }
+// Names labels nodes in output for people. It works in the background and never
+// fails: without the node list, a node's label is its id.
+type Names struct {
+	list    atomic.Pointer[cmap.NodeList]
+	first   context.Context // ends when waiting for the first list is over
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// WatchNames returns the labels of the cluster that env leads to. They follow
+// reloads and restarts of the daemon, until ctx ends.
+func WatchNames(ctx context.Context, env *Env) *Names {
+	// The command's own connection reports outages, and decides when to give up.
+	config := ipc.Config{SocketDir: env.IPC.SocketDir, TrustedUIDs: env.IPC.TrustedUIDs, StallTimeout: -1}
+	n := &Names{}
+	n.list.Store(new(cmap.NodeList))
+	ctx, n.stop = context.WithCancel(ctx)
+	var tried context.CancelFunc
+	n.first, tried = context.WithTimeout(ctx, firstList)
+	n.running.Go(func() {
+		n.refresh(ctx, config)
+		tried()
+		n.follow(ctx, config)
+	})
+	return n
+}
+
+func (n *Names) follow(ctx context.Context, config ipc.Config) {
+	w, err := cmap.Watch(ctx, "nodelist.", &cmap.Config{IPC: config})
+	if err != nil {
+		return
+	}
+	defer w.Close()
+	for {
+		if _, err := w.Next(ctx); err != nil {
+			return
+		}
+		soon, cancel := context.WithTimeout(ctx, burst)
+		for range w.Events(soon) { // one refresh serves them all
+		}
+		cancel()
+		n.refresh(ctx, config)
+	}
+}
+
+// refresh keeps the old labels if it cannot get new ones at the first attempt.
+func (n *Names) refresh(ctx context.Context, config ipc.Config) {
+	config.NoReconnect = true
+	c, err := cmap.Open(ctx, &config)
+	if err != nil {
+		return
+	}
+	defer c.Close()
+	if list, err := c.Nodes(ctx); err == nil {
+		n.list.Store(&list)
+	}
+}
 
 // Node returns a node's label.
-func (*Names) Node(id ipc.NodeID) string { return fmt.Sprint(id) }
+func (n *Names) Node(id ipc.NodeID) string {
+	<-n.first.Done()
+	return Escape(n.list.Load().Label(id))
+}
 
 // Close frees what WatchNames took.
-func (*Names) Close() {}
+func (n *Names) Close() {
+	n.stop()
+	n.running.Wait()
+}

@@ -1,0 +1,71 @@
+// Clusterinfo prints the state of a corosync cluster as one node sees it: the
+// configured nodes with their votes and links, quorum, the groups, and whether
+// the daemon was lately not scheduled. It prints what it can get even when some
+// of corosync's services do not answer.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"os"
+	"time"
+
+	"github.com/go-corosync/corosync/examples/internal/cli"
+)
+
+// defaultPatience stands in for -give-up. Whoever runs this command is usually
+// looking at something that hangs already.
+const defaultPatience = 3 * time.Second
+
+func main() {
+	var prefix *string
+	cli.Command{
+		Name: "clusterinfo",
+		About: "Prints every configured node with its votes and links, quorum, and the groups.\n" +
+			"It waits " + defaultPatience.String() + " for each of corosync's services, unless -give-up is set.\n" +
+			"If one does not answer, it prints the rest and exits with 1.",
+		Flags: func(flags *flag.FlagSet) {
+			flags.Func("keys", "print only the cmap keys that begin with `PREFIX`; \"stats.\" leads to the statistics", func(s string) error {
+				prefix = &s
+				return nil
+			})
+		},
+		Run: func(ctx context.Context, env *cli.Env, args []string) error {
+			if len(args) > 0 {
+				return cli.BadUsage("there are no arguments, only flags")
+			}
+			patience := cmp.Or(env.IPC.GiveUpAfter, defaultPatience)
+			// Each wait ends in an error that explains it, so it need not be logged.
+			env.IPC.GiveUpAfter, env.IPC.Logger, env.IPC.StallTimeout = 0, nil, -1
+			if prefix != nil {
+				return printKeys(ctx, env, patience, *prefix)
+			}
+			return printCluster(ctx, env, patience)
+		},
+	}.Main(os.Args[1:])
+}
+
+func printCluster(ctx context.Context, env *cli.Env, patience time.Duration) error {
+	f := survey(ctx, env.IPC, patience)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	var err error
+	switch r := newReport(f); {
+	case r.empty():
+		err = errors.New("corosync does not answer")
+	case env.JSON:
+		err = cli.PrintJSON(r)
+	default:
+		err = cli.Printf("%s", r.text(time.Now()))
+	}
+	for _, failure := range f.failures {
+		env.Log.Warn(failure)
+	}
+	if err == nil && len(f.failures) > 0 {
+		err = errors.New("the report is incomplete")
+	}
+	return err
+}
