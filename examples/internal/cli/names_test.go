@@ -1,0 +1,81 @@
+package cli_test
+
+import (
+	"bufio"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/examples/internal/cli"
+	"github.com/go-corosync/corosync/internal/stock"
+	"github.com/go-corosync/corosync/internal/testcluster"
+)
+
+func TestNamesFollowReloadsAndRestarts(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, nil)
+	node := cluster.Node(1)
+	require.NoError(t, node.Stop())
+	names := cli.WatchNames(t.Context(), &cli.Env{IPC: *node.IPC()})
+	defer names.Close()
+	assert.Equal(t, "1", names.Node(1), "a silent daemon holds up nothing")
+	becomes := func(want string) {
+		t.Helper()
+		require.Eventually(t, func() bool { return names.Node(1) == want }, time.Minute, 10*time.Millisecond, want)
+	}
+	require.NoError(t, node.Continue())
+	becomes("node1")
+	assert.Equal(t, "7", names.Node(7))
+
+	require.NoError(t, cluster.Reconfigure(map[string]string{"nodelist.node.0.name": "reloaded"}))
+	stock.Run(t, node, "cfgtool", "-R")
+	becomes("reloaded")
+
+	require.NoError(t, node.Kill())
+	assert.Equal(t, "reloaded", names.Node(1))
+	require.NoError(t, cluster.Reconfigure(map[string]string{"nodelist.node.0.name": "restarted"}))
+	require.NoError(t, node.Restart())
+	becomes("restarted")
+}
+
+func TestSubscribePrintsNamesOrElseIDs(t *testing.T) {
+	t.Parallel()
+	subscribe := filepath.Join(t.TempDir(), "subscribe")
+	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", subscribe, "../../subscribe").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	node := testcluster.Start(t, nil).Node(1)
+
+	prints := func(group, label string) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		g, err := cpg.Join(ctx, group, &cpg.Config{IPC: *node.IPC(), SendOnly: true})
+		require.NoError(t, err)
+		defer g.Close()
+		cmd := node.Command(ctx, subscribe, group)
+		stdout, err := cmd.StdoutPipe()
+		require.NoError(t, err)
+		require.NoError(t, cmd.Start())
+
+		// On a busy machine the first lines may come before the names.
+		lines := bufio.NewScanner(stdout)
+		for lines.Scan() && !strings.Contains(lines.Text(), " "+label+"/") {
+			require.NoError(t, g.Send(ctx, []byte("hi")))
+		}
+		require.NoError(t, cmd.Process.Signal(os.Interrupt))
+		assert.Contains(t, lines.Text(), " "+label+"/")
+		for lines.Scan() {
+		}
+		assert.NoError(t, cmd.Wait())
+	}
+	prints("named", "node1")
+	require.NoError(t, os.Remove(filepath.Join(node.IPC().SocketDir, "cmap")))
+	prints("nameless", "1")
+}
