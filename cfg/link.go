@@ -47,6 +47,15 @@ func (c *Client) Links(ctx context.Context) ([]Link, error) {
 	const request, reply = 0, 0
 	var links []Link
 	err := c.c.Do(ctx, "links", func(l *redial.Link) error {
+		// The daemon would look up the status of a second link, and crash. That of
+		// the first is a constant under these transports.
+		switch addrs, doubled, err := c.distinctAddrs(ctx, l, 0); {
+		case err != nil:
+			return err
+		case doubled:
+			links = []Link{{Addr: addrs[0], Status: "OK"}}
+			return nil
+		}
 		return l.Ask(ctx, wire.NewMessage(request, wire.RequestHeaderSize), reply, func(r *wire.Reader) { links = decodeLinks(r) })
 	})
 	if err != nil {

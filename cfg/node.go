@@ -2,8 +2,10 @@ package cfg
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/redial"
@@ -36,10 +38,28 @@ func localNode(ctx context.Context, l *redial.Link) (id ipc.NodeID, err error) {
 // bytes, such as ::1.
 func (c *Client) Addrs(ctx context.Context, node ipc.NodeID) (addrs []netip.Addr, err error) {
 	err = c.c.Do(ctx, fmt.Sprintf("addresses of node %d", node), func(l *redial.Link) (err error) {
-		addrs, err = nodeAddrs(ctx, l, node)
+		addrs, _, err = c.distinctAddrs(ctx, l, node)
 		return err
 	})
 	return addrs, err
+}
+
+// distinctAddrs is nodeAddrs with a fault of the daemon mended: under udp and
+// udpu, which have one link, it enters a node twice that has neither a nodeid
+// nor a name. Under knet, two links may really share an address.
+func (c *Client) distinctAddrs(ctx context.Context, l *redial.Link, node ipc.NodeID) (addrs []netip.Addr, doubled bool, err error) {
+	addrs, err = nodeAddrs(ctx, l, node)
+	if len(addrs) < 2 || addrs[0] != addrs[1] {
+		return addrs, false, err
+	}
+	switch s, err := c.nodeStatus(ctx, l, node); {
+	case errors.Is(err, errors.ErrUnsupported): // it is older than the fault
+	case err != nil:
+		return nil, false, err
+	case !slices.ContainsFunc(s.Links, func(link NodeLink) bool { return link.Local.IsValid() }): // not knet
+		return addrs[:1], true, nil
+	}
+	return addrs, false, nil
 }
 
 func nodeAddrs(ctx context.Context, l *redial.Link, node ipc.NodeID) (addrs []netip.Addr, err error) {

@@ -44,26 +44,31 @@ type NodeLink struct {
 // NodeStatus returns the state of the links to a configured node. Node 0 is the
 // local node. For an unknown node the error wraps [ipc.CodeNotExist]. It needs
 // corosync 3.1.1; [Client.Links] works with all versions.
-func (c *Client) NodeStatus(ctx context.Context, node ipc.NodeID) (NodeStatus, error) {
+func (c *Client) NodeStatus(ctx context.Context, node ipc.NodeID) (status NodeStatus, err error) {
+	err = c.c.Do(ctx, fmt.Sprintf("status of node %d", node), func(l *redial.Link) (err error) {
+		status, err = c.nodeStatus(ctx, l, node)
+		return err
+	})
+	return status, err
+}
+
+func (c *Client) nodeStatus(ctx context.Context, l *redial.Link, node ipc.NodeID) (status NodeStatus, err error) {
 	const request, size, nodeAt, versionAt, reply = 9, 32, 16, 24, 16
-	var status NodeStatus
-	err := c.c.Do(ctx, fmt.Sprintf("status of node %d", node), func(l *redial.Link) (err error) {
-		// The request itself takes an unknown node for one without links (udpu),
-		// or for another whose id has the same low 16 bits (knet).
-		if node == 0 {
-			node, err = localNode(ctx, l)
-		} else {
-			_, err = nodeAddrs(ctx, l, node)
-		}
-		if err != nil {
-			return err
-		}
-		m := wire.NewMessage(request, size)
-		m.PutU32(nodeAt, uint32(node))
-		m.PutU32(versionAt, 1)
-		return c.version.pass(ctx, l, "node status", "3.1.1", func() error {
-			return l.Ask(ctx, m, reply, func(r *wire.Reader) { status = decodeNodeStatus(r) })
-		})
+	// The request itself takes an unknown node for one without links (udpu), or
+	// for another whose id has the same low 16 bits (knet).
+	if node == 0 {
+		node, err = localNode(ctx, l)
+	} else {
+		_, err = nodeAddrs(ctx, l, node)
+	}
+	if err != nil {
+		return NodeStatus{}, err
+	}
+	m := wire.NewMessage(request, size)
+	m.PutU32(nodeAt, uint32(node))
+	m.PutU32(versionAt, 1)
+	err = c.version.pass(ctx, l, "node status", "3.1.1", func() error {
+		return l.Ask(ctx, m, reply, func(r *wire.Reader) { status = decodeNodeStatus(r) })
 	})
 	if err != nil {
 		return NodeStatus{}, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,7 +32,9 @@ func TestValuesAgreeWithCfgtool(t *testing.T) {
 		"two links": {Nodes: 3, Links: 2},
 		"IPv6":      {Nodes: 3, IPv6: true},
 		"udpu": {Nodes: 3, Settings: map[string]string{
-			"totem.transport": "udpu", "nodelist.node.1.nodeid": "739512321", "nodelist.node.2.nodeid": "4000000000",
+			// A plain request for the first node's links would crash its daemon.
+			"totem.transport": "udpu", "nodelist.node.0.nodeid": "", "nodelist.node.0.name": "",
+			"nodelist.node.1.nodeid": "739512321", "nodelist.node.2.nodeid": "4000000000",
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -71,7 +74,7 @@ func checkAddrs(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, loc
 		assert.Equal(t, node.Addrs(), addrs)
 		if node.ID() < 1<<31 { // the tool takes no larger one
 			tool := strings.Fields(stock.Run(t, local, "cfgtool", "-a", fmt.Sprint(node.ID())))
-			assert.Equal(t, fmt.Sprint(tool), fmt.Sprint(addrs))
+			assert.Equal(t, fmt.Sprint(slices.Compact(tool)), fmt.Sprint(addrs))
 		}
 	}
 }
