@@ -1,12 +1,10 @@
 package quorum_test
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -86,12 +84,14 @@ func TestALateReplyDoesNotGoToTheNextCall(t *testing.T) {
 	t.Parallel()
 	ctx := qt.Context(t)
 	node := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: qt.IDs(2)}).Node(1)
-	c := open(t, node)
+	cfg := node.IPC()
+	unanswered := qt.Unanswered(t, cfg)
+	c, err := quorum.Open(ctx, cfg)
+	require.NoError(t, err)
+	defer c.Close()
 	require.NoError(t, node.Stop())
-	short, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
-	defer cancel()
-	_, err := c.HasProvider(short)
-	require.ErrorIs(t, err, context.DeadlineExceeded)
+	_, err = c.HasProvider(unanswered)
+	require.ErrorIs(t, err, ipc.ErrUnconfirmed)
 	require.NoError(t, node.Continue())
 
 	s, err := c.State(ctx)

@@ -66,7 +66,7 @@ func TestItPrintsEachStateAndOutlivesTheDaemon(t *testing.T) {
 
 	require.NoError(t, cluster.Node(2).Kill())
 	json(`{"status":"inquorate","epoch":1,"ring":{"node":1,"seq":\d+},"members":\[1\],"left":\[2\]}`)
-	text(`inquorate: ring 1\.\w+; members (node)?1; left (node)?2`)
+	text(`inquorate: ring 1\.\w+; members node1; left node2`)
 
 	require.NoError(t, node.Restart())
 	json(`{"status":"unknown","epoch":1,"members":\[\],"error":".*hung up.*"}`)

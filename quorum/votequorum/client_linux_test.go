@@ -1,16 +1,13 @@
 package votequorum_test
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -112,16 +109,12 @@ func TestExpectedVotesAreNotForcedOnARestartedDaemon(t *testing.T) {
 	t.Parallel()
 	ctx := qt.Context(t)
 	node := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: qt.IDs(2)}).Node(1)
-	cfg, waiting := node.IPC(), make(signal, 1)
-	cfg.Logger = slog.New(slog.NewTextHandler(waiting, nil))
-	c, err := vq.Open(ctx, cfg)
-	require.NoError(t, err)
-	defer c.Close()
+	c, unanswered := openObserved(t, node)
 
 	require.NoError(t, node.Stop())
 	done := make(chan error, 1)
 	go func() { done <- c.SetExpected(ctx, 1) }()
-	<-waiting
+	<-unanswered.Done()
 	require.NoError(t, node.Restart())
 	require.ErrorIs(t, <-done, ipc.ErrUnconfirmed)
 	info, err := c.Info(ctx, 0)
@@ -129,25 +122,13 @@ func TestExpectedVotesAreNotForcedOnARestartedDaemon(t *testing.T) {
 	require.EqualValues(t, 2, info.ExpectedVotes)
 }
 
-// A signal is a log that tells when a call waits for its reply.
-type signal chan struct{}
-
-func (s signal) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), "waiting for the daemon's reply") {
-		conn.Signal(s)
-	}
-	return len(line), nil
-}
-
 func TestALateReplyDoesNotGoToTheNextCall(t *testing.T) {
 	t.Parallel()
 	ctx, node := qt.Context(t), testcluster.Start(t, nil).Node(1)
-	c := open(t, node)
+	c, unanswered := openObserved(t, node)
 	require.NoError(t, node.Stop())
-	short, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
-	defer cancel()
-	_, err := c.Info(short, 1)
-	require.ErrorIs(t, err, context.DeadlineExceeded)
+	_, err := c.Info(unanswered, 1)
+	require.ErrorIs(t, err, ipc.ErrUnconfirmed)
 	require.NoError(t, node.Continue())
 	_, err = c.Info(ctx, 2)
 	requireRefusal(t, err, ipc.CodeNotExist, "node 2")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -79,7 +78,8 @@ func TestACancelledRegistrationKeepsItsConnectionUntilTheReply(t *testing.T) {
 	cfg.Settings["totem.token"] = "60000"
 	ctx, cluster := qt.Context(t), testcluster.Start(t, cfg)
 	node := cluster.Node(1)
-	c, witness := open(t, node), open(t, node)
+	c, unanswered := openObserved(t, node)
+	witness := open(t, node)
 	connections := func() int {
 		out, err := node.Command(ctx, "corosync-cmapctl", "-m", "stats", "stats.ipcs.service5.").Output()
 		require.NoError(t, err)
@@ -89,10 +89,8 @@ func TestACancelledRegistrationKeepsItsConnectionUntilTheReply(t *testing.T) {
 	// The reply comes after a trip round the ring, which now stands still.
 	require.NoError(t, cluster.Node(2).Stop())
 	require.NoError(t, witness.SetExpected(ctx, 3)) // sends the token on, if this node holds it
-	short, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	err := c.RegisterDevice(short, "d")
-	require.ErrorIs(t, err, context.DeadlineExceeded)
+	err := c.RegisterDevice(unanswered, "d")
+	require.ErrorIs(t, err, context.Canceled)
 	require.ErrorIs(t, err, ipc.ErrUnconfirmed)
 	_, err = c.Info(ctx, 9)
 	requireRefusal(t, err, ipc.CodeNotExist, "node 9")

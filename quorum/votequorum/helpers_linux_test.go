@@ -1,6 +1,7 @@
 package votequorum_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -28,6 +29,17 @@ func open(t *testing.T, n *ipctest.Node) *vq.Client {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	return c
+}
+
+// openObserved also returns the context of [qt.Unanswered].
+func openObserved(t *testing.T, n *ipctest.Node) (*vq.Client, context.Context) {
+	t.Helper()
+	cfg := n.IPC()
+	unanswered := qt.Unanswered(t, cfg)
+	c, err := vq.Open(qt.Context(t), cfg)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, c.Close()) })
+	return c, unanswered
 }
 
 func watch(t *testing.T, cfg ipc.Config) *vq.Watcher {

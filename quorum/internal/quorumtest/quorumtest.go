@@ -4,6 +4,7 @@ package quorumtest
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -30,6 +31,23 @@ func Context(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	t.Cleanup(cancel)
 	return ctx
+}
+
+// Unanswered gives cfg a logger, and returns a context that ends once a request
+// has been sent and its reply is long in coming.
+func Unanswered(t *testing.T, cfg *ipc.Config) context.Context {
+	ctx, cancel := context.WithCancel(Context(t))
+	cfg.Logger = slog.New(slog.NewTextHandler(onLongWait(cancel), nil))
+	return ctx
+}
+
+type onLongWait func()
+
+func (f onLongWait) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), "waiting for the daemon's reply") {
+		f()
+	}
+	return len(line), nil
 }
 
 // IDs returns its arguments as a list.
