@@ -1,6 +1,7 @@
 package cpg
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -66,6 +67,14 @@ func (s *Session) Epoch() ipc.Epoch { return s.link.Epoch }
 // Context returns a context that ends at the loss itself, before the
 // [Disconnected] event is taken. [context.Cause] gives the reason.
 func (s *Session) Context() context.Context { return s.link.Context() }
+
+// End ends the epoch as if the connection were lost, for a program that cannot
+// follow the group any longer. The members see [ReasonProcDown], and the stream
+// yields a [Disconnected] that wraps cause, after which the group joins again as
+// usual. End does not wait, and does nothing if the epoch has ended already.
+func (s *Session) End(cause error) { s.link.End(cmp.Or(cause, errEnded)) }
+
+var errEnded = errors.New("the program has ended the session")
 
 // Send is [Group.Send] within this epoch.
 func (s *Session) Send(ctx context.Context, data []byte) error {
