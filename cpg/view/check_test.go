@@ -1,0 +1,242 @@
+package view
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// A Record is what one Group has seen and sent. The tests on real clusters use
+// the same checker as the model.
+type Record struct {
+	Events []Event
+	// Accepted has the view of each message that a send has accepted, by label.
+	Accepted map[string]ID
+}
+
+// These let the external tests make what Check expects.
+var (
+	StateOf = stateOf
+	Label   = label
+)
+
+// A stay is one member's time in an announced view.
+type stay struct {
+	self      Member
+	view      *View
+	joined    []Member
+	previous  *stay // the installed one before it, in the same epoch
+	delivered []string
+}
+
+type checker struct {
+	stays     map[string]map[Member]*stay // by view
+	delivered map[string]bool
+	lost      []string
+}
+
+func key(v *View) string { return fmt.Sprintf("%#v", *v) }
+
+// Check returns the first breach of the package's promises in the records of
+// groups whose last epochs have ended.
+func Check(records []Record) error {
+	c := checker{stays: map[string]map[Member]*stay{}, delivered: map[string]bool{}}
+	sentIn := map[string]ID{}
+	for _, r := range records {
+		for label, id := range r.Accepted {
+			sentIn[label] = id
+		}
+	}
+	for _, r := range records {
+		s := streamChecker{checker: &c, sentIn: sentIn, accepted: r.Accepted, fates: map[string]bool{}}
+		for i, e := range r.Events {
+			if err := s.take(e); err != nil {
+				return fmt.Errorf("%v, event %d (%v, %v): %w", s.self, i, e.Kind, e.View, err)
+			}
+		}
+		if len(s.fates) != len(r.Accepted) {
+			return fmt.Errorf("%v: of %d accepted messages, %d are accounted for", s.self, len(r.Accepted), len(s.fates))
+		}
+	}
+	for _, label := range c.lost {
+		if c.delivered[label] {
+			return fmt.Errorf("message %s was reported lost, and delivered", label)
+		}
+	}
+	for _, stays := range c.stays {
+		for _, s := range stays {
+			if err := s.agrees(stays, records); err != nil {
+				return fmt.Errorf("%v in %v: %w", s.self, s.view, err)
+			}
+		}
+	}
+	return nil
+}
+
+// A streamChecker follows one group's events.
+type streamChecker struct {
+	*checker
+	sentIn, accepted map[string]ID
+	fates            map[string]bool
+
+	self                          Member
+	lastID                        ID
+	announced, installed, running *stay
+	trusted                       bool
+}
+
+func (s *streamChecker) take(e Event) error {
+	switch e.Kind {
+	case Connected:
+		if e.From == s.self {
+			return errors.New("the incarnation is not new")
+		}
+		s.self, s.announced, s.installed = e.From, nil, nil
+	case Exchange:
+		return s.exchange(e)
+	case Installed:
+		return s.install(e)
+	case Message:
+		return s.message(e)
+	case Ended:
+		if s.running == nil || s.running.view != e.View {
+			return errors.New("that view is not running")
+		}
+		s.running = nil
+	case Lost:
+		s.lost = append(s.lost, label(e.Data))
+		if s.accepted[label(e.Data)] != e.View.ID {
+			return fmt.Errorf("%s was not sent in that view", label(e.Data))
+		}
+		return s.settle(e.Data)
+	case QuorumLost:
+		if !s.trusted || e.Err == nil {
+			return errors.New("there was no quorum to lose, or no reason")
+		}
+		s.trusted = false
+	case Disconnected:
+		if s.trusted || s.running != nil {
+			return errors.New("QuorumLost or Ended is missing")
+		}
+		for _, message := range e.Unconfirmed {
+			if err := s.settle(message); err != nil {
+				return err
+			}
+		}
+	case Foreign:
+		return e.Err
+	}
+	return nil
+}
+
+func (s *streamChecker) settle(message []byte) error {
+	l := label(message)
+	if _, ours := s.accepted[l]; !ours || s.fates[l] {
+		return fmt.Errorf("%s is not ours, or has two fates", l)
+	}
+	s.fates[l] = true
+	return nil
+}
+
+func (s *streamChecker) exchange(e Event) error {
+	switch {
+	case e.View.ID <= s.lastID:
+		return fmt.Errorf("the id is not above %d", s.lastID)
+	case s.running != nil, s.trusted && !e.View.Quorate:
+		return errors.New("Ended or QuorumLost is missing")
+	case !slices.Contains(e.View.Members, s.self):
+		return errors.New("this member is not in it")
+	}
+	for l, id := range s.accepted {
+		if id <= s.lastID && !s.fates[l] {
+			return fmt.Errorf("the fate of %s is still open", l)
+		}
+	}
+	if s.announced != nil {
+		for _, m := range s.announced.view.Members {
+			if !slices.Contains(e.View.Members, m) && !slices.ContainsFunc(e.Left, func(d Departure) bool { return d.Member == m }) {
+				return fmt.Errorf("%v has gone unreported", m)
+			}
+		}
+	}
+	s.lastID, s.announced = e.View.ID, &stay{self: s.self, view: e.View, joined: e.Joined, previous: s.installed}
+	if s.stays[key(e.View)] == nil {
+		s.stays[key(e.View)] = map[Member]*stay{}
+	}
+	s.stays[key(e.View)][s.self] = s.announced
+	return nil
+}
+
+func (s *streamChecker) install(e Event) error {
+	if s.announced == nil || s.announced.view != e.View || s.announced == s.installed || len(e.States) != len(e.View.Members) {
+		return errors.New("it does not follow its Exchange")
+	}
+	for i, m := range e.View.Members {
+		if e.States[i].From != m || !bytes.Equal(e.States[i].Data, stateOf(m, e.View)) {
+			return fmt.Errorf("%v has not handed over that state for this view", m)
+		}
+	}
+	s.installed, s.running, s.trusted = s.announced, s.announced, e.View.Quorate
+	return nil
+}
+
+func (s *streamChecker) message(e Event) error {
+	l := label(e.Data)
+	if s.running == nil || s.running.view != e.View || s.sentIn[l] != e.View.ID || !slices.Contains(e.View.Members, e.From) {
+		return fmt.Errorf("%s, sent in view %d, is out of its view", l, s.sentIn[l])
+	}
+	s.running.delivered, s.delivered[l] = append(s.running.delivered, l), true
+	if e.From == s.self {
+		return s.settle(e.Data)
+	}
+	return nil
+}
+
+// agrees compares a stay with the other members' in the same view.
+func (s *stay) agrees(stays map[Member]*stay, records []Record) error {
+	for _, r := range records {
+		var sent []string
+		got := among(s.delivered, func(l string) bool { return r.Accepted[l] != 0 })
+		for l, id := range r.Accepted {
+			if got != nil && id == s.view.ID {
+				sent = append(sent, l)
+			}
+		}
+		if slices.Sort(sent); len(got) > len(sent) || !slices.Equal(got, sent[:len(got)]) {
+			return errors.New("a sender's messages have a gap, a repeat or another order")
+		}
+	}
+	if s.delivered != nil && len(stays) != len(s.view.Members) {
+		return fmt.Errorf("it ran, but was announced to only %d members", len(stays))
+	}
+	for _, other := range stays {
+		if !slices.Equal(common(s.delivered, other.delivered), common(other.delivered, s.delivered)) {
+			return fmt.Errorf("%v has another order", other.self)
+		}
+		a, b := s.previous, other.previous
+		together := a != nil && b != nil && key(a.view) == key(b.view) && slices.Equal(a.delivered, b.delivered)
+		if together == slices.Contains(s.joined, other.self) {
+			return fmt.Errorf("Joined is wrong about %v, which has passed together: %v", other.self, together)
+		}
+	}
+	return nil
+}
+
+func among(labels []string, keep func(string) bool) (kept []string) {
+	for _, l := range labels {
+		if keep(l) {
+			kept = append(kept, l)
+		}
+	}
+	return kept
+}
+
+// common returns the labels of a that are in b too.
+func common(a, b []string) []string {
+	set := map[string]bool{}
+	for _, l := range b {
+		set[l] = true
+	}
+	return among(a, func(l string) bool { return set[l] })
+}

@@ -1,0 +1,114 @@
+package view
+
+import (
+	"fmt"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// A Kind tells what an [Event] reports, and so which of its fields are set.
+// Ignore kinds that you do not know.
+type Kind int
+
+const (
+	// Connected begins an epoch, in which the process is a new member. It sets
+	// From to that member.
+	Connected Kind = iota + 1
+
+	// Disconnected ends an epoch. The group goes on without this member. It
+	// sets Err and Unconfirmed.
+	Disconnected
+
+	// Exchange announces a view, and asks for this member's state: answer with
+	// [Group.HandOver]. Each message that this member has sent in the epoch has
+	// come back by now, as Message or Lost. It sets View, Joined and Left.
+	Exchange
+
+	// Installed begins the view of the last Exchange. It sets View and States.
+	Installed
+
+	// Message is a message of the installed view, which may be this member's
+	// own. It sets View, From and Data.
+	Message
+
+	// Ended says that the view has delivered its last message. It sets View.
+	Ended
+
+	// Lost is a message of this member that no member has or will get. It sets
+	// View to the one that it was sent in, and Data.
+	Lost
+
+	// QuorumLost says that the program must stop acting for the cluster: this
+	// node is inquorate, stalled or disconnected, or its quorum is unknown. It
+	// does not wait for other members, so messages of the view can follow. It
+	// comes once after a run of quorate views, always before Disconnected or
+	// the Exchange of an inquorate view. It sets Err.
+	QuorumLost
+
+	// Overdue says that there has been no view for [Config.OverdueAfter], and
+	// comes again at that interval. It sets Awaited.
+	Overdue
+
+	// Foreign is a message in the group that is not of this package, or is of a
+	// version that it does not know. It was skipped. It sets From, without an
+	// incarnation, and Data and Err.
+	Foreign
+)
+
+// String returns the kind's name in lower case, such as "quorum lost".
+func (k Kind) String() string {
+	if k < Connected || k > Foreign {
+		return fmt.Sprintf("Kind(%d)", int(k))
+	}
+	return [...]string{
+		"connected", "disconnected", "exchange", "installed", "message", "ended", "lost", "quorum lost", "overdue", "foreign",
+	}[k-Connected]
+}
+
+// An Event is one entry in a group's stream.
+type Event struct {
+	Kind Kind
+	// Epoch is the connection that the event belongs to.
+	Epoch ipc.Epoch
+
+	// View is the view that the event is about.
+	View *View
+
+	// From is the sender of a message.
+	From Member
+	// Data is a message's content.
+	Data []byte
+
+	// States has one entry for each of the view's members, in their order.
+	States []State
+
+	// Joined are the members that do not pass together with this one into the
+	// view. The others come from the same installed view, and have delivered
+	// the same messages in it. Until the first view of an epoch is installed,
+	// all have joined, this member too.
+	Joined []Member
+	// Left are the members of the previous Exchange that have gone from the
+	// group since. One that was cut off can be back in the new view.
+	Left []Departure
+
+	// Awaited are the processes that have not answered, or not handed over
+	// their state. This one is among them if its daemon is what holds it up.
+	Awaited []cpg.Member
+
+	// Err tells why an epoch ended, quorum was lost or a message was skipped.
+	Err error
+	// Unconfirmed holds the messages that were sent in the epoch and not seen
+	// back, oldest first. Other members may or may not have them.
+	Unconfirmed [][]byte
+}
+
+// size is about the memory that the event holds in a queue.
+func (e *Event) size() int {
+	const fixed, perEntry = 256, 48
+	n := fixed + len(e.Data) + perEntry*(len(e.States)+len(e.Joined)+len(e.Left)+len(e.Awaited))
+	for _, s := range e.States {
+		n += len(s.Data)
+	}
+	return n
+}

@@ -1,0 +1,129 @@
+package view_test
+
+import (
+	"context"
+	"os"
+	"regexp"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+	"github.com/go-corosync/corosync/quorum"
+	"github.com/go-corosync/corosync/quorum/votequorum"
+)
+
+func TestQuorumGainedWithoutANewRingGivesANewView(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, &ipctest.Config{Nodes: 4, Down: []ipc.NodeID{3, 4}, Settings: map[string]string{"totem.token": "5000"}})
+	a, b := join(t, c.Node(1), nil), join(t, c.Node(2), nil)
+	before := gather(false, a, b)[0].View
+	votes, err := votequorum.Open(a.ctx, c.Node(1).IPC())
+	require.NoError(t, err)
+	defer votes.Close()
+	require.NoError(t, votes.SetExpected(a.ctx, 2))
+	after := gather(true, a, b)[0].View
+	assert.Equal(t, before.Ring, after.Ring)
+	assert.Greater(t, after.ID, before.ID)
+}
+
+func TestAStallEndsQuorumAndADeathLeavesMessagesUnconfirmed(t *testing.T) {
+	t.Parallel()
+	n := testcluster.Start(t, nil).Node(1)
+	m := join(t, n, &view.Config{IPC: ipc.Config{StallTimeout: time.Second}})
+	first := gather(true, m)[0].View
+	require.NoError(t, n.Stop())
+	assert.ErrorIs(t, m.next(view.QuorumLost).Err, ipc.ErrStalled)
+	require.NoError(t, n.Continue())
+	second := gather(true, m)[0].View
+	assert.Equal(t, first.Members, second.Members)
+
+	// A send that waits for the window honours its context.
+	require.NoError(t, n.Stop())
+	accepted := 0
+	for ; ; accepted++ {
+		brief, cancel := context.WithTimeout(m.ctx, 100*time.Millisecond)
+		err := m.Send(brief, make([]byte, 10_000))
+		if cancel(); err != nil {
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+			require.ErrorIs(t, err, ipc.ErrNotSent)
+			break
+		}
+	}
+	waiting := make(chan error)
+	go func() { waiting <- m.Send(m.ctx, make([]byte, 10_000)) }()
+	require.NoError(t, n.Restart())
+	if err := <-waiting; err == nil {
+		accepted++
+	}
+	lost := 0
+	e, err := m.until(func(e view.Event) bool {
+		if e.Kind == view.Lost {
+			lost++
+		}
+		return e.Kind == view.Disconnected
+	})
+	require.NoError(t, err)
+	assert.NotEmpty(t, e.Unconfirmed)
+	assert.Equal(t, accepted, lost+len(e.Unconfirmed))
+	assert.Greater(t, gather(true, m)[0].View.ID, second.ID)
+}
+
+func TestAGroupEndsWhenItMayNotReconnect(t *testing.T) {
+	t.Parallel()
+	n := testcluster.Start(t, &ipctest.Config{Settings: map[string]string{"quorum": ""}}).Node(1)
+	_, err := view.Join(deadline(t), "x", &view.Config{IPC: *n.IPC()})
+	require.ErrorIs(t, err, quorum.ErrNoProvider)
+
+	m := join(t, n, &view.Config{AllowNoProvider: true, IPC: ipc.Config{NoReconnect: true}})
+	gather(true, m)
+	require.NoError(t, n.Kill())
+	assert.ErrorIs(t, m.next(view.Disconnected).Err, ipc.ErrDisconnected)
+	_, err = m.Next(m.ctx)
+	assert.ErrorIs(t, err, ipc.ErrGaveUp)
+}
+
+func TestTheRegistrySurvivesAPartition(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, &ipctest.Config{Nodes: 3})
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	var registries []*Registry
+	for _, m := range joinAll(t, c) {
+		r := &Registry{group: m.Group}
+		running.Go(func() { assert.NoError(t, r.Run(context.Background())) })
+		registries = append(registries, r)
+	}
+	ctx := deadline(t)
+	eventually := func(what string, holds func() bool) {
+		t.Helper()
+		require.Eventually(t, holds, patience, 10*time.Millisecond, what)
+	}
+	has := func(r *Registry, value string) bool { got, _ := r.Get("k"); return got == value }
+
+	eventually("a change spreads", func() bool { return registries[2].Set(ctx, "k", "old") == nil && has(registries[0], "old") })
+	require.NoError(t, c.Partition([]ipc.NodeID{1}))
+	_ = registries[0].Set(ctx, "k", "minority") // which may or may not be delivered there
+	eventually("the minority refuses", func() bool { _, err := registries[0].Get("k"); return err != nil })
+	eventually("the majority goes on", func() bool { return registries[2].Set(ctx, "k", "new") == nil && has(registries[1], "new") })
+	require.NoError(t, c.Heal())
+	eventually("the minority catches up", func() bool { return has(registries[0], "new") })
+}
+
+func TestTheManualQuotesTheExample(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/views.md")
+	require.NoError(t, err)
+	code, err := os.ReadFile("example_test.go")
+	require.NoError(t, err)
+	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllSubmatch(manual, -1)
+	require.NotEmpty(t, blocks)
+	for _, block := range blocks {
+		assert.Contains(t, string(code), string(block[1]))
+	}
+}

@@ -1,0 +1,211 @@
+package view
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/quorum"
+)
+
+// A sink takes a machine's events. A packed event stands for one event for each
+// message in its Data.
+type sink interface {
+	// offer queues an event, or refuses it because the queue is full.
+	offer(e Event) error
+	// offerPack is offer for a packed Message. It copies body.
+	offerPack(epoch ipc.Epoch, v *View, from Member, body []byte) error
+	// force queues an event that the program must not miss.
+	force(e Event, packed bool)
+}
+
+// A machine is one member's side of the protocol. It is a plain value, without
+// I/O, locks or a clock. Its inputs are the group's events, the node's quorum
+// states, and the program's state and messages. Its outputs are the sink's
+// events and the packets that write returns.
+type machine struct {
+	sink       sink
+	maxMessage int
+
+	lastID ID
+	quorum quorum.State // the latest, which can be ahead of the group or behind it
+	outbox outbox
+	losses int // counts the times that messages were written off
+
+	membership
+}
+
+// A membership is the part of a machine that lasts for one epoch.
+type membership struct {
+	epoch ipc.Epoch // 0 between two
+	self  Member
+	calls uint64
+
+	members []cpg.Member
+	ring    ipc.RingID
+	nodes   []ipc.NodeID
+	stalled bool
+
+	round     round
+	installed *View  // the latest, which the outbox's messages were sent in
+	history   uint64 // a digest of that view and of what it has delivered
+	trusted   bool   // the program may act for the cluster
+
+	announced []Member // those of the last Exchange that have not gone
+	left      []Departure
+
+	// failure is why this member cannot follow the group any longer. The
+	// machine's owner must then end the epoch.
+	failure error
+}
+
+func (m *machine) emit(e Event) {
+	if e.Epoch = m.epoch; m.failure == nil {
+		m.failure = m.sink.offer(e)
+	}
+}
+
+func (m *machine) force(e Event) {
+	e.Epoch = m.epoch
+	m.sink.force(e, false)
+}
+
+// live reports whether the machine takes part in the group.
+func (m *machine) live() bool { return m.epoch != 0 && m.failure == nil }
+
+// connect begins an epoch.
+func (m *machine) connect(epoch ipc.Epoch, self Member) {
+	m.membership = membership{epoch: epoch, self: self}
+	m.force(Event{Kind: Connected, From: self})
+}
+
+// disconnect ends the epoch.
+func (m *machine) disconnect(cause error) {
+	m.distrust(cause)
+	if m.round.phase == running {
+		m.force(Event{Kind: Ended, View: m.installed})
+	}
+	e := Event{Kind: Disconnected, Err: wrap("connection", cause)}
+	flying, waiting := m.outbox.clear()
+	for _, p := range flying {
+		e.Unconfirmed = p.messages(e.Unconfirmed)
+	}
+	m.writeOff(waiting)
+	m.force(e)
+	m.membership = membership{}
+}
+
+// writeOff reports parcels that no member has.
+func (m *machine) writeOff(parcels []*parcel) {
+	for _, p := range parcels {
+		m.sink.force(Event{Kind: Lost, Epoch: m.epoch, View: m.installed, Data: p.data}, !p.large)
+		m.losses++
+	}
+}
+
+// observe takes an event of the group from within an epoch. It keeps none of
+// the memory of e.Data.
+func (m *machine) observe(e *cpg.Event) {
+	if !m.live() {
+		return
+	}
+	switch e.Kind {
+	case cpg.Message:
+		m.receive(e.From, e.Data)
+	case cpg.MembersChanged:
+		m.members = e.Members
+		for _, c := range e.Left {
+			if i := slices.IndexFunc(m.announced, func(a Member) bool { return a.Member == c.Member }); i >= 0 {
+				m.left = append(m.left, Departure{m.announced[i], c.Reason})
+				m.announced = slices.Delete(m.announced, i, i+1)
+			}
+		}
+		m.begin(0)
+	case cpg.RingChanged:
+		m.ring, m.nodes = e.Ring, slices.Sorted(slices.Values(e.Nodes))
+		m.begin(0)
+	case cpg.Stalled:
+		m.stalled = true
+		m.doubt(ipc.ErrStalled)
+	case cpg.Resumed:
+		m.stalled = false
+	case cpg.Lost:
+		m.dropped(e.Data)
+	}
+}
+
+// dropped takes a packet of ours that the daemon has dropped. The round cannot
+// go on past the gap, so it makes way for another.
+func (m *machine) dropped(data []byte) {
+	p, err := parsePacket(data)
+	switch {
+	case err != nil:
+	case p.kind != callPacket && p.round == m.round.name,
+		p.kind == callPacket && (m.round.name == 0 || m.round.name == p.supersedes()):
+		m.round.callDue = true
+	}
+}
+
+// observeQuorum takes a state of this node's quorum.
+func (m *machine) observeQuorum(s quorum.State) {
+	m.quorum = s
+	switch {
+	case !m.live():
+	case s.Status == quorum.Unknown:
+		m.doubt(s.Err)
+	case s.Status == quorum.Inquorate:
+		m.doubt(fmt.Errorf("%w: ring %v has only the nodes %v", quorum.ErrInquorate, s.Ring, s.Members))
+	case m.round.seq > 0 && !m.round.votedQuorate && m.knowsVerdict():
+		m.round.callDue = true
+	}
+}
+
+// knowsVerdict reports whether the quorum state is about the group's ring.
+func (m *machine) knowsVerdict() bool {
+	q := &m.quorum
+	// Before corosync 3.1 the state's ring has no node.
+	return !m.stalled && q.Status != quorum.Unknown && q.Ring.Seq == m.ring.Seq && slices.Equal(q.Members, m.nodes)
+}
+
+// doubt withdraws this member's word that it is quorate.
+func (m *machine) doubt(cause error) {
+	m.distrust(cause)
+	if r := &m.round; r.votedQuorate {
+		r.callDue = true
+		if r.phase != running {
+			r.phase = abandoned
+		}
+	}
+}
+
+func (m *machine) distrust(cause error) {
+	if m.trusted {
+		m.trusted = false
+		m.force(Event{Kind: QuorumLost, Err: wrap("quorum", cause)})
+	}
+}
+
+// changing reports whether the group is between two views.
+func (m *machine) changing() bool { return m.live() && m.round.phase != running }
+
+// overdue says who is holding up the next view.
+func (m *machine) overdue() {
+	if m.changing() {
+		m.emit(Event{Kind: Overdue, Awaited: m.awaited()})
+	}
+}
+
+// wrap is for causes that can be another service's OpError.
+func wrap(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if inner, ok := err.(*ipc.OpError); ok { //nolint:errorlint // only the outermost can be replaced
+		err = inner.Err
+	}
+	return &ipc.OpError{Service: "view", Op: op, Err: err}
+}
+
+var errPeerInquorate = errors.New("not every member finds the ring quorate")

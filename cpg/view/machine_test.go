@@ -1,0 +1,170 @@
+package view
+
+import (
+	"flag"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/quorum"
+)
+
+var schedules = flag.Uint64("schedules", 40, "how many random schedules the model runs")
+
+// records ends all epochs.
+func (w *world) records() (records []Record) {
+	for _, p := range w.procs {
+		p.machine.disconnect(ipc.ErrClosed)
+		records = append(records, Record{p.stream, p.accepted})
+	}
+	return records
+}
+
+func TestRandomSchedulesKeepThePromisesAndEndInAView(t *testing.T) {
+	seen := map[Kind]int{}
+	for seed := range *schedules {
+		w := newWorld(seed)
+		for range 3 {
+			w.run(1500)
+			require.True(t, w.rest(), "seed %d never comes to rest", seed)
+			for _, p := range w.procs {
+				r, m := w.ringOf(p), &p.machine
+				procs, members := w.group(r.nodes)
+				require.Equal(t, running, m.round.phase, "seed %d", seed)
+				require.Equal(t, procs[0].machine.installed, m.installed, "seed %d", seed)
+				require.Equal(t, members, m.members, "seed %d", seed)
+				require.Equal(t, View{m.lastID, m.installed.Members, r.id, r.nodes, r.quorate}, *m.installed, "seed %d", seed)
+				require.Equal(t, r.quorate, m.trusted, "seed %d", seed)
+				require.True(t, m.outbox.empty(), "seed %d", seed)
+			}
+		}
+		w.run(500)
+		records := w.records()
+		require.NoError(t, Check(records), "seed %d", seed)
+		for _, r := range records {
+			for _, e := range r.Events {
+				seen[e.Kind]++
+			}
+		}
+	}
+	t.Log(seen)
+	for _, kind := range []Kind{Installed, Message, Lost, QuorumLost} {
+		assert.Greater(t, seen[kind], int(*schedules), "the schedules hardly reach %v", kind)
+	}
+	assert.Greater(t, seen[Exchange], seen[Installed]+int(*schedules), "hardly any exchange is interrupted")
+}
+
+// settled returns a world of at least three nodes, all in one view.
+func settled(t *testing.T) *world {
+	for seed := uint64(0); ; seed++ {
+		if w := newWorld(seed); len(w.rings[0].nodes) >= 3 {
+			require.True(t, w.rest())
+			return w
+		}
+	}
+}
+
+func TestTheCheckerCatchesPlantedFaults(t *testing.T) {
+	for name, plant := range map[string]func(e []Event, message int) []Event{
+		"loss":   func(e []Event, i int) []Event { return slices.Delete(e, i, i+1) },
+		"repeat": func(e []Event, i int) []Event { return slices.Insert(e, i, e[i]) },
+		"order":  func(e []Event, i int) []Event { e[i], e[i+1] = e[i+1], e[i]; return e },
+		"state":  func(e []Event, i int) []Event { e[i-1].States[0].Data = []byte("old"); return e },
+		"view":   func(e []Event, i int) []Event { e[i].View.Ring.Seq++; return e },
+		"no ending": func(e []Event, _ int) []Event {
+			return slices.DeleteFunc(e, func(e Event) bool { return e.Kind == QuorumLost })
+		},
+	} {
+		w := settled(t)
+		for range 3 {
+			w.send(w.procs[1])
+			w.send(w.procs[2])
+		}
+		require.True(t, w.rest())
+		records := w.records()
+		require.NoError(t, Check(records))
+		events := records[0].Events
+		records[0].Events = plant(events, slices.IndexFunc(events, func(e Event) bool { return e.Kind == Message }))
+		assert.Error(t, Check(records), name)
+	}
+}
+
+func TestAMemberThatKnowsItIsInquorateInstallsNoQuorateView(t *testing.T) {
+	w := settled(t)
+	p := w.procs[0]
+	w.regroup(1)
+	for !p.machine.round.handedOver || p.machine.round.phase != exchanging || p.machine.round.stateDue {
+		for _, q := range w.procs {
+			for queue := range queues {
+				w.advance(q, queue)
+			}
+		}
+	}
+	// The verdict overtakes the states, and our call comes behind them.
+	from := len(p.stream)
+	p.machine.observeQuorum(quorum.State{Status: quorum.Inquorate, Ring: p.machine.ring, Members: p.machine.nodes})
+	for range 100 {
+		for _, q := range w.procs {
+			for queue := range queues {
+				if q != p || queue != 2 {
+					w.advance(q, queue)
+				}
+			}
+		}
+	}
+	require.Equal(t, running, w.procs[1].machine.round.phase)
+	require.True(t, w.rest())
+	var kinds []Kind
+	for _, e := range p.stream[from:] {
+		kinds = append(kinds, e.Kind)
+		assert.False(t, e.View != nil && e.View.Quorate, "%v of %v", e.Kind, e.View)
+	}
+	assert.Equal(t, []Kind{QuorumLost, Exchange, Installed}, kinds)
+	assert.NoError(t, Check(w.records()))
+}
+
+func TestALoneMessageIsWrittenAtOnceAndAFloodIsPacked(t *testing.T) {
+	p := settled(t).procs[0]
+	const flood = 5000
+	for i := range flood {
+		p.machine.outbox.add(make([]byte, 64))
+		if sent := p.transmit(); i < eagerParcels {
+			assert.True(t, sent)
+		}
+	}
+	assert.Len(t, p.requests, eagerParcels+flood*65/maxLoad)
+	for _, b := range p.requests {
+		assert.LessOrEqual(t, len(b), headerSize+maxLoad)
+	}
+}
+
+func FuzzPacketsFromAPeerNeverPanic(f *testing.F) {
+	f.Add(uint8(running), uint8(packPacket), []byte{1, 'x', 0})
+	f.Add(uint8(running), uint8(piecePacket), []byte{0xff, 0xff, 0xff, 0xff, 1})
+	f.Add(uint8(voting), uint8(votePacket), make([]byte, voteSize))
+	f.Add(uint8(exchanging), uint8(statePacket), []byte{0, 0, 0, 2, 1})
+	f.Fuzz(func(t *testing.T, until, kind uint8, body []byte) {
+		w := settled(t)
+		p, peer := w.procs[0], w.procs[1]
+		w.regroup(1)
+		for left := true; left || p.machine.round.phase < voting+phase(until%3); {
+			left = p.machine.ring != w.rings[0].id
+			for _, q := range w.procs {
+				for queue := range queues {
+					w.advance(q, queue)
+				}
+			}
+		}
+		for range 3 {
+			r := &p.machine.round
+			data := append(packet{kind: packetKind(kind), round: r.name, seq: r.peers[1].seq}.appendHeader(nil), body...)
+			p.machine.observe(&cpg.Event{Kind: cpg.Message, From: peer.Member, Data: data})
+			p.machine.observe(&cpg.Event{Kind: cpg.Message, From: peer.Member, Data: body})
+			require.LessOrEqual(t, cap(r.peers[1].pieces), 12*len(body))
+		}
+	})
+}

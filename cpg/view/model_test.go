@@ -1,0 +1,393 @@
+package view
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/quorum"
+)
+
+// A world is a model of corosync with machines on it. Every queue between a
+// daemon, a machine and a program advances by itself, at random.
+type world struct {
+	rng   *rand.Rand
+	procs []*proc
+	rings []*ring
+	sent  int
+}
+
+type ring struct {
+	id      ipc.RingID
+	nodes   []ipc.NodeID
+	quorate bool
+}
+
+// A proc is a process, and its connection to a daemon.
+type proc struct {
+	cpg.Member
+	machine machine
+	epoch   ipc.Epoch
+	joined  bool
+	stalled bool
+
+	requests [][]byte
+	events   []cpg.Event
+	states   []quorum.State
+
+	// The program's side.
+	stream   []Event
+	taken    int
+	view     ID
+	accepted map[string]ID
+	refuse   bool // the queue is full
+}
+
+func newWorld(seed uint64) *world {
+	w := &world{rng: rand.New(rand.NewPCG(seed, 0))}
+	r := &ring{id: ipc.RingID{Node: 1, Seq: 4}, quorate: true}
+	for node := range ipc.NodeID(1 + w.rng.IntN(5)) {
+		r.nodes = append(r.nodes, node+1)
+		for pid := range 1 + w.rng.Uint32N(5)/4 {
+			p := &proc{Member: cpg.Member{Node: node + 1, PID: pid}, accepted: map[string]ID{}}
+			p.machine = machine{sink: p, maxMessage: 1 << 20}
+			w.procs = append(w.procs, p)
+		}
+	}
+	w.rings = []*ring{r}
+	for _, p := range w.procs {
+		p.states = append(p.states, r.state())
+	}
+	return w
+}
+
+func (r *ring) state() quorum.State {
+	s := quorum.State{Status: quorum.Inquorate, Ring: r.id, Members: r.nodes}
+	if r.quorate {
+		s.Status = quorum.Quorate
+	}
+	return s
+}
+
+func (p *proc) offer(e Event) error {
+	if p.refuse {
+		return ipc.ErrSlowConsumer
+	}
+	p.force(e, false)
+	return nil
+}
+
+func (p *proc) offerPack(epoch ipc.Epoch, v *View, from Member, body []byte) error {
+	if p.refuse {
+		return ipc.ErrSlowConsumer
+	}
+	p.force(Event{Kind: Message, Epoch: epoch, View: v, From: from, Data: bytes.Clone(body)}, true)
+	return nil
+}
+
+func (p *proc) force(e Event, packed bool) {
+	for _, e.Data = range (&parcel{e.Data, !packed}).messages(nil) {
+		p.stream = append(p.stream, e)
+	}
+}
+
+func (w *world) ringOf(p *proc) *ring {
+	return w.rings[slices.IndexFunc(w.rings, func(r *ring) bool { return slices.Contains(r.nodes, p.Node) })]
+}
+
+// group returns the group's members on some nodes.
+func (w *world) group(nodes []ipc.NodeID) (procs []*proc, members []cpg.Member) {
+	for _, p := range w.procs {
+		if p.joined && slices.Contains(nodes, p.Node) {
+			procs, members = append(procs, p), append(members, p.Member)
+		}
+	}
+	return procs, members
+}
+
+func (w *world) broadcast(nodes []ipc.NodeID, e cpg.Event) {
+	procs, members := w.group(nodes)
+	if e.Kind == cpg.MembersChanged {
+		e.Members = members
+	}
+	for _, p := range procs {
+		p.events = append(p.events, e)
+	}
+}
+
+func changes(members []cpg.Member, reason cpg.Reason) (list []cpg.Change) {
+	for _, m := range members {
+		list = append(list, cpg.Change{Member: m, Reason: reason})
+	}
+	return list
+}
+
+func (w *world) join(p *proc) {
+	if p.joined || len(p.events) > 0 {
+		return
+	}
+	r := w.ringOf(p)
+	p.joined, p.refuse, p.stalled, p.requests = true, false, false, nil
+	p.epoch++
+	p.machine.connect(p.epoch, Member{p.Member, w.rng.Uint64()})
+	w.broadcast(r.nodes, cpg.Event{Kind: cpg.MembersChanged, Joined: changes([]cpg.Member{p.Member}, cpg.ReasonJoin)})
+	p.events = append(p.events, cpg.Event{Kind: cpg.RingChanged, Ring: r.id, Nodes: r.nodes})
+}
+
+// crash ends a membership, of which the process may have seen only a part.
+func (w *world) crash(p *proc) {
+	if p.joined {
+		p.joined = false
+		p.events = append(p.events[:w.rng.IntN(len(p.events)+1)], cpg.Event{Kind: cpg.Disconnected, Err: ipc.ErrDisconnected})
+		w.broadcast(w.ringOf(p).nodes, cpg.Event{Kind: cpg.MembersChanged, Left: changes([]cpg.Member{p.Member}, cpg.ReasonProcDown)})
+	}
+}
+
+// order delivers the oldest request of p on some nodes.
+func (w *world) order(p *proc, nodes []ipc.NodeID) bool {
+	if !p.joined || len(p.requests) == 0 {
+		return false
+	}
+	w.broadcast(nodes, cpg.Event{Kind: cpg.Message, From: p.Member, Data: p.requests[0]})
+	p.requests = p.requests[1:]
+	return true
+}
+
+func (w *world) drop(p *proc) {
+	if p.joined && len(p.requests) > 0 {
+		p.events = append(p.events, cpg.Event{Kind: cpg.Lost, Data: p.requests[0]})
+		p.requests = p.requests[1:]
+	}
+}
+
+// regroup forms up to n new rings, from any old ones.
+func (w *world) regroup(n int) {
+	var seq uint64
+	var all []ipc.NodeID
+	for _, r := range w.rings {
+		seq, all = max(seq, r.id.Seq), append(all, r.nodes...)
+	}
+	slices.Sort(all)
+	sides := make([][]ipc.NodeID, n)
+	for _, node := range all {
+		i := w.rng.IntN(n)
+		sides[i] = append(sides[i], node)
+	}
+	var rings []*ring
+	for _, side := range slices.DeleteFunc(sides, func(s []ipc.NodeID) bool { return s == nil }) {
+		r := &ring{ipc.RingID{Node: side[0], Seq: seq + 4}, side, 2*len(side) > len(all)}
+		rings = append(rings, r)
+		for _, old := range w.rings {
+			w.transit(old, r)
+		}
+		w.broadcast(side, cpg.Event{Kind: cpg.RingChanged, Ring: r.id, Nodes: side})
+		w.judge(r)
+	}
+	w.rings = rings
+}
+
+// transit tells the nodes that pass from one ring to another.
+func (w *world) transit(from, to *ring) {
+	only := func(nodes, other []ipc.NodeID, in bool) []ipc.NodeID {
+		return slices.DeleteFunc(slices.Clone(nodes), func(n ipc.NodeID) bool { return slices.Contains(other, n) != in })
+	}
+	stay := only(from.nodes, to.nodes, true)
+	procs, _ := w.group(stay)
+	for _, p := range procs {
+		for w.rng.IntN(2) == 0 && w.order(p, stay) { // what the others never get
+		}
+	}
+	if _, gone := w.group(only(from.nodes, to.nodes, false)); gone != nil {
+		w.broadcast(stay, cpg.Event{Kind: cpg.MembersChanged, Left: changes(gone, cpg.ReasonNodeDown)})
+	}
+	if _, come := w.group(only(to.nodes, from.nodes, false)); come != nil {
+		_, members := w.group(to.nodes)
+		for _, p := range procs {
+			p.events = append(p.events, cpg.Event{Kind: cpg.MembersChanged, Members: members, Joined: changes(come, cpg.ReasonNodeUp)})
+		}
+	}
+}
+
+func (w *world) judge(r *ring) {
+	for _, p := range w.procs {
+		if slices.Contains(r.nodes, p.Node) {
+			p.states = append(p.states, r.state())
+		}
+	}
+}
+
+func (w *world) toggleStall(p *proc) {
+	if !p.joined {
+		return
+	}
+	kind := cpg.Resumed
+	if p.stalled = !p.stalled; p.stalled {
+		kind = cpg.Stalled
+	}
+	p.events = append(p.events, cpg.Event{Kind: kind})
+}
+
+func (w *world) observe(p *proc) bool {
+	if len(p.events) == 0 {
+		return false
+	}
+	e := p.events[0]
+	if p.events = p.events[1:]; e.Kind == cpg.Disconnected {
+		p.machine.disconnect(e.Err)
+	} else if p.machine.observe(&e); p.machine.failure != nil {
+		w.crash(p)
+	}
+	return true
+}
+
+func (p *proc) observeQuorum() bool {
+	if len(p.states) == 0 {
+		return false
+	}
+	p.machine.observeQuorum(p.states[0])
+	p.states = p.states[1:]
+	return true
+}
+
+func (p *proc) transmit() bool {
+	b := p.machine.write(nil)
+	if b != nil {
+		p.requests = append(p.requests, b)
+	}
+	return b != nil
+}
+
+// stateOf is what a member hands over for a view.
+func stateOf(m Member, v *View) []byte {
+	switch label := fmt.Appendf(nil, "%x in %v", m.Incarnation, v); (m.Incarnation + uint64(v.ID)) % 16 {
+	case 0:
+		return []byte{}
+	case 1:
+		return append(label, make([]byte, 2*maxLoad-len(label))...)
+	default:
+		return label
+	}
+}
+
+// take lets the program take an event.
+func (p *proc) take() bool {
+	if p.taken == len(p.stream) {
+		return false
+	}
+	e := p.stream[p.taken]
+	p.taken++
+	switch e.Kind {
+	case Installed:
+		p.view = e.View.ID
+	case Exchange:
+		self := e.View.Members[slices.IndexFunc(e.View.Members, func(m Member) bool { return m.Member == p.Member })]
+		if err := p.machine.handOver(e.View.ID, stateOf(self, e.View)); err != nil {
+			panic(err)
+		}
+	}
+	return true
+}
+
+// send sends a message whose label sorts behind all earlier ones.
+func (w *world) send(p *proc) {
+	w.sent++
+	message := fmt.Appendf(nil, "%0*d", labelSize, w.sent)
+	if w.rng.IntN(40) == 0 {
+		message = append(message, make([]byte, w.rng.IntN(3*maxLoad))...)
+	}
+	if p.machine.admits(p.view, message) == nil && !p.machine.outbox.full() {
+		p.machine.outbox.add(message)
+		p.accepted[label(message)] = p.view
+	}
+}
+
+const labelSize = 8
+
+func label(message []byte) string { return fmt.Sprintf("%s+%d", message[:labelSize], len(message)) }
+
+// advance moves one of the queues of p, and reports whether it was not empty.
+func (w *world) advance(p *proc, queue int) bool {
+	switch queue {
+	case 0:
+		return w.observe(p)
+	case 1:
+		return p.observeQuorum()
+	case 2:
+		return p.transmit()
+	case 3:
+		return w.order(p, w.ringOf(p).nodes)
+	}
+	return p.take()
+}
+
+const queues = 5
+
+func (w *world) fault(p *proc) {
+	switch w.rng.IntN(12) {
+	case 0, 1:
+		w.regroup(1)
+	case 2, 3:
+		w.regroup(2 + w.rng.IntN(2))
+	case 4:
+		w.crash(p)
+	case 5, 6, 7:
+		w.drop(p)
+	case 8:
+		r := w.ringOf(p)
+		r.quorate = !r.quorate
+		w.judge(r)
+	case 9:
+		p.states = append(p.states, quorum.State{Err: errors.New("the quorum connection broke")}, w.ringOf(p).state())
+	case 10:
+		w.toggleStall(p)
+	case 11:
+		p.refuse = true
+	}
+}
+
+// run takes random steps. Calm and stormy spells let faults hit every phase.
+func (w *world) run(steps int) {
+	for odds := 0; steps > 0; steps-- {
+		if steps%200 == 0 {
+			odds = 8 << w.rng.IntN(7)
+		}
+		switch p := w.procs[w.rng.IntN(len(w.procs))]; {
+		case w.rng.IntN(cmp.Or(odds, 64)*len(w.procs)) == 0:
+			w.fault(p)
+		case w.rng.IntN(30) == 0:
+			if w.join(p); p.stalled {
+				w.toggleStall(p)
+			}
+		case w.rng.IntN(12) == 0:
+			w.send(p)
+		default:
+			for queue := w.rng.IntN(queues); w.advance(p, queue) && w.rng.IntN(4) > 0; {
+			}
+		}
+	}
+}
+
+// rest runs without faults until nothing moves, and reports whether that happened.
+func (w *world) rest() bool {
+	for range 100_000 {
+		moved := false
+		for _, p := range w.procs {
+			if p.refuse = false; p.stalled {
+				w.toggleStall(p)
+			}
+			w.join(p)
+			for queue := range queues {
+				moved = w.advance(p, queue) || moved
+			}
+		}
+		if !moved {
+			return true
+		}
+	}
+	return false
+}

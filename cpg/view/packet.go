@@ -1,0 +1,142 @@
+package view
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+)
+
+// The wire format, which docs/view-format.md specifies. Numbers are big-endian.
+const (
+	magic   = "VIEW"
+	version = 1
+
+	versionAt, kindAt, roundAt, seqAt, headerSize = 4, 5, 8, 16, 24
+
+	supersedesAt, callSize = 0, 8
+
+	incarnationAt, lastIDAt, historyAt, quorateAt, voteSize = 0, 8, 16, 24, 26
+
+	totalAt, pieceHeadSize = 0, 4
+
+	// maxLoad bounds the bytes of messages or state in one packet. A packet must
+	// be a single CPG message on every transport: a member that joins between
+	// two fragments misses a message that the others deliver after its join.
+	maxLoad = 64 << 10
+)
+
+type packetKind uint8
+
+const (
+	callPacket  packetKind = iota + 1 // names a round
+	votePacket                        // a member's answer to that
+	statePacket                       // a piece of its state
+	packPacket                        // whole messages
+	piecePacket                       // a piece of a message that fits no pack
+)
+
+// A packet is one CPG message.
+type packet struct {
+	kind  packetKind
+	round uint64
+	seq   uint64 // counts the sender's packets in the round, from its vote at 0
+	body  []byte
+}
+
+var be = binary.BigEndian
+
+// appendHeader appends all of p but its body.
+func (p packet) appendHeader(b []byte) []byte {
+	b = append(append(b, magic...), version, byte(p.kind), 0, 0)
+	return be.AppendUint64(be.AppendUint64(b, p.round), p.seq)
+}
+
+var errNotOurs = errors.New("it is not in the format of package view")
+
+// parsePacket checks all that can be checked without knowing earlier packets.
+func parsePacket(data []byte) (packet, error) {
+	switch {
+	case len(data) <= versionAt || !bytes.HasPrefix(data, []byte(magic)):
+		return packet{}, errNotOurs
+	case data[versionAt] != version:
+		return packet{}, fmt.Errorf("it has version %d of the format, and this member knows only %d", data[versionAt], version)
+	case len(data) < headerSize:
+		return packet{}, fmt.Errorf("it has only %d bytes", len(data))
+	}
+	p := packet{packetKind(data[kindAt]), be.Uint64(data[roundAt:]), be.Uint64(data[seqAt:]), data[headerSize:]}
+	if p.round == 0 || !p.wellFormed() {
+		return packet{}, fmt.Errorf("it is no valid packet of kind %d", p.kind)
+	}
+	return p, nil
+}
+
+func (p packet) wellFormed() bool {
+	switch p.kind {
+	case callPacket:
+		return len(p.body) >= callSize
+	case votePacket:
+		return len(p.body) >= voteSize && p.seq == 0 && p.vote().lastID < 1<<63
+	case statePacket, piecePacket:
+		return len(p.body) >= pieceHeadSize
+	case packPacket:
+		for rest, ok := p.body, true; ok; _, rest, ok = unpack(rest) {
+			if len(rest) == 0 {
+				return len(p.body) > 0
+			}
+		}
+	}
+	return false
+}
+
+func (p packet) supersedes() uint64 { return be.Uint64(p.body[supersedesAt:]) }
+
+func (p packet) piece() (total uint32, data []byte) {
+	return be.Uint32(p.body[totalAt:]), p.body[pieceHeadSize:]
+}
+
+// appendPiece appends the body that carries whole from offset on, and returns
+// the offset of the next piece.
+func appendPiece(b, whole []byte, offset int) (_ []byte, next int) {
+	next = offset + min(maxLoad, len(whole)-offset)
+	return append(be.AppendUint32(b, uint32(len(whole))), whole[offset:next]...), next
+}
+
+// A vote is what a member knows before a view can be announced.
+type vote struct {
+	incarnation uint64
+	lastID      ID
+	history     uint64
+	quorate     bool
+}
+
+func (v vote) append(b []byte) []byte {
+	b = be.AppendUint64(be.AppendUint64(be.AppendUint64(b, v.incarnation), uint64(v.lastID)), v.history)
+	if v.quorate {
+		return append(b, 1, version)
+	}
+	return append(b, 0, version)
+}
+
+func (p packet) vote() vote {
+	b := p.body
+	return vote{be.Uint64(b[incarnationAt:]), ID(be.Uint64(b[lastIDAt:])), be.Uint64(b[historyAt:]), b[quorateAt] == 1}
+}
+
+// maxPrefix is the most that pack puts before a message.
+const maxPrefix = 3
+
+// pack appends a message to the body of a pack.
+func pack(body, message []byte) []byte {
+	return append(binary.AppendUvarint(body, uint64(len(message))), message...)
+}
+
+// unpack takes the first message off the body of a pack.
+func unpack(body []byte) (message, rest []byte, ok bool) {
+	size, n := binary.Uvarint(body)
+	if n <= 0 || size > uint64(len(body)-n) {
+		return nil, nil, false
+	}
+	end := n + int(size)
+	return body[n:end:end], body[end:], true
+}

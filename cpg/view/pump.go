@@ -1,0 +1,147 @@
+package view
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// This file is the shell around the machine: it feeds it, sends its packets and
+// is its clock. None of that waits for the program.
+
+func (g *Group) connect(s *cpg.Session) {
+	g.session = s
+	g.machine.connect(s.Epoch(), Member{g.group.Self(), rand.Uint64()})
+}
+
+// pump feeds the machine the group's events, to the very last.
+func (g *Group) pump() {
+	var e cpg.Event
+	for {
+		// An epoch's last events follow the end of g.ctx.
+		if err := g.group.NextInto(context.Background(), &e); err != nil {
+			g.stop(err)
+			g.reader.queue.End(context.Cause(g.ctx))
+			return
+		}
+		g.mu.Lock()
+		switch {
+		case e.Kind == cpg.Disconnected:
+			g.machine.disconnect(e.Err)
+		case e.Kind != cpg.Connected:
+			g.machine.observe(&e)
+		case e.Session != g.session:
+			g.connect(e.Session)
+		}
+		g.settle()
+		g.mu.Unlock()
+		if e.Kind == cpg.Disconnected {
+			_ = g.group.Flush(g.ctx)          // frees cpg's copies of the unconfirmed packets
+			g.reader.queue.AwaitHunger(g.ctx) // the next call of NextInto joins again
+		}
+	}
+}
+
+// pumpQuorum feeds the machine the node's quorum states.
+func (g *Group) pumpQuorum() {
+	for {
+		s, err := g.watcher.Next(g.ctx)
+		if g.ctx.Err() != nil {
+			return
+		}
+		g.mu.Lock()
+		if err != nil {
+			g.session.End(errors.Unwrap(err))
+			g.mu.Unlock()
+			g.stop(err)
+			return
+		}
+		g.machine.observeQuorum(s)
+		g.settle()
+		g.mu.Unlock()
+	}
+}
+
+// transmit sends the machine's packets.
+func (g *Group) transmit() {
+	var packet []byte
+	for g.ctx.Err() == nil {
+		g.mu.Lock()
+		packet = g.machine.write(packet[:0])
+		session := g.session
+		g.idle = len(packet) == 0
+		g.mu.Unlock()
+		if len(packet) == 0 {
+			select {
+			case <-g.work:
+			case <-g.ctx.Done():
+			}
+		} else if err := session.Send(g.ctx, packet); err != nil && g.ctx.Err() == nil && !errors.Is(err, ipc.ErrClosed) {
+			session.End(conn.Reason(errors.Unwrap(err))) // most likely it has ended already
+		}
+	}
+}
+
+// wake has the packets that are due sent. The caller holds mu.
+func (g *Group) wake() {
+	if g.idle && g.machine.due() != 0 {
+		g.idle = false
+		conn.Signal(g.work)
+	}
+}
+
+// settle draws the consequences of an input to the machine. The caller holds mu.
+func (g *Group) settle() {
+	m := &g.machine
+	if m.failure != nil {
+		g.session.End(m.failure)
+	}
+	g.wake()
+	// Waking a sender only at half lets it add many messages at once.
+	if g.waiting > 0 && (m.outbox.bytes <= window/2 || m.round.phase != running || !m.live()) {
+		conn.Signal(g.room)
+	}
+	if g.leaving.Load() && m.outbox.empty() {
+		conn.Signal(g.drained)
+	}
+	switch changing := m.changing(); {
+	case changing && g.timer == nil:
+		g.startTimer()
+	case !changing && g.timer != nil:
+		g.timer.Stop()
+		g.timer = nil
+	}
+}
+
+func (g *Group) startTimer() {
+	var timer *time.Timer
+	timer = time.AfterFunc(g.overdueAfter, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if g.timer == timer { // or it was stopped too late
+			g.timer = nil
+			g.machine.overdue()
+			g.settle()
+		}
+	})
+	g.timer = timer
+}
+
+// explain adds to the end of a context what the group was waiting for.
+func (g *Group) explain(err error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if lost := conn.Cause(g.session.Context()); lost != nil && g.ctx.Err() == nil {
+		return fmt.Errorf("%w: %w", err, lost)
+	}
+	if g.machine.changing() {
+		return fmt.Errorf("%w: the next view is waiting for %v", err, g.machine.awaited())
+	}
+	return err
+}

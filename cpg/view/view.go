@@ -1,0 +1,60 @@
+package view
+
+import (
+	"fmt"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// An ID numbers a view, from 1. It is above the id of each earlier view that
+// any member's [Group] was in, in any epoch. The two sides of a partition can
+// use the same id, on different rings.
+type ID uint64
+
+// A View is the same on all its members. Events share it, so do not change it.
+type View struct {
+	ID ID
+	// Members are sorted by node and process.
+	Members []Member
+	// Ring is the cluster's membership, and Nodes are its nodes, sorted. Not
+	// every node need have a member.
+	Ring  ipc.RingID
+	Nodes []ipc.NodeID
+	// Quorate reports whether every member found that ring quorate.
+	Quorate bool
+}
+
+// String returns a description such as "view 7 (quorate, ring 1.1a, members
+// [1/410 2/77])".
+func (v *View) String() string {
+	status := "inquorate"
+	if v.Quorate {
+		status = "quorate"
+	}
+	return fmt.Sprintf("view %d (%s, ring %v, members %v)", v.ID, status, v.Ring, v.Members)
+}
+
+// A Member is a process in a view. It prints as its node and process.
+type Member struct {
+	cpg.Member
+	// Incarnation is a random number that the process draws for each epoch. So
+	// one that has reconnected is a new member.
+	Incarnation uint64
+}
+
+// A Departure is a member that has gone from the group, and why.
+type Departure struct {
+	Member
+	// Reason is [cpg.ReasonLeave] only if the member has called [Group.Leave].
+	Reason cpg.Reason
+}
+
+// String returns member and reason, as in "2/410 (nodedown)".
+func (d Departure) String() string { return fmt.Sprintf("%v (%v)", d.Member, d.Reason) }
+
+// A State is what a member has handed over.
+type State struct {
+	From Member
+	Data []byte
+}

@@ -1,0 +1,89 @@
+package view
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/quorum"
+)
+
+// This file has the machine's sending side.
+
+// handOver takes the program's state for an announced view.
+func (m *machine) handOver(id ID, state []byte) error {
+	r := &m.round
+	switch {
+	case len(state) > m.maxMessage:
+		return m.tooLarge(state)
+	case id == 0 || id > m.lastID:
+		return fmt.Errorf("no Exchange has announced view %d", id)
+	case r.view == nil || r.view.ID != id:
+		return nil
+	case r.handedOver:
+		return errors.New("the state for this view has been handed over already")
+	}
+	r.handedOver, r.stateDue, r.state = true, true, bytes.Clone(state)
+	return nil
+}
+
+func (m *machine) tooLarge(data []byte) error {
+	return fmt.Errorf("%w: it has %d bytes, and MaxMessageBytes is %d", ipc.ErrTooLarge, len(data), m.maxMessage)
+}
+
+// admits returns why a message cannot go into the outbox for a view, or nil.
+func (m *machine) admits(id ID, message []byte) error {
+	switch {
+	case len(message) > m.maxMessage:
+		return m.tooLarge(message)
+	case !m.live():
+		return fmt.Errorf("%w: %w", ErrNoView, ipc.ErrDisconnected)
+	case m.round.phase != running || m.installed.ID != id:
+		return ErrNoView
+	}
+	return nil
+}
+
+// due returns the kind of packet that is to be sent next, or 0. Pieces count as
+// packs.
+func (m *machine) due() packetKind {
+	switch r := &m.round; {
+	case !m.live():
+	case r.callDue:
+		return callPacket
+	case r.phase == running && m.outbox.ready():
+		return packPacket
+	case r.phase == voting && r.seq == 0 && m.knowsVerdict():
+		return votePacket
+	case r.phase == exchanging && r.stateDue:
+		return statePacket
+	}
+	return 0
+}
+
+// write appends the next packet to b, if one is due. Packets must be sent in the
+// order in which they were written.
+func (m *machine) write(b []byte) []byte {
+	r := &m.round
+	p := packet{kind: m.due(), round: r.name, seq: r.seq}
+	switch p.kind {
+	case callPacket:
+		m.calls++
+		r.callDue, p.round, p.seq = false, max(m.self.Incarnation+m.calls, 1), 0
+		return be.AppendUint64(p.appendHeader(b), r.name)
+	case votePacket:
+		r.votedQuorate = m.quorum.Status == quorum.Quorate
+		b = vote{m.self.Incarnation, m.lastID, m.history, r.votedQuorate}.append(p.appendHeader(b))
+	case statePacket:
+		if b, r.stateWritten = appendPiece(p.appendHeader(b), r.state, r.stateWritten); r.stateWritten == len(r.state) {
+			r.stateDue, r.state = false, nil
+		}
+	case packPacket:
+		b = m.outbox.write(b, p)
+	default:
+		return b
+	}
+	r.seq++
+	return b
+}
