@@ -13,7 +13,8 @@ import (
 // An Action is a fault, or the end of one.
 type Action string
 
-// The faults. Their lengths suit ipctest's token timeout of one second.
+// The faults. Their lengths suit ipctest's token timeout of one second, with which
+// five nodes take 6.5 s to evict one.
 const (
 	// Kill crashes a daemon. The Restart may come before the others notice.
 	Kill Action = "kill"
@@ -43,7 +44,7 @@ var courses = map[Action]struct {
 	Kill:       {Restart, 0, 5 * time.Second},
 	Terminate:  {Restart, 0, 2 * time.Second},
 	ShortStall: {Continue, 50 * time.Millisecond, 900 * time.Millisecond},
-	LongStall:  {Continue, 6 * time.Second, 8 * time.Second},
+	LongStall:  {Continue, 7500 * time.Millisecond, 9 * time.Second},
 	Partition:  {Heal, time.Second, 8 * time.Second},
 }
 
