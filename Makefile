@@ -4,6 +4,10 @@ PKGS ?= ./...
 TESTFLAGS ?=
 # BENCHFLAGS narrows bench, as in: make bench BENCHFLAGS='-run KiB compare'
 BENCHFLAGS ?=
+# soak spreads FAULTS over rounds, CLUSTERS of them at a time. SEED is random if empty.
+FAULTS ?= 500
+CLUSTERS ?= 3
+SEED ?= $(COROSYNC_TEST_SEED)
 
 PLATFORMS := linux/amd64 linux/arm64 linux/386 linux/s390x darwin/arm64
 
@@ -14,12 +18,17 @@ CLUSTER_PACKAGES := corosync iproute2
 TEST_PACKAGES = $(CLUSTER_PACKAGES) gcc libc6-dev libcpg-dev musl-tools \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
-.PHONY: test demo bench lint vet cross
+.PHONY: test soak demo bench lint vet cross
 
 # The results depend on the installed daemon, which go test's cache cannot see.
 test:
 	@sh .ci/install-packages $(TEST_PACKAGES)
 	go test -race -count=1 -timeout=15m $(TESTFLAGS) $(PKGS)
+
+soak:
+	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev
+	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run '^TestSoak$$' -parallel $(CLUSTERS) \
+		./internal/campaign -faults $(FAULTS)
 
 demo:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES)
