@@ -82,9 +82,9 @@ func absenceHint(service, dir string) string {
 		hint = "is corosync running, with quorum.provider set to corosync_votequorum?"
 	}
 	if dir == "" {
-		hint += " A container must share its network namespace or its socket directory"
+		return hint + " A container must share its network namespace or its socket directory"
 	}
-	return hint
+	return hint + " It makes socket files only if /etc/libqb/force-filesystem-sockets exists, and their directory must be shared with a container"
 }
 
 func connectTo(name string, addr *syscall.SockaddrUnix, trusted []int) (_ *setup, err error) {

@@ -21,6 +21,8 @@ const (
 	// eventGrowth is how much longer an event is than the request that caused
 	// it. The daemon silently drops an event that its own socket cannot take.
 	eventGrowth = 144
+	// messageHead is what the event of a cpg message has in front of its data.
+	messageHead = 184
 )
 
 // datagram is the socket transport: one datagram socket for requests and
@@ -52,7 +54,7 @@ func startDatagram(c *Conn, s *setup, o offer) (err error) {
 	t.maxMessage = min(o.maxMessage, room-eventGrowth)
 	if room < o.maxMessage {
 		c.log.Warn(fmt.Sprintf("on the socket transport, corosync silently drops messages of over %d bytes that other nodes send; "+
-			"set the sysctl net.core.wmem_max to %d or more", room, o.maxMessage))
+			"set the sysctl net.core.wmem_max to %d or more", room-messageHead, o.maxMessage))
 	}
 	c.t = t
 	c.hangUp = func() {

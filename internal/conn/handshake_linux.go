@@ -42,6 +42,10 @@ const (
 	slowHandshake = 50 * time.Millisecond
 )
 
+// A daemon that cannot accept leaves the connection in its backlog, which looks
+// the same as a stall.
+var errNoHandshake = fmt.Errorf("%w, or has no file descriptor left for a new client", ErrStalled)
+
 // An offer is what the daemon has set up for a connection.
 type offer struct {
 	sharedMemory bool
@@ -73,7 +77,7 @@ func handshake(ctx context.Context, s *setup, opts Options) (offer, error) {
 
 	start := time.Now()
 	if opts.Logger != nil {
-		slow := time.AfterFunc(firstReport, func() { opts.Logger.Warn("waiting for the daemon's handshake", "cause", ErrStalled) })
+		slow := time.AfterFunc(firstReport, func() { opts.Logger.Warn("waiting for the daemon's handshake", "cause", errNoHandshake) })
 		defer slow.Stop()
 	}
 	reply := make([]byte, offerSize)
@@ -85,7 +89,7 @@ func handshake(ctx context.Context, s *setup, opts Options) (offer, error) {
 	case interrupted:
 		expired := Expired{End: ctx.Err(), Waited: time.Since(start).Round(time.Millisecond), What: "the handshake on " + s.file.Name()}
 		if expired.Waited >= slowHandshake {
-			expired.Why = ErrStalled
+			expired.Why = errNoHandshake
 		}
 		return offer{}, expired
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), isHangUp(err):
