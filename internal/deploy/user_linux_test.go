@@ -1,0 +1,66 @@
+package deploy_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"testing"
+
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+// as is a node, for a user with the given ids and supplementary group.
+func as(t *testing.T, n *ipctest.Node, uid, gid, supplementary int) place {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can run a client as another user")
+	}
+	ids := []string{fmt.Sprint("--reuid=", uid), fmt.Sprint("--regid=", gid), fmt.Sprint("--groups=", supplementary)}
+	return func(name string, args ...string) *exec.Cmd {
+		cmd := n.Command(t.Context(), "setpriv", slices.Concat(ids, []string{native(name)}, args)...)
+		cmd.Dir = "/"
+		return cmd
+	}
+}
+
+const (
+	admittedUID, admittedGID = 54321, 54322
+	otherUID, otherGID       = 54331, 54332
+)
+
+func admitting(t *testing.T, abstract bool) *ipctest.Node {
+	return oneNode(t, ipctest.Config{AbstractSockets: abstract, Settings: map[string]string{
+		"uidgid.0.uid": fmt.Sprint(admittedUID),
+		"uidgid.1.gid": fmt.Sprint(admittedGID),
+	}})
+}
+
+func TestAUserWithoutUidgidIsRefusedAtOnce(t *testing.T) {
+	t.Parallel()
+	n := admitting(t, false)
+	advice := []string{"corosync refuses uid 54331, gid 54332", `uidgid section with "uid: 54331" or "gid: 54332"`, "supplementary groups do not count"}
+	as(t, n, otherUID, otherGID, otherGID).subscribe(t).fails(advice...)
+	as(t, n, otherUID, otherGID, admittedGID).subscribe(t).fails(advice...)
+}
+
+func TestUidgidLetsAUserIn(t *testing.T) {
+	t.Parallel()
+	for _, tt := range []struct {
+		name     string
+		uid, gid int
+		abstract bool
+	}{
+		{"by uid, through an abstract name", admittedUID, otherGID, true},
+		{"by gid, through a file", otherUID, admittedGID, false},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel()
+			n := admitting(t, tt.abstract)
+			user := as(t, n, tt.uid, tt.gid, otherGID)
+			c := user.subscribe(t)
+			c.next("connected")
+			c.hears(user)
+			c.survivesCrash(n)
+		})
+	}
+}
