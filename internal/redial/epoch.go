@@ -24,34 +24,45 @@ type epoch struct {
 	pass    func(msg []byte) error
 
 	mu      sync.Mutex // makes the handler's calls one at a time
-	handler Handler
-	begun   bool
-	deaf    bool // events are discarded from here on
+	handler Handler    // nil until the subscription is made
+	deaf    bool       // events are discarded from here on
 }
 
-func beginEpoch(l *Link, h Handler, opts conn.Options) *epoch {
-	e := &epoch{link: l, handler: h}
+// newEpoch starts the probe before the subscription is made, so that a stall in
+// the midst of that is not missed.
+func newEpoch(l *Link, opts conn.Options) *epoch {
+	e := &epoch{link: l}
 	e.pass = func(msg []byte) error {
 		if !e.deaf {
-			e.check(h.Event(msg))
+			e.check(e.handler.Event(msg))
 		}
 		return nil // the connection is still needed to take leave
 	}
 	if limit := l.Config.StallTimeout; limit > 0 {
 		e.watcher = liveness.Watch(l.Daemon(), opts, limit, l.HandshakeTime() >= limit, e.stall)
 	}
-	e.begin()
-	l.Listen(func() bool { return e.drain(eventsPerPass) })
-	e.drain(allWaiting)
 	return e
+}
+
+func (e *epoch) stopProbe() {
+	if e.watcher != nil {
+		e.watcher.Close()
+	}
+}
+
+// start passes events to h from here on.
+func (e *epoch) start(h Handler) {
+	e.begin(h)
+	e.link.Listen(func() bool { return e.drain(eventsPerPass) })
+	e.drain(allWaiting)
 }
 
 // begin reports a known stall before the first event. A daemon that has just
 // woken up still describes the ring that it fell asleep in.
-func (e *epoch) begin() {
+func (e *epoch) begin(h Handler) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.begun = true
+	e.handler = h
 	e.check(e.handler.Begin())
 	if e.link.Stalled() && e.link.Err() == nil {
 		e.check(e.handler.Stall(true))
@@ -88,7 +99,7 @@ func (e *epoch) stall(stalled bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.link.SetStalled(stalled)
-	if !e.begun {
+	if e.handler == nil {
 		return
 	}
 	e.read(allWaiting) // what the daemon said earlier comes first
@@ -111,9 +122,7 @@ func (e *epoch) serve(ctx context.Context) error {
 	}
 	e.drain(allWaiting)
 	l.Close()
-	if e.watcher != nil {
-		e.watcher.Close()
-	}
+	e.stopProbe()
 	e.handler.End(l.Err())
 	return l.Err()
 }

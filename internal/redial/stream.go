@@ -89,14 +89,19 @@ func (s *Stream[E]) begin(ctx context.Context) (*epoch, error) {
 	ctx, cancel := s.d.outage(ctx)
 	defer cancel()
 	var h Handler
-	l, err := s.d.connect(ctx, func(ctx context.Context, l *Link) (err error) {
-		h, err = s.cfg.Subscribe(ctx, l, s.Queue)
+	var e *epoch
+	_, err := s.d.connect(ctx, func(ctx context.Context, l *Link) (err error) {
+		e = newEpoch(l, s.d.options())
+		if h, err = s.cfg.Subscribe(ctx, l, s.Queue); err != nil {
+			e.stopProbe()
+		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return beginEpoch(l, h, s.d.options()), nil
+	e.start(h)
+	return e, nil
 }
 
 // run returns the reason why there is no next epoch.

@@ -1,0 +1,50 @@
+package redial_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/testcluster"
+)
+
+// A stallReporter queues what it is told of stalls.
+type stallReporter struct{ queue *redial.Queue[bool] }
+
+func (stallReporter) Begin() error               { return nil }
+func (stallReporter) Event([]byte) error         { return nil }
+func (r stallReporter) Stall(stalled bool) error { return r.queue.Push(stalled, 0, nil) }
+func (stallReporter) End(error)                  {}
+
+// A daemon that wakes up answers a subscription with the ring it fell asleep in.
+func TestAStallBetweenHandshakeAndSubscriptionIsReported(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	node := testcluster.Start(t, nil).Node(1)
+	cfg := node.IPC()
+	cfg.StallTimeout = 500 * time.Millisecond
+
+	s, err := redial.OpenStream(ctx, redial.StreamConfig[bool]{
+		Service: "quorum",
+		IPC:     cfg,
+		Subscribe: func(_ context.Context, l *redial.Link, q *redial.Queue[bool]) (redial.Handler, error) {
+			require.NoError(t, node.Stop())
+			require.Eventually(t, l.Stalled, 30*time.Second, 10*time.Millisecond)
+			return stallReporter{q}, nil
+		},
+	})
+	require.NoError(t, err)
+	defer s.Close()
+	require.NoError(t, node.Continue())
+
+	for _, want := range []bool{true, false} {
+		stalled, _, err := s.Next(ctx, nil)
+		require.NoError(t, err)
+		assert.Equal(t, want, stalled)
+	}
+}
