@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -59,6 +60,7 @@ func greet(ctx context.Context, service string, opts Options) (*setup, offer, er
 		return nil, offer{}, err
 	}
 	s.files, s.daemon.Is32Bit = o.files(), o.is32Bit
+	inUse.Store(filepath.Dir(s.files[0]), true)
 	return s, o, nil
 }
 

@@ -5,10 +5,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// inUse holds the directory of each open connection. Its files are no orphans:
+// they tell it whether the daemon has ended in good order.
+var inUse sync.Map
 
 // removeFiles removes files, and their directory if that leaves it empty.
 func removeFiles(files []string) {
@@ -27,7 +32,9 @@ func removeOrphans(daemon int) {
 	dirs, _ := filepath.Glob(fmt.Sprintf("%s/qb-%d-%d-*", shmDir, daemon, os.Getpid()))
 	if len(dirs) > 0 && daemon != 0 && daemon != os.Getpid() && hasExited(daemon) {
 		for _, dir := range dirs {
-			_ = os.RemoveAll(dir)
+			if _, used := inUse.Load(dir); !used {
+				_ = os.RemoveAll(dir)
+			}
 		}
 	}
 }

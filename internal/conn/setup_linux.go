@@ -2,6 +2,7 @@ package conn
 
 import (
 	"errors"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -42,6 +43,9 @@ func (s *setup) hungUp() bool { return s.poll(0)&unix.POLLHUP != 0 }
 // close disconnects. A live daemon then removes the connection's files; if it
 // has hung up first it may be dead, and they would stay for ever.
 func (s *setup) close() {
+	if len(s.files) > 0 {
+		inUse.Delete(filepath.Dir(s.files[0]))
+	}
 	if s.hungUp() {
 		removeFiles(s.files)
 	}

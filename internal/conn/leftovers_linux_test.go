@@ -1,0 +1,46 @@
+package conn_test
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/testcluster"
+)
+
+func TestACrashInAHandshakeRemovesOrphansButNotAnOpenConnectionsFiles(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	node := testcluster.Start(t, nil).Node(1)
+	opts := conn.Options{SocketDir: node.IPC().SocketDir}
+	open, err := conn.Dial(ctx, "cfg", opts)
+	require.NoError(t, err)
+	defer open.Close()
+	orphan := fmt.Sprintf("/dev/shm/qb-%d-%d-99-orphan", node.PID(), os.Getpid())
+	require.NoError(t, os.Mkdir(orphan, 0o700))
+
+	require.NoError(t, node.Stop())
+	logged, log := io.Pipe()
+	opts.Logger = slog.New(slog.NewTextHandler(log, nil))
+	pinged := make(chan error, 1)
+	go func() {
+		defer log.Close()
+		pinged <- conn.Ping(ctx, "cfg", opts)
+	}()
+	line, _ := bufio.NewReader(logged).ReadString('\n')
+	require.Contains(t, line, "waiting for the daemon's handshake")
+	require.NoError(t, node.Kill())
+
+	require.ErrorContains(t, <-pinged, "during the handshake")
+	assert.NoDirExists(t, orphan)
+	assert.False(t, open.FilesRemoved(), "a crash looks like an orderly stop")
+}
