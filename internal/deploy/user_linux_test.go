@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -41,6 +43,11 @@ func TestAUserWithoutUidgidIsRefusedAtOnce(t *testing.T) {
 	advice := []string{"corosync refuses uid 54331, gid 54332", `uidgid section with "uid: 54331" or "gid: 54332"`, "supplementary groups do not count"}
 	as(t, n, otherUID, otherGID, otherGID).subscribe(t).fails(advice...)
 	as(t, n, otherUID, otherGID, admittedGID).subscribe(t).fails(advice...)
+
+	// The advice works. The node's /etc/corosync is not the host's.
+	shell(t, n, `cd /etc/corosync; mkdir uidgid.d; printf 'uidgid {\nuid: 54331\n}\n' >uidgid.d/test`)
+	require.NoError(t, n.Command(bounded(t), "corosync-cfgtool", "-R").Run())
+	as(t, n, otherUID, otherGID, otherGID).publish(t, nil)
 }
 
 func TestUidgidLetsAUserIn(t *testing.T) {
