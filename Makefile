@@ -8,17 +8,23 @@ BENCHFLAGS ?=
 FAULTS ?= 500
 CLUSTERS ?= 3
 SEED ?= $(COROSYNC_TEST_SEED)
+# FUZZTIME is how long fuzz runs each target.
+FUZZTIME ?= 2m
 
 PLATFORMS := linux/amd64 linux/arm64 linux/386 linux/s390x darwin/arm64
 
 LINT_VERSION := v2.12.2
 LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/go-corosync/golangci-lint-$(LINT_VERSION)
 
+APIDIFF := GOFLAGS=-trimpath go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261009195045-ca0d7ba23607 -m
+API_RECORD := internal/project/api.export
+MODULE := github.com/go-corosync/corosync
+
 CLUSTER_PACKAGES := corosync iproute2
 TEST_PACKAGES = $(CLUSTER_PACKAGES) gcc libc6-dev libcpg-dev musl-tools \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
-.PHONY: test soak demo bench lint vet cross
+.PHONY: test test-socket soak fuzz demo bench lint vet cross api api-check
 
 # The results depend on the installed daemon, which go test's cache cannot see.
 test:
@@ -29,6 +35,16 @@ soak:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev
 	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run '^TestSoak$$' -parallel $(CLUSTERS) \
 		./internal/campaign -faults $(FAULTS)
+
+test-socket:
+	COROSYNC_TEST_TRANSPORT=socket $(MAKE) test PKGS='./cpg/... ./quorum/... ./cfg/... ./ipc'
+
+fuzz:
+	@set -e; for package in $$(go list $(PKGS)); do \
+		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
 
 demo:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES)
@@ -43,6 +59,14 @@ lint: $(LINT_DIR)/golangci-lint
 
 $(LINT_DIR)/golangci-lint:
 	GOBIN=$(LINT_DIR) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+# api-check fails on a change that could break a program. api records additions.
+api-check:
+	@set -e; breaks=$$($(APIDIFF) -incompatible $(API_RECORD) $(MODULE)); \
+	if [ -n "$$breaks" ]; then echo "incompatible changes to the API:"; echo "$$breaks"; exit 1; fi
+
+api: api-check
+	$(APIDIFF) -w $(API_RECORD) $(MODULE)
 
 vet:
 	go vet $(PKGS)
