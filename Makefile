@@ -16,7 +16,7 @@ PLATFORMS := linux/amd64 linux/arm64 linux/386 linux/s390x darwin/arm64
 LINT_VERSION := v2.12.2
 LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/go-corosync/golangci-lint-$(LINT_VERSION)
 
-APIDIFF := GOFLAGS=-trimpath go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261009195045-ca0d7ba23607 -m
+APIDIFF := GOFLAGS=-trimpath go run golang.org/x/exp/cmd/apidiff@v0.0.0-20250620022241-b7579e27df2b -m
 API_RECORD := internal/project/api.export
 MODULE := github.com/go-corosync/corosync
 
