@@ -35,6 +35,8 @@ var comparisons = []comparison{
 	{"64 B, `SendBatch` of 64", 3, "batch", "rate", 64},
 	{"1 KiB, `SendBatch`", 3, "batch", "rate", 1 << 10},
 	{"from send to own delivery", 3, "echo", "echo", 64},
+	{"64 B through `cpg/view`", 1, "view", "rate", 64},
+	{"64 B through `cpg/view`", 3, "view", "rate", 64},
 }
 
 func compare(ctx context.Context) error {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/view"
 )
 
 // work is our side of one comparison. It runs on a node, with the default
@@ -39,16 +40,11 @@ func work(ctx context.Context, kind string, args []string) error {
 }
 
 func workOn(ctx context.Context, kind string, data []byte) (sample, error) {
-	if kind == "ask" {
-		c, err := cpg.Open(ctx, nil)
-		if err != nil {
-			return sample{}, err
-		}
-		defer c.Close()
-		return repeat(func() error {
-			_, err := c.LocalNode(ctx)
-			return err
-		})
+	switch kind {
+	case "ask":
+		return workOnClient(ctx)
+	case "view":
+		return workOnView(ctx, data)
 	}
 	g, err := cpg.Join(ctx, "bench", nil)
 	if err != nil {
@@ -67,6 +63,41 @@ func workOn(ctx context.Context, kind string, data []byte) (sample, error) {
 			return err
 		}, func() error { return g.Send(ctx, nil) }, receive)
 	}
+}
+
+func workOnClient(ctx context.Context) (sample, error) {
+	c, err := cpg.Open(ctx, nil)
+	if err != nil {
+		return sample{}, err
+	}
+	defer c.Close()
+	return repeat(func() error {
+		_, err := c.LocalNode(ctx)
+		return err
+	})
+}
+
+func workOnView(ctx context.Context, data []byte) (sample, error) {
+	g, err := view.Join(ctx, "bench", nil)
+	if err != nil {
+		return sample{}, err
+	}
+	defer g.Close()
+	var e view.Event
+	for err == nil && e.Kind != view.Installed {
+		if err = g.NextInto(ctx, &e); err == nil && e.Kind == view.Exchange {
+			err = g.HandOver(e.View.ID, nil)
+		}
+	}
+	if err != nil {
+		return sample{}, err
+	}
+	return stream(1, func() error { return g.Send(ctx, data) }, func() error { return g.Send(ctx, nil) }, func() (int, error) {
+		if err := g.NextInto(ctx, &e); err != nil || e.Kind != view.Message {
+			return 0, errors.Join(err, fmt.Errorf("an event %q in place of a message", e.Kind))
+		}
+		return len(e.Data), nil
+	})
 }
 
 // receiver returns a function that takes the next message, and returns its length.
