@@ -79,8 +79,8 @@ func (c Command) run(args []string) int {
 	default:
 		err = c.runUntilSignal(env, flags.Args())
 	}
-	if err == nil {
-		return 0
+	if status := Exit(0); err == nil || errors.As(err, &status) {
+		return int(status)
 	}
 	env.Log.Error(err.Error())
 	if errors.As(err, new(usageError)) {

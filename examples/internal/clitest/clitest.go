@@ -40,15 +40,21 @@ type Process struct {
 	exited chan struct{}
 }
 
+// Command prepares the command on a node, for a test that minds the process itself.
+func Command(ctx context.Context, tb testing.TB, node *ipctest.Node, args ...string) *exec.Cmd {
+	self, err := os.Executable()
+	require.NoError(tb, err)
+	cmd := node.Command(ctx, self, args...)
+	cmd.Env = append(os.Environ(), asCommand+"=1", "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
 // Start runs the command on a node. stdin may be nil.
 func Start(tb testing.TB, node *ipctest.Node, stdin io.Reader, args ...string) *Process {
 	tb.Helper()
-	self, err := os.Executable()
-	require.NoError(tb, err)
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	p := &Process{tb: tb, cmd: node.Command(ctx, self, args...), exited: make(chan struct{})}
+	p := &Process{tb: tb, cmd: Command(ctx, tb, node, args...), exited: make(chan struct{})}
 	p.Stdout, p.Stderr = &Output{p: p}, &Output{p: p}
-	p.cmd.Env = append(os.Environ(), asCommand+"=1", "GORACE=atexit_sleep_ms=0")
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = stdin, p.Stdout, p.Stderr
 	tb.Cleanup(cancel)
 	require.NoError(tb, p.cmd.Start())

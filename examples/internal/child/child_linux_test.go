@@ -1,0 +1,97 @@
+package child
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/examples/internal/clitest"
+)
+
+// family is a command with a child, both deaf to polite signals.
+const family = `trap '' TERM HUP; sleep 300 & echo $$ $!; read -r _; exit 7`
+
+const asParent = "CHILD_TEST_AS_PARENT"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asParent) != "" {
+		syscall.CloseOnExec(3)
+		p, err := Command{Args: []string{"sh", "-c", family}, Stdin: os.Stdin, Stdout: os.Stdout, Hold: os.NewFile(3, "hold")}.Start()
+		if err != nil {
+			panic(err)
+		}
+		os.Exit(p.Wait())
+	}
+	m.Run()
+}
+
+func pipe(t *testing.T) (r, w *os.File) {
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
+	return r, w
+}
+
+func readFamily(t *testing.T, r io.Reader) (leader, other int) {
+	_, err := fmt.Fscan(bufio.NewReader(r), &leader, &other)
+	require.NoError(t, err)
+	return leader, other
+}
+
+func TestTheWholeGroupIsDeadWhenTheCommandIsDone(t *testing.T) {
+	for _, status := range []int{7, 128 + int(syscall.SIGKILL)} {
+		stdin, feed := pipe(t)
+		output, stdout := pipe(t)
+		p, err := Command{Args: []string{"sh", "-c", family}, Stdin: stdin, Stdout: stdout}.Start()
+		require.NoError(t, err)
+		leader, other := readFamily(t, output)
+		assert.Equal(t, leader, p.PID())
+		if status == 7 {
+			require.NoError(t, feed.Close())
+		} else {
+			p.Kill()
+		}
+		assert.Equal(t, status, p.Wait())
+		assert.False(t, clitest.Alive(other))
+	}
+}
+
+func TestTheGroupDiesWithItsParentAndBeforeTheHeldFileCloses(t *testing.T) {
+	stdin, _ := pipe(t)
+	output, stdout := pipe(t)
+	held, hold := pipe(t)
+	parent := exec.Command(self)
+	parent.Env, parent.Stdin, parent.Stdout, parent.ExtraFiles = append(os.Environ(), asParent+"=1"), stdin, stdout, []*os.File{hold}
+	parent.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	require.NoError(t, parent.Start())
+	require.NoError(t, hold.Close())
+	leader, other := readFamily(t, output)
+
+	require.NoError(t, syscall.Kill(-parent.Process.Pid, syscall.SIGKILL))
+	require.Error(t, parent.Wait())
+	_, err := io.ReadAll(held)
+	require.NoError(t, err)
+	assert.False(t, clitest.Alive(leader) || clitest.Alive(other))
+}
+
+func TestTheCommandGetsItsArgumentsAndEnvironmentUnchanged(t *testing.T) {
+	t.Setenv("odd.name", "outer")
+	output, stdout := pipe(t)
+	p, err := Command{Args: []string{"printenv", "odd.name", "TWO"}, Env: []string{"TWO=a b"}, Stdout: stdout}.Start()
+	require.NoError(t, err)
+	assert.Zero(t, p.Wait())
+	require.NoError(t, stdout.Close())
+	text, err := io.ReadAll(output)
+	require.NoError(t, err)
+	assert.Equal(t, "outer\na b\n", string(text))
+
+	_, err = Command{Args: []string{"no-such-program"}}.Start()
+	assert.ErrorIs(t, err, exec.ErrNotFound)
+}

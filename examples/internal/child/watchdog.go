@@ -1,0 +1,96 @@
+package child
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+// watchScript reads a group's id, and kills the group when its input ends. It is
+// a shell so that killing this program by name does not hit it too. Zombies
+// still count for kill, so its wait is bounded.
+const watchScript = `trap '' HUP INT QUIT TERM
+read -r group || exit
+read -r _
+n=0
+while kill -s KILL -- "-$group" && [ $((n += 1)) -le 50 ]; do sleep 0.02; done`
+
+// A watchdog kills a process group once this program is dead. The kernel's own
+// parent-death signal would reach only the group's leader.
+type watchdog struct {
+	cmd   *exec.Cmd
+	leash *os.File // the other end of its input
+}
+
+func startWatchdog(hold *os.File) (*watchdog, error) {
+	input, leash, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer input.Close()
+	cmd := exec.Command("/bin/sh", "-c", watchScript)
+	cmd.Stdin, cmd.SysProcAttr = input, &syscall.SysProcAttr{Setsid: true}
+	if hold != nil {
+		cmd.ExtraFiles = []*os.File{hold}
+	}
+	if err := cmd.Start(); err != nil {
+		_ = leash.Close()
+		return nil, err
+	}
+	return &watchdog{cmd, leash}, nil
+}
+
+func (w *watchdog) dismiss() {
+	_ = w.cmd.Process.Kill()
+	_ = w.cmd.Wait()
+	_ = w.leash.Close()
+}
+
+// A command begins as a copy of this program under the name gateName, which tells
+// the watchdog its id and only then becomes the command. So the command never
+// runs unwatched, whenever this program dies.
+const (
+	self     = "/proc/self/exe"
+	gateName = "(gate)"
+	leashFD  = 3
+)
+
+func init() {
+	if len(os.Args) < 3 || os.Args[0] != gateName {
+		return
+	}
+	leash := os.NewFile(leashFD, "watchdog")
+	_, err := fmt.Fprintln(leash, os.Getpid())
+	if _ = leash.Close(); err == nil {
+		err = syscall.Exec(os.Args[1], os.Args[2:], os.Environ())
+	}
+	fmt.Fprintf(os.Stderr, "cannot run %s: %v\n", os.Args[1], err)
+	os.Exit(126)
+}
+
+// killGroup returns once no process of a group can run any more.
+func killGroup(id int) {
+	for pause := time.Millisecond; syscall.Kill(-id, syscall.SIGKILL) == nil && groupLives(id); pause = min(2*pause, time.Second/10) {
+		time.Sleep(pause)
+	}
+}
+
+// groupLives reports whether a group has more than zombies, which nobody may
+// ever collect.
+func groupLives(id int) bool {
+	paths, _ := filepath.Glob("/proc/[0-9]*/stat")
+	for _, path := range paths {
+		stat, _ := os.ReadFile(path)
+		// Behind the name, which can hold anything, come state, parent and group.
+		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+		if len(fields) > 2 && string(fields[2]) == strconv.Itoa(id) && string(fields[0]) != "Z" {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+)
+
+// Subcommands runs the command that the first argument names, and exits.
+func Subcommands(name, about string, args []string, commands ...Command) {
+	about += "\n\nEach command has flags of its own, which follow its name; see COMMAND -h.\n"
+	for _, c := range commands {
+		summary, _, _ := strings.Cut(c.About, "\n")
+		about += fmt.Sprintf("\n  %-8s%s", c.Name, summary)
+		if len(args) > 0 && args[0] == c.Name {
+			c.Name = name + " " + c.Name
+			c.Main(args[1:])
+		}
+	}
+	os.Exit(Command{Name: name, Args: "COMMAND ...", About: about, Run: func(_ context.Context, _ *Env, rest []string) error {
+		switch {
+		case len(rest) == 0:
+			return BadUsage("COMMAND is missing")
+		case len(rest) < len(args):
+			return BadUsage("COMMAND must come first, and flags after it")
+		}
+		return BadUsage(fmt.Sprintf("there is no command %q", rest[0]))
+	}}.run(args))
+}
+
+// An Exit is an error that ends a command with this status, and no message.
+type Exit int
+
+func (e Exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
