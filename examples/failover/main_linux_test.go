@@ -1,0 +1,189 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cfg"
+	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+func TestMain(m *testing.M) { clitest.Main(m, main) }
+
+// A rig runs a service whose command notes each start, and each SIGTERM.
+type rig struct {
+	*ipctest.Cluster
+	tb        testing.TB
+	dir       string
+	flags     []string
+	processes map[ipc.NodeID]*clitest.Process
+	seen      int
+}
+
+const script = `trap 'sleep 0.1; echo $1 >>stopped; exit' TERM
+cd $0; sleep 300 & echo $1 $$ $! $LOCKD_TOKEN >>started; test -e broken.$1 || wait`
+
+// An instance is one start of the command.
+type instance struct {
+	node          ipc.NodeID
+	leader, child int
+	token         uint64
+}
+
+func (i instance) alive() bool { return clitest.Alive(i.leader) || clitest.Alive(i.child) }
+
+func newRig(tb testing.TB, nodes int) *rig {
+	c := testcluster.Start(tb, &ipctest.Config{Nodes: nodes})
+	return &rig{Cluster: c, tb: tb, dir: clitest.TempDir(tb), processes: map[ipc.NodeID]*clitest.Process{}}
+}
+
+// start starts failover on nodes, each after the last is in a view.
+func (r *rig) start(ids ...ipc.NodeID) {
+	for _, id := range ids {
+		args := append([]string{"-name", "web", "-json"}, r.flags...)
+		r.processes[id] = clitest.Start(r.tb, r.Node(id), nil, append(args, "sh", "-c", script, r.dir, fmt.Sprint(id))...)
+		r.processes[id].Stdout.Expect(`\{"kind":"view",.*`)
+	}
+}
+
+func (r *rig) lines(file string) []string {
+	text, _ := os.ReadFile(filepath.Join(r.dir, file))
+	lines := strings.Split(string(text), "\n")
+	return lines[:len(lines)-1]
+}
+
+// next waits for the next start.
+func (r *rig) next() (i instance) {
+	r.tb.Helper()
+	clitest.Await(r.tb, "the command starts", func() bool { return len(r.lines("started")) > r.seen })
+	_, err := fmt.Sscan(r.lines("started")[r.seen], &i.node, &i.leader, &i.child, &i.token)
+	require.NoError(r.tb, err)
+	r.seen++
+	return i
+}
+
+// moves waits until a node has taken over from an instance.
+func (r *rig) moves(from instance, to ipc.NodeID) instance {
+	r.tb.Helper()
+	i := r.next()
+	require.Equal(r.tb, to, i.node)
+	require.Greater(r.tb, i.token, from.token)
+	clitest.Await(r.tb, "the old command is gone", func() bool { return !from.alive() })
+	return i
+}
+
+func TestTheCommandMovesOnlyWhenItMust(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 3)
+	r.flags = []string{"-delay=50ms"}
+	r.start(3)
+	i := r.next()
+	r.start(2, 1)
+	require.True(t, i.alive())
+
+	r.processes[3].Terminate()
+	r.processes[3].RequireExit(0)
+	assert.Equal(t, []string{"3"}, r.lines("stopped"))
+	i = r.moves(i, 2)
+
+	r.start(3)
+	r.processes[2].Signal(syscall.SIGKILL)
+	i = r.moves(i, 1)
+
+	// Two more starts on the same node, and then it is the next one's turn.
+	r.start(2)
+	require.NoError(t, os.WriteFile(filepath.Join(r.dir, "broken.1"), nil, 0o600))
+	require.NoError(t, syscall.Kill(i.leader, syscall.SIGKILL))
+	assert.Equal(t, []ipc.NodeID{1, 1}, []ipc.NodeID{r.next().node, r.next().node})
+	r.processes[1].Stdout.Expect(`\{"kind":"handover"\}`)
+	i = r.moves(i, 3)
+
+	admin, err := cfg.Open(t.Context(), r.Node(3).IPC())
+	require.NoError(t, err)
+	defer admin.Close()
+	require.NoError(t, admin.Shutdown(t.Context(), cfg.ShutdownRequest))
+	assert.False(t, i.alive(), "corosync may go only after the command")
+	assert.Equal(t, []string{"3", "3"}, r.lines("stopped"))
+	r.moves(i, 2)
+
+	require.NoError(t, r.Node(3).Wait(t.Context()))
+	require.NoError(t, r.Node(3).Restart())
+	r.processes[3].Stdout.Expect(`\{"kind":"stopped",.*"error":"corosync is shutting down"\}`)
+	r.processes[3].Stdout.Expect(`\{"kind":"view","view":\d+,"quorate":true,.*`)
+}
+
+func TestTheCommandStopsWithoutQuorumOrDaemonAndMovesAfterTheFence(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 3)
+	r.flags = []string{"-fence", fmt.Sprintf("cd %s && test -e works && echo $LOCKD_NODE >>fenced", r.dir)}
+	r.start(1, 2, 3)
+	i := r.next()
+
+	require.NoError(t, r.Partition([]ipc.NodeID{1}))
+	r.processes[1].Stdout.Expect(`\{"kind":"stopped","pid":\d+,"status":137,"error":".*not quorate.*`)
+	assert.False(t, i.alive())
+	for range 3 {
+		r.processes[2].Stdout.Expect(`\{"kind":"fence-failed","node":1,.*`)
+	}
+	assert.Len(t, r.lines("started"), 1)
+	require.NoError(t, os.WriteFile(filepath.Join(r.dir, "works"), nil, 0o600))
+	i = r.moves(i, 2)
+
+	require.NoError(t, r.Heal())
+	r.processes[1].Stdout.Expect(`\{"kind":"view","view":\d+,"quorate":true,.*`)
+	require.True(t, i.alive())
+	require.NoError(t, r.Node(2).Kill())
+	r.moves(i, 3)
+	assert.Equal(t, []string{"1", "2"}, r.lines("fenced"))
+}
+
+func TestBadUsageAndTwoNodeWithoutFencingAreRefused(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: []ipc.NodeID{2}, Settings: map[string]string{"quorum.two_node": "1"}})
+	for _, test := range []struct {
+		status     int
+		args, says string
+	}{
+		{2, "true", "-name is required"},
+		{2, "-name x", "CMD is missing"},
+		{2, "-name x -max-failures 0 true", "at least 1"},
+		{1, "-name x no-such-program", "not found"},
+		{1, "-name x true", "safe only with -fence"},
+	} {
+		p := clitest.Start(t, c.Node(1), nil, strings.Fields(test.args)...)
+		p.RequireExit(test.status)
+		assert.Contains(t, p.Stderr.String(), test.says)
+	}
+}
+
+// BenchmarkFailover times from kill -9 of the active node's corosync until the
+// command is gone, and until it runs elsewhere. It reports the slowest rounds.
+func BenchmarkFailover(b *testing.B) {
+	var gone, moved time.Duration
+	for b.Loop() {
+		r := newRig(b, 3)
+		r.start(1, 2, 3)
+		i := r.next()
+		start := time.Now()
+		require.NoError(b, r.Node(i.node).Kill())
+		clitest.Await(b, "the command is gone", func() bool { return !i.alive() })
+		gone = max(gone, time.Since(start))
+		r.moves(i, 2)
+		moved = max(moved, time.Since(start))
+		require.NoError(b, r.Close())
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(gone.Seconds()*1000, "ms-until-gone")
+	b.ReportMetric(moved.Seconds()*1000, "ms-until-elsewhere")
+}

@@ -1,0 +1,90 @@
+package fence
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-corosync/corosync/examples/internal/child"
+)
+
+// The pause between two attempts grows from the first to the second.
+const minPause, maxPause = 250 * time.Millisecond, 2 * time.Second
+
+// A Runner carries out orders, side by side. Its methods must be called one at
+// a time.
+type Runner struct {
+	// Command runs through sh -c, with the node's id in LOCKD_NODE.
+	Command string
+	// Tried is told the outcome of each attempt, from another goroutine.
+	Tried func(o Order, err error)
+
+	cancels map[Order]context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Set starts on the orders that are new, and kills the commands for those that
+// are no longer listed. Each is tried until its command exits with 0.
+func (r *Runner) Set(orders []Order) {
+	for o, cancel := range r.cancels {
+		if !slices.Contains(orders, o) {
+			cancel()
+			delete(r.cancels, o)
+		}
+	}
+	for _, o := range orders {
+		if r.cancels[o] != nil {
+			continue
+		}
+		if r.cancels == nil {
+			r.cancels = map[Order]context.CancelFunc{}
+		}
+		ctx, cancel := context.WithCancel(context.Background())
+		r.cancels[o] = cancel
+		r.running.Go(func() { r.carryOut(ctx, o) })
+	}
+}
+
+// Close kills all commands, and waits for them.
+func (r *Runner) Close() {
+	r.Set(nil)
+	r.running.Wait()
+}
+
+func (r *Runner) carryOut(ctx context.Context, o Order) {
+	for pause := minPause; ctx.Err() == nil; pause = min(2*pause, maxPause) {
+		err := r.attempt(ctx, o)
+		if ctx.Err() != nil {
+			return
+		}
+		if r.Tried(o, err); err == nil {
+			return
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (r *Runner) attempt(ctx context.Context, o Order) error {
+	p, err := child.Command{
+		Args:   []string{"/bin/sh", "-c", r.Command},
+		Env:    []string{fmt.Sprintf("LOCKD_NODE=%d", o.Node)},
+		Stdout: os.Stderr,
+	}.Start()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-p.Done():
+	case <-ctx.Done():
+	}
+	if status := p.Kill(); status != 0 {
+		return fmt.Errorf("the command exited with %d", status)
+	}
+	return nil
+}

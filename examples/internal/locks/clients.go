@@ -1,0 +1,146 @@
+package locks
+
+import (
+	"errors"
+	"time"
+)
+
+// This file is the side of a machine that faces its clients.
+
+const (
+	// maxStateBytes bounds this member's requests, so that they fit its state.
+	maxStateBytes = 60 << 20
+	// maxUnsent bounds the messages that wait for an exchange to finish.
+	maxUnsent = 1 << 20
+	// slowEcho is far less than corosync takes to drop a node from the ring.
+	slowEcho = 100 * time.Millisecond
+)
+
+func (m *machine) lock(r *Request, now time.Time) error {
+	if err := CheckName(r.Name); err != nil {
+		return err
+	}
+	if m.requestBytes+r.Size() > maxStateBytes || len(m.unsent) >= maxUnsent {
+		return errors.New("this node has too many requests")
+	}
+	if r.Try && m.doubt != nil {
+		r.stage = over
+		r.Notify(Notice{Kind: Denied, Err: m.doubt})
+		return nil
+	}
+	m.lastID++
+	r.id, r.asked, m.requests[m.lastID] = m.lastID, now, r
+	m.requestBytes += r.Size()
+	m.send(acquireMessage(r.claim()))
+	return nil
+}
+
+func (r *Request) claim() *claim {
+	return &claim{key: key{id: r.id}, name: r.Name, pid: r.PID, shared: r.Shared, try: r.Try, held: r.stage != waiting, token: r.token}
+}
+
+// unlock ends a request, granted or not.
+func (m *machine) unlock(r *Request) {
+	if m.requests[r.id] != r {
+		return
+	}
+	m.forget(r)
+	if m.send(releaseMessage(r.id)) && m.doubt == nil {
+		m.releasing[r.id] = r
+	} else {
+		r.Notify(Notice{Kind: Released})
+	}
+}
+
+// withdraw denies a request if it is still waiting.
+func (m *machine) withdraw(r *Request, why error) {
+	if m.requests[r.id] == r && r.stage == waiting {
+		m.forget(r)
+		m.send(releaseMessage(r.id))
+		r.Notify(Notice{Kind: Denied, Err: why})
+	}
+}
+
+func (m *machine) forget(r *Request) {
+	if r.stage != waiting {
+		m.held--
+	}
+	r.stage = over
+	m.requestBytes -= r.Size()
+	delete(m.requests, r.id)
+}
+
+// delivered takes the echo of a request, before the table does.
+//
+// As a ring breaks up, corosync delivers each side's last messages even if one
+// from the other side is missing before them. So both sides could grant one lock.
+// Such an echo is slow, and the view ends before a second one can come.
+func (m *machine) delivered(id uint64, now time.Time) {
+	if r := m.requests[id]; r != nil && now.Sub(r.asked) > slowEcho {
+		r.unsure = m.send(echoMessage(id))
+	}
+}
+
+// echoed takes the second echo.
+func (m *machine) echoed(id uint64) {
+	if r, c := m.requests[id], m.table.claims[key{m.index, id}]; r != nil && c != nil {
+		if r.unsure = false; c.held {
+			m.decided(c)
+		}
+	}
+}
+
+// decided takes the table's decision on a claim.
+func (m *machine) decided(c *claim) {
+	r := m.requests[c.id]
+	switch {
+	case c.member != m.index || r == nil || r.stage != waiting:
+	case !c.held:
+		m.forget(r)
+		r.Notify(Notice{Kind: Denied, Err: m.hindrance()})
+	case m.doubt == nil && !r.unsure: // or else it waits for its echo, or for the next view
+		r.stage, r.token = holding, c.token
+		m.held++
+		r.Notify(Notice{Kind: Granted, Token: c.token})
+	}
+}
+
+// confirmReleases is for when no echo can be expected any more.
+func (m *machine) confirmReleases() {
+	for _, r := range m.releasing {
+		r.Notify(Notice{Kind: Released})
+	}
+	clear(m.releasing)
+}
+
+// suspend stops granting to this member's clients.
+func (m *machine) suspend(why error) {
+	m.doubt = why
+	m.confirmReleases()
+	for _, r := range m.requests {
+		if r.Try {
+			m.withdraw(r, why)
+		}
+	}
+}
+
+// resign stops granting for the rest of the membership, and asks for all locks back.
+func (m *machine) resign(why error) {
+	m.resigned = true
+	m.suspend(why)
+	for _, r := range m.requests {
+		if r.stage == holding {
+			r.Notify(Notice{Kind: Recalled, Err: why})
+		}
+	}
+}
+
+// loseAll tells all holders that their locks are no longer safe.
+func (m *machine) loseAll(why error) {
+	for _, r := range m.requests {
+		if r.stage == holding {
+			r.stage = losing
+			r.Notify(Notice{Kind: Lost, Err: why})
+		}
+	}
+}

@@ -1,0 +1,234 @@
+package locks
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/examples/internal/fence"
+)
+
+var (
+	errNoQuorum = errors.New("this node is in no quorate view")
+	errMissed   = errors.New("the cluster has gone on without this node")
+)
+
+// A machine is one member's part in the lock service. It is a plain value,
+// without I/O, locks or a clock.
+//
+// Its clients' requests are the truth, and the table follows from them. So no
+// message is ever repeated: if a view ends, the next state has its effect.
+type machine struct {
+	requests     map[uint64]*Request
+	releasing    map[uint64]*Request // unlocked, and not yet out of the table
+	lastID       uint64
+	requestBytes int
+	held         int   // the requests that are holding or losing
+	doubt        error // why the clients get no grants, or nil
+	resigned     bool
+
+	self      view.Member
+	view      *view.View // that the table is of, or nil
+	index     int        // of self in it
+	table     table
+	unread    error // why some member's state is missing from the table, or nil
+	announced bool  // the state for a view that has not ended is handed over
+	running   bool  // and that view is installed
+	unsent    [][]byte
+
+	ledger fence.Ledger
+	fencer bool
+	fenced []fence.Order // carried out here, and still pending
+}
+
+func newMachine(canFence bool) *machine {
+	return &machine{
+		requests:  map[uint64]*Request{},
+		releasing: map[uint64]*Request{},
+		doubt:     errNoQuorum,
+		ledger:    fence.Ledger{CanFence: canFence},
+	}
+}
+
+// send queues a message, unless the next state will say the same.
+func (m *machine) send(message []byte) bool {
+	if m.announced {
+		m.unsent = append(m.unsent, message)
+	}
+	return m.announced
+}
+
+// takeUnsent returns the messages that are due, and the view that they are for.
+func (m *machine) takeUnsent() (id view.ID, messages [][]byte) {
+	if !m.running {
+		return 0, nil
+	}
+	messages, m.unsent = m.unsent, nil
+	return m.view.ID, messages
+}
+
+// observe takes any event but Exchange. An error is about a peer's bytes.
+func (m *machine) observe(e *view.Event, now time.Time) error {
+	switch e.Kind {
+	case view.Connected:
+		m.self = e.From
+	case view.Installed:
+		return m.install(e.View, e.States)
+	case view.Message:
+		return m.apply(slices.Index(m.view.Members, e.From), e.Data, now)
+	case view.Ended:
+		m.end()
+	case view.QuorumLost:
+		m.ledger.Unbroken = false
+		m.loseAll(e.Err)
+		m.suspend(e.Err)
+	case view.Disconnected:
+		m.end()
+		m.ledger.Disconnect()
+		m.self, m.view, m.table = view.Member{}, nil, table{token: m.table.token}
+	}
+	return nil
+}
+
+func (m *machine) end() {
+	m.announced, m.running, m.unsent = false, false, nil
+	m.confirmReleases()
+}
+
+// exchange answers an Exchange event.
+func (m *machine) exchange(e *view.Event, now time.Time) []byte {
+	m.end()
+	m.announced = true
+	m.ledger.Note(e.Left)
+	for _, o := range m.fenced {
+		m.send(fencedMessage(o))
+	}
+	s := state{token: m.table.token, clock: now, ledger: m.ledger}
+	for id, r := range m.requests {
+		c := r.claim()
+		r.unsure = false
+		if queued := m.table.claims[key{m.index, id}]; queued != nil && !c.held {
+			c.ticket = queued.ticket
+		}
+		s.claims = append(s.claims, c)
+	}
+	return s.encode()
+}
+
+func (m *machine) install(v *view.View, states []view.State) error {
+	var (
+		ledgers     []fence.Ledger
+		claims      []*claim
+		token, base uint64
+		sameRing    bool
+	)
+	m.unread = nil
+	for i, theirs := range states {
+		s, err := decodeState(theirs.Data, i)
+		if err != nil {
+			m.unread = fmt.Errorf("nothing is granted, because the state of %v cannot be read: %w", theirs.From, err)
+		}
+		ledgers, claims = append(ledgers, s.ledger), append(claims, s.claims...)
+		token, base = max(token, s.token), max(base, floor(v.Ring.Seq, s.clock))
+		sameRing = sameRing || s.ledger.Stamp.Ring == v.Ring
+	}
+	if v.Quorate {
+		if !sameRing {
+			token += unseenGrants
+		}
+		token = max(token, base)
+	}
+
+	newest := fence.Newest(ledgers)
+	for _, c := range claims {
+		if ledgers[c.member].Stamp != newest {
+			c.ticket = 0 // it is of another queue
+		}
+	}
+	// A node that was frozen through a partition has had no QuorumLost.
+	if m.ledger.Stamp != newest {
+		m.loseAll(errMissed)
+	}
+	m.ledger.Install(v, ledgers)
+	m.view, m.index, m.running = v, slices.Index(v.Members, m.self), true
+	m.fencer = m.ledger.Fencer(v, ledgers) == m.index
+	m.tidyFences()
+	if v.Quorate && !m.resigned {
+		m.doubt = nil
+	}
+	m.table = table{token: token, decided: m.decided}
+	m.table.rebuild(claims, m.mayGrant())
+	return m.unread
+}
+
+func (m *machine) mayGrant() bool {
+	return m.view.Quorate && len(m.ledger.Pending) == 0 && m.unread == nil
+}
+
+// hindrance tells why a try has failed.
+func (m *machine) hindrance() error {
+	if len(m.ledger.Pending) > 0 {
+		return fmt.Errorf("node %d has yet to be fenced", m.ledger.Pending[0].Node)
+	}
+	return cmp.Or(m.unread, ErrBusy)
+}
+
+// apply takes a message from a member.
+func (m *machine) apply(member int, message []byte, now time.Time) error {
+	switch d := newDecoder(message); d.number() {
+	case acquireOp:
+		if c := d.claim(member); d.err == nil && !c.held && c.ticket == 0 {
+			if member == m.index {
+				m.delivered(c.id, now)
+			}
+			m.table.acquire(c)
+			return nil
+		}
+	case releaseOp:
+		if id := d.number(); d.err == nil {
+			m.table.release(key{member, id})
+			if r := m.releasing[id]; r != nil && member == m.index {
+				delete(m.releasing, id)
+				r.Notify(Notice{Kind: Released})
+			}
+			return nil
+		}
+	case echoOp:
+		if id := d.number(); d.err == nil {
+			if member == m.index {
+				m.echoed(id)
+			}
+			return nil
+		}
+	case fencedOp:
+		if o := d.order(); d.err == nil {
+			m.ledger.Done(o)
+			if m.tidyFences(); !m.table.open && m.mayGrant() {
+				m.table.reopen()
+			}
+			return nil
+		}
+	}
+	return fmt.Errorf("skipped a message from %v that cannot be read: %.32x", m.view.Members[member], message)
+}
+
+// orders returns the fences that this member should be carrying out.
+func (m *machine) orders() []fence.Order {
+	if !m.fencer || m.doubt != nil {
+		return nil
+	}
+	return m.ledger.Pending
+}
+
+// carriedOut takes the success of a fence command.
+func (m *machine) carriedOut(o fence.Order) {
+	m.fenced = append(m.fenced, o)
+	m.send(fencedMessage(o))
+}
+
+func (m *machine) tidyFences() {
+	m.fenced = slices.DeleteFunc(m.fenced, func(o fence.Order) bool { return !slices.Contains(m.ledger.Pending, o) })
+}

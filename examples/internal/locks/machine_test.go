@@ -1,0 +1,212 @@
+package locks
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// quiet returns a cluster in one view, whose clients do nothing unasked.
+func quiet(t *testing.T, size int, fencing bool) *cluster {
+	c := newCluster(t, 0, size, fencing)
+	c.unprompted = false
+	c.rest()
+	return c
+}
+
+func (c *cluster) ask(node int, name string, shared bool) *Request {
+	defer c.rest()
+	return c.lock(c.nodes[node-1], name, shared, false)
+}
+
+func (c *cluster) cut(ids ...ipc.NodeID) {
+	c.split(func(n *node) int { return min(1, slices.Index(ids, n.id)+1) })
+}
+
+func pending(n *node) []ipc.NodeID { return nodesOf(n.ledger.Pending) }
+
+func stages(requests ...*Request) (list []stage) {
+	for _, r := range requests {
+		list = append(list, r.stage)
+	}
+	return list
+}
+
+func TestLocksAreGrantedInOrderOfRequestThroughViewChanges(t *testing.T) {
+	c := quiet(t, 3, false)
+	r := []*Request{c.ask(3, "x", true), c.ask(2, "x", true), c.ask(3, "x", false), c.ask(1, "x", true), c.ask(2, "x", true)}
+	assert.Equal(t, []stage{holding, holding, waiting, waiting, waiting}, stages(r...))
+	c.cut()
+	r = append(r, c.ask(1, "x", false))
+	c.nodes[2].unlock(r[0])
+	c.nodes[1].unlock(r[1])
+	c.cut()
+	c.rest()
+	assert.Equal(t, []stage{over, over, holding, waiting, waiting, waiting}, stages(r...))
+	c.nodes[2].unlock(r[2])
+	c.rest()
+	assert.Equal(t, []stage{over, over, over, holding, holding, waiting}, stages(r...))
+	assert.NoError(t, c.breach)
+}
+
+func TestAMinoritysWaitersComeBackAtTheEndOfTheQueue(t *testing.T) {
+	c := quiet(t, 3, false)
+	held := c.ask(2, "x", false)
+	c.cut(1)
+	c.rest()
+	minority := c.ask(1, "x", false)
+	c.ask(3, "y", false)
+	majority := c.ask(3, "x", false)
+	c.cut()
+	c.nodes[1].unlock(held)
+	c.rest()
+	assert.Equal(t, []stage{holding, waiting}, stages(majority, minority))
+}
+
+func TestAFenceStaysPendingWhileAnyMemberCarriesIt(t *testing.T) {
+	c := quiet(t, 3, true)
+	one, two, three := c.nodes[0], c.nodes[1], c.nodes[2]
+	c.stop(one, cpg.ReasonProcDown)
+	c.form(two, everybody)
+	c.start(one)
+	c.form(two, everybody)
+	assert.Empty(t, one.orders(), "a node does not fence itself")
+	first := two.orders()
+	c.stop(two, cpg.ReasonLeave)
+	c.stop(three, cpg.ReasonLeave)
+	c.start(three)
+	r := c.lock(three, "x", false, false)
+	c.form(three, everybody)
+	assert.Equal(t, []ipc.NodeID{1}, pending(three))
+	assert.Equal(t, first, three.orders())
+
+	// A command that began before the node's next death does not cover that.
+	c.stop(one, cpg.ReasonProcDown)
+	c.form(three, everybody)
+	three.carriedOut(first[0])
+	three.collect()
+	require.True(t, c.order(three, everybody))
+	assert.Equal(t, waiting, r.stage)
+	c.rest()
+	assert.Equal(t, holding, r.stage)
+}
+
+func TestAMinorityGetsNobodyFenced(t *testing.T) {
+	c := quiet(t, 3, true)
+	c.cut(1)
+	c.form(c.nodes[0], everybody)
+	c.stop(c.nodes[1], cpg.ReasonLeave)
+	c.start(c.nodes[1])
+	c.form(c.nodes[1], everybody)
+	assert.Empty(t, c.nodes[0].orders())
+	c.cut()
+	c.form(c.nodes[0], everybody)
+	for _, n := range c.nodes {
+		assert.Equal(t, []ipc.NodeID{1}, pending(n))
+	}
+}
+
+func TestMembersThatAllLostQuorumFenceOnlyTheAbsent(t *testing.T) {
+	c := quiet(t, 3, true)
+	c.split(func(n *node) int { return int(n.id) })
+	c.rest()
+	c.cut(3)
+	c.form(c.nodes[0], everybody)
+	assert.Equal(t, []ipc.NodeID{3}, pending(c.nodes[0]))
+}
+
+func TestAnAbsentNodeIsFencedOnceNobodyHasKeptQuorum(t *testing.T) {
+	c := quiet(t, 3, true)
+	c.stop(c.nodes[2], cpg.ReasonLeave)
+	c.cut(3)
+	for i, want := range [][]ipc.NodeID{{}, {3}} {
+		for _, n := range c.nodes[:i+1] {
+			c.loseQuorum(n)
+		}
+		c.form(c.nodes[0], everybody)
+		assert.Equal(t, want, pending(c.nodes[0]))
+	}
+}
+
+func TestAFirstViewFencesTheNodesOutsideTheRing(t *testing.T) {
+	c := newCluster(t, 0, 5, true)
+	c.stop(c.nodes[2], cpg.ReasonLeave)
+	c.cut(4, 5)
+	c.form(c.nodes[0], everybody)
+	assert.Equal(t, []ipc.NodeID{4, 5}, pending(c.nodes[1]))
+}
+
+func TestAHolderThatWasFrozenThroughAPartitionIsToldAtTheMerge(t *testing.T) {
+	c := quiet(t, 3, false)
+	old := c.ask(1, "x", false)
+	c.cut(1)
+	current, next := c.lock(c.nodes[1], "x", false, false), c.lock(c.nodes[1], "x", false, false)
+	c.form(c.nodes[1], everybody)
+	c.cut()
+	c.rest()
+	assert.Equal(t, []stage{losing, holding, waiting}, stages(old, current, next))
+	c.nodes[1].unlock(current)
+	c.rest()
+	assert.Equal(t, waiting, next.stage, "the old holder may still be at work")
+	c.nodes[0].unlock(old)
+	c.rest()
+	assert.Equal(t, holding, next.stage)
+}
+
+func TestTokensRiseWithStateWithTheRingOrWithTheClock(t *testing.T) {
+	restartAll := func(c *cluster) {
+		for _, n := range c.nodes {
+			c.stop(n, cpg.ReasonLeave)
+		}
+		for _, n := range c.nodes {
+			c.start(n)
+		}
+	}
+	setRing := func(c *cluster, seq uint64) {
+		for _, n := range c.nodes {
+			n.ring.Seq, n.flowing = seq, false
+		}
+	}
+	for name, change := range map[string]func(*cluster){
+		"state":         func(c *cluster) { c.now = time.Unix(0, 0); setRing(c, 1) },
+		"ring":          func(c *cluster) { c.now = time.Unix(0, 0); setRing(c, 5); restartAll(c) },
+		"highest rings": func(c *cluster) { c.now = time.Unix(0, 0); setRing(c, 1<<63); restartAll(c) },
+		"clock":         restartAll,
+	} {
+		c := quiet(t, 3, false)
+		first := c.ask(1, "x", false)
+		c.nodes[0].unlock(first)
+		change(c)
+		assert.Greater(t, c.ask(2, "x", false).token, first.token, name)
+	}
+}
+
+func TestAFloorFollowsTheRingBeforeTheClock(t *testing.T) {
+	now, never := time.Unix(clockStart+1e8, 0), time.Unix(1<<40, 0)
+	for _, ring := range []uint64{0, 5, firstRings - 1} {
+		assert.Greater(t, floor(ring+1, time.Time{}), floor(ring, never)+1<<32)
+	}
+	for _, ring := range []uint64{firstRings, 1 << 32} {
+		assert.Greater(t, floor(ring+1, now.Add(-9*time.Hour)), floor(ring, now)+unseenGrants/4)
+	}
+	assert.Equal(t, floor(9, now)+1<<tickBits/2, floor(9, now.Add(time.Second/2)))
+}
+
+func TestAStateThatCannotBeReadStopsGrantsAndKeepsHolders(t *testing.T) {
+	c := quiet(t, 1, false)
+	n := c.nodes[0]
+	held, wanted := c.ask(1, "x", false), c.lock(n, "y", false, false)
+	stranger := view.Member{Member: cpg.Member{Node: 2}}
+	v := &view.View{ID: 9, Ring: n.ring, Quorate: true, Members: []view.Member{n.self, stranger}}
+	states := []view.State{{From: n.self, Data: n.exchange(&view.Event{View: v}, c.now)}, {From: stranger, Data: []byte{2}}}
+	assert.ErrorContains(t, n.observe(&view.Event{Kind: view.Installed, View: v, States: states}, c.now), "version 2")
+	assert.Equal(t, []stage{holding, waiting}, stages(held, wanted))
+	assert.Equal(t, "incompatible", n.state())
+}

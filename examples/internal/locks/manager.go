@@ -1,0 +1,145 @@
+// Package locks is a cluster's lock service, built on package view. Lockd offers
+// it to local clients, and failover is one client with one lock.
+package locks
+
+import (
+	"context"
+	"flag"
+	"sync"
+	"time"
+
+	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/examples/internal/cli"
+	"github.com/go-corosync/corosync/examples/internal/fence"
+)
+
+// FenceFlag declares the -fence flag.
+func FenceFlag(flags *flag.FlagSet, command *string) {
+	flags.StringVar(command, "fence", "", "fence a node by running `CMD` through sh -c, with its id in LOCKD_NODE, until that exits with 0")
+}
+
+// A Manager is this node's member of a lock service. Its methods are safe for
+// concurrent use.
+type Manager struct {
+	env    *cli.Env
+	name   string
+	report *Reporter
+	work   chan struct{} // wakes the goroutine that calls flush
+	idle   chan struct{} // the last lock has been given back
+
+	sending sync.Mutex // keeps the messages in order
+
+	mu      sync.Mutex
+	machine *machine
+	group   *view.Group
+	fences  fence.Runner
+}
+
+// NewManager returns a manager for the group name. It takes requests at once, and
+// grants while [Manager.Run] runs. With an empty command it fences nobody.
+func NewManager(env *cli.Env, name, fenceCommand string, report *Reporter) *Manager {
+	m := &Manager{
+		env:     env,
+		name:    name,
+		report:  report,
+		work:    make(chan struct{}, 1),
+		idle:    make(chan struct{}, 1),
+		machine: newMachine(fenceCommand != ""),
+	}
+	m.fences.Command, m.fences.Tried = fenceCommand, m.triedFence
+	return m
+}
+
+// Lock asks for a lock. Unless it returns an error, the answer is a [Notice].
+func (m *Manager) Lock(r *Request) (err error) {
+	m.change(func() { err = m.machine.lock(r, time.Now()) })
+	return err
+}
+
+// Unlock ends requests, whether they hold or wait.
+func (m *Manager) Unlock(requests ...*Request) {
+	m.change(func() {
+		for _, r := range requests {
+			m.machine.unlock(r)
+		}
+		if m.machine.held == 0 {
+			signal(m.idle)
+		}
+	})
+}
+
+// Withdraw denies a request, unless it has been granted or has ended.
+func (m *Manager) Withdraw(r *Request, why error) { m.change(func() { m.machine.withdraw(r, why) }) }
+
+// change changes the machine, and sends what that makes due. So it can wait for
+// corosync, which the handling of events must never do.
+func (m *Manager) change(f func()) {
+	m.mu.Lock()
+	f()
+	m.mu.Unlock()
+	m.flush()
+}
+
+func (m *Manager) flush() {
+	m.sending.Lock()
+	defer m.sending.Unlock()
+	m.mu.Lock()
+	g := m.group
+	id, messages := m.machine.takeUnsent()
+	m.mu.Unlock()
+	for _, message := range messages {
+		if g.SendIn(context.Background(), id, message) != nil {
+			return // the view has ended, and the next state will say it all
+		}
+	}
+}
+
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+// follow handles a group's events to their end. After a failure of its own it
+// goes on, and leaves it to its caller to close the group.
+func (m *Manager) follow(g *view.Group, fail func(error)) {
+	for e := new(view.Event); ; {
+		if err := g.NextInto(context.Background(), e); err != nil {
+			fail(err)
+			return
+		}
+		if e.Kind != view.Exchange {
+			m.observe(e)
+		} else if err := m.exchange(g, e); err != nil {
+			fail(err)
+		}
+	}
+}
+
+func (m *Manager) observe(e *view.Event) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	err := m.machine.observe(e, time.Now())
+	m.fences.Set(m.machine.orders())
+	if len(m.machine.unsent) > 0 {
+		signal(m.work)
+	}
+	m.report.event(e, m.machine.ledger.Pending, err)
+}
+
+func (m *Manager) exchange(g *view.Group, e *view.Event) error {
+	if err := m.resurvey(e.View); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return g.HandOver(e.View.ID, m.machine.exchange(e, time.Now()))
+}
+
+func (m *Manager) triedFence(o fence.Order, err error) {
+	m.report.fence(o.Node, err)
+	if err == nil {
+		m.change(func() { m.machine.carriedOut(o) })
+	}
+}

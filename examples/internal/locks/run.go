@@ -1,0 +1,174 @@
+package locks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/go-corosync/corosync/cfg"
+	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+const (
+	// Recalled holders have this long before they are told that their locks are
+	// lost. A command has 2 s after a signal, and corosync waits 5 s for an answer.
+	signalGrace, shutdownGrace = time.Second, 3 * time.Second
+	// After that they have killTime, and then the leave has at least leaveTime.
+	killTime, leaveTime = 400 * time.Millisecond, 500 * time.Millisecond
+	// vetoedAfter is when a daemon that is still there is taken to stay.
+	vetoedAfter = 10 * time.Second
+)
+
+var (
+	errStopping = errors.New("the service on this node is stopping")
+	errShutdown = errors.New("corosync is shutting down")
+)
+
+// Run takes part in the service until ctx ends or corosync is given up on. It
+// then asks for all locks back, and leaves. It does the same for as long as it
+// takes when corosync asks to shut down, so that the node is not fenced.
+func (m *Manager) Run(ctx context.Context) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer m.fences.Close()
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+
+	running.Go(func() {
+		for background.Err() == nil {
+			select {
+			case <-m.work:
+				m.flush()
+			case <-background.Done():
+			}
+		}
+	})
+	daemon := make(chan cfg.Event)
+	switch w, err := cfg.Watch(ctx, &cfg.Config{IPC: m.env.IPC}); {
+	case errors.Is(err, errors.ErrUnsupported):
+		m.env.Log.Warn("stop this program before corosync", "cause", err)
+	case err != nil:
+		return err
+	default:
+		running.Go(func() { relay(background, w, daemon) })
+	}
+
+	for {
+		question, err := m.participate(ctx, daemon)
+		if question == nil {
+			return err
+		}
+		m.standAside(ctx, question, daemon)
+	}
+}
+
+func relay(ctx context.Context, w *cfg.Watcher, events chan<- cfg.Event) {
+	defer w.Close()
+	for e, err := range w.Events(ctx) {
+		if err == nil { // or else the group fails in the same way
+			select {
+			case events <- e:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// participate is one membership. It returns the question that has ended it, if any.
+func (m *Manager) participate(ctx context.Context, daemon <-chan cfg.Event) (*cfg.Question, error) {
+	if err := m.survey(ctx, m.env.IPC); err != nil {
+		return nil, err
+	}
+	g, err := view.Join(ctx, m.name, &view.Config{IPC: m.env.IPC})
+	if err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	m.group, m.machine.resigned = g, false
+	m.mu.Unlock()
+
+	membership, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var following sync.WaitGroup
+	following.Go(func() { m.follow(g, fail) })
+	defer following.Wait()
+	for {
+		select {
+		case <-membership.Done():
+			m.leave(g, errStopping, signalGrace)
+			return nil, context.Cause(membership)
+		case e := <-daemon:
+			if e.Kind == cfg.ShutdownAsked {
+				m.leave(g, errShutdown, shutdownGrace)
+				return e.Question, nil
+			}
+		}
+	}
+}
+
+// leave ends the membership. It makes the promise of a leave only if all locks
+// have come back.
+func (m *Manager) leave(g *view.Group, why error, grace time.Duration) {
+	defer g.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), grace+killTime+leaveTime)
+	defer cancel()
+	m.mu.Lock()
+	m.machine.resign(why)
+	m.mu.Unlock()
+	held := m.awaitIdle(grace)
+	if held > 0 {
+		m.mu.Lock()
+		m.machine.loseAll(why)
+		m.mu.Unlock()
+		held = m.awaitIdle(killTime)
+	}
+	err := fmt.Errorf("%d locks have not been given back", held)
+	if held == 0 {
+		err = g.Leave(ctx)
+	}
+	if err != nil && !errors.Is(err, ipc.ErrNotSent) { // releases that are lost do not matter
+		m.env.Log.Warn("could not leave cleanly, so the other nodes may fence this one", "cause", err)
+	}
+}
+
+// awaitIdle waits until no lock is held, and else returns how many still are.
+func (m *Manager) awaitIdle(limit time.Duration) int {
+	for timeout, late := time.After(limit), false; ; {
+		m.mu.Lock()
+		held := m.machine.held
+		m.mu.Unlock()
+		if held == 0 || late {
+			return held
+		}
+		select {
+		case <-m.idle:
+		case <-timeout:
+			late = true
+		}
+	}
+}
+
+// standAside allows a shutdown, and waits for it. Corosync tells nobody if another
+// program has vetoed it.
+func (m *Manager) standAside(ctx context.Context, question *cfg.Question, daemon <-chan cfg.Event) {
+	for vetoed := time.After(vetoedAfter); ; {
+		if question != nil {
+			if err := question.Allow(ctx); err != nil {
+				m.env.Log.Warn("could not allow the shutdown", "cause", err)
+			}
+		}
+		select {
+		case e := <-daemon:
+			if question = e.Question; e.Kind == cfg.Disconnected {
+				return
+			}
+		case <-vetoed:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}

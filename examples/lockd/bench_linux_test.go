@@ -1,0 +1,104 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+func quantile(samples []time.Duration, percent int) float64 {
+	slices.Sort(samples)
+	return float64(samples[len(samples)*percent/100]) / float64(time.Microsecond)
+}
+
+// BenchmarkUncontendedLock times a lock, from the client's request to its grant,
+// and a bare CPG message from send to delivery. They take turns in runs of 100.
+func BenchmarkUncontendedLock(b *testing.B) {
+	c := testcluster.Start(b, &ipctest.Config{Nodes: 3})
+	p := startDaemons(b, c)[0].connect()
+	g, err := cpg.Join(b.Context(), "echo", &cpg.Config{IPC: *c.Node(1).IPC()})
+	require.NoError(b, err)
+	defer g.Close()
+	var locks, echoes []time.Duration
+	var e cpg.Event
+	for b.Loop() {
+		for range 100 {
+			start := time.Now()
+			err := p.send(lock(1, "x"))
+			r, _ := p.receive()
+			locks = append(locks, time.Since(start))
+			require.NoError(b, err)
+			require.Equal(b, eventGranted, r.Event)
+			p.call(unlock(1), eventReleased)
+		}
+		for range 100 {
+			start := time.Now()
+			err := g.Send(b.Context(), make([]byte, 64))
+			for e.Kind = 0; err == nil && e.Kind != cpg.Message; {
+				err = g.NextInto(b.Context(), &e)
+			}
+			echoes = append(echoes, time.Since(start))
+			require.NoError(b, err)
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(quantile(locks, 50), "µs/lock")
+	b.ReportMetric(quantile(locks, 99), "µs/lock-p99")
+	b.ReportMetric(quantile(echoes, 50), "µs/echo")
+	b.ReportMetric(quantile(echoes, 99), "µs/echo-p99")
+	b.ReportMetric(quantile(locks, 50)/quantile(echoes, 50), "lock/echo")
+}
+
+// BenchmarkResume times from the death of a fourth daemon to the grant of a lock
+// that it held, while the other three hold many.
+func BenchmarkResume(b *testing.B) {
+	c := testcluster.Start(b, &ipctest.Config{Nodes: 3})
+	for _, held := range []int{10_000, 100_000} {
+		b.Run(fmt.Sprint("locks=", held), func(b *testing.B) {
+			daemons := startDaemons(b, c)
+			for i, d := range daemons {
+				d.connect().holdMany(i, held, len(daemons))
+			}
+			waiter := daemons[0].connect()
+			for b.Loop() {
+				b.StopTimer()
+				victim := startDaemon(b, c.Node(3))
+				victim.connect().call(lock(1, "gate"), eventGranted)
+				waiter.post(lock(1, "gate"))
+				waiter.call(try(2, "gate"), eventDenied)
+				b.StartTimer()
+				victim.Signal(syscall.SIGKILL)
+				waiter.expect(1, eventGranted)
+				b.StopTimer()
+				waiter.call(unlock(1), eventReleased)
+				b.StartTimer()
+			}
+			b.ReportMetric(b.Elapsed().Seconds()*1000/float64(b.N), "ms/resume")
+		})
+	}
+}
+
+func (p *peer) holdMany(first, end, step int) {
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	sender.Go(func() {
+		for i := first; i < end; i += step {
+			assert.NoError(p.tb, p.send(lock(uint64(i), fmt.Sprintf("resource/%08d", i))))
+		}
+	})
+	for i := first; i < end; i += step {
+		r, err := p.receive()
+		require.NoError(p.tb, err)
+		require.Equal(p.tb, eventGranted, r.Event)
+	}
+}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/go-corosync/corosync/examples/internal/cli"
+)
+
+func connectFlag(flags *flag.FlagSet, path *string) {
+	flags.StringVar(path, "connect", "", "the unix `SOCKET` of this node's lock daemon (required); with -give-up, wait for it that long")
+}
+
+// A client is a connection to the lock daemon.
+type client struct {
+	*net.UnixConn
+	replies *json.Decoder
+}
+
+// dial connects, and tries again for as long as patience lasts.
+func dial(ctx context.Context, path string, patience time.Duration) (*client, error) {
+	if path == "" {
+		return nil, cli.BadUsage("-connect is required")
+	}
+	for deadline := time.Now().Add(patience); ; {
+		c, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
+		switch absent := errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED); {
+		case err == nil:
+			return &client{c, json.NewDecoder(c)}, nil
+		case errors.Is(err, syscall.EAGAIN): // its backlog is full
+		case !absent:
+			return nil, err
+		case time.Now().After(deadline):
+			return nil, fmt.Errorf("no lockd serve is listening: %w", err)
+		}
+		select {
+		case <-time.After(50 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (c *client) send(r request) error {
+	r.Version = protocolVersion
+	return json.NewEncoder(c).Encode(r)
+}
+
+func (c *client) receive() (r reply, err error) {
+	if err = c.replies.Decode(&r); errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+		err = errors.New("the lock daemon has hung up")
+	}
+	return r, err
+}
+
+// ask sends a request and waits for a reply, which must be of the wanted event.
+// With a limit, it does not count on the daemon to answer.
+func (c *client) ask(ctx context.Context, r request, want string, limit time.Duration) (reply, error) {
+	if limit > 0 {
+		_ = c.SetDeadline(time.Now().Add(limit))
+		defer func() { _ = c.SetDeadline(time.Time{}) }()
+	}
+	defer context.AfterFunc(ctx, func() { _ = c.Close() })()
+	var answer reply
+	err := c.send(r)
+	if err == nil {
+		answer, err = c.receive()
+	}
+	switch {
+	case ctx.Err() != nil:
+		err = ctx.Err()
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = fmt.Errorf("the lock daemon has not answered within %v", limit)
+	case err == nil && answer.Event != want:
+		err = errors.New(answer.Error)
+	}
+	return answer, err
+}
+
+// file returns a second descriptor of the connection. Unlike that of the File
+// method, it can go to a child without making the connection block.
+func (c *client) file() (*os.File, error) {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var fd int
+	var dupErr error
+	err = raw.Control(func(own uintptr) { fd, dupErr = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) })
+	if err = errors.Join(err, dupErr); err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "lockd"), nil
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cfg"
+	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+// A device is a fence command that fails until it is mended, and notes its successes.
+type device struct {
+	t   *testing.T
+	dir string
+}
+
+func newDevice(t *testing.T) device { return device{t, clitest.TempDir(t)} }
+
+func (d device) flag() string {
+	return fmt.Sprintf(`-fence=cd %s && test -e works && echo $LOCKD_NODE >>fenced`, d.dir)
+}
+
+func (d device) mend() { require.NoError(d.t, os.WriteFile(filepath.Join(d.dir, "works"), nil, 0o600)) }
+
+func (d device) fenced() string {
+	text, _ := os.ReadFile(filepath.Join(d.dir, "fenced"))
+	return string(text)
+}
+
+func aDeathIsFencedAndALeaveIsNot(t *testing.T, c *ipctest.Cluster) {
+	device := newDevice(t)
+	d := startDaemons(t, c, device.flag(), "-json")
+	d[2].Signal(syscall.SIGKILL)
+	d[0].Stdout.Expect(`\{"kind":"fence-failed","node":3,"error":"the command exited with 1"\}`)
+
+	// The pending fence outlives all daemons that have seen the death.
+	for _, d := range d[:2] {
+		d.Terminate()
+		d.RequireExit(0)
+		d.start(device.flag(), "-json")
+		d.await("fencing", 2)
+	}
+	p := d[1].connect()
+	assert.Equal(t, []ipc.NodeID{3}, p.status().Fencing)
+	assert.Equal(t, "node 3 has yet to be fenced", p.call(try(1, "x"), eventDenied).Error)
+	p.queue(lock(1, "x"), 1)
+	device.mend()
+	p.expect(1, eventGranted)
+	assert.Equal(t, "3\n", device.fenced())
+
+	// A daemon whose client keeps its lock cannot promise that all is over.
+	d[1].Terminate()
+	p.expect(1, eventLost)
+	d[0].Stdout.Expect(`\{"kind":"fenced","node":2\}`)
+}
+
+func TestAMinorityLosesItsLocksAndTheMajorityWaitsForTheFence(t *testing.T) {
+	t.Parallel()
+	c, device := testcluster.Start(t, &ipctest.Config{Nodes: 3}), newDevice(t)
+	d := startDaemons(t, c, device.flag())
+	old := d[0].hold("x")
+	minority, keeper, majority := d[0].connect(), d[1].connect(), d[2].connect()
+	keeper.call(lock(1, "kept"), eventGranted)
+	majority.queue(lock(1, "x"), 1)
+	minority.queue(lock(1, "x"), 2)
+
+	require.NoError(t, c.Partition([]ipc.NodeID{1}))
+	old.RequireExit(1)
+	assert.False(t, old.alive())
+	minority.call(try(2, "free"), eventDenied)
+	d[0].await("inquorate", 1)
+	minority.queue(lock(2, "free"), 1)
+
+	d[1].Stdout.Expect(`will try again to fence node1: .*`)
+	majority.call(try(2, "free"), eventDenied)
+	device.mend()
+	token := majority.expect(1, eventGranted).Token
+	assert.Greater(t, token, old.token)
+	assert.Equal(t, "inquorate", minority.status().State) // and no grant has come before that reply
+
+	require.NoError(t, c.Heal())
+	minority.expect(2, eventGranted)
+	majority.call(unlock(1), eventReleased)
+	assert.Greater(t, minority.expect(1, eventGranted).Token, token)
+	keeper.call(unlock(1), eventReleased)
+
+	// A node that shuts down in good order gives its locks back, and is not fenced.
+	last := d[2].hold("y")
+	admin, err := cfg.Open(t.Context(), c.Node(3).IPC())
+	require.NoError(t, err)
+	defer admin.Close()
+	require.NoError(t, admin.Shutdown(t.Context(), cfg.ShutdownRequest))
+	last.RequireExit(1)
+	keeper.call(lock(1, "y"), eventGranted)
+	assert.Equal(t, "1\n", device.fenced())
+}
+
+func TestAHolderIsToldOfAStallAndOfTheDaemonsDeath(t *testing.T) {
+	t.Parallel()
+	c, device := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: []ipc.NodeID{2}, Settings: map[string]string{
+		"quorum.two_node": "1", "quorum.wait_for_all": "0",
+	}}), newDevice(t)
+	n := c.Node(1)
+	refused := startDaemon(t, n)
+	refused.RequireExit(1)
+	assert.Contains(t, refused.Stderr.String(), "safe only with -fence")
+
+	device.mend()
+	d := startDaemon(t, n, device.flag())
+	d.await("granting", 1)
+	assert.Equal(t, "2\n", device.fenced(), "a first view fences the nodes outside the ring")
+
+	first := d.hold("x")
+	require.NoError(t, n.Stop())
+	first.RequireExit(1)
+	assert.Contains(t, first.Stderr.String(), "corosync is not answering")
+	require.NoError(t, n.Continue())
+
+	second := d.hold("x")
+	require.NoError(t, n.Kill())
+	second.RequireExit(1)
+	assert.Contains(t, second.Stderr.String(), "disconnected from corosync")
+	require.NoError(t, n.Restart())
+	assert.IsIncreasing(t, []uint64{first.token, second.token, d.hold("x").token})
+}

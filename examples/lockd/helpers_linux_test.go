@@ -1,0 +1,144 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/examples/internal/locks"
+	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+func TestMain(m *testing.M) { clitest.Main(m, main) }
+
+const patience = time.Minute
+
+// steady starts a cluster whose ring a busy machine does not change.
+func steady(tb testing.TB, nodes int) *ipctest.Cluster {
+	return testcluster.Start(tb, &ipctest.Config{Nodes: nodes, Settings: map[string]string{"totem.token": "10000"}})
+}
+
+// A daemon is a running lockd serve.
+type daemon struct {
+	*clitest.Process
+	tb     testing.TB
+	node   *ipctest.Node
+	socket string
+}
+
+func startDaemon(tb testing.TB, n *ipctest.Node, flags ...string) *daemon {
+	d := &daemon{tb: tb, node: n, socket: filepath.Join(clitest.TempDir(tb), "lockd")}
+	d.start(flags...)
+	return d
+}
+
+func (d *daemon) start(flags ...string) {
+	d.Process = clitest.Start(d.tb, d.node, nil, append([]string{"serve", "-listen", d.socket, "-group", d.tb.Name()}, flags...)...)
+}
+
+// startDaemons starts one on each node, and waits until all grant together.
+func startDaemons(tb testing.TB, c *ipctest.Cluster, flags ...string) (daemons []*daemon) {
+	for _, n := range c.Nodes() {
+		daemons = append(daemons, startDaemon(tb, n, flags...))
+	}
+	for _, d := range daemons {
+		d.await("granting", len(daemons))
+	}
+	return daemons
+}
+
+func (d *daemon) await(state string, members int) {
+	d.tb.Helper()
+	p := d.connect()
+	defer p.Close()
+	clitest.Await(d.tb, fmt.Sprintf("node %d is %s with %d members", d.node.ID(), state, members), func() bool {
+		s := p.status()
+		return s.State == state && len(s.Members) == members
+	})
+}
+
+// command starts a subcommand that connects to the daemon.
+func (d *daemon) command(name string, args ...string) *clitest.Process {
+	return clitest.Start(d.tb, d.node, nil, append([]string{name, "-connect", d.socket}, args...)...)
+}
+
+// A holder is a lockd run whose command has a child, and runs until it is killed.
+type holder struct {
+	*clitest.Process
+	leader, child int
+	token         uint64
+}
+
+func (d *daemon) hold(name string) *holder {
+	d.tb.Helper()
+	h := &holder{Process: d.command("run", name, "sh", "-c", `sleep 300 & echo $$ $! $LOCKD_TOKEN; wait`)}
+	h.Stdout.Expect(`\d+ \d+ \d+`)
+	_, err := fmt.Sscan(h.Stdout.String(), &h.leader, &h.child, &h.token)
+	require.NoError(d.tb, err)
+	return h
+}
+
+func (h *holder) alive() bool { return clitest.Alive(h.leader) || clitest.Alive(h.child) }
+
+// A peer is a client that fails the test on an error.
+type peer struct {
+	*client
+	tb testing.TB
+}
+
+func (d *daemon) connect() *peer {
+	d.tb.Helper()
+	c, err := dial(d.tb.Context(), d.socket, patience)
+	require.NoError(d.tb, err, "%s", d.Stderr)
+	d.tb.Cleanup(func() { _ = c.Close() })
+	return &peer{c, d.tb}
+}
+
+func (p *peer) post(r request) { require.NoError(p.tb, p.send(r)) }
+
+func (p *peer) expect(id uint64, event string) reply {
+	p.tb.Helper()
+	require.NoError(p.tb, p.SetReadDeadline(time.Now().Add(patience)))
+	r, err := p.receive()
+	require.NoError(p.tb, err)
+	require.True(p.tb, r.ID == id && r.Event == event, "want %d %s, and got %+v", id, event, r)
+	return r
+}
+
+// call sends a request, whose reply must be the next line.
+func (p *peer) call(r request, event string) reply {
+	p.tb.Helper()
+	p.post(r)
+	return p.expect(r.ID, event)
+}
+
+func (p *peer) status() *locks.Status {
+	p.tb.Helper()
+	return p.call(request{Op: opStatus}, eventStatus).Status
+}
+
+// queue asks for a lock, and waits until the request is the nth that waits for it.
+func (p *peer) queue(r request, nth int) {
+	p.tb.Helper()
+	p.post(r)
+	clitest.Await(p.tb, "the request waits", func() bool {
+		for _, l := range p.status().Locks {
+			if l.Name == r.Name {
+				return len(l.Waiters) == nth
+			}
+		}
+		return false
+	})
+}
+
+func lock(id uint64, name string) request { return request{Op: opLock, ID: id, Name: name} }
+func shared(id uint64, name string) request {
+	return request{Op: opLock, ID: id, Name: name, Shared: true}
+}
+func try(id uint64, name string) request { return request{Op: opLock, ID: id, Name: name, Try: true} }
+func unlock(id uint64) request           { return request{Op: opUnlock, ID: id} }

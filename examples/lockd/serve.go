@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/go-corosync/corosync/examples/internal/cli"
+	"github.com/go-corosync/corosync/examples/internal/locks"
+)
+
+func serveCommand() cli.Command {
+	var path, mode, group, fence string
+	return cli.Command{
+		Name:  "serve",
+		About: "Runs this node's lock daemon.\nWithout -fence, a lock can be held on both sides of a partition for a while.",
+		Flags: func(flags *flag.FlagSet) {
+			flags.StringVar(&path, "listen", "", "serve clients on the unix `SOCKET` (required)")
+			flags.StringVar(&mode, "mode", "0600", "the socket's permissions, in `OCTAL`")
+			flags.StringVar(&group, "group", "lockd", "the corosync group `NAME`; each has locks of its own")
+			locks.FenceFlag(flags, &fence)
+		},
+		Run: func(ctx context.Context, env *cli.Env, args []string) error {
+			perm, err := strconv.ParseUint(mode, 8, 9)
+			switch {
+			case len(args) > 0:
+				return cli.BadUsage("serve takes no arguments")
+			case path == "" || strings.HasPrefix(path, "@"):
+				return cli.BadUsage("-listen must be the path of a socket file")
+			case err != nil:
+				return cli.BadUsage("-mode must be octal, from 0 to 0777")
+			}
+			if _, err := new(cli.GroupFlag).Name([]string{group}); err != nil {
+				return err
+			}
+			l, err := listen(path, fs.FileMode(perm))
+			if err != nil {
+				return err
+			}
+			report := locks.NewReporter(env)
+			defer report.Close()
+			return serve(ctx, env, l, locks.NewManager(env, group, fence, report))
+		},
+	}
+}
+
+// listen takes over a socket that a dead daemon has left, and nothing else.
+func listen(path string, perm fs.FileMode) (net.Listener, error) {
+	if info, err := os.Lstat(path); err == nil {
+		if info.Mode().Type() != fs.ModeSocket {
+			return nil, fmt.Errorf("%s exists, and is not a socket", path)
+		}
+		c, err := net.Dial("unix", path)
+		if err == nil {
+			_ = c.Close()
+			return nil, fmt.Errorf("another program is listening on %s", path)
+		}
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			_ = os.Remove(path) // or else Listen tells what is wrong
+		}
+	}
+	// A chmod would come too late for a client that connects at once.
+	defer syscall.Umask(syscall.Umask(int(0o777 &^ perm)))
+	return net.Listen("unix", path)
+}
+
+func serve(ctx context.Context, env *cli.Env, l net.Listener, manager *locks.Manager) error {
+	// Clients must be able to give their locks back while the manager leaves.
+	serving, stop := context.WithCancel(context.Background())
+	var sessions sync.WaitGroup
+	defer sessions.Wait()
+	defer stop()
+	defer l.Close()
+	sessions.Go(func() {
+		for {
+			c, err := l.Accept()
+			switch {
+			case errors.Is(err, net.ErrClosed):
+				return
+			case err != nil: // out of descriptors, most likely, which passes
+				env.Log.Warn("cannot take a client", "cause", err)
+				time.Sleep(250 * time.Millisecond)
+			default:
+				sessions.Go(func() { newSession(c, manager).run(serving) })
+			}
+		}
+	})
+	return manager.Run(ctx)
+}
