@@ -98,9 +98,11 @@ func (k *checker) checkMissing(p, q *segment) {
 		switch i, got := q.place[e.ID]; {
 		case got:
 			at = i
-			if together && !slices.Equal(e.Members, q.events[i].Members) {
+			if together && !p.discards() && !q.discards() && !slices.Equal(e.Members, q.events[i].Members) {
 				k.fail(Agreement, "%v got %v among the members %v, and %v among %v", p.client, e.ID, e.Members, q.client, q.events[i].Members)
 			}
+		case q.discards() && !heard[e.From]:
+			continue
 		case k.Sends[e.ID].Fragmented && !heard[e.From]: // it may have been begun before q met its sender
 		case !together && !q.kept[e.From] && !hears(q.events[at+1:], e.From):
 		default:

@@ -111,3 +111,19 @@ func TestOnlyTheDaemonsLogExcusesAMissingNodedown(t *testing.T) {
 		assert.Contains(t, broken(concealed(log)), campaign.NoResend, log)
 	}
 }
+
+func TestOnlyTheDaemonsLogExcusesALossAtAMerge(t *testing.T) {
+	const (
+		merge   = "[TOTEM ] A new membership (1.c) was formed. Members joined: 1 2\n"
+		discard = "[TOTEM ] fragmented continuation 9 is not equal to assembly last_frag_num 0\n"
+	)
+	without := func(name int, log string) []campaign.Property {
+		s := newStory()
+		s.remove(3, name)
+		s.client(3).Reveal(log)
+		return broken(s.History)
+	}
+	assert.Empty(t, without(15, merge+discard))
+	assert.Contains(t, without(15, discard+merge), campaign.Agreement, "it discarded in another ring")
+	assert.Contains(t, without(16, merge+discard), campaign.Agreement, "it had heard the sender by then")
+}

@@ -61,6 +61,9 @@ type Client struct {
 	Events   []Event
 	// Lost and Unconfirmed are what a [cpg.LossError] has reported.
 	Lost, Unconfirmed []ID
+	// Discarding holds the numbers of the rings in which the client's daemon has
+	// thrown messages away. [Client.Reveal] sets it.
+	Discarding map[uint64]bool
 }
 
 func (c *Client) String() string {

@@ -2,6 +2,7 @@ package campaign
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +28,9 @@ func (h *History) Summary() string {
 		}
 	}
 	kinds := map[cpg.Kind]int{}
+	discarding := map[uint64]bool{}
 	for _, c := range h.Clients {
+		maps.Copy(discarding, c.Discarding)
 		for _, e := range c.Events {
 			kinds[e.Kind]++
 			unconfirmed += len(e.Pending)
@@ -39,8 +42,9 @@ func (h *History) Summary() string {
 	for _, s := range h.States {
 		states += len(s)
 	}
-	return fmt.Sprintf("%d nodes, %d faults, %d clients; sends %v, %d fragmented; events %v, %d unconfirmed, %d nodedowns concealed; %d quorum states",
-		h.Nodes, faultCount, len(h.Clients), results, fragmented, kinds, unconfirmed, concealed, states)
+	return fmt.Sprintf("%d nodes, %d faults, %d clients; sends %v, %d fragmented; events %v, %d unconfirmed; %d quorum states; "+
+		"corosync concealed %d nodedowns, and discarded in %d rings",
+		h.Nodes, faultCount, len(h.Clients), results, fragmented, kinds, unconfirmed, states, concealed, len(discarding))
 }
 
 // Timeline lists the whole history in the order of time, one entry a line.

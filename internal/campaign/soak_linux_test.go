@@ -43,6 +43,9 @@ func runCampaign(t *testing.T, cfg faults.Config) *campaign.History {
 	cluster := testcluster.Start(t, &ipctest.Config{Nodes: 3 + int(cfg.Seed%3), Settings: map[string]string{
 		"totem.token_coefficient":     "0", // so that more faults are noticed before they end
 		"totem.seqno_unchanged_const": "3", // the token rests sooner, which saves CPU
+
+		"logging.logger_subsys.0.subsys": "TOTEM", // for Client.Reveal
+		"logging.logger_subsys.0.debug":  "on",
 	}})
 	h, err := campaign.Run(t.Context(), cluster, cfg)
 	t.Log(h.Summary())

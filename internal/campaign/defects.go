@@ -10,33 +10,53 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// departure matches the ring's number and the nodes that have left in a daemon's
-// line about a new ring.
-var departure = regexp.MustCompile(`A new membership \(\w+\.(\w+)\) was formed\. Members.* left:([ \d]+)`)
+// Corosync 3.1.7 breaks virtual synchrony in two ways that no client can see.
+// The checker excuses each only where the daemon's own log shows it.
 
-// departures returns the nodes that a daemon's log has leaving, by ring number.
-func departures(log string) map[uint64][]ipc.NodeID {
+// newRing matches a daemon's line about a new ring, its number and the nodes
+// that have left.
+var newRing = regexp.MustCompile(`A new membership \(\w+\.(\w+)\) was formed\. Members(?:.* left:([ \d]+))?`)
+
+// discarding is in a line of the TOTEM subsystem's debug log.
+const discarding = "fragmented continuation"
+
+// Reveal adds to a client what the log of its daemon shows.
+func (c *Client) Reveal(log string) {
 	left := map[uint64][]ipc.NodeID{}
-	for _, m := range departure.FindAllStringSubmatch(log, -1) {
-		seq, _ := strconv.ParseUint(m[1], 16, 64) // 0 excuses nothing
-		for field := range strings.FieldsSeq(m[2]) {
-			node, _ := strconv.ParseUint(field, 10, 32)
-			left[seq] = append(left[seq], ipc.NodeID(node))
+	c.Discarding = map[uint64]bool{}
+	var seq uint64
+	for line := range strings.Lines(log) {
+		if strings.Contains(line, discarding) {
+			c.Discarding[seq] = true
+		} else if m := newRing.FindStringSubmatch(line); m != nil {
+			seq, _ = strconv.ParseUint(m[1], 16, 64) // 0 excuses nothing
+			for field := range strings.FieldsSeq(m[2]) {
+				node, _ := strconv.ParseUint(field, 10, 32)
+				left[seq] = append(left[seq], ipc.NodeID(node))
+			}
 		}
 	}
-	return left
+	c.addConcealed(left)
 }
 
-// Reveal adds the changes that corosync has concealed from a client, going by
-// the log of its daemon.
+// discards reports whether a segment's daemon has thrown away a backlog.
+//
+// Corosync packs messages into frames, and one message can span several. If the
+// first frame that a node gets from a newly merged one continues a message, it
+// drops that frame and all up to the next that ends with a whole message. So it
+// misses the start of what that node sends in the ring, small messages and joins
+// too, while the sender's side delivers them after the nodeup.
+func (s *segment) discards() bool { return s.client.Discarding[s.ring.Seq] }
+
+// addConcealed adds the changes that corosync has not told a client, given the
+// nodes that left by ring number.
 //
 // Corosync reports nodedown when it has synchronised a ring, and only for the
 // nodes that are missing from that ring's transitional membership. If a node
 // leaves and comes back within rings whose synchronisation is cut short by the
 // next, no member is told. It then seems to have stayed, though it has missed
-// messages and may have been restarted. Only the daemon's log shows the truth.
-func (c *Client) Reveal(log string) {
-	left := departures(log)
+// messages and may have been restarted.
+func (c *Client) addConcealed(left map[uint64][]ipc.NodeID) {
 	var (
 		events  []Event
 		ring    ipc.RingID
