@@ -52,8 +52,9 @@ type Conn struct {
 	t      transport
 	log    *slog.Logger
 	daemon Daemon
-	files  []string // what the daemon made for this connection
-	hangUp func()   // ends the goroutines in workers
+	files  []string    // what the daemon made for this connection
+	hangUp func()      // ends the goroutines in workers
+	hungUp func() bool // asks the setup socket
 
 	handshakeTime time.Duration
 
@@ -118,6 +119,13 @@ func (c *Conn) Context() context.Context { return c.ctx }
 
 // Err returns nil, or the reason why the connection has ended.
 func (c *Conn) Err() error { return Cause(c.ctx) }
+
+// Ended is Err() != nil, but also sees a hang-up that has only just come.
+func (c *Conn) Ended() bool {
+	c.requestMu.Lock()
+	defer c.requestMu.Unlock()
+	return c.Err() != nil || c.hungUp()
+}
 
 // Cause is [context.Cause], without its lock while ctx has not ended.
 func Cause(ctx context.Context) error {

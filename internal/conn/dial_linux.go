@@ -20,7 +20,7 @@ func Dial(ctx context.Context, service string, opts Options) (*Conn, error) {
 		return nil, err
 	}
 	c := newConn(opts.Logger, s.daemon)
-	c.files = s.files
+	c.files, c.hungUp = s.files, s.hungUp
 	c.handshakeTime = time.Since(start)
 	if offer.sharedMemory {
 		err = startShm(c, s, offer)

@@ -24,21 +24,21 @@ var shared = struct {
 // A Watcher is one subscription to a daemon's monitor.
 type Watcher struct {
 	m      *monitor
+	conn   *conn.Conn
 	key    key
 	notify func(stalled bool)
 }
 
-// Watch calls notify(true) when the daemon has been silent for timeout, and
+// Watch calls notify(true) when c's daemon has been silent for timeout, and
 // notify(false) once it answers again and its ring is known to be current. The
 // calls alternate. notify must not block, or close the Watcher.
-//
-// wasSilent says that the caller has just waited out such a silence itself,
-// which a probe that starts only now would not see.
-func Watch(daemon conn.Daemon, opts conn.Options, timeout time.Duration, wasSilent bool, notify func(stalled bool)) *Watcher {
-	w := &Watcher{key: key{daemon, timeout}, notify: notify}
+func Watch(c *conn.Conn, opts conn.Options, timeout time.Duration, notify func(stalled bool)) *Watcher {
+	w := &Watcher{conn: c, key: key{c.Daemon(), timeout}, notify: notify}
 	shared.Lock()
 	defer shared.Unlock()
-	if w.m = shared.monitors[w.key]; w.m == nil {
+	if w.m = shared.monitors[w.key]; w.m == nil || w.m.orphaned() {
+		// A probe that starts only now would not see a silence that c has waited out.
+		wasSilent := c.HandshakeTime() >= timeout
 		opts.Logger, opts.Small = nil, true
 		ctx, cancel := context.WithCancel(context.Background())
 		w.m = &monitor{probe: probe{opts: opts}, timeout: timeout, stop: cancel, watchers: map[*Watcher]bool{}, stalled: wasSilent}
@@ -54,6 +54,19 @@ func Watch(daemon conn.Daemon, opts conn.Options, timeout time.Duration, wasSile
 	return w
 }
 
+// orphaned reports whether all watchers have lost their connections. The verdict
+// may then be on an earlier daemon: where pids are hidden, the key is the same.
+func (m *monitor) orphaned() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for w := range m.watchers {
+		if !w.conn.Ended() {
+			return false
+		}
+	}
+	return true
+}
+
 // QueueHasRoom reports whether the daemon is known to have room in its send
 // queue. Flow control alone does not tell: a membership change sets it too.
 func (w *Watcher) QueueHasRoom() bool { return w.m.probe.queueHasRoom() }
@@ -65,7 +78,7 @@ func (w *Watcher) Close() {
 	delete(w.m.watchers, w)
 	last := len(w.m.watchers) == 0
 	w.m.mu.Unlock()
-	if last {
+	if last && shared.monitors[w.key] == w.m {
 		delete(shared.monitors, w.key)
 	}
 	shared.Unlock()

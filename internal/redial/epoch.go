@@ -39,7 +39,7 @@ func newEpoch(l *Link, opts conn.Options) *epoch {
 		return nil // the connection is still needed to take leave
 	}
 	if limit := l.Config.StallTimeout; limit > 0 {
-		e.watcher = liveness.Watch(l.Daemon(), opts, limit, l.HandshakeTime() >= limit, e.stall)
+		e.watcher = liveness.Watch(l.Conn, opts, limit, e.stall)
 	}
 	return e
 }
