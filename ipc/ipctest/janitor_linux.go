@@ -1,24 +1,23 @@
 package ipctest
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 )
 
-// janitorScript makes the cluster's directory, and cleans up when its input
-// ends. Until then each line is the pid of a process on a new node.
+// janitorScript cleans up when its input ends. Until then each line is the pid
+// of a process on a new node. Its argument is the cluster's directory.
 //
 // A node's processes are those in its UTS namespace, which they keep even if
 // they make other namespaces of their own. The script holds that namespace open,
 // or else the kernel could give its identity to somebody else's.
 const janitorScript = `
 trap '' HUP INT TERM PIPE
-dir=$(mktemp -d /tmp/ipctest.XXXXXXXX) || exit
-chmod 755 "$dir"
-mkdir -m 700 "$dir/shm"
-echo "$dir"
+dir=$1
+echo ready
 
 fd=3 fds=
 while read -r pid; do
@@ -57,10 +56,19 @@ type janitor struct {
 	dir string
 }
 
+// startJanitor also makes the cluster's directory, once the janitor is there to
+// remove it. The name is short, for the sockets in it, but cannot be guessed.
 func startJanitor() (*janitor, error) {
-	s, dir, err := startScript(detached("sh", "-c", janitorScript))
+	dir := "/tmp/ipctest." + rand.Text()[:16]
+	s, err := startScript(detached("sh", "-c", janitorScript, "janitor", dir))
 	if err != nil {
-		return nil, fmt.Errorf("make the cluster's directory: %w", err)
+		return nil, fmt.Errorf("start the process that cleans up: %w", err)
+	}
+	if err = os.Mkdir(dir, 0o700); err == nil {
+		err = errors.Join(os.Mkdir(filepath.Join(dir, "shm"), 0o700), os.Chmod(dir, 0o755))
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("make the cluster's directory: %w", err), s.end())
 	}
 	return &janitor{script: s, dir: dir}, nil
 }

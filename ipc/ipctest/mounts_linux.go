@@ -62,7 +62,7 @@ func (c *namespaces) addNode(i int) error {
 	if hostname == "" {
 		hostname = "nameless"
 	}
-	holder, _, err := startScript(detached(append(c.enter(c.hub, "--mount"),
+	holder, err := startScript(detached(append(c.enter(c.hub, "--mount"),
 		"unshare", "--net", "--mount", "--uts", "sh", "-c", mountScript, "sh",
 		dir, c.path("etc"), hostname, strconv.FormatInt(c.plan.shmSize, 10), strconv.FormatBool(c.plan.abstractSockets))...))
 	if err != nil {

@@ -65,7 +65,7 @@ func (c *namespaces) build() error {
 		argv = append(argv, "--user", "--map-root-user")
 	}
 	var err error
-	if c.hub, _, err = startScript(detached(append(argv, "sh", "-c", holdScript)...)); err != nil {
+	if c.hub, err = startScript(detached(append(argv, "sh", "-c", holdScript)...)); err != nil {
 		return fmt.Errorf("cannot create namespaces: %w; some systems, such as Ubuntu from 24.04, allow that "+
 			"only to root: use sudo, or in a container --privileged", err)
 	}

@@ -70,30 +70,29 @@ type script struct {
 	stderr bytes.Buffer
 }
 
-// startScript returns the script once it is ready, with the line it printed.
-func startScript(cmd *exec.Cmd) (*script, string, error) {
+// startScript returns the script once it is ready.
+func startScript(cmd *exec.Cmd) (*script, error) {
 	s := &script{cmd: cmd}
 	cmd.Stderr = &s.stderr
 	var err error
 	if s.stdin, err = cmd.StdinPipe(); err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {
-		return nil, "", errors.Join(err, s.stdin.Close())
+		return nil, errors.Join(err, s.stdin.Close())
 	}
 	s.stdout = bufio.NewReader(stdout)
 	if err := cmd.Start(); err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	line, err := s.stdout.ReadString('\n')
-	if err != nil {
+	if _, err := s.stdout.ReadString('\n'); err != nil {
 		if ended := s.end(); ended != nil {
 			err = ended
 		}
-		return nil, "", err
+		return nil, err
 	}
-	return s, strings.TrimSpace(line), nil
+	return s, nil
 }
 
 // end closes the script's input, and waits for it to exit.
