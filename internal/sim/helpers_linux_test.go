@@ -3,6 +3,7 @@ package sim_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -76,3 +78,12 @@ func send(tb testing.TB, g *cpg.Group, texts ...string) {
 		require.NoError(tb, g.Send(deadline(tb), []byte(text)))
 	}
 }
+
+// steady turns the probe off, for a test that a loaded machine must not stall.
+func steady(n *ipctest.Node) ipc.Config {
+	config := *n.IPC()
+	config.StallTimeout = -1
+	return config
+}
+
+func logged(n *ipctest.Node, text string) bool { return strings.Contains(n.Log(), text) }

@@ -75,7 +75,20 @@ func (n *Node) Start(v Version) error {
 func (n *Node) Kill() { n.end(Crash, "killed") }
 
 // Terminate shuts the daemon down in good order.
-func (n *Node) Terminate() { n.end(Exit, "shut down by a signal") }
+func (n *Node) Terminate() { n.daemon.exit("shut down by a signal") }
+
+// exit hangs up on all clients while the node is still in the ring, so peers see
+// its members go as processes, and not with the node.
+func (d *daemon) exit(why string) {
+	clients := d.clients
+	d.clients = nil
+	if d.Awake() { // or the ring has gone on without it
+		for _, c := range clients {
+			c.abandonGroup()
+		}
+	}
+	d.end(Exit, why)
+}
 
 func (n *Node) end(how EffectKind, why string) {
 	n.logf("%s", why)

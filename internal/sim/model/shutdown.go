@@ -109,6 +109,7 @@ func (c *Client) abandonShutdown() {
 // acts on that when it is thawed.
 func (n *Node) Wake() {
 	if v := n.daemon.shutdown; v != nil {
+		n.logf("the time for answers is up")
 		v.overdue = true
 	}
 	if n.Awake() {
@@ -132,5 +133,5 @@ func (d *daemon) decideShutdown() {
 
 func (c *Client) shutDown() {
 	c.status(shutdownReply, ipc.CodeOK)
-	c.d.end(Exit, "shut down at a client's request")
+	c.d.exit("shut down at a client's request")
 }
