@@ -57,6 +57,10 @@ type Config struct {
 	//
 	// The nodes' addresses, the state directory and the logging to stderr
 	// belong to this package, and cannot be changed.
+	//
+	// A simulated cluster shows the settings in cmap, and acts on the node list
+	// and on quorum's provider, expected_votes, two_node and wait_for_all. It
+	// refuses quorum's other options with [errors.ErrUnsupported].
 	Settings map[string]string
 
 	// AbstractSockets makes the daemons listen on abstract names, as they

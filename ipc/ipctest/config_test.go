@@ -18,6 +18,7 @@ func TestBadConfigIsRefused(t *testing.T) {
 		{Config{Nodes: -1}, "1 to 5 nodes, not -1"},
 		{Config{Links: 9}, "1 to 8 links, not 9"},
 		{Config{ShmSize: -1}, "/dev/shm cannot be -1"},
+		{Config{Simulated: true, Version: 9}, "9 is not a Version"},
 		{Config{Down: []ipc.NodeID{2}}, "no node 2"},
 		{Config{Settings: settings{"token": "1"}}, `"token": want a key`},
 		{Config{Settings: settings{"uidgid.0": "1"}}, `"uidgid.0": want a key`},

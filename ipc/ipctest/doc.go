@@ -1,10 +1,15 @@
-// Package ipctest runs private corosync clusters for tests.
+// Package ipctest runs private corosync clusters for tests, real or simulated.
 //
 // [Start] gives a test one to five unmodified daemons that have formed a
 // cluster. Each lives in Linux namespaces of its own, so a cluster needs no
 // root, touches neither the host's network nor its corosync, and can run beside
 // any number of others. The test process reaches every node through [Node.IPC],
 // and runs other programs on a node with [Node.Command].
+//
+// With [Config.Simulated] the daemons are played inside the test process. They
+// speak the real wire protocol, need no corosync, and start in milliseconds.
+// They leave out the quorum device, the statistics map and some quorum options,
+// for which the error wraps [errors.ErrUnsupported].
 //
 // # Faults
 //
@@ -13,6 +18,11 @@
 // network can be split ([Cluster.Partition]), lose single links ([Cluster.Cut])
 // and be mended ([Cluster.Heal]). Each call returns once the fault is in place.
 // Corosync takes some seconds to notice; [Cluster.WaitMembers] waits for that.
+// A simulated cluster has its new membership when the call returns.
+//
+// Only a simulated daemon can drop messages ([Node.DropMessages]), answer
+// TRY_AGAIN ([Node.RefuseRequests]), hold back requests ([Node.SetFlowControl])
+// and play an older corosync ([Config.Version], [Node.RestartAs]).
 //
 // # Cleaning up
 //
@@ -22,11 +32,13 @@
 //
 // # Requirements
 //
-// The corosync, iproute2 and util-linux packages must be installed, and a user
-// other than root must be allowed to create user namespaces. Ubuntu forbids
-// that from 24.04 on: there, run the tests with sudo. On systems other than
-// Linux, starting a cluster fails with [errors.ErrUnsupported].
+// Both kinds need Linux, /dev/shm and a shell. On other systems, starting a
+// cluster fails with [errors.ErrUnsupported].
+//
+// For a real cluster, the corosync, iproute2 and util-linux packages must be
+// installed, and a user other than root must be allowed to create user
+// namespaces. Ubuntu forbids that from 24.04 on: there, run the tests with sudo.
 //
 // The daemons run as the calling user and let only that user in. When that is
-// root, a uidgid section in [Config.Settings] admits others.
+// root, a uidgid section in [Config.Settings] admits others to a real cluster.
 package ipctest

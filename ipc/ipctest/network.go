@@ -50,6 +50,8 @@ func (c *Cluster) Heal() error {
 
 // Cut silently drops what nodes a and b send to each other's address on one
 // link. Links are numbered from 0. Both still reach all other nodes.
+// Once their last link is cut, a simulated cluster keeps the one with the lower
+// id in its ring.
 func (c *Cluster) Cut(a, b ipc.NodeID, link int) error {
 	return c.change("cut a link", func() error { return c.setLink(a, b, link, false) })
 }
@@ -87,7 +89,7 @@ func (c *Cluster) setLink(a, b ipc.NodeID, number int, up bool) error {
 // fails at once if the daemon of one of them is not running.
 //
 // It goes by what the daemons have logged, and opens no connection to them.
-// Just after a fault, they still hold the membership from before it.
+// Just after a fault, real daemons still hold the membership from before it.
 func (c *Cluster) WaitMembers(ctx context.Context, ids ...ipc.NodeID) error {
 	if len(ids) == 0 {
 		for _, n := range c.nodes {

@@ -74,14 +74,15 @@ func (n *Node) Terminate(ctx context.Context) error {
 }
 
 // Stop freezes the daemon with SIGSTOP, as if it were not being scheduled, and
-// returns once it stands still.
+// returns once it stands still. In a simulated cluster the other nodes go on
+// without it at once, while its own clients notice after their StallTimeout.
 func (n *Node) Stop() error { return n.wrap("stop", n.backend.stop()) }
 
 // Continue lets a stopped daemon run again.
 func (n *Node) Continue() error { return n.wrap("continue", n.backend.resume()) }
 
 // Restart starts a new daemon, after killing the present one if there is one.
-// It does not wait for the daemon to serve clients; [Cluster.WaitMembers] does.
+// It does not wait for a real daemon to serve clients; [Cluster.WaitMembers] does.
 func (n *Node) Restart() error { return n.wrap("restart", n.backend.restart()) }
 
 // Wait waits until the daemon has exited, for whatever reason: another node may
