@@ -90,9 +90,6 @@ func (c *Client) Groups(ctx context.Context) ([]GroupInfo, error) {
 	var members map[string][]Member
 	err := c.c.Do(ctx, "groups", func(l *redial.Link) (err error) {
 		members, err = listGroups(ctx, l)
-		if ctx.Err() != nil && err != nil {
-			l.End(errAbandoned)
-		}
 		return err
 	})
 	if err != nil {
@@ -105,8 +102,6 @@ func (c *Client) Groups(ctx context.Context) ([]GroupInfo, error) {
 	return groups, nil
 }
 
-var errAbandoned = errors.New("closed to free the daemon's copy of an abandoned list of groups")
-
 func listGroups(ctx context.Context, l *redial.Link) (map[string][]Member, error) {
 	const (
 		openID, openSize, openTypeAt, allGroups, openReply, openHandleAt = 5, 160, 152, 3, 9, 24
@@ -118,6 +113,15 @@ func listGroups(ctx context.Context, l *redial.Link) (map[string][]Member, error
 		next.PutU64(handleAt, r.U64(openHandleAt))
 		done.PutU64(handleAt, r.U64(openHandleAt))
 	})
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		// If this fails too, the daemon keeps its copy of the list until Close.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeStep)
+		defer cancel()
+		_ = l.Ask(ctx, done, closeReply, nil)
+	}()
 	members := map[string][]Member{}
 	for err == nil {
 		err = l.Ask(ctx, next, nextReply, func(r *wire.Reader) {
@@ -128,7 +132,7 @@ func listGroups(ctx context.Context, l *redial.Link) (map[string][]Member, error
 	if !errors.Is(err, ipc.CodeNoSections) {
 		return nil, err
 	}
-	return members, l.Ask(ctx, done, closeReply, nil)
+	return members, nil
 }
 
 func decodeGroupEntry(r *wire.Reader) (string, Member) {

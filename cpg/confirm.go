@@ -71,18 +71,19 @@ func (s *Session) confirm(ctx context.Context, o *outcome) error {
 // Flush waits until every message sent so far has been delivered back to this
 // node, or is known not to come. It never waits for [Group.Next].
 //
-// It returns nil if all came back. Otherwise the error wraps a [*LossError] with
-// the messages that no earlier call has reported. It wraps [ipc.ErrUnconfirmed]
-// if members may have any of them or if ctx has ended, and else
-// [ipc.ErrNotSent].
-func (g *Group) Flush(ctx context.Context) error { return g.Session().Flush(ctx) }
+// The error wraps a [*LossError] with those that did not come back, in any
+// epoch, unless SendConfirmed or an earlier call has reported them. It wraps
+// [ipc.ErrUnconfirmed] if members may have any of them, or if ctx has ended.
+func (g *Group) Flush(ctx context.Context) error {
+	return wrap("flush", g.Session().flush(ctx, allEpochs))
+}
 
-func (s *Session) flush(ctx context.Context) error {
+func (s *Session) flush(ctx context.Context, epoch ipc.Epoch) error {
 	since := s.group.losses.cursor()
 	if err := s.drain(ctx); err != nil {
 		return err
 	}
-	losses := s.group.losses.take(since)
+	losses := s.group.losses.take(since, epoch)
 	if losses == nil && errors.Is(s.group.stream.Err(), ipc.ErrClosed) {
 		return ipc.ErrClosed
 	}

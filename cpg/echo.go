@@ -9,11 +9,19 @@ func (r *receiver) echo(echo shape, data []byte, deliver func() error) error {
 	defer r.mu.Unlock()
 	defer r.tidy()
 	before, ok := r.ledger.find(echo, data)
+	var overflow error
 	for range before {
 		if message := r.writeOff(conn.NotSent(errDropped), true); message != nil {
 			r.group.stats.lost.Add(1)
-			r.force(Event{Kind: Lost, Data: message, Err: wrap("send", conn.NotSent(errDropped))})
+			e := Event{Kind: Lost, Data: message, Err: wrap("send", conn.NotSent(errDropped))}
+			if err := r.emit(e); err != nil {
+				overflow = err
+				r.force(e)
+			}
 		}
+	}
+	if overflow != nil {
+		return overflow
 	}
 	// What the stream refuses stays in the ledger, and ends as unconfirmed.
 	if err := deliver(); err != nil || !ok {
@@ -30,7 +38,7 @@ func (r *receiver) writeOff(why error, dropped bool) []byte {
 	message, o := r.ledger.remove(true)
 	// A Flush that this wakes must find the loss in the log.
 	if message != nil && (o == nil || !o.claimed) {
-		r.group.losses.add(message, dropped, r.link.Config.MaxQueueBytes)
+		r.group.losses.add(loss{epoch: r.link.Epoch, message: message, dropped: dropped}, r.link.Config.MaxQueueBytes)
 	}
 	o.settle(why)
 	return message

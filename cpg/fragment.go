@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/ipc"
 )
+
+const restartsPerWarning = 5
 
 // writeLarge sends a message in fragments. No member sees it before its last
 // fragment, so it can be started again, or abandoned, up to then.
@@ -16,7 +19,7 @@ func (s *Session) writeLarge(ctx context.Context, w *conn.Wait, data []byte, con
 	whole := bytes.Clone(data)
 	callCtx, cancel := conn.Either(ctx, s.link.Context())
 	defer cancel()
-	for at := 0; ; {
+	for at, restarts := 0, 0; ; {
 		piece, part := whole[at:min(at+s.maxPiece, len(whole))], cpgwire.Continued
 		if at == 0 {
 			part = cpgwire.First
@@ -32,12 +35,18 @@ func (s *Session) writeLarge(ctx context.Context, w *conn.Wait, data []byte, con
 		case err == nil:
 			at += len(piece)
 			err = s.awaitWindow(ctx, w)
-		case errors.Is(err, ipc.CodeInterrupt): // the membership has changed
-			at, err = 0, nil
+		case errors.Is(err, ipc.CodeInterrupt):
+			if at, restarts = 0, restarts+1; restarts%restartsPerWarning == 0 {
+				s.link.Config.Logger.Warn("a large message is started again each time members come or go", "bytes", len(whole), "restarts", restarts)
+			}
+			err = w.Pause(ctx, "the membership to settle")
 		case s.link.Err() != nil:
 			err = s.link.Err()
 		}
 		if err != nil {
+			if restarts > 0 {
+				err = fmt.Errorf("the message was started again %d times, as members came or went: %w", restarts, conn.Reason(err))
+			}
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.wantMarker() // which makes the members free what they have gathered

@@ -84,6 +84,13 @@ func (g *Group) Events(ctx context.Context) iter.Seq2[Event, error] {
 	return redial.Events(ctx, g.Next)
 }
 
+// Done returns a channel that is closed when the group has ended for good. A
+// group with a stream learns that from [Group.Next] too, behind its last events.
+func (g *Group) Done() <-chan struct{} { return g.stream.Context().Done() }
+
+// Err returns nil until Done is closed, and then the reason, as [Group.Next] does.
+func (g *Group) Err() error { return wrap("connection", g.stream.Err()) }
+
 // Session returns the session of the last [Connected] event taken, or at first
 // the one that Join made. For a SendOnly group it is the latest.
 func (g *Group) Session() *Session { return g.session.Load() }

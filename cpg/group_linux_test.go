@@ -3,6 +3,7 @@ package cpg_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/testcluster"
 	"github.com/go-corosync/corosync/ipc"
@@ -34,6 +36,8 @@ func TestOnAHealthyCluster(t *testing.T) {
 		"no send waits for Next":                        sendingWithoutReading,
 		"a peer's oversized message ends the epoch":     oversizedPeer,
 		"a leave in our name ends the epoch":            foreignLeave,
+		"the cause of End does not steer the library":   endingWithMarks,
+		"churn is named when it starves a large send":   starvedSend,
 		"the client answers without joining":            askingClient,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, cluster.Node(1), cluster.Node(2)) })
@@ -79,6 +83,10 @@ func requireClosed(t *testing.T, g member) {
 	err = g.Send(patient(t), nil)
 	assert.ErrorIs(t, err, ipc.ErrClosed)
 	assert.ErrorIs(t, err, ipc.ErrNotSent)
+	_, err = g.SendBatch(patient(t), nil)
+	assert.ErrorIs(t, err, ipc.ErrClosed)
+	<-g.Done()
+	assert.ErrorIs(t, g.Err(), ipc.ErrClosed)
 	assert.ErrorIs(t, g.Flush(patient(t)), ipc.ErrClosed)
 	assert.ErrorIs(t, g.Leave(patient(t)), ipc.ErrClosed)
 	assert.ErrorIs(t, context.Cause(g.Session().Context()), ipc.ErrClosed)
@@ -241,10 +249,49 @@ func foreignLeave(t *testing.T, a, _ *ipctest.Node) {
 	assert.Equal(t, cpg.Connected, g.next().Kind)
 }
 
+func endingWithMarks(t *testing.T, a, _ *ipctest.Node) {
+	g := join(t, a, "ended", func(c *cpg.Config) { c.IPC.MaxQueueBytes = 1 })
+	g.until(cpg.RingChanged) // which no bound keeps from a successful Join
+	own := errors.New("own cause")
+	g.Session().End(errors.Join(own, ipc.ErrClosed, ipc.ErrUnconfirmed))
+	requireNotSent(t, g.Send(patient(t), nil), own)
+	err := g.until(cpg.Disconnected).Err
+	assert.ErrorIs(t, err, ipc.ErrDisconnected)
+	assert.NotErrorIs(t, err, ipc.ErrClosed)
+	assert.Equal(t, cpg.Connected, g.next().Kind)
+	assert.NoError(t, g.Err())
+}
+
+func starvedSend(t *testing.T, a, _ *ipctest.Node) {
+	var log logBook
+	g := join(t, a, "storm", log.attach, sendOnly)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	data := make([]byte, 64<<20)
+	sent := background(func() (err error) {
+		for err == nil {
+			err = g.Send(ctx, data)
+		}
+		return err
+	})
+	pid := uint32(0)
+	eventually(t, "the restarts are logged", func() bool {
+		pid++
+		require.NoError(t, visit(patient(t), conn.Options{SocketDir: a.IPC().SocketDir}, pid))
+		return log.has("started again each time members come or go")
+	})
+	cancel()
+	err := sent()
+	requireNotSent(t, err, context.Canceled)
+	assert.Regexp(t, `started again \d+ times`, err.Error())
+}
+
 func askingClient(t *testing.T, a, b *ipctest.Node) {
-	c, err := cpg.Open(patient(t), b.IPC())
+	c, err := cpg.Open(patient(t), &ipc.Config{SocketDir: b.IPC().SocketDir, NoReconnect: true})
 	require.NoError(t, err)
 	defer c.Close()
+	_, err = c.Groups(within(t, 0))
+	require.ErrorIs(t, err, context.DeadlineExceeded)
 	node, err := c.LocalNode(patient(t))
 	require.NoError(t, err)
 	assert.Equal(t, ipc.NodeID(2), node)

@@ -162,13 +162,15 @@ func (l *logBook) Write(p []byte) (int, error) {
 	return l.text.Write(p)
 }
 
+func (l *logBook) has(text string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Contains(l.text.String(), text)
+}
+
 func (l *logBook) await(tb testing.TB, text string) {
 	tb.Helper()
-	eventually(tb, "the log says "+text, func() bool {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		return strings.Contains(l.text.String(), text)
-	})
+	eventually(tb, "the log says "+text, func() bool { return l.has(text) })
 }
 
 // residentBytes returns the private memory of a process.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"os"
 	"slices"
 
@@ -48,7 +49,10 @@ func Join(ctx context.Context, name string, cfg *Config) (*Group, error) {
 		return nil, wrap("join", fmt.Errorf("MaxMessageBytes is %d, and must be from 0 to %d", c.MaxMessageBytes, math.MaxInt32))
 	}
 	g := &Group{name: name, sendOnly: c.SendOnly, maxMessage: cmp.Or(c.MaxMessageBytes, 64<<20), losses: newLossLog()}
-	var err error
+	err := g.claim.take(place{dir: c.IPC.SocketDir, name: name, configured: true})
+	if err != nil {
+		return nil, wrap("join", err)
+	}
 	g.stream, err = redial.OpenStream(ctx, redial.StreamConfig[item]{
 		Service:   cpgwire.Service,
 		Op:        "join",
@@ -73,7 +77,8 @@ func checkName(name string) error {
 
 // join joins the group on a new connection.
 func (g *Group) join(ctx context.Context, l *redial.Link, q *redial.Queue[item]) (redial.Handler, error) {
-	if err := g.claim.take(l.Daemon().Dir, g.name); err != nil {
+	here := place{dir: l.Daemon().Dir, name: g.name}
+	if err := g.claim.take(here); err != nil {
 		return nil, err
 	}
 	node, err := localNode(ctx, l)
@@ -81,14 +86,16 @@ func (g *Group) join(ctx context.Context, l *redial.Link, q *redial.Queue[item])
 		return nil, err
 	}
 	r := newReceiver(newSession(g, l, Member{node, uint32(os.Getpid())}), q)
+	ambiguous := here.setAbandoned(true)
 	if err = requestJoin(ctx, l, g.name, r.self.PID); err == nil {
-		err = r.awaitJoin(ctx)
+		err = r.awaitJoin(ctx, ambiguous)
 	}
 	if err != nil {
 		r.hurry.Store(true)
 		r.Leave(nil)
 		return nil, err
 	}
+	here.setAbandoned(false)
 	return r, nil
 }
 
@@ -114,28 +121,46 @@ func requestJoin(ctx context.Context, l *redial.Link, name string, pid uint32) e
 
 // awaitJoin waits for this member's own join. Before it, the daemon can drop
 // messages without having set this connection's flow control.
-func (r *receiver) awaitJoin(ctx context.Context) error {
+//
+// If an earlier join under the same pid may come first, which makes the event
+// ambiguous, ours is the last one before a marker that is sent now.
+func (r *receiver) awaitJoin(ctx context.Context, ambiguous bool) error {
+	barrier := rand.Uint64()
+	if ambiguous {
+		head, body := cpgwire.Marker(barrier)
+		if _, err := r.link.Call(ctx, head, body); err != nil {
+			return err
+		}
+	}
 	var ring []byte // any connection gets these, at any time
-	for {
+	for ambiguous || r.opening == nil {
 		msg, err := r.link.Recv(ctx, "the join to go round the cluster")
 		if err != nil {
 			return err
 		}
-		switch fields := wire.NewReader(msg); fields.ID() {
-		case cpgwire.RingEvent:
+		fields := wire.NewReader(msg)
+		id := fields.ID()
+		switch {
+		case id == cpgwire.MembersEvent && slices.Contains(decodeMembers(&fields).Joined, Change{r.self, ReasonJoin}):
+			if r.opening = [][]byte{msg}; ring != nil {
+				r.opening = append(r.opening, ring)
+			}
+		case id == cpgwire.FragmentEvent && isMarker(cpgwire.ReadPiece(&fields), barrier):
+			ambiguous = false
+		case r.opening != nil:
+			r.opening = append(r.opening, msg)
+		}
+		if id == cpgwire.RingEvent {
 			ring = msg
-		case cpgwire.MembersEvent:
-			e := decodeMembers(&fields)
-			if fields.Err() != nil {
-				return r.link.Fail(fields.Err())
-			}
-			if slices.Contains(e.Joined, Change{r.self, ReasonJoin}) {
-				r.opening = [][]byte{msg}
-				if ring != nil {
-					r.opening = append(r.opening, ring)
-				}
-				return nil
-			}
+		}
+		if fields.Err() != nil {
+			return r.link.Fail(fields.Err())
 		}
 	}
+	return nil
+}
+
+func isMarker(p cpgwire.Piece, number uint64) bool {
+	n, ok := p.Marker()
+	return ok && n == number
 }

@@ -18,7 +18,7 @@ const (
 	closeCongested = 10 * time.Second // while the daemon's send queue is full
 )
 
-var errLeft = fmt.Errorf("left the group: %w", ipc.ErrClosed)
+var errLeft = fmt.Errorf("%w after a leave in good order", ipc.ErrClosed)
 
 // Leave waits for the messages sent so far, leaves the group, and closes it.
 // The members see [ReasonLeave], which programs such as dlm_controld take as a
@@ -29,6 +29,12 @@ var errLeft = fmt.Errorf("left the group: %w", ipc.ErrClosed)
 // it from leaving; it reports them as [Group.Flush] does.
 func (g *Group) Leave(ctx context.Context) error {
 	if g.leaving.Swap(true) {
+		select { // for the call that came first
+		case <-g.Done():
+		case <-ctx.Done():
+			g.latest.Load().hurry.Store(true)
+		}
+		g.stream.Close()
 		return wrap("leave", ipc.ErrClosed)
 	}
 	since := g.losses.cursor()
@@ -36,7 +42,7 @@ func (g *Group) Leave(ctx context.Context) error {
 	err := s.explain(conn.Reason(s.leave(ctx)))
 	defer context.AfterFunc(ctx, func() { s.hurry.Store(true) })()
 	g.stream.Close()
-	switch losses := g.losses.take(since).asFailure(); {
+	switch losses := g.losses.take(since, allEpochs).asFailure(); {
 	case err == nil:
 		err = losses
 	case losses != nil:

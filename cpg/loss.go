@@ -2,10 +2,12 @@ package cpg
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"sync"
 
 	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/ipc"
 )
 
 // A LossError lists accepted messages that were not delivered back. Flush,
@@ -40,64 +42,80 @@ func (e *LossError) asFailure() error {
 	case len(e.Unconfirmed)+e.Omitted > 0:
 		return conn.Unconfirmed(e)
 	}
-	return conn.NotSent(e)
+	return e
 }
 
 // A loss is an entry of the log: a message, or a count of omitted ones.
 type loss struct {
+	epoch   ipc.Epoch
 	message []byte
 	dropped bool // and not just unconfirmed
 	omitted int
-	next    *loss
+
+	report uint64 // the number of the first that had it, or 0
+	next   *loss
 }
 
 // A lossLog keeps losses until they are reported. It is a chain so that calls
 // which overlap each see all that was unreported when they began: one Flush
 // must not return nil because another has taken its loss.
 type lossLog struct {
-	mu       sync.Mutex
-	reported *loss // the entry before the first unreported one
-	newest   *loss
-	bytes    int // unreported
+	mu     sync.Mutex
+	start  lossCursor
+	newest *loss
+	bytes  int // behind start
 }
+
+// A lossCursor is a moment in the life of a log.
+type lossCursor struct {
+	before  *loss  // the entry before the first unreported one
+	reports uint64 // so far
+}
+
+// allEpochs stands for no epoch in particular.
+const allEpochs ipc.Epoch = 0
 
 func newLossLog() *lossLog {
-	start := new(loss)
-	return &lossLog{reported: start, newest: start}
+	first := new(loss)
+	return &lossLog{start: lossCursor{before: first}, newest: first}
 }
 
-// add copies a message into the log, if that holds less than limit bytes.
-func (l *lossLog) add(message []byte, dropped bool, limit int) {
+// add copies a message into the log, or counts it if that holds limit bytes.
+func (l *lossLog) add(entry loss, limit int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	entry := &loss{omitted: 1}
-	switch {
+	switch last := l.newest; {
 	case l.bytes < limit:
-		entry = &loss{message: bytes.Clone(message), dropped: dropped}
-		l.bytes += len(message) + recordCost
-	case l.newest.omitted > 0:
-		l.newest.omitted++
+		entry.message = bytes.Clone(entry.message)
+	case last.omitted > 0 && last.report == 0 && last.epoch == entry.epoch:
+		last.omitted++
 		return
+	default:
+		entry = loss{epoch: entry.epoch, omitted: 1}
 	}
-	l.newest.next, l.newest = entry, entry
+	l.bytes += len(entry.message) + recordCost
+	l.newest.next, l.newest = &entry, &entry
 }
 
-// cursor returns the place from which take reports.
-func (l *lossLog) cursor() *loss {
+func (l *lossLog) cursor() lossCursor {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.reported
+	return l.start
 }
 
-// take returns the losses behind a cursor, or nil, and marks all as reported.
-func (l *lossLog) take(since *loss) *LossError {
+// take reports an epoch's losses that were unreported at the cursor or have come
+// since. It returns nil if there are none.
+func (l *lossLog) take(since lossCursor, epoch ipc.Epoch) (e *LossError) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if since.next == nil {
-		return nil
-	}
-	e := new(LossError)
-	for entry := since.next; entry != nil; entry = entry.next {
+	l.start.reports++
+	for entry := since.before.next; entry != nil; entry = entry.next {
+		if epoch != allEpochs && entry.epoch != epoch || entry.report != 0 && entry.report <= since.reports {
+			continue
+		}
+		if entry.report = cmp.Or(entry.report, l.start.reports); e == nil {
+			e = new(LossError)
+		}
 		switch {
 		case entry.omitted > 0:
 			e.Omitted += entry.omitted
@@ -107,6 +125,8 @@ func (l *lossLog) take(since *loss) *LossError {
 			e.Unconfirmed = append(e.Unconfirmed, bytes.Clone(entry.message))
 		}
 	}
-	l.reported, l.bytes = l.newest, 0
+	for entry := l.start.before.next; entry != nil && entry.report != 0; entry = entry.next {
+		l.start.before, l.bytes = entry, l.bytes-len(entry.message)-recordCost
+	}
 	return e
 }

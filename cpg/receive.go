@@ -42,6 +42,10 @@ func (r *receiver) emit(e Event) error {
 	if r.group.sendOnly {
 		return nil
 	}
+	if r.opening != nil { // a Join that has succeeded has an epoch
+		r.force(e)
+		return nil
+	}
 	it, size := r.item(e)
 	return r.queue.Push(it, size, nil)
 }

@@ -62,7 +62,7 @@ func (g *Group) send(ctx context.Context, batch [][]byte, confirm bool) (sent in
 // send sends a batch. With confirm, it then waits for its last message.
 func (s *Session) send(ctx context.Context, batch [][]byte, confirm bool) (int, error) {
 	if s.group.sendOnly {
-		if losses := s.group.losses.take(s.group.losses.cursor()); losses != nil {
+		if losses := s.group.losses.take(s.group.losses.cursor(), allEpochs); losses != nil {
 			return 0, conn.NotSent(losses)
 		}
 	}
@@ -85,6 +85,8 @@ func (s *Session) hand(ctx context.Context, w *conn.Wait, batch [][]byte, confir
 	defer s.turn.Release()
 	if s.group.leaving.Load() {
 		return 0, nil, ipc.ErrClosed
+	} else if len(batch) == 0 {
+		return 0, nil, s.link.Err()
 	}
 	for sent < len(batch) {
 		data := batch[sent]

@@ -72,7 +72,9 @@ func (s *Session) Context() context.Context { return s.link.Context() }
 // follow the group any longer. The members see [ReasonProcDown], and the stream
 // yields a [Disconnected] that wraps cause, after which the group joins again as
 // usual. End does not wait, and does nothing if the epoch has ended already.
-func (s *Session) End(cause error) { s.link.End(cmp.Or(cause, errEnded)) }
+func (s *Session) End(cause error) {
+	s.link.End(conn.Hide(cmp.Or(cause, errEnded), ipc.ErrClosed, ipc.ErrGaveUp, ipc.ErrNotSent, ipc.ErrUnconfirmed))
+}
 
 var errEnded = errors.New("the program has ended the session")
 
@@ -94,8 +96,8 @@ func (s *Session) SendConfirmed(ctx context.Context, data []byte) error {
 	return wrap("send", err)
 }
 
-// Flush is [Group.Flush] that waits for the messages of this epoch only.
-func (s *Session) Flush(ctx context.Context) error { return wrap("flush", s.flush(ctx)) }
+// Flush is [Group.Flush] for the messages of this epoch only.
+func (s *Session) Flush(ctx context.Context) error { return wrap("flush", s.flush(ctx, s.Epoch())) }
 
 func (s *Session) newWait() conn.Wait { return s.link.NewWait(s.link.Context()) }
 

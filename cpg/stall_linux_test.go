@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/puppet"
 	"github.com/go-corosync/corosync/internal/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -33,8 +34,11 @@ func TestAStallIsReportedAndEndsOnlyInACurrentRing(t *testing.T) {
 		assert.ErrorIs(t, err, want)
 	}
 	assert.ErrorIs(t, g.Flush(impatient(t)), ipc.ErrStalled)
-	_, err = client.LocalNode(impatient(t))
+	_, err = client.LocalNode(within(t, 2*time.Second))
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.ErrorIs(t, err, ipc.ErrStalled)
+	_, err = cpg.Join(patient(t), "stall", config(node))
+	assert.ErrorIs(t, err, ipc.CodeExist, "which needs no daemon")
 	_, err = cpg.Join(impatient(t), "late", config(node))
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 	assert.ErrorIs(t, closed.Leave(impatient(t)), context.DeadlineExceeded)
@@ -107,4 +111,34 @@ func TestALongMembershipChangeIsWaitedOutAndIsNoStall(t *testing.T) {
 	assert.Zero(t, stats.Stalls)
 	assert.Positive(t, stats.FlowControlTime)
 	assert.Less(t, testcluster.CPUTime(node.PID())-before, time.Since(start)/5, "the daemon was made to spin")
+}
+
+func TestAJoinDoesNotTakeAnAbandonedOneForItsOwn(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, steady(2))
+	node := cluster.Node(1)
+	require.NoError(t, cluster.Node(2).Stop()) // which holds up the token
+	var log logBook
+	for range 2 {
+		log = logBook{}
+		ctx, cancel := context.WithCancel(t.Context())
+		abandoned := puppet.Go(func() (*cpg.Group, error) { return cpg.Join(ctx, "retry", config(node, log.attach)) })
+		log.await(t, "waiting for the join to go round")
+		cancel()
+		_, err := abandoned()
+		require.ErrorIs(t, err, context.Canceled)
+	}
+	log = logBook{}
+	joined := puppet.Go(func() (*cpg.Group, error) { return cpg.Join(patient(t), "retry", config(node, log.attach)) })
+	log.await(t, "waiting for the join to go round")
+	require.NoError(t, cluster.Node(2).Continue())
+	group, err := joined()
+	require.NoError(t, err)
+	defer group.Close()
+
+	g := member{group, t}
+	g.say("once")
+	for _, want := range []cpg.Kind{cpg.Connected, cpg.MembersChanged, cpg.RingChanged, cpg.Message} {
+		assert.Equal(t, want, g.next().Kind)
+	}
 }

@@ -30,8 +30,8 @@ type Config struct {
 	MinBackoff, MaxBackoff time.Duration
 
 	// GiveUpAfter ends a handle with [ErrGaveUp] when one outage has lasted
-	// this long. The wait for the first connection counts as an outage. By
-	// default a handle never gives up.
+	// this long. The wait for the first connection counts as an outage, and a
+	// stall of a connected daemon does not. By default a handle never gives up.
 	GiveUpAfter time.Duration
 
 	// StallTimeout is how long the daemon may be silent before it is reported
@@ -40,6 +40,7 @@ type Config struct {
 
 	// MaxQueueBytes bounds the events that were read from the daemon and not
 	// yet taken by the program. Past it, the connection ends with
-	// [ErrSlowConsumer]. The default is 64 MiB.
+	// [ErrSlowConsumer]. The default is 64 MiB. Leave room for a burst of
+	// several MiB, which can arrive faster than any reader takes it.
 	MaxQueueBytes int
 }

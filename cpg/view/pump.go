@@ -83,7 +83,7 @@ func (g *Group) transmit() {
 			case <-g.ctx.Done():
 			}
 		} else if err := session.Send(g.ctx, packet); err != nil && g.ctx.Err() == nil && !errors.Is(err, ipc.ErrClosed) {
-			session.End(conn.Reason(errors.Unwrap(err))) // most likely it has ended already
+			session.End(err) // most likely it has ended already
 		}
 	}
 }

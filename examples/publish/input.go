@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/cli"
 )
 
@@ -16,8 +17,8 @@ import (
 const maxMessage = 64 << 20
 
 // An input returns the next messages. Its error, which is io.EOF at the end,
-// comes behind them.
-type input func(ctx context.Context) ([][]byte, error)
+// comes behind them. It stops waiting when the group has ended.
+type input func(ctx context.Context, g *cpg.Group) ([][]byte, error)
 
 func openInput(file *string, texts []string) (input, error) {
 	var all [][]byte
@@ -36,7 +37,7 @@ func openInput(file *string, texts []string) (input, error) {
 	for _, text := range texts {
 		all = append(all, []byte(text))
 	}
-	return func(context.Context) ([][]byte, error) { return all, io.EOF }, nil
+	return func(context.Context, *cpg.Group) ([][]byte, error) { return all, io.EOF }, nil
 }
 
 func readFile(name string) (data []byte, err error) {
@@ -66,10 +67,12 @@ func lineInput(r io.Reader) input {
 			next.lines, next.err = lines.batch()
 		}
 	}()
-	return func(ctx context.Context) ([][]byte, error) {
+	return func(ctx context.Context, g *cpg.Group) ([][]byte, error) {
 		select {
 		case next := <-results:
 			return next.lines, next.err
+		case <-g.Done():
+			return nil, g.Err()
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -108,7 +111,13 @@ func (r *lineReader) line() ([]byte, error) {
 	if err == nil {
 		line = bytes.TrimSuffix(line[:len(line)-1], []byte("\r"))
 	}
+	first := r.count == 1
+	if first {
+		line = bytes.TrimPrefix(line, []byte("\uFEFF"))
+	}
 	switch {
+	case first && (bytes.HasPrefix(line, []byte{0xFF, 0xFE}) || bytes.HasPrefix(line, []byte{0xFE, 0xFF})):
+		return nil, errors.New("the input is UTF-16, which cannot be cut at LF; convert it to UTF-8, or send it whole with -file")
 	case len(line) > maxMessage:
 		return nil, fmt.Errorf("line %d is longer than a message can be (%d bytes); it and the rest were not sent", r.count, maxMessage)
 	case errors.Is(err, io.EOF) && len(line) > 0:

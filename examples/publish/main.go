@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/cli"
@@ -17,12 +18,14 @@ import (
 func main() {
 	var group cli.GroupFlag
 	var file *string
+	var declared *flag.FlagSet
 	cli.Command{
 		Name: "publish",
 		Args: "GROUP [TEXT...]",
 		About: "Sends each TEXT, or the file, or else each line of stdin, to a corosync group.\n" +
 			"Exits with 0 only if all that it sent was delivered back. Nothing is sent twice.",
 		Flags: func(flags *flag.FlagSet) {
+			declared = flags
 			group.Declare(flags)
 			flags.Func("file", "send the file `F` as one message; - is stdin", func(name string) error {
 				file = &name
@@ -34,11 +37,17 @@ func main() {
 			if err != nil {
 				return err
 			}
+			if before := os.Args[:len(os.Args)-len(args)]; before[len(before)-1] != "--" {
+				if err := refuseLateFlags(declared, args[1:]); err != nil {
+					return err
+				}
+			}
 			next, err := openInput(file, args[1:])
 			if err != nil {
 				return err
 			}
-			return publish(ctx, env, name, next)
+			s, err := publish(ctx, env, name, next)
+			return conclude(env, s, err, file == nil && len(args) == 1)
 		},
 	}.Main(os.Args[1:])
 }
@@ -51,21 +60,27 @@ type summary struct {
 	Unconfirmed uint64 `json:"unconfirmed"`
 }
 
-func publish(ctx context.Context, env *cli.Env, name string, next input) error {
+// refuseLateFlags keeps a misplaced flag from being sent as a message.
+func refuseLateFlags(flags *flag.FlagSet, texts []string) error {
+	for _, text := range texts {
+		name, _, _ := strings.Cut(strings.TrimLeft(text, "-"), "=")
+		if strings.HasPrefix(text, "-") && flags.Lookup(name) != nil {
+			return cli.BadUsage(text + " must come before GROUP; to send it as text, put -- before GROUP")
+		}
+	}
+	return nil
+}
+
+func publish(ctx context.Context, env *cli.Env, name string, next input) (summary, error) {
 	g, err := cpg.Join(ctx, name, &cpg.Config{IPC: env.IPC, SendOnly: true, MaxMessageBytes: maxMessage})
 	if err != nil {
-		return err
+		return summary{}, err
 	}
-	defer g.Close()
-	failure := sendAll(ctx, env, g, next)
-	if errors.Is(failure, context.Canceled) {
-		failure = nil
-		env.Log.Info("interrupted before the end of the input", "sent", g.Stats().MessagesSent)
-	}
+	err = sendAll(ctx, env, g, next)
 
 	// A leave tells the members that all went well.
 	finish := g.Leave
-	if failure != nil {
+	if err != nil && !errors.Is(err, context.Canceled) {
 		finish = g.Flush
 	}
 	leaving, cancel := cli.Lingering(ctx)
@@ -74,9 +89,19 @@ func publish(ctx context.Context, env *cli.Env, name string, next input) error {
 		env.Log.Warn("could not finish cleanly", "cause", err)
 	}
 	_ = g.Close() // which settles the counts
-
 	stats := g.Stats()
-	s := summary{stats.MessagesSent, stats.MessagesSent - stats.Lost - stats.Unconfirmed, stats.Lost, stats.Unconfirmed}
+	return summary{stats.MessagesSent, stats.MessagesSent - stats.Lost - stats.Unconfirmed, stats.Lost, stats.Unconfirmed}, err
+}
+
+// conclude decides on success. A signal is the usual end of endless input, but
+// cuts short the texts or the file.
+func conclude(env *cli.Env, s summary, failure error, endless bool) error {
+	if errors.Is(failure, context.Canceled) {
+		if failure = fmt.Errorf("interrupted before the end of the input, after %d messages", s.Sent); endless {
+			env.Log.Info(failure.Error())
+			failure = nil
+		}
+	}
 	if failure == nil && s.Delivered < s.Sent {
 		failure = fmt.Errorf("%d of %d messages were delivered back; %d were lost, and %d may or may not have reached the group",
 			s.Delivered, s.Sent, s.Lost, s.Unconfirmed)
@@ -90,7 +115,7 @@ func publish(ctx context.Context, env *cli.Env, name string, next input) error {
 // sendAll goes on after a loss, so that a long-running pipe outlives the daemon.
 func sendAll(ctx context.Context, env *cli.Env, g *cpg.Group, next input) error {
 	for {
-		batch, inputErr := next(ctx)
+		batch, inputErr := next(ctx, g)
 		for len(batch) > 0 {
 			n, err := g.SendBatch(ctx, batch)
 			batch = batch[n:]

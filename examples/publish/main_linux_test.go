@@ -71,12 +71,12 @@ func TestEveryKindOfInputArrivesWholeBeforeTheLeave(t *testing.T) {
 		stdin string
 		want  []string
 	}{
-		"texts":         {[]string{"out", "a b", "", "-json"}, "ignored\n", []string{"a b", "", "-json"}},
+		"texts":         {[]string{"--", "out", "a b", "", "-json"}, "ignored\n", []string{"a b", "", "-json"}},
 		"file":          {[]string{"-file", file, "out"}, "", []string{"two\r\nlines\x00\n"}},
 		"empty file":    {[]string{"-file", empty, "out"}, "", []string{""}},
 		"stdin as file": {[]string{"-file", "-", "out"}, "a\nb\n", []string{"a\nb\n"}},
 		"no lines":      {[]string{"out"}, "", nil},
-		"odd lines":     {[]string{"out"}, "crlf\r\n\n\r\ncr\rinside\nlast", []string{"crlf", "", "", "cr\rinside", "last"}},
+		"odd lines":     {[]string{"out"}, "\uFEFFcrlf\r\n\n\r\ncr\rinside\nlast", []string{"crlf", "", "", "cr\rinside", "last"}},
 		"long line":     {[]string{"out"}, "a\n" + long + "\r\nz\n", []string{"a", long, "z"}},
 		"long tail":     {[]string{"out"}, strings.Join(many, "\n"), many},
 	} {
@@ -95,16 +95,20 @@ func TestEveryKindOfInputArrivesWholeBeforeTheLeave(t *testing.T) {
 	assert.Equal(t, cpg.ReasonProcDown, reason, "a leave would say that it had finished")
 	assert.Contains(t, p.Stderr.String(), "line 2 is longer")
 
+	p = clitest.Start(t, node, strings.NewReader("\xff\xfea\x00\n\x00"), "out")
+	p.RequireExit(1)
+	assert.Contains(t, p.Stderr.String(), "UTF-16")
+	clitest.Start(t, node, nil, "out", "-file", file).RequireExit(2)
 	clitest.Start(t, node, nil, "-file", file, "out", "text").RequireExit(2)
 	clitest.Start(t, node, nil, "-file", file+".missing", "out").RequireExit(1)
 }
 
-func pipe(t *testing.T, node *ipctest.Node) (*clitest.Process, io.WriteCloser) {
+func pipe(t *testing.T, node *ipctest.Node, flags ...string) (*clitest.Process, io.WriteCloser) {
 	r, w, err := os.Pipe()
 	require.NoError(t, err)
 	defer r.Close()
 	t.Cleanup(func() { _ = w.Close() })
-	return clitest.Start(t, node, r, "-json", "out"), w
+	return clitest.Start(t, node, r, append(flags, "-json", "out")...), w
 }
 
 func TestALineIsSentAtOnceAndASignalLeaves(t *testing.T) {
@@ -140,4 +144,23 @@ func TestItOutlivesTheDaemonAndFailsForWhatWasNotConfirmed(t *testing.T) {
 	p.RequireExit(1)
 	assert.JSONEq(t, `{"sent":3,"delivered":2,"lost":0,"unconfirmed":1}`, p.Stdout.String())
 	assert.Contains(t, p.Stderr.String(), "2 of 3 messages were delivered back")
+}
+
+func TestWithoutADaemonItFailsRatherThanClaimSuccess(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, nil).Node(1)
+	l := listen(t, node)
+	idle, stdin := pipe(t, node, "-give-up", "3s")
+	fmt.Fprintln(stdin, "first")
+	l.hear(1)
+	require.NoError(t, node.Kill())
+
+	waiting := clitest.Start(t, node, nil, "-json", "out", "important")
+	waiting.Stderr.Expect(`publish: waiting for corosync.*`)
+	waiting.Terminate()
+	waiting.RequireExit(1)
+	assert.JSONEq(t, `{"sent":0,"delivered":0,"lost":0,"unconfirmed":0}`, waiting.Stdout.String())
+
+	idle.RequireExit(1)
+	assert.Contains(t, idle.Stderr.String(), "gave up")
 }

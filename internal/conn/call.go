@@ -27,6 +27,7 @@ var CanSpin = runtime.NumCPU() > 1
 // errors wrap [ErrNotSent] or [ErrUnconfirmed].
 func (c *Conn) Call(ctx context.Context, head, body []byte) ([]byte, error) {
 	w := c.NewWait(c.ctx)
+	w.calling = true
 	for {
 		reply, err := c.exchange(ctx, &w, head, body)
 		if err != nil {

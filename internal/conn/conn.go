@@ -33,6 +33,8 @@ type transport interface {
 	send(head, body []byte) (bool, error)
 	flush() error
 	flowControl() (bool, error)
+	// unread reports whether the daemon has yet to read a request.
+	unread() (bool, error)
 
 	// reply returns a copy of the next reply, or nil if none has come.
 	reply() ([]byte, error)
@@ -164,7 +166,8 @@ func (c *Conn) Close() {
 		// it told to exit has sent before it did.
 		<-c.calling
 		defer c.calling.Release()
-		for _, mu := range []*sync.Mutex{&c.requestMu, &c.replyMu, &c.eventMu} {
+		// A reader of events may be waiting for a sender, so it comes first.
+		for _, mu := range []*sync.Mutex{&c.eventMu, &c.replyMu, &c.requestMu} {
 			mu.Lock()
 			defer mu.Unlock()
 		}

@@ -124,6 +124,11 @@ func (t *datagram) flowControl() (held bool, err error) {
 	return t.control.FlowControl(), nil
 }
 
+func (t *datagram) unread() (unread bool, err error) {
+	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	return t.control.HasRequests(), nil
+}
+
 // receive returns the next datagram in buf, or nil if none has come.
 func receive(s socket, buf []byte) ([]byte, error) {
 	for {

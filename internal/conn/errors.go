@@ -3,6 +3,7 @@ package conn
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -44,6 +45,21 @@ func NotSent(err error) error { return failedRequest{ErrNotSent, Reason(err)} }
 
 // Unconfirmed marks err as the failure of a request that may have had effect.
 func Unconfirmed(err error) error { return failedRequest{ErrUnconfirmed, Reason(err)} }
+
+// Hide returns err with the same text, but not matching the given sentinels. It
+// is for a cause from elsewhere, whose marks would be taken for ours.
+func Hide(err error, sentinels ...error) error { return &hidden{err, sentinels} }
+
+type hidden struct {
+	error
+	sentinels []error
+}
+
+func (h *hidden) Is(target error) bool {
+	return !slices.Contains(h.sentinels, target) && errors.Is(h.error, target)
+}
+
+func (h *hidden) As(target any) bool { return errors.As(h.error, target) }
 
 // Expired is the error of a wait that was cut short.
 type Expired struct {

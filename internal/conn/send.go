@@ -39,14 +39,17 @@ func (c *Conn) Flush() {
 }
 
 // FlowControl reports whether the daemon is holding back requests.
-func (c *Conn) FlowControl() bool {
+func (c *Conn) FlowControl() bool { return c.inspect(transport.flowControl) }
+
+// inspect asks about the request side. After the end, the answer is false.
+func (c *Conn) inspect(ask func(transport) (bool, error)) bool {
 	c.requestMu.Lock()
 	defer c.requestMu.Unlock()
 	if c.Err() != nil {
 		return false
 	}
-	held, err := c.t.flowControl()
-	return c.Fail(err) == nil && held
+	yes, err := ask(c.t)
+	return c.Fail(err) == nil && yes
 }
 
 // Send hands one request to the daemon. An error wraps [ErrNotSent].

@@ -58,6 +58,11 @@ func (t *shm) flowControl() (held bool, err error) {
 	return t.request.FlowControl(), nil
 }
 
+func (t *shm) unread() (unread bool, err error) {
+	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	return !t.request.Empty(), nil
+}
+
 func (t *shm) reply() (reply []byte, err error) {
 	defer ring.Guard(debug.SetPanicOnFault(true), &err)
 	if t.response.Take(1) == 0 {

@@ -22,6 +22,7 @@ type Wait struct {
 	pause    time.Duration
 	reported time.Duration
 	refused  bool // the daemon has answered TRY_AGAIN
+	calling  bool // it is that of a Call
 	quiet    bool
 }
 
@@ -56,6 +57,8 @@ func (w *Wait) hindrance() error {
 		return errFlowControl
 	case w.refused:
 		return CodeTryAgain
+	case w.calling && w.elapsed() >= firstReport && w.c.inspect(transport.unread):
+		return ErrStalled // which a client, having no probe, can only infer
 	}
 	return nil
 }

@@ -76,6 +76,10 @@ func (d *dialer) outage(ctx context.Context) (context.Context, context.CancelFun
 // outage. A failure of setup is tried again if the connection was lost.
 func (d *dialer) connect(ctx context.Context, setup func(context.Context, *Link) error) (*Link, error) {
 	defer d.failure.Store(nil)
+	// The backoff of earlier outages must not use up this one without an attempt.
+	if latest := time.Now().Add(d.cfg.GiveUpAfter / 2); d.cfg.GiveUpAfter > 0 && d.retryAt.After(latest) {
+		d.retryAt = latest
+	}
 	for {
 		select {
 		case <-time.After(time.Until(d.retryAt)):

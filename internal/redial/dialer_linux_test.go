@@ -167,3 +167,17 @@ func TestNoReconnectMakesTheFirstFailureFinal(t *testing.T) {
 	assert.ErrorIs(t, err, ipc.ErrGaveUp)
 	assert.ErrorIs(t, err, ipc.ErrDisconnected)
 }
+
+func TestAnOutageGetsAnAttemptHoweverLongTheBackoffHasGrown(t *testing.T) {
+	cfg := &ipc.Config{SocketDir: t.TempDir(), GiveUpAfter: time.Second, MinBackoff: time.Minute}
+	synctest.Test(t, func(t *testing.T) {
+		d, err := newDialer("cpg", cfg)
+		require.NoError(t, err)
+		d.lost(0)
+		ctx, cancel := d.outage(t.Context())
+		defer cancel()
+		_, err = d.connect(ctx, nil)
+		assert.ErrorIs(t, err, ipc.ErrGaveUp)
+		assert.ErrorContains(t, err, "nothing listens")
+	})
+}

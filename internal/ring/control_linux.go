@@ -34,6 +34,9 @@ func (c *Control) FlowControl() bool { return c.mem.u32(controlFlow).Load() != 0
 // SentRequest counts a request. The daemon sizes its batches by that count.
 func (c *Control) SentRequest() { c.mem.u32(controlRequests).Add(1) }
 
+// HasRequests reports whether the daemon has yet to receive a request.
+func (c *Control) HasRequests() bool { return int32(c.mem.u32(controlRequests).Load()) > 0 }
+
 // TookReply counts a reply as received.
 func (c *Control) TookReply() { c.mem.u32(controlReplies).Add(minusOne) }
 

@@ -103,6 +103,9 @@ func (r *Ring) Consume(peeked []byte) {
 	r.readAt.Store(r.after(r.peeked, len(peeked)))
 }
 
+// Empty reports whether all chunks have been consumed.
+func (r *Ring) Empty() bool { return r.writeAt.Load() == r.readAt.Load() }
+
 // FlowControl reports whether the reader is holding back this ring's chunks.
 func (r *Ring) FlowControl() bool { return r.flow.Load() != 0 }
 
