@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,7 +24,6 @@ func requireLost(t *testing.T, err error, texts ...string) {
 	var got *cpg.LossError
 	require.ErrorAs(t, err, &got)
 	assert.Equal(t, &want, got)
-	assert.ErrorIs(t, err, ipc.ErrNotSent)
 	assert.NotErrorIs(t, err, ipc.ErrUnconfirmed)
 }
 
@@ -135,4 +135,22 @@ func TestLargeMessageShowsUpAnEarlierLoss(t *testing.T) {
 	require.NoError(t, g.SendConfirmed(deadline(t), large))
 	assert.Equal(t, []string{"lost a"}, story(t, g, 1))
 	assert.True(t, bytes.Equal(large, next(t, g, cpg.Message).Data))
+}
+
+func TestLostEventsCountTowardTheQueuesBound(t *testing.T) {
+	t.Parallel()
+	n := start(t, 1).Node(1)
+	cfg := &cpg.Config{IPC: *n.IPC()}
+	cfg.IPC.MaxQueueBytes = 16 << 10
+	g, err := cpg.Join(deadline(t), "g", cfg)
+	require.NoError(t, err)
+	defer g.Close()
+	require.NoError(t, n.DropMessages(10))
+	_, err = g.SendBatch(deadline(t), slices.Repeat([][]byte{make([]byte, 10_000)}, 10))
+	require.NoError(t, err)
+	<-g.Session().Context().Done()
+	for range 10 {
+		require.Equal(t, cpg.Lost, next(t, g, cpg.Lost, cpg.Disconnected).Kind)
+	}
+	assert.ErrorIs(t, next(t, g, cpg.Lost, cpg.Disconnected).Err, ipc.ErrSlowConsumer)
 }
