@@ -13,6 +13,7 @@ import (
 
 // Config configures a [Watcher]. The zero value works, and so does a nil pointer.
 type Config struct {
+	// IPC says where the daemon is, and how patient to be with it.
 	IPC ipc.Config
 }
 
@@ -39,8 +40,8 @@ func Watch(ctx context.Context, cfg *Config) (*Watcher, error) {
 	return &Watcher{s}, nil
 }
 
-// Next waits for the next event. After Close it returns what was queued, a last
-// Disconnected, and then [ipc.ErrClosed].
+// Next waits for the next event. After Close, or when the Watcher has given up,
+// it returns what was queued, whose last is Disconnected, and then the reason.
 func (w *Watcher) Next(ctx context.Context) (Event, error) {
 	e, _, err := w.s.Next(ctx, nil)
 	return e, err
@@ -64,27 +65,20 @@ func subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[Event]) (red
 	err := new(versionGate).pass(ctx, l, "answering shutdown questions", "3.1.1", func() error {
 		return l.Ask(ctx, wire.NewMessage(request, size), reply, nil)
 	})
-	return &subscription{link: l, queue: q}, err
+	s := &subscription{}
+	s.Feed = redial.Feed[Event]{Link: l, Queue: q, Service: service, Op: "watch", Announce: s.announce, Size: func(Event) int { return 0 }}
+	return s, err
 }
 
 // A subscription turns one epoch into events.
 type subscription struct {
-	link      *redial.Link
-	queue     *redial.Queue[Event]
+	redial.Feed[Event]
 	supersede context.CancelCauseFunc // of the latest question
-	begun     bool
 	planned   bool
 }
 
-func (s *subscription) push(e Event) error {
-	e.Epoch = s.link.Epoch
-	return s.queue.Push(e, 0, nil)
-}
-
-func (s *subscription) Begin() error {
-	err := s.push(Event{Kind: Connected})
-	s.begun = err == nil
-	return err
+func (s *subscription) announce(turn redial.Turn, cause error) Event {
+	return Event{Kind: Kind(turn), Epoch: s.Link.Epoch, Planned: s.planned && turn == redial.Disconnected, Err: cause}
 }
 
 func (s *subscription) Event(msg []byte) error {
@@ -96,36 +90,23 @@ func (s *subscription) Event(msg []byte) error {
 	if s.supersede != nil {
 		s.supersede(ErrTooLate)
 	}
-	q := &Question{Mode: mode, link: s.link}
-	q.open, s.supersede = context.WithCancelCause(s.link.Context())
-	return s.push(Event{Kind: ShutdownAsked, Question: q})
-}
-
-func (s *subscription) Stall(stalled bool) error {
-	if stalled {
-		return s.push(Event{Kind: Stalled, Err: redial.Wrap(service, "watch", ipc.ErrStalled)})
-	}
-	return s.push(Event{Kind: Resumed})
+	q := &Question{Mode: mode, link: s.Link}
+	q.open, s.supersede = context.WithCancelCause(s.Link.Context())
+	return s.Push(Event{Kind: ShutdownAsked, Epoch: s.Link.Epoch, Question: q})
 }
 
 // Leave finds out how the daemon has gone, while the files that tell are still
 // untouched. One that shuts down hangs up on each client, removes that client's
 // files, and only then stops listening.
 func (s *subscription) Leave(func() bool) {
-	if s.link.Conn.Err() == nil {
+	if s.Link.Conn.Err() == nil {
 		return // the epoch was ended on this side
 	}
-	if !s.link.FilesRemoved() {
+	if !s.Link.FilesRemoved() {
 		// A handshake ends when the daemon has got past all that, or is dead.
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_ = conn.Ping(ctx, service, s.link.Sibling())
+		_ = conn.Ping(ctx, service, s.Link.Sibling())
 	}
-	s.planned = s.link.FilesRemoved()
-}
-
-func (s *subscription) End(cause error) {
-	if s.begun {
-		s.queue.Force(Event{Kind: Disconnected, Epoch: s.link.Epoch, Planned: s.planned, Err: redial.Wrap(service, "watch", cause)}, 0)
-	}
+	s.planned = s.Link.FilesRemoved()
 }

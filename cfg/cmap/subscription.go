@@ -5,16 +5,12 @@ import (
 
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/wire"
-	"github.com/go-corosync/corosync/ipc"
 )
 
 // A subscription turns one epoch into events.
 type subscription struct {
-	link   *redial.Link
-	queue  *redial.Queue[Event]
-	op     string
+	redial.Feed[Event]
 	mirror mirror
-	begun  bool
 }
 
 func (t target) subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[Event]) (redial.Handler, error) {
@@ -27,7 +23,9 @@ func (t target) subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[E
 		return nil, err
 	}
 	m, err := t.read(ctx, l)
-	return &subscription{link: l, queue: q, op: about("watch", t.name), mirror: m}, err
+	s := &subscription{mirror: m}
+	s.Feed = redial.Feed[Event]{Link: l, Queue: q, Service: service, Op: about("watch", t.name), Announce: s.announce, Size: Event.size}
+	return s, err
 }
 
 func (t target) track(ctx context.Context, l *redial.Link) error {
@@ -75,15 +73,12 @@ func (t target) read(ctx context.Context, l *redial.Link) (mirror, error) {
 	return m, err
 }
 
-func (s *subscription) push(e Event) error {
-	e.Epoch = s.link.Epoch
-	return s.queue.Push(e, e.size(), nil)
-}
-
-func (s *subscription) Begin() error {
-	err := s.push(Event{Kind: Connected, Snapshot: s.mirror.snapshot()})
-	s.begun = err == nil
-	return err
+func (s *subscription) announce(turn redial.Turn, cause error) Event {
+	e := Event{Kind: Kind(turn), Epoch: s.Link.Epoch, Err: cause}
+	if e.Kind == Connected {
+		e.Snapshot = s.mirror.snapshot()
+	}
+	return e
 }
 
 func (s *subscription) Event(msg []byte) error {
@@ -93,20 +88,8 @@ func (s *subscription) Event(msg []byte) error {
 		return r.Err()
 	}
 	if e, ok := s.mirror.apply(c); ok {
-		return s.push(e)
+		e.Epoch = s.Link.Epoch
+		return s.Push(e)
 	}
 	return nil
-}
-
-func (s *subscription) Stall(stalled bool) error {
-	if stalled {
-		return s.push(Event{Kind: Stalled, Err: redial.Wrap(service, s.op, ipc.ErrStalled)})
-	}
-	return s.push(Event{Kind: Resumed})
-}
-
-func (s *subscription) End(cause error) {
-	if s.begun {
-		s.queue.Force(Event{Kind: Disconnected, Epoch: s.link.Epoch, Err: redial.Wrap(service, s.op, cause)}, 0)
-	}
 }

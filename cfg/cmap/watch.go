@@ -12,6 +12,7 @@ import (
 
 // Config configures a [Watcher]. The zero value works, and so does a nil pointer.
 type Config struct {
+	// IPC says where the daemon is, and how patient to be with it.
 	IPC ipc.Config
 
 	// Exact watches the one key that is named, and not all that begin so.
@@ -50,8 +51,8 @@ func Watch(ctx context.Context, prefix string, cfg *Config) (*Watcher, error) {
 	return &Watcher{s}, nil
 }
 
-// Next waits for the next event. After Close it returns what was queued, a last
-// Disconnected, and then [ipc.ErrClosed].
+// Next waits for the next event. After Close, or when the Watcher has given up,
+// it returns what was queued, whose last is Disconnected, and then the reason.
 func (w *Watcher) Next(ctx context.Context) (Event, error) {
 	e, _, err := w.s.Next(ctx, nil)
 	return e, err

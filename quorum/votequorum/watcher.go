@@ -35,7 +35,7 @@ func Watch(ctx context.Context, cfg *Config) (*Watcher, error) {
 		Op:      "watch",
 		IPC:     &cfg.IPC,
 		Subscribe: func(ctx context.Context, l *redial.Link, q *redial.Queue[Event]) (redial.Handler, error) {
-			return subscription{l, q}, track(ctx, l)
+			return newSubscription(l, q), track(ctx, l)
 		},
 	})
 	if err != nil {
@@ -72,41 +72,18 @@ func track(ctx context.Context, l *redial.Link) error {
 }
 
 // A subscription queues one epoch's events.
-type subscription struct {
-	link  *redial.Link
-	queue *redial.Queue[Event]
+type subscription struct{ redial.Feed[Event] }
+
+func newSubscription(l *redial.Link, q *redial.Queue[Event]) *subscription {
+	announce := func(turn redial.Turn, cause error) Event { return Event{Kind: Kind(turn), Epoch: l.Epoch, Err: cause} }
+	return &subscription{redial.Feed[Event]{Link: l, Queue: q, Service: service, Op: "watch", Announce: announce, Size: Event.size}}
 }
 
-func (s subscription) push(e Event) error {
-	e.Epoch = s.link.Epoch
-	return s.queue.Push(e, e.size(), nil)
-}
-
-func (s subscription) force(e Event) {
-	e.Epoch = s.link.Epoch
-	s.queue.Force(e, e.size())
-}
-
-func (s subscription) Begin() error {
-	s.force(Event{Kind: Connected})
-	return nil
-}
-
-func (s subscription) Event(msg []byte) error {
-	e, err := decodeEvent(msg, layoutOf(s.link.Daemon()))
+func (s *subscription) Event(msg []byte) error {
+	e, err := decodeEvent(msg, layoutOf(s.Link.Daemon()))
 	if err != nil || e.Kind == 0 {
 		return err
 	}
-	return s.push(e)
-}
-
-func (s subscription) Stall(stalled bool) error {
-	if stalled {
-		return s.push(Event{Kind: Stalled, Err: redial.Wrap(service, "watch", ipc.ErrStalled)})
-	}
-	return s.push(Event{Kind: Resumed})
-}
-
-func (s subscription) End(cause error) {
-	s.force(Event{Kind: Disconnected, Err: redial.Wrap(service, "watch", cause)})
+	e.Epoch = s.Link.Epoch
+	return s.Push(e)
 }

@@ -43,7 +43,7 @@ func TestTheRingIDFollowsTheDaemonsLayout(t *testing.T) {
 }
 
 func TestAnEventOfALaterCorosyncIsSkipped(t *testing.T) {
-	require.NoError(t, subscription{link: &redial.Link{Conn: &conn.Conn{}}}.Event(wire.NewMessage(7, 48)))
+	require.NoError(t, newSubscription(&redial.Link{Conn: &conn.Conn{}}, nil).Event(wire.NewMessage(7, 48)))
 }
 
 func TestValuesHaveNames(t *testing.T) {

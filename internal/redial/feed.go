@@ -1,0 +1,56 @@
+package redial
+
+import "github.com/go-corosync/corosync/ipc"
+
+// A Turn is a point in an epoch that every watcher reports. A service that uses
+// a [Feed] gives its first four kinds of event these values.
+type Turn int
+
+// The turns of an epoch.
+const (
+	Connected Turn = iota + 1
+	Disconnected
+	Stalled
+	Resumed
+)
+
+// A Feed queues one epoch's events for a watcher. It is all of a [Handler] but
+// the Event method.
+type Feed[E any] struct {
+	Link  *Link
+	Queue *Queue[E]
+	// Service and Op name the subscription in errors.
+	Service, Op string
+	// Announce returns the event for a turn. Disconnected and Stalled have a cause.
+	Announce func(turn Turn, cause error) E
+	// Size returns the memory that an event holds.
+	Size func(E) int
+
+	begun bool
+}
+
+// Push queues an event, unless the reader is too far behind.
+func (f *Feed[E]) Push(e E) error { return f.Queue.Push(e, f.Size(e), nil) }
+
+// Begin queues Connected.
+func (f *Feed[E]) Begin() error {
+	err := f.Push(f.Announce(Connected, nil))
+	f.begun = err == nil
+	return err
+}
+
+// Stall queues Stalled or Resumed.
+func (f *Feed[E]) Stall(stalled bool) error {
+	if stalled {
+		return f.Push(f.Announce(Stalled, Wrap(f.Service, f.Op, ipc.ErrStalled)))
+	}
+	return f.Push(f.Announce(Resumed, nil))
+}
+
+// End queues Disconnected whatever the bound, unless Connected found no room.
+func (f *Feed[E]) End(cause error) {
+	if f.begun {
+		e := f.Announce(Disconnected, Wrap(f.Service, f.Op, cause))
+		f.Queue.Force(e, f.Size(e))
+	}
+}
