@@ -99,7 +99,7 @@ func TestVotesThatOneSideSetsTheOtherReads(t *testing.T) {
 
 	_, err := c.Info(ctx, 739512321)
 	requireRefusal(t, err, ipc.CodeNotExist, "node 739512321")
-	requireRefusal(t, c.SetVotes(ctx, 77, 1), ipc.CodeNameNotFound, "node 77")
+	requireRefusal(t, c.SetVotes(ctx, 77, 1), ipc.CodeNotExist, "node 77")
 	requireRefusal(t, c.SetVotes(ctx, 1, 0), ipc.CodeInvalidParam, "0 votes for node 1")
 	requireRefusal(t, c.SetExpected(ctx, 2), ipc.CodeInvalidParam, "2 expected votes")
 	requireRefusal(t, c.SetExpected(ctx, 99), ipc.CodeInvalidParam, "99 expected votes")
@@ -120,6 +120,16 @@ func TestExpectedVotesAreNotForcedOnARestartedDaemon(t *testing.T) {
 	info, err := c.Info(ctx, 0)
 	require.NoError(t, err)
 	require.EqualValues(t, 2, info.ExpectedVotes)
+}
+
+func TestVotesAreNotSentUntilTheLocalNodeIsKnown(t *testing.T) {
+	t.Parallel()
+	node := ipctest.Start(t, &ipctest.Config{Simulated: true}).Node(1)
+	c, unanswered := openObserved(t, node)
+	require.NoError(t, node.Stop())
+	err := c.SetVotes(unanswered, 0, 5)
+	require.ErrorIs(t, err, ipc.ErrNotSent)
+	require.NotErrorIs(t, err, ipc.ErrUnconfirmed)
 }
 
 func TestALateReplyDoesNotGoToTheNextCall(t *testing.T) {

@@ -46,7 +46,7 @@ func (d deviceRequest) putFlag(at int, set bool) {
 	}
 }
 
-var deviceRefusals = map[ipc.Code]string{
+var deviceRefusals = conn.Meanings{
 	ipc.CodeAccess:       "corosync.conf rules out a device, as by two_node beside a quorum.device section; see corosync's log",
 	ipc.CodeExist:        "the cluster has a device of another name",
 	ipc.CodeNotExist:     "no device is registered on this node",
@@ -56,8 +56,8 @@ var deviceRefusals = map[ipc.Code]string{
 
 func (d deviceRequest) send(ctx context.Context, c *conn.Conn) error {
 	err := c.Ask(ctx, d.Message, statusReply, nil)
-	if code := ipc.Code(0); errors.As(err, &code) && deviceRefusals[code] != "" {
-		return fmt.Errorf("quorum device %q: %s: %w", d.name, deviceRefusals[code], err)
+	if errors.As(err, new(ipc.Code)) && !errors.Is(err, ipc.ErrNotSent) {
+		return fmt.Errorf("quorum device %q: %w", d.name, deviceRefusals.Explain(err))
 	}
 	return err
 }
@@ -68,7 +68,7 @@ func onDevice(ctx context.Context, run func(context.Context, string, func(*redia
 ) error {
 	for _, name := range names {
 		if err := checkName(name); err != nil {
-			return redial.Wrap(service, op, err)
+			return redial.Wrap(service, op, conn.NotSent(err))
 		}
 	}
 	return run(ctx, op, f)

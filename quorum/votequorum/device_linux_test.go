@@ -53,6 +53,7 @@ func TestEachStepOfADeviceShowsInQuorumtool(t *testing.T) {
 			c.RenameDevice(ctx, bad, "d"), c.RenameDevice(ctx, longest, bad), vq.RunDevice(ctx, bad, always, &vq.DeviceConfig{IPC: *node.IPC()}),
 		} {
 			requireRefusal(t, err, ipc.CodeInvalidParam, "1 to 254 bytes")
+			require.ErrorIs(t, err, ipc.ErrNotSent)
 		}
 	}
 	require.NoError(t, c.UnregisterDevice(ctx, longest))

@@ -16,7 +16,7 @@ type Kind int
 
 const (
 	// Connected begins an epoch. The present state follows, as RingChanged and
-	// QuorumChanged.
+	// QuorumChanged, also in the midst of a membership change.
 	Connected Kind = iota + 1
 	// Disconnected ends an epoch.
 	Disconnected

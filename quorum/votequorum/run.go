@@ -99,7 +99,10 @@ func newDevice(name string, decide func(context.Context, Ballot) bool, cfg *Devi
 	}
 	d.cfg.Interval = cmp.Or(d.cfg.Interval, time.Second)
 	d.cfg.DecideTimeout = cmp.Or(d.cfg.DecideTimeout, 3*time.Second)
-	return d, checkName(name)
+	if err := checkName(name); err != nil {
+		return nil, conn.NotSent(err)
+	}
+	return d, nil
 }
 
 // serve polls until the term or ctx has ended.

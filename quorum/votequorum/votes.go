@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -32,7 +33,7 @@ func (c *Client) SetExpected(ctx context.Context, votes uint32) error {
 
 // SetVotes sets the votes of a node, or of the local one for 0, and raises the
 // expected votes if the total passes them. An unknown node gives
-// [ipc.CodeNameNotFound], and a total short of quorum [ipc.CodeInvalidParam].
+// [ipc.CodeNotExist], and a total short of quorum [ipc.CodeInvalidParam].
 // Like [Client.SetExpected], it takes effect shortly and is never repeated.
 func (c *Client) SetVotes(ctx context.Context, node ipc.NodeID, votes uint32) error {
 	return c.c.Once(ctx, "set votes", func(l *redial.Link) error {
@@ -40,7 +41,7 @@ func (c *Client) SetVotes(ctx context.Context, node ipc.NodeID, votes uint32) er
 		if node == 0 { // which the daemon would take for the quorum device
 			local, err := askInfo(ctx, l, 0)
 			if err != nil {
-				return err
+				return conn.NotSent(err)
 			}
 			node = local.Node
 		}
@@ -62,7 +63,7 @@ func setVotes(ctx context.Context, l *redial.Link, node ipc.NodeID, voter string
 	m.PutU32(nodeAt, uint32(node))
 	switch err := l.Ask(ctx, m, statusReply, nil); {
 	case errors.Is(err, ipc.CodeNameNotFound):
-		return unknownNode(node, err)
+		return unknownNode(node, ipc.CodeNotExist) // as every other request says it
 	case errors.Is(err, ipc.CodeInvalidParam):
 		return fmt.Errorf("with %d votes for %s, the members would fall short of quorum: %w", votes, voter, err)
 	default:
