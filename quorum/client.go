@@ -2,6 +2,8 @@ package quorum
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math"
 
 	"github.com/go-corosync/corosync/internal/conn"
@@ -9,14 +11,16 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// A Client asks single questions. Each goes to the daemon, which holds it back
-// during a membership change. An answer is only the daemon's belief, and that
+// A Client asks single questions. Each goes to the daemon, and during a membership
+// change it waits for the verdict. An answer is only the daemon's belief, and that
 // is out of date just after a stall: to act on quorum, use a [Watcher].
 //
 // A Client connects again on demand. Its methods are safe for concurrent use.
 type Client struct {
-	c       *redial.Client
-	reading conn.Lock // a state comes as events, which only one caller can take
+	c *redial.Client
+
+	reading  conn.Lock // a state comes as events, which only one caller can take
+	modelled ipc.Epoch // the latest whose model has been chosen
 }
 
 // Open waits for the daemon, and connects. The context bounds only that.
@@ -37,40 +41,65 @@ func (c *Client) HasProvider(ctx context.Context) (provider bool, err error) {
 	return provider, err
 }
 
-// Quorate reports whether this node is quorate. Without a quorum provider it
-// fails with [ErrNoProvider].
+// Quorate reports whether the status of [Client.State] is [Quorate].
 func (c *Client) Quorate(ctx context.Context) (bool, error) {
-	var s Status
-	err := c.c.Do(ctx, "quorate", func(l *redial.Link) (err error) {
-		if err = needProvider(ctx, l); err == nil {
-			s, err = askStatus(ctx, l)
-		}
-		return err
-	})
-	return err == nil && s == Quorate, err
+	// The daemon's own answer to this question would not do: in the midst of a
+	// change, it tells a new connection the status of the ring that is over.
+	s, err := c.state(ctx, "quorate")
+	return s.Status == Quorate, err
 }
 
 // State returns the present status with its ring and members. The status is
 // [Unknown] only with an error. Without a quorum provider that is [ErrNoProvider].
-func (c *Client) State(ctx context.Context) (s State, err error) {
-	err = c.c.Do(ctx, "state", func(l *redial.Link) (err error) {
+func (c *Client) State(ctx context.Context) (State, error) { return c.state(ctx, "state") }
+
+func (c *Client) state(ctx context.Context, op string) (s State, err error) {
+	err = c.c.Do(ctx, op, func(l *redial.Link) error {
 		w := l.NewWait(l.Context())
 		if err := c.reading.Acquire(ctx, &w, "an earlier question to be answered"); err != nil {
-			return err
+			return conn.NotSent(err)
 		}
 		defer c.reading.Release()
-		s, err = askState(ctx, l)
+		err := c.prepare(ctx, l)
+		if err == nil {
+			s, err = awaitVerdict(ctx, l, &w)
+		}
 		return err
 	})
 	return s, err
 }
 
-func askState(ctx context.Context, l *redial.Link) (State, error) {
-	if err := needProvider(ctx, l); err != nil {
-		return State{}, err
+// prepare readies a link for askState. The caller holds reading.
+func (c *Client) prepare(ctx context.Context, l *redial.Link) error {
+	if err := needProvider(ctx, l); err != nil || c.modelled == l.Epoch {
+		return err
 	}
 	// A client's link discards events, but this service sends only those asked for.
 	l.Listen(func() bool { return false })
+	if err := chooseModel(ctx, l); err != nil {
+		return err
+	}
+	c.modelled = l.Epoch
+	return nil
+}
+
+// awaitVerdict asks until the latest ring has one. The daemon holds back only the
+// requests of connections that are older than the change.
+func awaitVerdict(ctx context.Context, l *redial.Link, w *conn.Wait) (State, error) {
+	s, err := askState(ctx, l)
+	for err == nil && s.Status == Unknown {
+		if err = w.Pause(ctx, "the end of a membership change"); err == nil {
+			s, err = askState(ctx, l)
+		}
+		if err != nil && errors.Is(err, ctx.Err()) {
+			err = fmt.Errorf("%w: %w", ctx.Err(), ErrNoVerdict)
+		}
+	}
+	return s, err
+}
+
+// askState returns the zero State while a ring awaits its verdict.
+func askState(ctx context.Context, l *redial.Link) (State, error) {
 	if err := track(ctx, l, presentState); err != nil {
 		return State{}, err
 	}
@@ -81,12 +110,9 @@ func askState(ctx context.Context, l *redial.Link) (State, error) {
 		t.take(n)
 		return err
 	})
-	if err != nil {
-		return State{}, err
-	}
 	s, _ := t.next()
-	if s.Status == Unknown || t.pending != nil {
-		return State{}, ErrNoVerdict
+	if err != nil || s.Status == Unknown || t.pending != nil {
+		return State{}, err
 	}
 	s.Epoch = l.Epoch
 	return s, nil

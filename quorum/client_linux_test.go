@@ -169,3 +169,15 @@ func TestADaemonThatMayBeOldIsFollowedWithModel0(t *testing.T) {
 		})
 	}
 }
+
+// Closing the cluster fails the test if 2.4 was sent a request that it lacks.
+func TestOldDaemonsAreAskedInModel0(t *testing.T) {
+	t.Parallel()
+	for _, version := range []ipctest.Version{ipctest.Corosync30, ipctest.Corosync24} {
+		node := ipctest.Start(t, &ipctest.Config{Simulated: true, Version: version, Nodes: 2}).Node(1)
+		asked, err := open(t, node).State(qt.Context(t))
+		require.NoError(t, err)
+		require.Equal(t, quorum.State{Status: quorum.Quorate, Epoch: 1, Ring: ipc.RingID{Seq: asked.Ring.Seq}, Members: qt.IDs(1, 2)}, asked)
+		require.Equal(t, asked, qt.Next(t, watch(t, node).Next))
+	}
+}

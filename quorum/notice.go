@@ -23,7 +23,7 @@ type notice struct {
 }
 
 const (
-	quorateAt = 24 // in both verdicts, and in the reply to the question
+	quorateAt = 24 // in both verdicts
 
 	verdict0Event   = 3
 	verdict0Seq     = 32

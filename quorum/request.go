@@ -17,12 +17,6 @@ type asker interface {
 	Ask(ctx context.Context, request []byte, replyID int32, decode func(*wire.Reader)) error
 }
 
-func askStatus(ctx context.Context, l asker) (s Status, err error) {
-	const request, reply = 0, 0
-	err = l.Ask(ctx, wire.NewMessage(request, wire.RequestHeaderSize), reply, func(r *wire.Reader) { s = decodeStatus(r) })
-	return s, err
-}
-
 func askProvider(ctx context.Context, l asker) (provider bool, err error) {
 	const request, reply, typeAt = 3, 4, 24
 	err = l.Ask(ctx, wire.NewMessage(request, wire.RequestHeaderSize), reply, func(r *wire.Reader) { provider = r.U32(typeAt) != 0 })
@@ -47,24 +41,20 @@ const (
 	presentAndChanges = 2
 )
 
-func track(ctx context.Context, l *redial.Link, what uint32) error {
+// chooseModel asks for node lists, unless the daemon may be too old to be asked.
+func chooseModel(ctx context.Context, l *redial.Link) error {
 	old, err := vintage.Is24(ctx, l)
 	if errors.Is(err, vintage.ErrUnknown) {
 		l.Config.Logger.Warn("following quorum as on corosync 2.4, without node lists", "cause", err)
-		old, err = true, nil
+		return nil
 	}
-	if err != nil {
+	if err != nil || old {
 		return err
 	}
-	return askNotices(ctx, l, old, what)
+	return askNodeLists(ctx, l)
 }
 
-func askNotices(ctx context.Context, l asker, is24 bool, what uint32) error {
-	if !is24 {
-		if err := askNodeLists(ctx, l); err != nil {
-			return err
-		}
-	}
+func track(ctx context.Context, l asker, what uint32) error {
 	const request, size, flagsAt, reply = 1, 24, 16, 1
 	m := wire.NewMessage(request, size)
 	m.PutU32(flagsAt, what)

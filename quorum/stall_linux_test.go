@@ -126,3 +126,35 @@ func TestAnOverdueVerdictGivesUnknownOnlyIfANodeLeft(t *testing.T) {
 	s := qt.Next(t, w.Next)
 	require.Equal(t, quorum.State{Status: quorum.Quorate, Epoch: 1, Ring: s.Ring, Members: qt.IDs(1), Left: qt.IDs(2)}, s)
 }
+
+// The daemon answers a connection that is younger than the change, with the
+// status of the ring that is over.
+func TestALatecomerToAChangeIsNotToldTheOldStatus(t *testing.T) {
+	t.Parallel()
+	ctx, cluster := qt.Context(t), testcluster.Start(t, qt.WithDevice(2))
+	node := cluster.Node(1)
+	awaitChange := silentDevice(t, node)
+	require.NoError(t, cluster.Node(2).Kill())
+	release := awaitChange(1)
+
+	w := watch(t, node, impatient)
+	first := qt.Next(t, w.Next)
+	require.Equal(t, quorum.State{Epoch: 1, Err: first.Err}, first)
+	require.ErrorIs(t, first.Err, quorum.ErrNoVerdict)
+
+	cfg := node.IPC()
+	waiting := qt.UntilLogged(t, cfg, "waiting for the end of a membership change")
+	c, err := quorum.Open(ctx, cfg)
+	require.NoError(t, err)
+	defer c.Close()
+	quorate, err := c.Quorate(waiting)
+	require.False(t, quorate)
+	require.ErrorIs(t, err, context.Canceled)
+	require.ErrorIs(t, err, quorum.ErrNoVerdict)
+
+	release()
+	s, err := c.State(ctx)
+	require.NoError(t, err)
+	require.Equal(t, qt.IDs(1), s.Members)
+	require.Equal(t, s, last(qt.Until(t, w.Next, known)))
+}

@@ -18,7 +18,8 @@ type subscription struct {
 	timer   *time.Timer // runs while the tracker is doubtful
 }
 
-// patience is how long a status stands after a node has left.
+// patience is how long a status stands after a node has left, and how long the
+// first of an epoch is waited for.
 func (s *subscription) patience() time.Duration {
 	if limit := s.link.Config.StallTimeout; limit > 0 {
 		return limit

@@ -50,21 +50,26 @@ func (t *tracker) settle(n notice) {
 	t.verdict, t.pending, t.leaving, t.overdue = n, nil, nil, false
 }
 
-// doubtful reports whether the status rests on nodes that have left.
-func (t *tracker) doubtful() bool { return len(t.leaving) > 0 && !t.overdue }
+// doubtful reports whether the status rests on nodes that have left, or the
+// epoch has begun in the midst of a change.
+func (t *tracker) doubtful() bool {
+	return !t.overdue && (len(t.leaving) > 0 || t.pending != nil && t.verdict.status == Unknown)
+}
 
-func (t *tracker) expire() { t.overdue = len(t.leaving) > 0 }
+func (t *tracker) expire() { t.overdue = t.overdue || t.doubtful() }
 
 // next returns the present state, without its epoch, if that is news.
 func (t *tracker) next() (s State, news bool) {
-	if t.told.Status == Unknown {
+	if t.told.Status == Unknown && len(t.leaving) > 0 {
 		t.expire() // a doubtful status can stand for a while, but cannot come back
 	}
 	switch {
 	case t.stalled:
 		s, news = State{Err: ipc.ErrStalled}, !errors.Is(t.told.Err, ipc.ErrStalled)
 	case t.overdue:
-		s.Err = fmt.Errorf("%w (the nodes %v have left)", ErrNoVerdict, t.leaving)
+		if s.Err = ErrNoVerdict; len(t.leaving) > 0 {
+			s.Err = fmt.Errorf("%w (the nodes %v have left)", ErrNoVerdict, t.leaving)
+		}
 		news = !errors.Is(t.told.Err, ErrNoVerdict)
 	case t.verdict.status == Unknown:
 	case t.verdict.status != t.told.Status || t.verdict.ring != t.told.Ring:

@@ -154,6 +154,14 @@ func TestANodeListAloneIsNoState(t *testing.T) {
 	tr.take(notice{kind: verdictNotice, status: Quorate, ring: ipc.RingID{Node: 1, Seq: 5}, members: []ipc.NodeID{1, 2}})
 	_, news := tr.next()
 	require.False(t, news, "the verdict is on an earlier ring")
+
+	require.True(t, tr.doubtful())
+	tr.expire()
+	s, _ := tr.next()
+	require.Equal(t, State{Err: ErrNoVerdict}, s)
+	_, news = tr.next()
+	require.False(t, news)
+	require.False(t, tr.doubtful())
 }
 
 func TestWithoutAProviderModel0KnowsNoMembers(t *testing.T) {

@@ -34,7 +34,9 @@ type Watcher struct {
 }
 
 // Watch waits for the daemon, and subscribes. The context bounds only that. The
-// stream begins with the present state, and so does each later epoch.
+// stream begins with the present state, and so does each later epoch. In the midst
+// of a membership change that is the verdict on it, or after StallTimeout an
+// Unknown with [ErrNoVerdict].
 //
 // Unless [Config.AllowNoProvider] is set, a daemon without a quorum provider
 // gives [ErrNoProvider], and ends the Watcher if it is met on reconnecting.
@@ -57,6 +59,9 @@ func Watch(ctx context.Context, cfg *Config) (*Watcher, error) {
 			}
 			if !provider && !c.AllowNoProvider {
 				return nil, ErrNoProvider
+			}
+			if err := chooseModel(ctx, l); err != nil {
+				return nil, err
 			}
 			s := &subscription{link: l, tracker: tracker{provider: provider}, publish: func(s State) { w.publish(q, s) }}
 			return s, track(ctx, l, presentAndChanges)

@@ -8,33 +8,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/wire"
-	"github.com/go-corosync/corosync/ipc"
 )
 
-// A script answers each request with one body, and refuses ids above its last.
-type script struct {
-	last  int32
-	reply []byte
-	asked []int32
-}
+// A script answers each request with itself.
+type script []byte
 
-func (s *script) Ask(_ context.Context, request []byte, _ int32, decode func(*wire.Reader)) error {
-	q, r := wire.NewReader(request), wire.NewReader(s.reply)
-	if s.asked = append(s.asked, q.ID()); q.ID() > s.last {
-		return ipc.CodeInvalidParam
-	}
-	if decode != nil {
-		decode(&r)
-	}
+func (s script) Ask(_ context.Context, _ []byte, _ int32, decode func(*wire.Reader)) error {
+	r := wire.NewReader(s)
+	decode(&r)
 	return r.Err()
-}
-
-func TestOldDaemonsAreTrackedInModel0(t *testing.T) {
-	v30, v24 := &script{last: 3}, &script{last: 3}
-	require.NoError(t, askNotices(t.Context(), v30, false, presentAndChanges))
-	require.Equal(t, []int32{4, 1}, v30.asked, "3.0 refuses the model, and is tracked all the same")
-	require.NoError(t, askNotices(t.Context(), v24, true, presentAndChanges))
-	require.Equal(t, []int32{1}, v24.asked, "2.4 is never asked")
 }
 
 func message(id int32, size int, words map[int]uint32) []byte {
@@ -81,21 +63,15 @@ func FuzzNotices(f *testing.F) {
 }
 
 func FuzzReplies(f *testing.F) {
-	f.Add(message(0, 32, map[int]uint32{24: 1}))
+	f.Add(message(4, 32, map[int]uint32{24: 1}))
 	f.Add(message(4, 24, nil))
 	f.Fuzz(func(t *testing.T, reply []byte) {
-		s := &script{last: 4, reply: reply}
-		status, statusErr := askStatus(t.Context(), s)
-		provider, providerErr := askProvider(t.Context(), s)
+		provider, err := askProvider(t.Context(), script(reply))
 		if len(reply) < 28 {
-			require.ErrorIs(t, statusErr, wire.ErrMalformed)
-			require.ErrorIs(t, providerErr, wire.ErrMalformed)
+			require.ErrorIs(t, err, wire.ErrMalformed)
 			return
 		}
-		require.NoError(t, statusErr)
-		require.NoError(t, providerErr)
-		set := [4]byte(reply[24:28]) != [4]byte{}
-		require.Equal(t, set, status == Quorate)
-		require.Equal(t, set, provider)
+		require.NoError(t, err)
+		require.Equal(t, [4]byte(reply[24:28]) != [4]byte{}, provider)
 	})
 }

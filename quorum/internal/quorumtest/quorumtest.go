@@ -36,16 +36,25 @@ func Context(t *testing.T) context.Context {
 // Unanswered gives cfg a logger, and returns a context that ends once a request
 // has been sent and its reply is long in coming.
 func Unanswered(t *testing.T, cfg *ipc.Config) context.Context {
+	return UntilLogged(t, cfg, "waiting for the daemon's reply")
+}
+
+// UntilLogged gives cfg a logger, and returns a context that ends once that has
+// logged the text.
+func UntilLogged(t *testing.T, cfg *ipc.Config, text string) context.Context {
 	ctx, cancel := context.WithCancel(Context(t))
-	cfg.Logger = slog.New(slog.NewTextHandler(onLongWait(cancel), nil))
+	cfg.Logger = slog.New(slog.NewTextHandler(onText{text, cancel}, nil))
 	return ctx
 }
 
-type onLongWait func()
+type onText struct {
+	text string
+	do   func()
+}
 
-func (f onLongWait) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), "waiting for the daemon's reply") {
-		f()
+func (o onText) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), o.text) {
+		o.do()
 	}
 	return len(line), nil
 }
