@@ -38,7 +38,8 @@ func (c *Client) ReopenLogs(ctx context.Context) error {
 }
 
 // Kill tells the daemon of a member, which may be the local node, to log the
-// reason and exit at once. The reason has at most 255 bytes.
+// reason and exit at once. The reason has at most 255 bytes. Here, node 0 does not
+// stand for the local node.
 //
 // Success means that the order was sent, so this is not fencing. From corosync
 // 3.1 on, the error wraps [ipc.CodeNotExist] if the node is not a member. The

@@ -23,12 +23,12 @@ const (
 	ShutdownAsked
 )
 
-// String returns the kind's name in lower case, such as "shutdown asked".
+// String returns one lower-case word, such as "connected" or "shutdown".
 func (k Kind) String() string {
 	if k < Connected || k > ShutdownAsked {
 		return fmt.Sprintf("Kind(%d)", int(k))
 	}
-	return [...]string{"connected", "disconnected", "stalled", "resumed", "shutdown asked"}[k-Connected]
+	return [...]string{"connected", "disconnected", "stalled", "resumed", "shutdown"}[k-Connected]
 }
 
 // An Event is one element of a [Watcher]'s stream.

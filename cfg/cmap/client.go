@@ -2,7 +2,10 @@ package cmap
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/ipc"
@@ -37,7 +40,13 @@ func (c *Client) Close() error {
 
 // Get returns a key's value, whatever its type. The function [Get] returns a
 // Go type.
-func (c *Client) Get(ctx context.Context, key string) (Value, error) { return c.s.get(ctx, key) }
+func (c *Client) Get(ctx context.Context, key string) (Value, error) {
+	v, err := c.s.get(ctx, key)
+	if strings.HasPrefix(key, "stats.") && errors.Is(err, ipc.CodeNotExist) {
+		err = redial.Wrap(service, about("get", key), fmt.Errorf("the statistics are a map of their own, which OpenStats opens: %w", ipc.CodeNotExist))
+	}
+	return v, err
+}
 
 // Set creates or replaces a key, which may change its type. For a value over
 // [MaxValueBytes] the error wraps [ipc.ErrTooLarge].
@@ -72,7 +81,7 @@ func (c *Client) Entries(ctx context.Context, prefix string) iter.Seq2[Entry, er
 	return c.s.entries(ctx, prefix)
 }
 
-// A Getter is a [Client] or a [Stats].
+// A Getter is a [Client] or a [StatsClient].
 type Getter interface {
 	Get(ctx context.Context, key string) (Value, error)
 }

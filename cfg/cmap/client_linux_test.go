@@ -97,6 +97,8 @@ func TestErrorsNameTheCauseAndTheKey(t *testing.T) {
 		{f.c.Adjust(ctx, "test.text", 1), cmap.ErrWrongType, "test.text", "not an integer"},
 		{f.c.Set(ctx, "test.zero", cmap.Value{}), cmap.ErrWrongType, "test.zero", "ValueOf"},
 		{get("test.none"), ipc.CodeNotExist, "test.none", "no such key"},
+		{get("stats.srp.mcast_tx"), ipc.CodeNotExist, "stats.srp.mcast_tx", "OpenStats"},
+		{f.c.Set(ctx, "ab", cmap.Value{}), cmap.ErrBadKey, "ab", "at least 3"},
 		{f.c.Delete(ctx, "test.none"), ipc.CodeNotExist, "test.none", "no such key"},
 		{f.c.Adjust(ctx, "test.none", 1), ipc.CodeNotExist, "test.none", "no such key"},
 		{f.c.Set(ctx, "totem.version", one), ipc.CodeAccess, "totem.version", "read-only"},
@@ -117,6 +119,7 @@ func TestErrorsNameTheCauseAndTheKey(t *testing.T) {
 		assert.ErrorAs(t, test.err, new(*ipc.OpError))
 		assert.ErrorContains(t, test.err, fmt.Sprintf("%q", test.key))
 		assert.ErrorContains(t, test.err, test.cause)
+		assert.NotContains(t, fmt.Sprint(test.err), "\n")
 	}
 	assert.Equal(t, []stock.Key{{Name: "test.text", Type: "str", Value: "t"}}, stock.Keys(t, f.node, "test."))
 }

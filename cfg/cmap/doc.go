@@ -3,7 +3,7 @@
 // The configuration map holds corosync.conf, the daemon's state under
 // "runtime.", and whatever programs put there. [Open] gives a [Client] for it,
 // which also has the typed node list. The statistics map holds counters under
-// "stats."; [OpenStats] gives a [Stats] for it. [Watch] follows either.
+// "stats."; [OpenStats] gives a [StatsClient] for it. [Watch] follows either.
 //
 // Both maps are local to one daemon. Nothing is replicated, and what programs
 // have set is gone when the daemon restarts.

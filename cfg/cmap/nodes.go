@@ -62,7 +62,8 @@ func (n Node) Label() string {
 // their ids.
 type NodeList []Node
 
-// Find returns the node that has the given id.
+// Find returns the node that has the given id. If there is none, it returns false
+// and a Node that has only the id.
 func (l NodeList) Find(id ipc.NodeID) (Node, bool) {
 	i := slices.IndexFunc(l, func(n Node) bool { return n.ID == id })
 	if i < 0 {

@@ -1,8 +1,8 @@
 package cmap
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"iter"
 
 	"github.com/go-corosync/corosync/internal/conn"
@@ -12,7 +12,7 @@ import (
 
 const service = "cmap"
 
-// A session is the part that [Client] and [Stats] share. It gives each call the
+// A session is the part that [Client] and [StatsClient] share. It gives each call the
 // connection to itself, because an open iterator is fragile: see [walker].
 type session struct {
 	c    *redial.Client
@@ -73,7 +73,7 @@ func (s session) get(ctx context.Context, key string) (v Value, err error) {
 
 func (s session) set(ctx context.Context, key string, v Value) error {
 	data, bad := v.encode()
-	return s.do(ctx, about("set", key), errors.Join(checkKey(key), bad), func(w *walker) error {
+	return s.do(ctx, about("set", key), cmp.Or(checkKey(key), bad), func(w *walker) error {
 		return set(ctx, w.Link, key, v.typ, data)
 	})
 }

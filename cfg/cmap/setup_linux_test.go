@@ -48,7 +48,7 @@ func (f fixture) open(ctx context.Context, config *ipc.Config) *cmap.Client {
 	return c
 }
 
-func (f fixture) stats(ctx context.Context) *cmap.Stats {
+func (f fixture) stats(ctx context.Context) *cmap.StatsClient {
 	f.t.Helper()
 	s, err := cmap.OpenStats(ctx, f.node.IPC())
 	require.NoError(f.t, err)

@@ -12,20 +12,20 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// A Stats reads the statistics map, whose keys begin with "stats.". It behaves
-// as a [Client] does.
-type Stats struct {
+// A StatsClient reads the statistics map, whose keys begin with "stats.". It
+// behaves as a [Client] does.
+type StatsClient struct {
 	s session
 }
 
 // OpenStats waits for the daemon, and connects to its statistics map. The
 // context bounds only that. The configuration may be nil. It needs corosync 3.0.
-func OpenStats(ctx context.Context, cfg *ipc.Config) (*Stats, error) {
+func OpenStats(ctx context.Context, cfg *ipc.Config) (*StatsClient, error) {
 	s, err := openSession(ctx, cfg, selectStats)
 	if err != nil {
 		return nil, err
 	}
-	return &Stats{s}, nil
+	return &StatsClient{s}, nil
 }
 
 func selectStats(ctx context.Context, l *redial.Link) error {
@@ -42,28 +42,28 @@ func selectStats(ctx context.Context, l *redial.Link) error {
 }
 
 // Close is as [Client.Close].
-func (s *Stats) Close() error {
+func (s *StatsClient) Close() error {
 	s.s.close()
 	return nil
 }
 
 // Get is as [Client.Get].
-func (s *Stats) Get(ctx context.Context, key string) (Value, error) { return s.s.get(ctx, key) }
+func (s *StatsClient) Get(ctx context.Context, key string) (Value, error) { return s.s.get(ctx, key) }
 
 // Keys is as [Client.Keys].
-func (s *Stats) Keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
+func (s *StatsClient) Keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
 	return s.s.keys(ctx, prefix)
 }
 
 // Entries is as [Client.Entries].
-func (s *Stats) Entries(ctx context.Context, prefix string) iter.Seq2[Entry, error] {
+func (s *StatsClient) Entries(ctx context.Context, prefix string) iter.Seq2[Entry, error] {
 	return s.s.entries(ctx, prefix)
 }
 
 // Counters names a part of the statistics that can be cleared.
 type Counters string
 
-// The parts that [Stats.Clear] takes.
+// The parts that [StatsClient.Clear] takes.
 const (
 	CountersAll       Counters = "all"
 	CountersKnet      Counters = "knet"      // stats.knet.
@@ -74,7 +74,7 @@ const (
 
 // Clear resets counters. For a part that the daemon does not know, the error
 // wraps [errors.ErrUnsupported].
-func (s *Stats) Clear(ctx context.Context, which Counters) error {
+func (s *StatsClient) Clear(ctx context.Context, which Counters) error {
 	return s.s.set(ctx, "stats.clear."+string(which), ValueOf(uint32(1)))
 }
 
@@ -89,7 +89,7 @@ type SchedMiss struct {
 
 // SchedMisses returns the last ten misses at most, the latest first. Corosync
 // records them from 3.0.4 on.
-func (s *Stats) SchedMisses(ctx context.Context) ([]SchedMiss, error) {
+func (s *StatsClient) SchedMisses(ctx context.Context) ([]SchedMiss, error) {
 	const prefix = "stats.schedmiss."
 	var values map[string]Value
 	err := s.s.do(ctx, about("list", prefix), nil, func(w *walker) (err error) {

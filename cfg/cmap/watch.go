@@ -32,7 +32,7 @@ type Watcher struct {
 
 // Watch waits for the daemon, and follows the keys that begin with prefix, which
 // need not exist yet. The empty prefix follows all. The context bounds only the
-// first wait.
+// first wait. Keys under "stats." need [Config.Stats].
 //
 // A name that ends in ".procname" cannot be watched in the statistics map,
 // because that would corrupt the daemon's memory.
