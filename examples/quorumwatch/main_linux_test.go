@@ -1,66 +1,24 @@
 package main
 
 import (
-	"bufio"
-	"context"
-	"os"
-	"os/exec"
-	"regexp"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// asCommand makes the test binary run as quorumwatch.
-const asCommand = "QUORUMWATCH_TEST_AS_COMMAND"
-
-func TestMain(m *testing.M) {
-	if os.Getenv(asCommand) != "" {
-		main()
-	}
-	m.Run()
-}
-
-func quorumwatch(t *testing.T, n *ipctest.Node, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	t.Cleanup(cancel)
-	self, err := os.Executable()
-	require.NoError(t, err)
-	cmd := n.Command(ctx, self, args...)
-	cmd.Env = append(os.Environ(), asCommand+"=1")
-	return cmd
-}
-
-// start returns a function that reads on to the first line that matches.
-func start(t *testing.T, cmd *exec.Cmd) (expect func(pattern string)) {
-	stdout, err := cmd.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-	lines := bufio.NewScanner(stdout)
-	return func(pattern string) {
-		t.Helper()
-		var seen []string
-		for lines.Scan() {
-			if seen = append(seen, lines.Text()); regexp.MustCompile("^" + pattern + "$").MatchString(lines.Text()) {
-				return
-			}
-		}
-		require.Failf(t, "the output has ended", "want %s in %q", pattern, seen)
-	}
-}
+func TestMain(m *testing.M) { clitest.Main(m, main) }
 
 func TestItPrintsEachStateAndOutlivesTheDaemon(t *testing.T) {
 	t.Parallel()
 	cluster := testcluster.Start(t, &ipctest.Config{Nodes: 2})
 	node := cluster.Node(1)
-	forPrograms, forPeople := quorumwatch(t, node, "-json"), quorumwatch(t, node)
-	json, text := start(t, forPrograms), start(t, forPeople)
+	forPrograms, forPeople := clitest.Start(t, node, nil, "-json"), clitest.Start(t, node, nil)
+	json, text := forPrograms.Stdout.Expect, forPeople.Stdout.Expect
 	json(`{"status":"quorate","epoch":1,"ring":{"node":1,"seq":\d+},"members":\[1,2\]}`)
 	text(`quorate: ring 1\.\w+; members (node)?1, (node)?2`)
 
@@ -73,22 +31,21 @@ func TestItPrintsEachStateAndOutlivesTheDaemon(t *testing.T) {
 	text(`unknown: .*hung up.*`)
 	json(`{"status":"inquorate","epoch":2,.*`)
 
-	for _, cmd := range []*exec.Cmd{forPrograms, forPeople} {
-		require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
-		require.NoError(t, cmd.Wait())
+	for _, p := range []*clitest.Process{forPrograms, forPeople} {
+		p.Terminate()
+		p.RequireExit(0)
 	}
 }
 
 func TestWaitExitsOnceQuorate(t *testing.T) {
 	t.Parallel()
 	cluster := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: []ipc.NodeID{1, 2}})
-	cmd := quorumwatch(t, cluster.Node(1), "-wait")
-	expect := start(t, cmd)
+	p := clitest.Start(t, cluster.Node(1), nil, "-wait")
 	require.NoError(t, cluster.Node(1).Restart())
-	expect(`inquorate: .*`)
+	p.Stdout.Expect(`inquorate: .*`)
 	require.NoError(t, cluster.Node(2).Restart())
-	expect(`quorate: .*; joined (node)?2`)
-	require.NoError(t, cmd.Wait())
+	p.Stdout.Expect(`quorate: .*; joined (node)?2`)
+	p.RequireExit(0)
 }
 
 func TestExitCodes(t *testing.T) {
@@ -105,9 +62,8 @@ func TestExitCodes(t *testing.T) {
 		{1, []string{"now"}, 2, "usage: quorumwatch"},
 		{2, []string{"-give-up", "100ms"}, 1, "gave up"},
 	} {
-		cmd := quorumwatch(t, cluster.Node(tc.node), tc.args...)
-		out, _ := cmd.CombinedOutput()
-		require.Equal(t, tc.code, cmd.ProcessState.ExitCode(), "%v: %s", tc.args, out)
-		require.Contains(t, string(out), tc.says)
+		p := clitest.Start(t, cluster.Node(tc.node), nil, tc.args...)
+		p.RequireExit(tc.code)
+		require.Contains(t, p.Stdout.String()+p.Stderr.String(), tc.says)
 	}
 }
