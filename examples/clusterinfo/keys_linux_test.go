@@ -14,9 +14,9 @@ import (
 func TestKeysArePrintedWithTheirTypes(t *testing.T) {
 	ctx, cluster := start(t, nil)
 	node := cluster.Node(1)
-	assert.Equal(t, stock.Run(t, node, "cmapctl", "totem."), output(ctx, t, node, "-keys", "totem."))
-	assert.Contains(t, output(ctx, t, node, "-keys", ""), "\ntotem.token (u32) = 1000\n")
-	assert.Contains(t, output(ctx, t, node, "-keys", "stats.srp."), "stats.srp.orf_token_rx (u64) = ")
+	assert.Equal(t, stock.Run(t, node, "cmapctl", "totem."), output(t, node, "-keys", "totem."))
+	assert.Contains(t, output(t, node, "-keys", ""), "\ntotem.token (u32) = 1000\n")
+	assert.Contains(t, output(t, node, "-keys", "stats.srp."), "stats.srp.orf_token_rx (u64) = ")
 
 	c, err := cmap.Open(ctx, node.IPC())
 	require.NoError(t, err)
@@ -35,9 +35,9 @@ func TestKeysArePrintedWithTheirTypes(t *testing.T) {
 {"key":"test.f","type":"bin","value":"aGk="}
 {"key":"test.g","type":"bin","value":""}
 `
-	assert.Equal(t, want, output(ctx, t, node, "-json", "-keys", "test."))
-	assert.Equal(t, `test.e (str) = \x1b\xff`+"\n", output(ctx, t, node, "-keys", "test.e"))
+	assert.Equal(t, want, output(t, node, "-json", "-keys", "test."))
+	assert.Equal(t, `test.e (str) = \x1b\xff`+"\n", output(t, node, "-keys", "test.e"))
 
-	assert.Equal(t, 2, run(ctx, t, node, "-keys", "a b").status)
-	assert.Equal(t, 2, run(ctx, t, node, "extra").status)
+	assert.Equal(t, 2, run(t, node, "-keys", "a b").status)
+	assert.Equal(t, 2, run(t, node, "extra").status)
 }

@@ -9,13 +9,14 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"math"
 	"os"
 	"time"
 
 	"github.com/go-corosync/corosync/examples/internal/cli"
 )
 
-// defaultPatience stands in for -give-up. Whoever runs this command is usually
+// defaultPatience is the default of -give-up. Whoever runs this command is usually
 // looking at something that hangs already.
 const defaultPatience = 3 * time.Second
 
@@ -24,9 +25,11 @@ func main() {
 	cli.Command{
 		Name: "clusterinfo",
 		About: "Prints every configured node with its votes and links, quorum, and the groups.\n" +
-			"It waits " + defaultPatience.String() + " for each of corosync's services, unless -give-up is set.\n" +
-			"If one does not answer, it prints the rest and exits with 1.",
+			"If one of corosync's services does not answer, it prints the rest and exits with 1.",
 		Flags: func(flags *flag.FlagSet) {
+			giveUp := flags.Lookup("give-up")
+			giveUp.DefValue, giveUp.Usage = defaultPatience.String(), "wait this `DURATION` for each of corosync's services; 0 is for ever"
+			_ = giveUp.Value.Set(giveUp.DefValue) // which is well-formed
 			flags.Func("keys", "print only the cmap keys that begin with `PREFIX`; \"stats.\" leads to the statistics", func(s string) error {
 				prefix = &s
 				return nil
@@ -36,7 +39,7 @@ func main() {
 			if len(args) > 0 {
 				return cli.BadUsage("there are no arguments, only flags")
 			}
-			patience := cmp.Or(env.IPC.GiveUpAfter, defaultPatience)
+			patience := cmp.Or(env.IPC.GiveUpAfter, math.MaxInt64)
 			// Each wait ends in an error that explains it, so it need not be logged.
 			env.IPC.GiveUpAfter, env.IPC.Logger, env.IPC.StallTimeout = 0, nil, -1
 			if prefix != nil {
@@ -55,7 +58,7 @@ func printCluster(ctx context.Context, env *cli.Env, patience time.Duration) err
 	var err error
 	switch r := newReport(f); {
 	case r.empty():
-		err = errors.New("corosync does not answer")
+		return errors.New(f.failures[0]) // the others only repeat it
 	case env.JSON:
 		err = cli.PrintJSON(r)
 	default:

@@ -20,12 +20,20 @@ type report struct {
 	TotalVotes    *uint32    `json:"total_votes,omitzero"`
 	Quorum        *uint32    `json:"quorum,omitzero"`
 	NoProvider    bool       `json:"no_provider,omitzero"`
+	Changing      bool       `json:"changing,omitzero"`
+	Device        *device    `json:"device,omitzero"`
 	Nodes         []node     `json:"nodes,omitzero"`
 	Groups        []group    `json:"groups,omitzero"`
 	NotScheduled  []miss     `json:"not_scheduled,omitempty"`
 	Errors        []string   `json:"errors,omitempty"`
 
 	facts *facts
+}
+
+type device struct {
+	Name  string `json:"name,omitzero"`
+	Votes uint32 `json:"votes"`
+	State string `json:"state"`
 }
 
 type node struct {
@@ -53,10 +61,11 @@ type miss struct {
 }
 
 func newReport(f *facts) report {
-	r := report{Local: f.local, NoProvider: f.noProvider, Errors: f.failures, facts: f}
+	r := report{Local: f.local, NoProvider: f.noProvider, Changing: f.changing, Errors: f.failures, facts: f}
 	if v := f.ownVotes; v != nil {
 		r.Local = cmp.Or(r.Local, v.Node)
 		r.ExpectedVotes, r.TotalVotes, r.Quorum = &v.HighestExpected, &v.TotalVotes, &v.Quorum
+		r.Device = newDevice(v)
 		// Only the quorum service holds its answer back until a change is decided,
 		// and only votequorum shows that there is a provider.
 		if f.state.Status != quorum.Unknown {
@@ -90,6 +99,26 @@ func (r report) flags() votequorum.Flags {
 		return 0
 	}
 	return r.facts.ownVotes.Flags
+}
+
+const voting = "voting"
+
+// newDevice returns nil if no quorum device is configured or registered.
+func newDevice(info *votequorum.Info) *device {
+	d := &device{Name: info.DeviceName, Votes: info.DeviceVotes}
+	switch {
+	case info.Flags.Has(votequorum.DeviceVoting):
+		d.State = voting
+	case info.Flags.Has(votequorum.DeviceAlive):
+		d.State = "not voting"
+	case info.Flags.Has(votequorum.DeviceRegistered):
+		d.State = "not polling"
+	case info.DeviceVotes > 0:
+		d.State = "not registered"
+	default:
+		return nil
+	}
+	return d
 }
 
 func newNode(f *facts, id ipc.NodeID) node {

@@ -41,7 +41,7 @@ func TestTheReportAgreesWithTheTools(t *testing.T) {
 			for _, local := range cluster.Nodes() {
 				// Second links come up, and joins arrive, a little later.
 				assert.EventuallyWithT(t, func(c *assert.CollectT) {
-					r := parse(c, output(ctx, c, local, "-json"))
+					r := parse(c, output(t, local, "-json"))
 					require.Len(c, r.Nodes, len(cluster.Nodes()))
 					assert.Equal(c, local.ID(), r.Local)
 					assert.Equal(c, name == "no provider", r.NoProvider)
@@ -103,7 +103,7 @@ func TestTheShapeOfTheJSON(t *testing.T) {
 	assert.Equal(t, `{"local":1,"quorate":true,"expected_votes":1,"total_votes":1,"quorum":1,`+
 		`"nodes":[{"id":1,"name":"node1","member":true,"votes":1,"addresses":["10.77.0.1"],"links":[{"link":0,"connected":true}]}],`+
 		fmt.Sprintf(`"groups":[{"name":"demo","members":[{"node":1,"pid":%d}]}]}`, os.Getpid())+"\n",
-		output(ctx, t, cluster.Node(1), "-json"))
+		output(t, cluster.Node(1), "-json"))
 }
 
 func TestTheTableShowsWhatIsWrong(t *testing.T) {
@@ -137,13 +137,13 @@ GROUP     MEMBERS
 a\tb\x00  node1/*
 `
 	assert.EventuallyWithT(t, func(c *assert.CollectT) {
-		assert.Regexp(c, "^"+strings.ReplaceAll(regexp.QuoteMeta(want), `\*`, ".+")+"$", output(ctx, c, local))
+		assert.Regexp(c, "^"+strings.ReplaceAll(regexp.QuoteMeta(want), `\*`, ".+")+"$", output(t, local))
 	}, patience, tick)
-	assert.NotEmpty(t, parse(t, output(ctx, t, local, "-json")).NotScheduled)
+	assert.NotEmpty(t, parse(t, output(t, local, "-json")).NotScheduled)
 
 	// Without node status, the local links tell the same.
 	stock.Pretend24(t, local)
-	assert.Contains(t, output(ctx, t, local), "10.77.1.2  0 up, 1 DOWN\n")
+	assert.Contains(t, output(t, local), "10.77.1.2  0 up, 1 DOWN\n")
 }
 
 // A silent quorum device holds up a membership change, during which only
@@ -159,7 +159,9 @@ func TestAHungMembershipChangeIsDescribed(t *testing.T) {
 	w, err := votequorum.Watch(ctx, &votequorum.Config{IPC: *local.IPC()})
 	require.NoError(t, err)
 	defer w.Close()
+	assert.Contains(t, output(t, local), "Device:      configured (1 vote), NOT REGISTERED\n")
 	require.NoError(t, c.RegisterDevice(ctx, "arbiter"))
+	assert.Contains(t, output(t, local, "-json"), `"device":{"name":"arbiter","votes":1,"state":"not polling"}`)
 	for e, err := range w.Events(ctx) {
 		require.NoError(t, err)
 		if len(e.Members) == 1 {
@@ -171,29 +173,31 @@ func TestAHungMembershipChangeIsDescribed(t *testing.T) {
 		}
 	}
 
-	r := run(ctx, t, local)
+	r := run(t, local)
 	assert.Equal(t, 1, r.status)
-	assert.Contains(t, r.stdout, "unknown, as during a membership change")
+	assert.Contains(t, r.stdout, "UNDECIDED, a membership change is under way")
 	assert.Contains(t, r.stdout, "arbiter (1 vote), NOT VOTING")
 	assert.Regexp(t, `(?m)^1 +\w+ +yes +1 `, r.stdout)
-	assert.Contains(t, r.stderr, "a membership change is under way")
+	assert.Contains(t, r.stderr, "it may be waiting for a quorum device")
+	assert.True(t, parse(t, run(t, local, "-json").stdout).Changing)
 }
 
 func TestTheRestIsPrintedWithoutAService(t *testing.T) {
 	t.Parallel()
 	for service, lacks := range map[string]string{"cmap": "node1", "cfg": "links", "cpg": "groups", "quorum": "quorate", "votequorum": "total_votes"} {
 		t.Run(service, func(t *testing.T) {
-			ctx, cluster := start(t, nil)
+			_, cluster := start(t, nil)
 			local := cluster.Node(1)
-			assert.Contains(t, output(ctx, t, local, "-json"), lacks)
+			assert.Contains(t, output(t, local, "-json"), lacks)
 			require.NoError(t, os.Remove(filepath.Join(local.IPC().SocketDir, service)))
 
-			r := run(ctx, t, local, "-json")
+			r := run(t, local, "-json")
 			assert.Equal(t, 1, r.status)
 			assert.Regexp(t, "clusterinfo: "+service+" .*nothing listens", r.stderr)
 			assert.NotContains(t, r.stdout, `"`+lacks+`"`)
 			got := parse(t, r.stdout)
 			assert.NotEmpty(t, got.Errors)
+			assert.False(t, got.Changing)
 			assert.Equal(t, local.ID(), got.Local)
 			require.Len(t, got.Nodes, 1)
 			assert.Equal(t, []string{"10.77.0.1"}, got.Nodes[0].Addresses)
@@ -203,11 +207,19 @@ func TestTheRestIsPrintedWithoutAService(t *testing.T) {
 }
 
 func TestAStoppedDaemonEndsInAnError(t *testing.T) {
-	ctx, cluster := start(t, nil)
+	_, cluster := start(t, nil)
 	require.NoError(t, cluster.Node(1).Stop())
 	for _, args := range [][]string{nil, {"-json"}, {"-keys", ""}} {
-		r := run(ctx, t, cluster.Node(1), append([]string{"-give-up", "500ms"}, args...)...)
+		r := run(t, cluster.Node(1), append([]string{"-give-up", "500ms"}, args...)...)
 		assert.Equal(t, result{stderr: r.stderr, status: 1}, r)
-		assert.Contains(t, r.stderr, "not being scheduled")
+		assert.Regexp(t, "^clusterinfo: .*not being scheduled.*\n$", r.stderr, "one line says it")
 	}
+}
+
+func TestTheHelpGivesTheTrueDefault(t *testing.T) {
+	_, cluster := start(t, &ipctest.Config{Down: []ipc.NodeID{1}})
+	help := run(t, cluster.Node(1), "-h").stdout
+	assert.Regexp(t, `-give-up DURATION\n.*\(default 3s\)\n`, help)
+	assert.NotContains(t, help, "never")
+	assert.Equal(t, 1, run(t, cluster.Node(1)).status, "it gives up without the flag")
 }

@@ -1,15 +1,15 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"os"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -17,16 +17,9 @@ import (
 const (
 	patience = time.Minute
 	tick     = 50 * time.Millisecond
-	// commandEnv turns the test binary into the command.
-	commandEnv = "CLUSTERINFO_TEST_COMMAND"
 )
 
-func TestMain(m *testing.M) {
-	if os.Getenv(commandEnv) != "" {
-		main()
-	}
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { clitest.Main(m, main) }
 
 func start(t *testing.T, config *ipctest.Config) (context.Context, *ipctest.Cluster) {
 	t.Parallel()
@@ -41,23 +34,16 @@ type result struct {
 	status         int
 }
 
-func run(ctx context.Context, t require.TestingT, node *ipctest.Node, args ...string) result {
-	self, err := os.Executable()
-	require.NoError(t, err)
-	cmd := node.Command(ctx, self, args...)
-	cmd.Env = append(os.Environ(), commandEnv+"=1", "GORACE=atexit_sleep_ms=0")
-	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil {
-		require.NoError(t, err)
-	}
-	return result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+func run(t *testing.T, node *ipctest.Node, args ...string) result {
+	p := clitest.Start(t, node, nil, args...)
+	status := p.Wait()
+	return result{p.Stdout.String(), p.Stderr.String(), status}
 }
 
 // output returns what a run prints that is given all the time it needs.
-func output(ctx context.Context, t require.TestingT, node *ipctest.Node, args ...string) string {
-	r := run(ctx, t, node, append([]string{"-give-up", patience.String()}, args...)...)
-	require.Equal(t, result{stdout: r.stdout}, r)
+func output(t *testing.T, node *ipctest.Node, args ...string) string {
+	r := run(t, node, append([]string{"-give-up", "0"}, args...)...)
+	assert.Equal(t, result{stdout: r.stdout}, r)
 	return r.stdout
 }
 

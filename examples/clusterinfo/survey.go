@@ -19,13 +19,15 @@ import (
 // facts is what the services have answered. Each paragraph is filled in by one
 // question, and stays zero without an answer.
 type facts struct {
-	nodes cmap.NodeList
+	cmapAnswers bool
+	nodes       cmap.NodeList
 
 	misses []cmap.SchedMiss
 
 	groups []cpg.GroupInfo
 
-	state quorum.State
+	state    quorum.State
+	changing bool // a membership change has outlasted the question
 
 	noProvider bool
 	ownVotes   *votequorum.Info
@@ -86,8 +88,8 @@ func survey(ctx context.Context, config ipc.Config, patience time.Duration) *fac
 			}
 		}
 	}
-	round(f.askNodes, f.askMisses, f.askGroups, f.askQuorum, f.askVoters, f.askLinks)
-	round(f.askNodeVotes, f.askNodeLinks)
+	round(f.askNodes, f.askGroups, f.askQuorum, f.askVoters, f.askLinks)
+	round(f.askMisses, f.askNodeVotes, f.askNodeLinks)
 	return f
 }
 
@@ -98,10 +100,14 @@ func (f *facts) askNodes(ctx context.Context, config *ipc.Config) error {
 	}
 	defer c.Close()
 	f.nodes, err = c.Nodes(ctx)
+	f.cmapAnswers = ctx.Err() == nil
 	return err
 }
 
 func (f *facts) askMisses(ctx context.Context, config *ipc.Config) error {
+	if !f.cmapAnswers {
+		return nil
+	}
 	s, err := cmap.OpenStats(ctx, config)
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil
@@ -143,6 +149,10 @@ func (f *facts) askQuorum(ctx context.Context, config *ipc.Config) error {
 	defer w.Close()
 	for err == nil && f.state.Status == quorum.Unknown {
 		f.state, err = w.Next(ctx)
+	}
+	if why := w.State().Err; err != nil && errors.Is(why, quorum.ErrNoVerdict) {
+		f.changing = true
+		return why
 	}
 	return err
 }
@@ -194,6 +204,12 @@ func (f *facts) askNodeVotes(ctx context.Context, config *ipc.Config) error {
 		return err
 	}
 	defer c.Close()
+	// The verdict may have been waited for, and the totals must not be older.
+	own, err := c.Info(ctx, 0)
+	if err != nil {
+		return err
+	}
+	f.ownVotes = &own
 	_, members := f.members()
 	for _, id := range members {
 		switch info, err := c.Info(ctx, id); {

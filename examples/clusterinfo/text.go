@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -36,12 +37,11 @@ func (r report) writeSummary(w io.Writer, now time.Time) {
 		ring = id.String()
 	}
 	fmt.Fprintf(w, "Local node:\t%s\nRing:\t%s\nQuorum:\t%s\n", local, ring, r.quorum())
-	flags := r.flags()
-	if options := flags & (votequorum.DeviceRegistered - 1) &^ votequorum.Quorate; options != 0 {
+	if options := r.flags() & (votequorum.DeviceRegistered - 1) &^ votequorum.Quorate; options != 0 {
 		fmt.Fprintf(w, "Options:\t%v\n", options)
 	}
-	if flags.Has(votequorum.DeviceRegistered) {
-		fmt.Fprintf(w, "Device:\t%s\n", device(r.facts.ownVotes))
+	if r.Device != nil {
+		fmt.Fprintf(w, "Device:\t%s\n", r.Device.text())
 	}
 	if missing := r.missing(); missing != nil {
 		fmt.Fprintf(w, "Missing:\t%s\n", strings.Join(missing, ", "))
@@ -65,8 +65,10 @@ func (r report) quorum() string {
 	}
 	votes := fmt.Sprintf("%d of %s, %d needed", *r.TotalVotes, count(*r.ExpectedVotes, "vote"), *r.Quorum)
 	switch {
+	case r.Changing:
+		return "UNDECIDED, a membership change is under way: " + votes
 	case r.Quorate == nil:
-		return "unknown, as during a membership change: " + votes
+		return unknown + ": " + votes
 	case *r.Quorate:
 		return "quorate: " + votes
 	case *r.TotalVotes < *r.Quorum:
@@ -77,15 +79,12 @@ func (r report) quorum() string {
 	return "INQUORATE: " + votes
 }
 
-func device(info *votequorum.Info) string {
-	state := "NOT POLLING"
-	switch {
-	case info.Flags.Has(votequorum.DeviceVoting):
-		state = "voting"
-	case info.Flags.Has(votequorum.DeviceAlive):
-		state = "NOT VOTING"
+func (d *device) text() string {
+	state := d.State
+	if state != voting {
+		state = strings.ToUpper(state)
 	}
-	return fmt.Sprintf("%s (%s), %s", cli.Escape(info.DeviceName), count(info.DeviceVotes, "vote"), state)
+	return fmt.Sprintf("%s (%s), %s", cmp.Or(cli.Escape(d.Name), "configured"), count(d.Votes, "vote"), state)
 }
 
 func (r report) missing() (nodes []string) {
