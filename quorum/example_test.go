@@ -11,20 +11,24 @@ import (
 // serve stands for work that only a quorate node may do.
 func serve(ctx context.Context) { <-ctx.Done() }
 
-// Work while this node is quorate, through partitions and restarts of corosync.
-func Example() {
-	ctx := context.Background()
+func serveWhileQuorate(ctx context.Context) error {
 	w, err := quorum.Watch(ctx, nil)
 	if err != nil {
-		log.Fatal(err)
+		return err
 	}
 	defer w.Close()
 
-	for w.WaitQuorate(ctx) == nil {
-		quorate := w.WhileQuorate(ctx)
-		serve(quorate)
-		log.Print("stopped: ", context.Cause(quorate))
+	for {
+		if err := w.WaitQuorate(ctx); err != nil {
+			return err
+		}
+		serve(w.WhileQuorate(ctx)) // must stop when its context ends
 	}
+}
+
+// Work while this node is quorate, through partitions and restarts of corosync.
+func Example() {
+	log.Print(serveWhileQuorate(context.Background()))
 }
 
 func ExampleWatcher_Events() {

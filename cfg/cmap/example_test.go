@@ -8,28 +8,6 @@ import (
 	"github.com/go-corosync/corosync/cfg/cmap"
 )
 
-func ExampleClient() {
-	ctx := context.Background()
-	c, err := cmap.Open(ctx, nil)
-	if err != nil {
-		log.Print(err)
-		return
-	}
-	defer c.Close()
-
-	token, err := cmap.Get[uint32](ctx, c, "runtime.config.totem.token")
-	if err != nil {
-		log.Print(err)
-		return
-	}
-	nodes, err := c.Nodes(ctx)
-	if err != nil {
-		log.Print(err)
-		return
-	}
-	fmt.Printf("%s is missed after %d ms\n", nodes.Label(2), token)
-}
-
 // A copy of some keys stays right through restarts of the daemon.
 func ExampleWatch() {
 	ctx := context.Background()

@@ -9,25 +9,6 @@ import (
 	"github.com/go-corosync/corosync/quorum/votequorum"
 )
 
-func ExampleClient_Info() {
-	ctx := context.Background()
-	c, err := votequorum.Open(ctx, nil)
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer c.Close()
-
-	info, err := c.Info(ctx, 0)
-	if err != nil {
-		log.Print(err)
-		return
-	}
-	fmt.Printf("%d of %d votes, %d needed\n", info.TotalVotes, info.HighestExpected, info.Quorum)
-	if info.Flags.Has(votequorum.TwoNode) {
-		fmt.Println("both halves of a split would be quorate")
-	}
-}
-
 func ExampleWatch() {
 	ctx := context.Background()
 	w, err := votequorum.Watch(ctx, nil)
@@ -47,8 +28,9 @@ func ExampleWatch() {
 
 // A tie-breaker that runs on every node, and votes for the side that has node 1.
 func ExampleRunDevice() {
-	err := votequorum.RunDevice(context.Background(), "tiebreaker", func(_ context.Context, b votequorum.Ballot) bool {
-		return slices.Contains(b.Members, 1)
+	ctx := context.Background()
+	err := votequorum.RunDevice(ctx, "tiebreaker", func(_ context.Context, b votequorum.Ballot) bool {
+		return slices.Contains(b.Members, 1) // must never say yes on two sides
 	}, nil)
 	log.Print(err)
 }

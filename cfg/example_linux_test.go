@@ -1,0 +1,39 @@
+package cfg_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/go-corosync/corosync/cfg"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+func ExampleClient_NodeStatus() {
+	ctx := context.Background()
+	cluster, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Nodes: 2, Links: 2})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer cluster.Close()
+
+	c, err := cfg.Open(ctx, cluster.Node(1).IPC())
+	if err != nil {
+		log.Panic(err)
+	}
+	defer c.Close()
+
+	if err := cluster.Cut(1, 2, 1); err != nil {
+		log.Panic(err)
+	}
+	status, err := c.NodeStatus(ctx, 2)
+	if err != nil {
+		log.Panic(err)
+	}
+	for _, link := range status.Links {
+		fmt.Printf("link %d to %v is connected: %t\n", link.Number, link.Remote, link.Connected)
+	}
+	// Output:
+	// link 0 to 10.77.0.2 is connected: true
+	// link 1 to 10.77.1.2 is connected: false
+}
