@@ -40,10 +40,9 @@ type Config struct {
 // A Group is this process's membership of one group. Its methods are safe for
 // concurrent use, but events keep their order only for a single reader.
 type Group struct {
-	group        *cpg.Group
-	watcher      *quorum.Watcher
-	overdueAfter time.Duration
-	reader       reader
+	group   *cpg.Group
+	watcher *quorum.Watcher
+	reader  reader
 
 	ctx     context.Context // ends when there will be no further epoch
 	cancel  context.CancelCauseFunc
@@ -54,12 +53,12 @@ type Group struct {
 	room    chan struct{} // wakes a send that waits for the window
 	drained chan struct{} // wakes Leave
 
-	mu      sync.Mutex
-	machine machine
-	session *cpg.Session
-	idle    bool        // transmit waits for work
-	waiting int         // sends that wait for room
-	timer   *time.Timer // runs between two views
+	mu            sync.Mutex
+	machine       machine
+	session       *cpg.Session
+	idle          bool  // transmit waits for work
+	waiting       int   // sends that wait for room
+	overdue, tick alarm // which run between two views
 }
 
 // Join makes this process a member of a group. It waits for a daemon that is
@@ -87,13 +86,14 @@ func join(ctx context.Context, name string, c Config) (*Group, error) {
 		return nil, fmt.Errorf("OverdueAfter is %v, and must not be negative", c.OverdueAfter)
 	}
 	g := &Group{
-		overdueAfter: cmp.Or(c.OverdueAfter, 5*time.Second),
-		reader:       reader{queue: queue, turn: conn.NewLock()},
-		work:         make(chan struct{}, 1),
-		room:         make(chan struct{}, 1),
-		drained:      make(chan struct{}, 1),
+		reader:  reader{queue: queue, turn: conn.NewLock()},
+		work:    make(chan struct{}, 1),
+		room:    make(chan struct{}, 1),
+		drained: make(chan struct{}, 1),
 	}
 	g.machine.sink, g.machine.maxMessage = &g.reader, cmp.Or(c.MaxMessageBytes, 64<<20)
+	g.overdue = alarm{interval: cmp.Or(c.OverdueAfter, 5*time.Second), input: g.machine.overdue}
+	g.tick = alarm{interval: time.Second, input: g.machine.tick}
 
 	// Quorum comes first, so that a refusal is not a death in the eyes of the members.
 	if g.watcher, err = quorum.Watch(ctx, &quorum.Config{IPC: c.IPC, AllowNoProvider: c.AllowNoProvider}); err != nil {

@@ -39,9 +39,10 @@ type machine struct {
 
 // A membership is the part of a machine that lasts for one epoch.
 type membership struct {
-	epoch ipc.Epoch // 0 between two
-	self  Member
-	calls uint64
+	epoch   ipc.Epoch // 0 between two
+	self    Member
+	calls   uint64
+	retries int // the rounds that were stuck since the last view
 
 	members []cpg.Member
 	ring    ipc.RingID
@@ -143,7 +144,7 @@ func (m *machine) dropped(data []byte) {
 	switch {
 	case err != nil:
 	case p.kind != callPacket && p.round == m.round.name,
-		p.kind == callPacket && (m.round.name == 0 || m.round.name == p.supersedes()):
+		p.kind == callPacket && (m.round.name == 0 || m.round.name == p.supersedes() || m.round.stuck):
 		m.round.callDue = true
 	}
 }
@@ -189,6 +190,27 @@ func (m *machine) distrust(cause error) {
 
 // changing reports whether the group is between two views.
 func (m *machine) changing() bool { return m.live() && m.round.phase != running }
+
+var errDisputed = errors.New("the members disagree on who is in the group; corosync may have lost this member's join")
+
+// tick is called each second between two views.
+//
+// At a merge corosync can discard the first messages of a node, for some receivers
+// only and without a word. Those miss a call or a vote, so a vote that does not
+// finish is started again, each time after twice as long. If it was a join that
+// they have missed, only joining again helps.
+func (m *machine) tick() {
+	const maxDoublings = 5
+	r := &m.round
+	if r.ticks++; !m.live() || r.phase != voting || r.stuck || r.ticks <= 1<<min(m.retries, maxDoublings) {
+		return
+	}
+	if r.disputed && m.installed == nil && m.announced == nil {
+		m.failure = errDisputed
+	}
+	r.stuck, r.callDue = true, true
+	m.retries++
+}
 
 // overdue says who is holding up the next view.
 func (m *machine) overdue() {

@@ -127,6 +127,47 @@ func TestAMemberThatKnowsItIsInquorateInstallsNoQuorateView(t *testing.T) {
 	assert.NoError(t, Check(w.records()))
 }
 
+func TestAJoinThatOneDaemonHasDiscardedIsMadeAgain(t *testing.T) {
+	w := settled(t)
+	joiner, unaware := w.procs[len(w.procs)-1], w.procs[0]
+	w.crash(joiner)
+	for w.observe(joiner) {
+	}
+	w.join(joiner)
+	unaware.events = unaware.events[:len(unaware.events)-1]
+	for range 100 {
+		for _, p := range w.procs {
+			for queue := range queues {
+				w.advance(p, queue)
+			}
+		}
+	}
+	for _, p := range w.procs {
+		require.Equal(t, voting, p.machine.round.phase, "there must be no view while the members disagree")
+	}
+	joiner.machine.tick()
+	joiner.machine.tick()
+	require.ErrorIs(t, joiner.machine.failure, errDisputed)
+	w.crash(joiner)
+	require.True(t, w.rest())
+	assert.Len(t, unaware.machine.installed.Members, len(w.procs))
+	assert.NoError(t, Check(w.records()))
+}
+
+func TestARestartThatCorosyncConcealsIsADeparture(t *testing.T) {
+	w := settled(t)
+	p, restarted := w.procs[0], w.procs[len(w.procs)-1]
+	old := restarted.machine.self
+	w.crash(restarted)
+	for w.observe(restarted) {
+	}
+	w.join(restarted)
+	p.events = nil
+	w.regroup(1)
+	require.True(t, w.rest())
+	assert.Equal(t, []Departure{{old, cpg.ReasonNodeDown}}, p.stream[len(p.stream)-2].Left)
+}
+
 func TestALoneMessageIsWrittenAtOnceAndAFloodIsPacked(t *testing.T) {
 	p := settled(t).procs[0]
 	const flood = 5000

@@ -35,6 +35,7 @@ type proc struct {
 	epoch   ipc.Epoch
 	joined  bool
 	stalled bool
+	deaf    map[ipc.NodeID]int // how many more of a node's messages the daemon discards
 
 	requests [][]byte
 	events   []cpg.Event
@@ -116,7 +117,11 @@ func (w *world) broadcast(nodes []ipc.NodeID, e cpg.Event) {
 		e.Members = members
 	}
 	for _, p := range procs {
-		p.events = append(p.events, e)
+		if e.Kind == cpg.Message && p.deaf[e.From.Node] > 0 {
+			p.deaf[e.From.Node]--
+		} else {
+			p.events = append(p.events, e)
+		}
 	}
 }
 
@@ -187,6 +192,13 @@ func (w *world) regroup(n int) {
 		}
 		w.broadcast(side, cpg.Event{Kind: cpg.RingChanged, Ring: r.id, Nodes: side})
 		w.judge(r)
+	}
+	// A daemon can discard the first messages of a node that it has merged with.
+	for _, p := range w.procs {
+		p.deaf = map[ipc.NodeID]int{}
+		if node := all[w.rng.IntN(len(all))]; w.rng.IntN(3) == 0 && !slices.Contains(w.ringOf(p).nodes, node) {
+			p.deaf[node] = 1 + w.rng.IntN(3)
+		}
 	}
 	w.rings = rings
 }
@@ -328,7 +340,7 @@ func (w *world) advance(p *proc, queue int) bool {
 const queues = 5
 
 func (w *world) fault(p *proc) {
-	switch w.rng.IntN(12) {
+	switch w.rng.IntN(13) {
 	case 0, 1:
 		w.regroup(1)
 	case 2, 3:
@@ -347,6 +359,9 @@ func (w *world) fault(p *proc) {
 		w.toggleStall(p)
 	case 11:
 		p.refuse = true
+	case 12:
+		p.machine.tick()
+		p.machine.tick()
 	}
 }
 
@@ -374,7 +389,7 @@ func (w *world) run(steps int) {
 
 // rest runs without faults until nothing moves, and reports whether that happened.
 func (w *world) rest() bool {
-	for range 100_000 {
+	for range 10_000 {
 		moved := false
 		for _, p := range w.procs {
 			if p.refuse = false; p.stalled {
@@ -385,8 +400,13 @@ func (w *world) rest() bool {
 				moved = w.advance(p, queue) || moved
 			}
 		}
-		if !moved {
+		if !slices.ContainsFunc(w.procs, func(p *proc) bool { return moved || p.machine.changing() }) {
 			return true
+		}
+		for _, p := range w.procs {
+			if !moved {
+				p.machine.tick()
+			}
 		}
 	}
 	return false

@@ -5,6 +5,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/fnv"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/ipc"
 )
 
 // The wire format, which docs/view-format.md specifies. Numbers are big-endian.
@@ -15,8 +19,9 @@ const (
 	versionAt, kindAt, roundAt, seqAt, headerSize = 4, 5, 8, 16, 24
 
 	supersedesAt, callSize = 0, 8
+	anyRound               = 1<<64 - 1 // what a call can supersede besides one round
 
-	incarnationAt, lastIDAt, historyAt, quorateAt, voteSize = 0, 8, 16, 24, 26
+	incarnationAt, lastIDAt, historyAt, rosterAt, quorateAt, voteSize = 0, 8, 16, 24, 32, 34
 
 	totalAt, pieceHeadSize = 0, 4
 
@@ -107,12 +112,13 @@ type vote struct {
 	incarnation uint64
 	lastID      ID
 	history     uint64
+	roster      uint64
 	quorate     bool
 }
 
 func (v vote) append(b []byte) []byte {
 	b = be.AppendUint64(be.AppendUint64(be.AppendUint64(b, v.incarnation), uint64(v.lastID)), v.history)
-	if v.quorate {
+	if b = be.AppendUint64(b, v.roster); v.quorate {
 		return append(b, 1, version)
 	}
 	return append(b, 0, version)
@@ -120,7 +126,18 @@ func (v vote) append(b []byte) []byte {
 
 func (p packet) vote() vote {
 	b := p.body
-	return vote{be.Uint64(b[incarnationAt:]), ID(be.Uint64(b[lastIDAt:])), be.Uint64(b[historyAt:]), b[quorateAt] == 1}
+	return vote{be.Uint64(b[incarnationAt:]), ID(be.Uint64(b[lastIDAt:])), be.Uint64(b[historyAt:]), be.Uint64(b[rosterAt:]), b[quorateAt] == 1}
+}
+
+// roster is a digest of a ring and the group's members in it.
+func roster(ring ipc.RingID, members []cpg.Member) uint64 {
+	b := be.AppendUint64(be.AppendUint32(nil, uint32(ring.Node)), ring.Seq)
+	for _, m := range members {
+		b = be.AppendUint32(be.AppendUint32(b, uint32(m.Node)), m.PID)
+	}
+	h := fnv.New64a()
+	h.Write(b)
+	return h.Sum64()
 }
 
 // maxPrefix is the most that pack puts before a message.

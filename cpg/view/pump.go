@@ -110,27 +110,36 @@ func (g *Group) settle() {
 	if g.leaving.Load() && m.outbox.empty() {
 		conn.Signal(g.drained)
 	}
-	switch changing := m.changing(); {
-	case changing && g.timer == nil:
-		g.startTimer()
-	case !changing && g.timer != nil:
-		g.timer.Stop()
-		g.timer = nil
-	}
+	g.keep(&g.overdue, m.changing())
+	g.keep(&g.tick, m.changing())
 }
 
-func (g *Group) startTimer() {
-	var timer *time.Timer
-	timer = time.AfterFunc(g.overdueAfter, func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		if g.timer == timer { // or it was stopped too late
-			g.timer = nil
-			g.machine.overdue()
-			g.settle()
-		}
-	})
-	g.timer = timer
+// An alarm is an input that the machine gets at an interval.
+type alarm struct {
+	interval time.Duration
+	input    func()
+	timer    *time.Timer
+}
+
+// keep starts or stops an alarm. The caller holds mu.
+func (g *Group) keep(a *alarm, running bool) {
+	switch {
+	case !running && a.timer != nil:
+		a.timer.Stop()
+		a.timer = nil
+	case running && a.timer == nil:
+		var timer *time.Timer
+		timer = time.AfterFunc(a.interval, func() {
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			if a.timer == timer { // or it was stopped too late
+				a.timer = nil
+				a.input()
+				g.settle()
+			}
+		})
+		a.timer = timer
+	}
 }
 
 // explain adds to the end of a context what the group was waiting for.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/ipc"
-	"github.com/go-corosync/corosync/quorum"
 )
 
 // A phase is how far a round has got.
@@ -28,13 +27,18 @@ const (
 // different ones. But all see the same call first after a change, so that call
 // names the round, and a packet with the name was sent after the change.
 type round struct {
-	name  uint64
-	phase phase
-	peers []peer // in the order of the group's members
-	view  *View
+	name   uint64
+	roster uint64
+	phase  phase
+	peers  []peer // in the order of the group's members
+	view   *View
+
+	ticks    int
+	disputed bool // a member has voted with another roster
 
 	// This member's own part.
 	callDue      bool
+	stuck        bool // so its call supersedes any round
 	seq          uint64
 	votedQuorate bool
 	handedOver   bool
@@ -60,7 +64,7 @@ func (m *machine) begin(name uint64) {
 	}
 	m.round = round{callDue: true}
 	if name != 0 {
-		m.round = round{name: name, phase: voting, peers: make([]peer, len(m.members))}
+		m.round = round{name: name, roster: roster(m.ring, m.members), phase: voting, peers: make([]peer, len(m.members))}
 	}
 }
 
@@ -71,12 +75,12 @@ func (m *machine) receive(from cpg.Member, data []byte) {
 	switch {
 	case err != nil, i < 0:
 	case p.kind == callPacket:
-		if r.name == 0 || r.name == p.supersedes() {
+		if r.name == 0 || r.name == p.supersedes() || p.supersedes() == anyRound {
 			m.begin(p.round)
 		}
 	case p.round != r.name, r.phase == abandoned:
-	case p.seq != r.peers[i].seq:
-		// The daemon has dropped a packet, and the sender will call a new round.
+	case p.seq != r.peers[i].seq, r.phase == voting && p.kind == statePacket:
+		// A packet is missing. Its sender calls a new round, or else tick does.
 	default:
 		err = m.accept(i, p)
 	}
@@ -93,6 +97,9 @@ func (m *machine) accept(i int, p packet) (err error) {
 	r := &m.round
 	from := &r.peers[i]
 	switch {
+	case p.kind == votePacket && p.vote().roster != r.roster:
+		r.disputed = true
+		return nil
 	case p.kind == votePacket:
 		from.vote = p.vote()
 	case p.kind == statePacket && r.phase == exchanging && !from.hasState:
@@ -169,42 +176,4 @@ func (m *machine) awaited() (members []cpg.Member) {
 		}
 	}
 	return members
-}
-
-// announce works out the view from the votes, and asks the program for its state.
-func (m *machine) announce() {
-	r := &m.round
-	v := &View{Ring: m.ring, Nodes: m.nodes, Quorate: true}
-	e := Event{Kind: Exchange, View: v, Left: m.left}
-	for i, p := range r.peers {
-		member := Member{m.members[i], p.incarnation}
-		v.Members = append(v.Members, member)
-		v.ID = max(v.ID, p.lastID+1)
-		v.Quorate = v.Quorate && p.quorate
-		if m.installed == nil || p.history != m.history {
-			e.Joined = append(e.Joined, member)
-		}
-	}
-	// No member can install the view before each has taken note of its id here.
-	r.phase, r.view, m.lastID = exchanging, v, v.ID
-	m.announced, m.left = slices.Clone(v.Members), nil
-
-	// Our vote has come back, so all that we sent before it has, or was dropped.
-	m.writeOff(slices.Concat(m.outbox.clear()))
-	if !v.Quorate {
-		m.distrust(fmt.Errorf("%w: %w", quorum.ErrInquorate, errPeerInquorate))
-	}
-	m.emit(e)
-}
-
-func (m *machine) install() {
-	r := &m.round
-	e := Event{Kind: Installed, View: r.view}
-	for i := range r.peers {
-		e.States = append(e.States, State{r.view.Members[i], r.peers[i].state})
-		r.peers[i].state = nil
-	}
-	if m.emit(e); m.failure == nil {
-		r.phase, m.installed, m.history, m.trusted = running, r.view, r.name, r.view.Quorate
-	}
 }

@@ -71,10 +71,13 @@ func (m *machine) write(b []byte) []byte {
 	case callPacket:
 		m.calls++
 		r.callDue, p.round, p.seq = false, max(m.self.Incarnation+m.calls, 1), 0
+		if r.stuck {
+			return be.AppendUint64(p.appendHeader(b), anyRound)
+		}
 		return be.AppendUint64(p.appendHeader(b), r.name)
 	case votePacket:
 		r.votedQuorate = m.quorum.Status == quorum.Quorate
-		b = vote{m.self.Incarnation, m.lastID, m.history, r.votedQuorate}.append(p.appendHeader(b))
+		b = vote{m.self.Incarnation, m.lastID, m.history, r.roster, r.votedQuorate}.append(p.appendHeader(b))
 	case statePacket:
 		if b, r.stateWritten = appendPiece(p.appendHeader(b), r.state, r.stateWritten); r.stateWritten == len(r.state) {
 			r.stateDue, r.state = false, nil
