@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -41,6 +42,10 @@ func serveCommand() cli.Command {
 			}
 			if _, err := new(cli.GroupFlag).Name([]string{group}); err != nil {
 				return err
+			}
+			// A request passes through five goroutines in turn. On one thread that needs no wake-ups.
+			if os.Getenv("GOMAXPROCS") == "" {
+				runtime.GOMAXPROCS(1)
 			}
 			l, err := listen(path, fs.FileMode(perm))
 			if err != nil {
