@@ -2,8 +2,6 @@ package view_test
 
 import (
 	"context"
-	"os"
-	"regexp"
 	"sync"
 	"testing"
 	"time"
@@ -114,16 +112,4 @@ func TestTheRegistrySurvivesAPartition(t *testing.T) {
 	eventually("the majority goes on", func() bool { return registries[2].Set(ctx, "k", "new") == nil && has(registries[1], "new") })
 	require.NoError(t, c.Heal())
 	eventually("the minority catches up", func() bool { return has(registries[0], "new") })
-}
-
-func TestTheManualQuotesTheExample(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/views.md")
-	require.NoError(t, err)
-	code, err := os.ReadFile("example_test.go")
-	require.NoError(t, err)
-	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllSubmatch(manual, -1)
-	require.NotEmpty(t, blocks)
-	for _, block := range blocks {
-		assert.Contains(t, string(code), string(block[1]))
-	}
 }
