@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -94,8 +95,12 @@ func (c *Client) Nodes(ctx context.Context) (NodeList, error) {
 		if err != nil {
 			return err
 		}
-		list, err = parseNodes(ctx, values, len(highBit) == 1 && highBit[0].Value == ValueOf("yes"))
-		return err
+		resolving, cancel := conn.Either(ctx, w.Context()) // Close does not wait for a name server
+		defer cancel()
+		if list, err = parseNodes(resolving, values, len(highBit) == 1 && highBit[0].Value == ValueOf("yes")); err != nil {
+			return cmp.Or(w.Err(), err)
+		}
+		return nil
 	})
 	return list, err
 }

@@ -1,7 +1,9 @@
 package cmap_test
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -67,4 +69,32 @@ func TestTheNodeListIsTheClusters(t *testing.T) {
 			}
 		})
 	}
+}
+
+// It replaces the resolver, so it is not parallel.
+func TestCloseDoesNotWaitForANameServer(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	c, err := cmap.Open(ctx, ipctest.Start(t, &ipctest.Config{Simulated: true, Version: ipctest.Corosync24}).Node(1).IPC())
+	require.NoError(t, err)
+	defer c.Close()
+	require.NoError(t, cmap.Set(ctx, c, "nodelist.node.1.ring0_addr", "node2.invalid")) // which 2.4 allows
+
+	asked, ask := context.WithCancel(ctx)
+	defer ask()
+	defer func(usual *net.Resolver) { net.DefaultResolver = usual }(net.DefaultResolver)
+	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		ask()
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}}
+	done := make(chan error, 1)
+	go func() {
+		_, err := c.Nodes(ctx)
+		done <- err
+	}()
+	<-asked.Done()
+	require.NoError(t, c.Close())
+	require.ErrorIs(t, <-done, ipc.ErrClosed)
+	require.NoError(t, ctx.Err())
 }
