@@ -29,6 +29,7 @@ func (o *outcome) settle(err error) {
 // The caller holds mu.
 func (s *Session) expect(r *record, confirm bool) *outcome {
 	s.wakeMinder()
+	s.link.Due.Store(int32(s.ledger.records.Len()))
 	if confirm {
 		r.outcome = &outcome{done: make(chan struct{}), claimed: true}
 	}
@@ -41,6 +42,7 @@ func (s *Session) tidy() {
 		_, o := s.ledger.remove(false)
 		o.settle(nil)
 	}
+	s.link.Due.Store(int32(s.ledger.records.Len()))
 	// Waking the sender only at half lets it write many messages at once.
 	if s.wantRoom && s.ledger.bytes <= window/2 {
 		s.wantRoom = false
@@ -48,8 +50,17 @@ func (s *Session) tidy() {
 	}
 }
 
+// oneDue reports whether a lone message is on its way.
+func (s *Session) oneDue() bool { return s.link.Due.Load() == 1 }
+
 // await waits for an outcome, which the end of the epoch brings too.
 func (s *Session) await(ctx context.Context, o *outcome, what string) error {
+	if s.oneDue() {
+		s.link.ReadSoon(s.oneDue)
+	}
+	if !s.link.Flooded() {
+		s.link.ReadInBackground()
+	}
 	w := s.link.NewWait(context.Background())
 	return w.For(ctx, what, o.done)
 }

@@ -71,7 +71,7 @@ const (
 	RingChanged
 
 	// Stalled means that the daemon has stopped answering. The other nodes may
-	// have evicted this one meanwhile. The epoch goes on.
+	// have evicted this one meanwhile. The epoch goes on. It sets Err.
 	Stalled
 
 	// Resumed ends a stall. The changes that the stall caused came before it.
@@ -116,7 +116,7 @@ type Event struct {
 	// Nodes are the nodes in that ring.
 	Nodes []ipc.NodeID
 
-	// Err tells why the epoch ended, or why a message was lost. The end of an
+	// Err is the cause of a Disconnected, Stalled or Lost event. The end of an
 	// epoch wraps [ipc.ErrClosed] or [ipc.ErrDisconnected].
 	Err error
 	// Unconfirmed holds the messages that were sent in the epoch and not seen

@@ -25,6 +25,7 @@ type Group struct {
 	leaving atomic.Bool
 	losses  *lossLog
 	stats   counters
+	starved func() bool // the queue is empty; a field, so that passing it allocates nothing
 }
 
 // An item is a queued event. An ordinary message, whose data is the queue's
@@ -57,6 +58,7 @@ func (g *Group) NextInto(ctx context.Context, e *Event) error {
 	if g.sendOnly {
 		return wrap("next", errSendOnly)
 	}
+	g.fetch()
 	it, data, err := g.stream.Next(ctx, e.Data[:0])
 	switch {
 	case err != nil:
@@ -76,6 +78,20 @@ func (g *Group) NextInto(ctx context.Context, e *Event) error {
 		g.session.Store(e.Session)
 	}
 	return nil
+}
+
+// fetch lets a reader that would have to wait for an echo read it itself.
+func (g *Group) fetch() {
+	s := g.Session()
+	if s.link.Flooded() || !g.starved() {
+		return
+	}
+	if s.link.Due.Load() > 0 {
+		s.link.ReadSoon(g.starved)
+	}
+	if g.starved() {
+		s.link.ReadInBackground()
+	}
 }
 
 // Events yields what [Group.Next] returns. After Close or Leave it just ends;

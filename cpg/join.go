@@ -65,6 +65,7 @@ func Join(ctx context.Context, name string, cfg *Config) (*Group, error) {
 		g.claim.release()
 		return nil, err
 	}
+	g.starved = g.stream.Queue.Empty
 	return g, nil
 }
 

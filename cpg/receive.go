@@ -217,5 +217,5 @@ func (r *receiver) Stall(stalled bool) error {
 	}
 	r.stalled = true
 	r.group.stats.stalls.Add(1)
-	return r.emit(Event{Kind: Stalled})
+	return r.emit(Event{Kind: Stalled, Err: wrap("connection", ipc.ErrStalled)})
 }

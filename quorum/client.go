@@ -75,7 +75,7 @@ func (c *Client) prepare(ctx context.Context, l *redial.Link) error {
 		return err
 	}
 	// A client's link discards events, but this service sends only those asked for.
-	l.Listen(func() bool { return false })
+	l.Listen(func() conn.Outlook { return conn.Calm })
 	if err := chooseModel(ctx, l); err != nil {
 		return err
 	}

@@ -45,6 +45,9 @@ type transport interface {
 
 	// events passes up to limit waiting events to f, and returns how many.
 	events(limit int, f func(msg []byte) error) (int, error)
+	// These two may be called at any time; see the methods of Conn.
+	readSoon(limit time.Duration, wanted func() bool)
+	readInBackground()
 
 	close()
 }
@@ -66,7 +69,7 @@ type Conn struct {
 	closing sync.Once
 	stalled atomic.Bool
 
-	listener atomic.Pointer[func() bool]
+	listener atomic.Pointer[func() Outlook]
 	arrived  chan struct{} // events may be waiting, and there is no listener
 
 	calling  Lock // one call at a time, since replies carry no tag

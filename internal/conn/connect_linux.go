@@ -123,5 +123,9 @@ func connectTo(name string, addr *syscall.SockaddrUnix, trusted []int) (_ *setup
 	if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil {
 		return nil, os.NewSyscallError("setsockopt", err)
 	}
-	return &setup{socket: newSocket(fd, name), daemon: Daemon{PID: int(peer.Pid)}}, nil
+	s, err := newSocket(fd, name)
+	if err != nil {
+		return nil, err
+	}
+	return &setup{socket: s, daemon: Daemon{PID: int(peer.Pid)}}, nil
 }

@@ -61,7 +61,10 @@ func startDatagram(c *Conn, s *setup, o offer) (err error) {
 		s.interrupt()
 		t.event.interrupt()
 	}
-	c.workers.Go(func() { s.watch(c) })
+	c.workers.Go(func() {
+		s.until(s.hungUp)
+		_ = c.Fail(errHangUp) // unless it has ended already
+	})
 	c.workers.Go(func() { t.watchEvents(c) })
 	return nil
 }
@@ -85,17 +88,20 @@ func pair(dir, local, remote string, want int) (socket, int, error) {
 		os.NewSyscallError("connect", syscall.Connect(fd, abstractName(remote))),
 		os.NewSyscallError("setsockopt", unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, want)))
 	size, sizeErr := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF)
-	if err = errors.Join(err, sizeErr); err != nil {
-		_ = unix.Close(fd)
-		return socket{}, 0, err
+	var s socket
+	if err = errors.Join(err, sizeErr); err == nil {
+		s, err = newSocket(fd, local)
 	}
-	return newSocket(fd, local), size - datagramOverhead, nil
+	if err != nil {
+		_ = unix.Close(fd)
+	}
+	return s, size - datagramOverhead, err
 }
 
 func (t *datagram) watchEvents(c *Conn) {
-	_ = t.event.raw.Read(func(uintptr) bool {
+	t.event.until(func() bool {
 		for c.Err() == nil {
-			if !c.announce() {
+			if c.announce() != More {
 				return false
 			}
 		}
@@ -156,7 +162,7 @@ func (t *datagram) reply() (reply []byte, err error) {
 
 func (t *datagram) awaitReply(limit time.Duration) error {
 	_ = t.request.file.SetReadDeadline(time.Now().Add(limit))
-	_ = t.request.raw.Read(func(uintptr) bool { return t.request.poll(unix.POLLIN) != 0 })
+	t.request.until(func() bool { return t.request.poll(unix.POLLIN, 0) != 0 })
 	return nil
 }
 
@@ -179,6 +185,10 @@ func (t *datagram) events(limit int, f func(msg []byte) error) (n int, err error
 	}
 	return n, nil
 }
+
+// On this transport, the reading is always left to watchEvents.
+func (*datagram) readSoon(time.Duration, func() bool) {}
+func (*datagram) readInBackground()                   {}
 
 func (t *datagram) close() {
 	t.setup.close()

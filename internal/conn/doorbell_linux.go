@@ -18,28 +18,27 @@ var bells [32 << 10]byte // more than a ring holds requests
 // one byte on the setup socket for each. The daemon blocks its whole main loop
 // until the byte of a posted request arrives, so requests are posted only when
 // the socket has room. Until then they gather in the ring, and go as one batch.
-//
-// Its state belongs to the request side of the transport.
 type doorbell struct {
-	conn    *Conn
-	setup   *setup
+	ear
 	request *ring.Ring
-	jammed  chan struct{} // asks unjam to take over
 
-	unposted int  // requests in the ring that the daemon does not know of
-	unrung   int  // bytes owed for posted requests
-	credit   int  // writes left until the next check for room
-	waiting  bool // unjam has taken over
+	// These belong to the request side of the transport.
+	unposted int // requests in the ring that the daemon does not know of
+	unrung   int // bytes owed for posted requests
+	credit   int // writes left until the next check for room
 }
 
 func (d *doorbell) flush() error {
-	if d.waiting {
+	if d.jammed.Load() {
 		return nil
 	}
 	done, err := d.ring()
-	if !done && err == nil {
-		d.waiting = true
-		Signal(d.jammed)
+	if done || err != nil {
+		return err
+	}
+	d.setInterest(&d.jammed, true)
+	if done, err = d.ring(); done { // room may have come meanwhile
+		d.setInterest(&d.jammed, false)
 	}
 	return err
 }
@@ -49,7 +48,7 @@ func (d *doorbell) ring() (done bool, err error) {
 	defer ring.Guard(debug.SetPanicOnFault(true), &err)
 	for d.unposted+d.unrung > 0 {
 		if d.credit == 0 {
-			if d.setup.poll(unix.POLLOUT) == 0 {
+			if d.setup.poll(unix.POLLOUT, 0) == 0 {
 				return false, nil
 			}
 			d.credit = writesPerCheck
@@ -72,22 +71,13 @@ func (d *doorbell) ring() (done bool, err error) {
 	return true, nil
 }
 
-// unjam finishes the flushes that found the socket full, whatever has become
-// of their callers, until the connection ends.
+// unjam finishes a flush that found the socket full, whatever has become of its
+// caller.
 func (d *doorbell) unjam() {
 	c := d.conn
-	for {
-		select {
-		case <-d.jammed:
-		case <-c.ctx.Done():
-			return
-		}
-		_ = d.setup.raw.Write(func(uintptr) bool {
-			c.requestMu.Lock()
-			defer c.requestMu.Unlock()
-			done, err := d.ring()
-			d.waiting = !done
-			return c.Fail(err) != nil || done
-		})
+	c.requestMu.Lock()
+	defer c.requestMu.Unlock()
+	if done, err := d.ring(); c.Fail(err) == nil && done {
+		d.setInterest(&d.jammed, false)
 	}
 }

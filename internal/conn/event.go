@@ -3,21 +3,58 @@ package conn
 import (
 	"bytes"
 	"context"
+	"runtime"
+	"sync/atomic"
+	"time"
 )
 
-// Listen has the connection's goroutine call f whenever events may be waiting,
-// and again for as long as f reports that more are. Events that came before
-// Listen cause no call.
-func (c *Conn) Listen(f func() (more bool)) { c.listener.Store(&f) }
+// An Outlook is what a listener expects, once it has read.
+type Outlook int
+
+const (
+	// Calm means that the next event should be announced as it comes.
+	Calm Outlook = iota
+	// More means that events are waiting still.
+	More
+	// Flood means that hundreds are due, so that they may gather for a moment.
+	Flood
+)
+
+// Listen has the connection's goroutine call f whenever events may be waiting.
+// Events that came before Listen cause no call.
+func (c *Conn) Listen(f func() Outlook) { c.listener.Store(&f) }
 
 // announce is the transport's side of Listen.
-func (c *Conn) announce() (more bool) {
+func (c *Conn) announce() Outlook {
 	if f := c.listener.Load(); f != nil {
 		return (*f)()
 	}
 	Signal(c.arrived)
-	return false
+	return Calm
 }
+
+// soon bounds the wait of ReadSoon, and so how late its caller sees a cancellation.
+const soon = 10 * time.Millisecond
+
+// threadLent is set while a goroutine is in ReadSoon.
+var threadLent atomic.Bool
+
+// ReadSoon waits a moment for an event that is due, if wanted still reports
+// true, and calls the listener itself. That spares two wake-ups over waiting for
+// the connection's goroutine. As it holds an OS thread meanwhile, it does
+// nothing unless another is left for the rest of the program.
+//
+// The caller is expected back. Until ReadInBackground, and for 2 ms at most,
+// further events are announced only once a millisecond.
+func (c *Conn) ReadSoon(wanted func() bool) {
+	if runtime.GOMAXPROCS(0) > 1 && threadLent.CompareAndSwap(false, true) {
+		defer threadLent.Store(false)
+		c.t.readSoon(soon, wanted)
+	}
+}
+
+// ReadInBackground has events announced as they come again.
+func (c *Conn) ReadInBackground() { c.t.readInBackground() }
 
 // ReadEvents passes up to limit waiting events to f and returns how many. It
 // does not block. Each event has at least a header, and is valid only until f

@@ -82,7 +82,7 @@ func handshake(ctx context.Context, s *setup, opts Options) (offer, error) {
 	}
 	reply := make([]byte, offerSize)
 	stop := context.AfterFunc(ctx, s.interrupt)
-	_, err := io.ReadFull(s.file, reply)
+	_, err := io.ReadFull(s, reply)
 	switch interrupted := !stop(); {
 	case interrupted && err == nil:
 		return offer{}, ctx.Err()
@@ -98,6 +98,7 @@ func handshake(ctx context.Context, s *setup, opts Options) (offer, error) {
 	case err != nil:
 		return offer{}, err
 	}
+	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 0) // or each doorbell would carry them
 	return decodeOffer(reply, size)
 }
 

@@ -1,7 +1,6 @@
 package conn
 
 import (
-	"errors"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
@@ -15,30 +14,7 @@ type setup struct {
 	files  []string // what the daemon made for this connection
 }
 
-// watch reads and discards the doorbells of events, and announces them, until
-// the daemon hangs up or the socket is interrupted.
-func (s *setup) watch(c *Conn) {
-	buf := make([]byte, 4096)
-	_ = s.raw.Read(func(uintptr) bool {
-		more := false
-		for c.Err() == nil {
-			n, err := unix.Read(s.fd, buf)
-			switch {
-			case n > 0, more && notNow(err):
-				more = c.announce()
-			case errors.Is(err, unix.EAGAIN):
-				return false
-			case err == nil:
-				_ = c.Fail(errHangUp)
-			case !notNow(err):
-				_ = c.Fail(failure("read", err))
-			}
-		}
-		return true
-	})
-}
-
-func (s *setup) hungUp() bool { return s.poll(0)&unix.POLLHUP != 0 }
+func (s *setup) hungUp() bool { return s.poll(0, 0)&unix.POLLHUP != 0 }
 
 // close disconnects. A live daemon then removes the connection's files; if it
 // has hung up first it may be dead, and they would stay for ever.

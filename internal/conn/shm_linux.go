@@ -12,7 +12,7 @@ import (
 // shm is the shared-memory transport: three rings, and the setup socket as a
 // doorbell in both directions.
 type shm struct {
-	doorbell
+	*doorbell
 	alive           context.Context
 	response, event *ring.Ring
 	maxMessage      int
@@ -31,15 +31,16 @@ func startShm(c *Conn, s *setup, o offer) error {
 		rings = append(rings, r)
 	}
 	t := &shm{
-		doorbell:   doorbell{conn: c, setup: s, request: rings[0], jammed: make(chan struct{}, 1)},
+		doorbell:   &doorbell{ear: ear{conn: c, setup: s}, request: rings[0]},
 		alive:      c.ctx,
 		response:   rings[1],
 		event:      rings[2],
 		maxMessage: min(o.maxMessage, rings[0].MaxChunk()),
 	}
-	c.t, c.hangUp = t, s.interrupt
-	c.workers.Go(func() { s.watch(c) })
-	c.workers.Go(t.unjam)
+	t.timer = time.AfterFunc(time.Hour, t.tick)
+	t.timer.Stop()
+	c.t, c.hangUp = t, t.stop
+	c.workers.Go(func() { t.listen(t.unjam) })
 	return nil
 }
 

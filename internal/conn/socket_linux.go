@@ -2,6 +2,7 @@ package conn
 
 import (
 	"errors"
+	"io"
 	"os"
 	"syscall"
 	"time"
@@ -9,34 +10,74 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A socket is a non-blocking descriptor in Go's poller. System calls go
-// straight to fd, which stays open until all users of the socket have left.
+// A socket is a non-blocking descriptor that can be waited for in Go's poller.
+//
+// It is not in that poller itself, which would wake a thread each time the
+// daemon reads from its end, and make the daemon pay for it. It is in an epoll
+// set of its own, which says what is of interest, and the poller waits for that.
 type socket struct {
-	fd   int
-	file *os.File
-	raw  syscall.RawConn
+	fd, set int
+	file    *os.File // holds set
+	raw     syscall.RawConn
 }
 
-func newSocket(fd int, name string) socket {
-	file := os.NewFile(uintptr(fd), name)
+// newSocket takes fd, unless it fails. At first, input is of interest.
+func newSocket(fd int, name string) (socket, error) {
+	set, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return socket{}, os.NewSyscallError("epoll_create", err)
+	}
+	err = errors.Join(unix.SetNonblock(set, true), unix.EpollCtl(set, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN}))
+	file := os.NewFile(uintptr(set), name)
 	raw, _ := file.SyscallConn() // fails only for a nil file
-	return socket{fd, file, raw}
+	// A file that the poller has refused takes no deadline.
+	if err = errors.Join(err, file.SetDeadline(time.Time{})); err != nil {
+		_ = file.Close()
+		return socket{}, os.NewSyscallError("epoll_ctl", err)
+	}
+	return socket{fd, set, file, raw}, nil
 }
 
-// poll returns which of the events hold now, and the errors and hang-ups.
-func (s socket) poll(events int16) int16 {
-	fds := [1]unix.PollFd{{Fd: int32(s.fd), Events: events}}
+// want sets which events end a wait, beside a hang-up. One that holds already
+// may not, so look at the socket afterwards.
+func (s socket) want(events uint32) {
+	_ = unix.EpollCtl(s.set, unix.EPOLL_CTL_MOD, s.fd, &unix.EpollEvent{Events: events}) // which needs no resources
+}
+
+// until calls done now and after each event of interest, until it reports true
+// or the socket is interrupted.
+func (s socket) until(done func() bool) { _ = s.raw.Read(func(uintptr) bool { return done() }) }
+
+// poll returns which of the events hold, and the errors and hang-ups. It holds
+// an OS thread while it waits for one, which a signal can cut short.
+func (s socket) poll(events int16, limit time.Duration) int16 {
+	fds, timeout := [1]unix.PollFd{{Fd: int32(s.fd), Events: events}}, unix.NsecToTimespec(int64(limit))
 	for {
-		if _, err := unix.Poll(fds[:], 0); !errors.Is(err, unix.EINTR) {
+		if _, err := unix.Ppoll(fds[:], &timeout, nil); limit > 0 || !errors.Is(err, unix.EINTR) {
 			return fds[0].Revents
 		}
 	}
 }
 
+// Read waits for input, as an io.Reader.
+func (s socket) Read(buf []byte) (n int, err error) {
+	err = os.ErrDeadlineExceeded
+	s.until(func() bool {
+		if n, err = unix.Read(s.fd, buf); n == 0 {
+			err = io.EOF
+		}
+		return !notNow(err)
+	})
+	return max(n, 0), err
+}
+
 // interrupt ends all waiting on the socket, until its deadline is set again.
 func (s socket) interrupt() { _ = s.file.SetDeadline(time.Unix(1, 0)) }
 
-func (s socket) close() { _ = s.file.Close() }
+func (s socket) close() {
+	_ = s.file.Close()
+	_ = unix.Close(s.fd)
+}
 
 // notNow reports whether a system call failed only because it could do nothing
 // at the moment.

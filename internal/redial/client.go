@@ -103,9 +103,9 @@ func (c *Client) connect(ctx context.Context) (*Link, error) {
 	}
 	// Some services send events to every connection, and the daemon would keep
 	// them in its own memory.
-	l.Listen(func() bool {
-		n, _ := l.ReadEvents(eventsPerPass, func([]byte) error { return nil })
-		return n == eventsPerPass
+	l.Listen(func() conn.Outlook {
+		_, _ = l.ReadEvents(allWaiting, func([]byte) error { return nil })
+		return conn.Calm
 	})
 	c.link.Store(l)
 	// A dead daemon's files and mappings should not wait for the next call.

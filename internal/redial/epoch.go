@@ -53,7 +53,15 @@ func (e *epoch) stopProbe() {
 // start passes events to h from here on.
 func (e *epoch) start(h Handler) {
 	e.begin(h)
-	e.link.Listen(func() bool { return e.drain(eventsPerPass) })
+	e.link.Listen(func() conn.Outlook {
+		switch {
+		case e.drain(eventsPerPass):
+			return conn.More
+		case e.link.Flooded():
+			return conn.Flood
+		}
+		return conn.Calm
+	})
 	e.drain(allWaiting)
 }
 

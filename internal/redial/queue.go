@@ -118,6 +118,12 @@ func (q *Queue[E]) Pop(ctx context.Context, buf []byte) (event E, payload []byte
 	return e.event, q.payloads.PopAppend(slices.Grow(buf, e.payload), e.payload), nil
 }
 
+// Empty reports whether a taker would have to wait.
+func (q *Queue[E]) Empty() bool {
+	events, _ := q.Len()
+	return events == 0
+}
+
 // Len returns the number of events, and what they count toward the bound.
 func (q *Queue[E]) Len() (events, bytes int) {
 	q.mu.Lock()
