@@ -2,6 +2,7 @@ package cpg_test
 
 import (
 	"errors"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,7 +22,15 @@ func TestSendAndNextIntoAllocateNothing(t *testing.T) {
 	var err error
 	for _, size := range []int{0, 64, 10_000} {
 		data := make([]byte, size)
-		assert.Zero(t, testing.AllocsPerRun(1000, func() { err = errors.Join(err, g.Send(ctx, data), g.NextInto(ctx, &e)) }), "%d bytes", size)
+		// AllocsPerRun would set GOMAXPROCS to 1, where the reader works differently.
+		const runs = 1000
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		for range runs {
+			err = errors.Join(err, g.Send(ctx, data), g.NextInto(ctx, &e))
+		}
+		runtime.ReadMemStats(&after)
+		assert.Zero(t, (after.Mallocs-before.Mallocs)/runs, "%d bytes", size)
 		require.NoError(t, err)
 		assert.Len(t, e.Data, size)
 	}

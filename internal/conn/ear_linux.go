@@ -25,8 +25,11 @@ type ear struct {
 	// listening is held from waiting for a bell to the end of its announcement,
 	// so that nobody sleeps on a bell that another has taken.
 	listening sync.Mutex
-	timer     *time.Timer
-	keepHush  atomic.Bool
+	heard     [1024]byte
+	flooded   bool // at the latest announcement
+
+	timer      *time.Timer
+	readItself atomic.Bool // the program has, since the last tick
 
 	interestMu sync.Mutex
 	hushed     atomic.Bool
@@ -65,9 +68,8 @@ func (e *ear) listen(unjam func()) {
 
 // hear discards the daemon's bells, and reports whether there were any.
 func (e *ear) hear() bool {
-	var bells [1024]byte
 	for {
-		n, err := unix.Read(e.setup.fd, bells[:])
+		n, err := unix.Read(e.setup.fd, e.heard[:])
 		switch {
 		case n > 0:
 			return true
@@ -90,14 +92,13 @@ func (e *ear) announce() bool {
 		e.hear()
 		outlook = e.conn.announce()
 	}
-	if outlook == Flood {
+	if e.flooded = outlook == Flood; e.flooded {
 		e.hush()
 	}
-	return outlook != Flood
+	return !e.flooded
 }
 
 func (e *ear) hush() {
-	e.keepHush.Store(true)
 	if !e.hushed.Load() {
 		e.setInterest(&e.hushed, true)
 		e.timer.Reset(hushTime)
@@ -119,8 +120,8 @@ func (e *ear) try(f func()) bool {
 
 // tick stands in for the bells.
 func (e *ear) tick() {
-	looked := e.try(func() {
-		if !e.keepHush.Swap(false) {
+	looked := !e.readItself.Swap(false) && e.try(func() {
+		if !e.flooded {
 			e.setInterest(&e.hushed, false)
 		}
 		e.hear()
@@ -133,7 +134,9 @@ func (e *ear) tick() {
 
 func (e *ear) readSoon(limit time.Duration, wanted func() bool) {
 	e.try(func() {
-		if e.hush(); wanted() {
+		if wanted() {
+			e.readItself.Store(true)
+			e.hush()
 			e.setup.poll(unix.POLLIN, limit)
 			e.hear()
 			e.announce()
