@@ -132,6 +132,7 @@ func (m *machine) observe(e *cpg.Event) {
 		m.doubt(ipc.ErrStalled)
 	case cpg.Resumed:
 		m.stalled = false
+		m.reconsider()
 	case cpg.Lost:
 		m.dropped(e.Data)
 	}
@@ -158,8 +159,15 @@ func (m *machine) observeQuorum(s quorum.State) {
 		m.doubt(s.Err)
 	case s.Status == quorum.Inquorate:
 		m.doubt(fmt.Errorf("%w: ring %v has only the nodes %v", quorum.ErrInquorate, s.Ring, s.Members))
-	case m.round.seq > 0 && !m.round.votedQuorate && m.knowsVerdict():
-		m.round.callDue = true
+	default:
+		m.reconsider()
+	}
+}
+
+// reconsider calls a new round if this member has gained quorum since its vote.
+func (m *machine) reconsider() {
+	if r := &m.round; r.seq > 0 && !r.votedQuorate && m.knowsVerdict() && m.quorum.Status == quorum.Quorate {
+		r.callDue = true
 	}
 }
 

@@ -168,6 +168,22 @@ func TestARestartThatCorosyncConcealsIsADeparture(t *testing.T) {
 	assert.Equal(t, []Departure{{old, cpg.ReasonNodeDown}}, p.stream[len(p.stream)-2].Left)
 }
 
+func TestQuorumGainedDuringAStallGivesANewView(t *testing.T) {
+	w := settled(t)
+	p, r := w.procs[0], w.rings[0]
+	for _, q := range w.procs[1:] {
+		w.crash(q)
+	}
+	w.procs = w.procs[:1]
+	for _, r.quorate = range []bool{false, true} {
+		p.machine.observe(&cpg.Event{Kind: cpg.Stalled})
+		p.machine.observeQuorum(r.state())
+		p.machine.observe(&cpg.Event{Kind: cpg.Resumed})
+		require.True(t, w.rest())
+		assert.Equal(t, r.quorate, p.machine.installed.Quorate)
+	}
+}
+
 func TestALoneMessageIsWrittenAtOnceAndAFloodIsPacked(t *testing.T) {
 	p := settled(t).procs[0]
 	const flood = 5000

@@ -168,6 +168,7 @@ func (c *cluster) loseQuorum(n *node) {
 
 // form runs an exchange on the side of n, which only some members may finish.
 func (c *cluster) form(n *node, finishes func(*node) bool) {
+	c.now = c.now.Add(10 * time.Millisecond)
 	ids, members := c.side(n)
 	v := &view.View{Ring: n.ring, Nodes: ids, Quorate: 2*len(ids) > len(c.nodes)}
 	for _, o := range members {
