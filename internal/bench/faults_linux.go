@@ -87,7 +87,7 @@ func faults(ctx context.Context) error {
 
 	for range 5 {
 		idle := 3*time.Second + rand.N(time.Second) // so that the stop falls anywhere between two probes
-		if err := s.busy(ctx, "CPU while idle", idle, s.until(cpg.Message)); err != nil {
+		if err := s.busy(ctx, "CPU while idle", idle, s.until(cpg.Disconnected)); err != nil {
 			return err
 		}
 		if err := errors.Join(s.stall(ctx), s.crash(ctx)); err != nil {
@@ -116,8 +116,9 @@ func (s *subject) stall(ctx context.Context) error {
 	}
 	<-quorate.Done()
 	s.since("SIGSTOP to `Stalled` and `Unknown`", start)
-	err := s.busy(ctx, "CPU in a stall, with a send waiting", 2*time.Second, func(ctx context.Context) error {
-		return s.group.SendConfirmed(ctx, nil)
+	err := s.busy(ctx, "CPU in a stall, with sends waiting", 2*time.Second, func(ctx context.Context) error {
+		_, err := s.group.SendBatch(ctx, make([][]byte, 10_000))
+		return err
 	})
 	start = time.Now()
 	defer s.since("SIGCONT to `Resumed`", start)
@@ -125,6 +126,9 @@ func (s *subject) stall(ctx context.Context) error {
 }
 
 func (s *subject) crash(ctx context.Context) error {
+	if err := s.group.Flush(ctx); err != nil { // what the stall has left
+		return err
+	}
 	// The stop keeps a call in flight.
 	if err := s.node.Stop(); err != nil {
 		return err

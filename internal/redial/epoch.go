@@ -54,10 +54,10 @@ func (e *epoch) stopProbe() {
 func (e *epoch) start(h Handler) {
 	e.begin(h)
 	e.link.Listen(func() conn.Outlook {
-		switch {
-		case e.drain(eventsPerPass):
+		switch n := e.drain(eventsPerPass); {
+		case n == eventsPerPass:
 			return conn.More
-		case e.link.Flooded():
+		case n > 0 && e.link.Flooded(): // what is due but does not come is no flood
 			return conn.Flood
 		}
 		return conn.Calm
@@ -86,16 +86,16 @@ func (e *epoch) check(err error) {
 	}
 }
 
-func (e *epoch) drain(limit int) (more bool) {
+func (e *epoch) drain(limit int) int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.read(limit)
 }
 
-func (e *epoch) read(limit int) (more bool) {
+func (e *epoch) read(limit int) int {
 	n, err := e.link.ReadEvents(limit, e.pass)
 	e.check(err)
-	return n == limit
+	return n
 }
 
 func (e *epoch) stall(stalled bool) {
