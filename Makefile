@@ -35,6 +35,8 @@ soak:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev
 	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run '^TestSoak$$' -parallel $(CLUSTERS) \
 		./internal/campaign -faults $(FAULTS)
+	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run Campaign ./cpg/view ./examples/lockd -faults $$(($(FAULTS) / 10 + 1))
+	go test -count=1 -timeout=0 -run 'Random|WithFencing' ./cpg/view ./examples/internal/locks -schedules $$(($(FAULTS) * 5))
 
 test-socket:
 	COROSYNC_TEST_TRANSPORT=socket $(MAKE) test PKGS='./cpg/... ./quorum/... ./cfg/... ./ipc'

@@ -137,7 +137,8 @@ func TestASlowReaderHurtsOnlyItself(t *testing.T) {
 		peer := cpeer.Start(t, node, name)
 		require.NoError(t, peer.SendMany(patient(t), size, 0, 3*bound/max(size, 64)))
 		<-g.Session().Context().Done()
-		assert.Less(t, residentBytes(t, node.PID())-daemonBefore, 64<<20, "size %d", size)
+		daemonGrowth := residentBytes(t, node.PID()) - daemonBefore
+		assert.Less(t, daemonGrowth, 64<<20, "size %d", size)
 		queued := g.Stats().QueuedBytes
 		assert.InDelta(t, bound, queued, 250_000, "size %d", size)
 
@@ -148,7 +149,9 @@ func TestASlowReaderHurtsOnlyItself(t *testing.T) {
 			e = g.until(cpg.Message, cpg.Disconnected)
 		}
 		assert.ErrorIs(t, e.Err, ipc.ErrSlowConsumer)
-		assert.Less(t, heapFull-max(heapBefore, liveHeap()), 3*bound/2, "size %d", size)
+		heapGrowth := heapFull - max(heapBefore, liveHeap()) // without the records of the peer
+		assert.Less(t, heapGrowth, 3*bound/2, "size %d", size)
+		t.Logf("messages of %d bytes, bound %d KiB: the daemon grew by %d KiB, the heap by %d KiB", size, bound>>10, daemonGrowth>>10, heapGrowth>>10)
 		assert.Equal(t, cpg.Connected, g.next().Kind)
 		peer.Kill()
 	}

@@ -1,0 +1,42 @@
+package cpg_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testcluster"
+)
+
+func TestAnIdleGroupProbesItsDaemonAndPutsNothingOnTheNetwork(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, steady(2)).Node(1)
+	stats, err := cmap.OpenStats(patient(t), node.IPC())
+	require.NoError(t, err)
+	defer stats.Close()
+	multicasts := func() uint64 {
+		n, err := cmap.Get[uint64](patient(t), stats, "stats.srp.mcast_tx")
+		require.NoError(t, err)
+		return n
+	}
+	probes := func() (n uint64) {
+		for entry, err := range stats.Entries(patient(t), "stats.ipcs.service5.") { // votequorum
+			require.NoError(t, err)
+			if strings.HasSuffix(entry.Key, ".requests") {
+				n, err = cmap.As[uint64](entry.Value)
+				require.NoError(t, err)
+			}
+		}
+		return n
+	}
+
+	beforeJoin := multicasts()
+	join(t, node, "idle")
+	idle := multicasts()
+	require.Greater(t, idle, beforeJoin, "the counter does not count")
+	eventually(t, "the daemon was probed thrice", func() bool { return probes() >= 3 })
+	assert.Equal(t, idle, multicasts())
+}
