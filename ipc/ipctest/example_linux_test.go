@@ -1,5 +1,3 @@
-//go:build linux
-
 package ipctest_test
 
 import (
@@ -42,15 +40,13 @@ func ExampleNew() {
 		Settings: map[string]string{"quorum.two_node": "1"},
 	})
 	if err != nil {
-		log.Print(err)
-		return
+		log.Panic(err)
 	}
 	defer c.Close()
 
 	out, err := c.Node(2).Command(ctx, "corosync-cmapctl", "-g", "runtime.votequorum.two_node").Output()
 	if err != nil {
-		log.Print(err)
-		return
+		log.Panic(err)
 	}
 	fmt.Printf("%s", out)
 	// Output: runtime.votequorum.two_node (u8) = 1

@@ -1,5 +1,3 @@
-//go:build linux
-
 package ipctest_test
 
 import (
@@ -8,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"testing"
+	"time"
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cpg"
@@ -48,24 +47,93 @@ func TestMinorityStopsWorking(t *testing.T) {
 	}
 }
 
+// Each side of a partition sees the other's members go.
+func ExampleCluster_Partition() {
+	ctx := context.Background()
+	c, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Nodes: 3})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer c.Close()
+	var groups []*cpg.Group
+	for _, n := range c.Nodes() {
+		g, err := cpg.Join(ctx, "locks", &cpg.Config{IPC: *n.IPC()})
+		if err != nil {
+			log.Panic(err)
+		}
+		defer g.Close()
+		groups = append(groups, g)
+	}
+
+	if err := c.Partition([]ipc.NodeID{1, 2}, []ipc.NodeID{3}); err != nil {
+		log.Panic(err)
+	}
+	for _, g := range groups {
+		var e cpg.Event
+		for len(e.Left) == 0 {
+			if e, err = g.Next(ctx); err != nil {
+				log.Panic(err)
+			}
+		}
+		fmt.Printf("node %d has lost %d, by %v\n", g.Self().Node, len(e.Left), e.Left[0].Reason)
+	}
+	// Output:
+	// node 1 has lost 1, by nodedown
+	// node 2 has lost 1, by nodedown
+	// node 3 has lost 2, by nodedown
+}
+
+// The clients of a frozen daemon notice after their StallTimeout, so a test
+// shortens that.
+func ExampleNode_Stop() {
+	ctx := context.Background()
+	c, err := ipctest.New(ctx, &ipctest.Config{Simulated: true})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer c.Close()
+	config := &quorum.Config{IPC: *c.Node(1).IPC()}
+	config.IPC.StallTimeout = 200 * time.Millisecond
+	w, err := quorum.Watch(ctx, config)
+	if err != nil {
+		log.Panic(err)
+	}
+	defer w.Close()
+	if err := w.WaitQuorate(ctx); err != nil {
+		log.Panic(err)
+	}
+	working := w.WhileQuorate(ctx)
+
+	if err := c.Node(1).Stop(); err != nil {
+		log.Panic(err)
+	}
+	<-working.Done()
+	fmt.Println("stalled:", errors.Is(context.Cause(working), ipc.ErrStalled))
+
+	if err := c.Node(1).Continue(); err != nil {
+		log.Panic(err)
+	}
+	fmt.Println("quorate again:", w.WaitQuorate(ctx) == nil)
+	// Output:
+	// stalled: true
+	// quorate again: true
+}
+
 func ExampleNode_DropMessages() {
 	ctx := context.Background()
 	c, err := ipctest.New(ctx, &ipctest.Config{Simulated: true})
 	if err != nil {
-		log.Print(err)
-		return
+		log.Panic(err)
 	}
 	defer c.Close()
 	g, err := cpg.Join(ctx, "locks", &cpg.Config{IPC: *c.Node(1).IPC()})
 	if err != nil {
-		log.Print(err)
-		return
+		log.Panic(err)
 	}
 	defer g.Close()
 
 	if err := c.Node(1).DropMessages(1); err != nil {
-		log.Print(err)
-		return
+		log.Panic(err)
 	}
 	err = g.SendConfirmed(ctx, []byte("lock a"))
 	fmt.Println("safe to send again:", errors.Is(err, ipc.ErrNotSent))
@@ -79,8 +147,7 @@ func ExampleVersion() {
 	ctx := context.Background()
 	c, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Version: ipctest.Corosync30})
 	if err != nil {
-		log.Print(err)
-		return
+		log.Panic(err)
 	}
 	defer c.Close()
 
