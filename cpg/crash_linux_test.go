@@ -14,14 +14,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
-	"github.com/go-corosync/corosync/internal/puppet"
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/internal/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 func background(f func() error) func() error {
-	wait := puppet.Go(func() (struct{}, error) { return struct{}{}, f() })
+	wait := await.Go(func() (struct{}, error) { return struct{}{}, f() })
 	return func() error {
 		_, err := wait()
 		return err
@@ -71,7 +71,7 @@ func TestAKillEndsTheEpochAndNothingCrossesIntoTheNext(t *testing.T) {
 	client, err := cpg.Open(ctx, node.IPC())
 	require.NoError(t, err)
 	defer client.Close()
-	<-within(t, time.Second).Done()
+	<-await.Within(t, time.Second).Done()
 	members, err := client.Members(ctx, "crash")
 	require.NoError(t, err)
 	assert.Empty(t, members, "it rejoined before Next was called")
@@ -120,8 +120,8 @@ func TestAProgramStartedBeforeTheDaemonWaitsForIt(t *testing.T) {
 	assert.ErrorContains(t, err, "nothing listens")
 
 	var log logBook
-	joined := puppet.Go(func() (*cpg.Group, error) { return cpg.Join(patient(t), "early", config(node, log.attach)) })
-	log.await(t, "waiting for corosync")
+	joined := await.Go(func() (*cpg.Group, error) { return cpg.Join(patient(t), "early", config(node, log.attach)) })
+	log.Await(t, "waiting for corosync")
 	require.NoError(t, node.Restart())
 	g, err := joined()
 	require.NoError(t, err)

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/testcluster"
@@ -278,7 +279,7 @@ func starvedSend(t *testing.T, a, _ *ipctest.Node) {
 	eventually(t, "the restarts are logged", func() bool {
 		pid++
 		require.NoError(t, visit(patient(t), conn.Options{SocketDir: a.IPC().SocketDir}, pid))
-		return log.has("started again each time members come or go")
+		return log.Has("started again each time members come or go")
 	})
 	cancel()
 	err := sent()
@@ -290,7 +291,7 @@ func askingClient(t *testing.T, a, b *ipctest.Node) {
 	c, err := cpg.Open(patient(t), &ipc.Config{SocketDir: b.IPC().SocketDir, NoReconnect: true})
 	require.NoError(t, err)
 	defer c.Close()
-	_, err = c.Groups(within(t, 0))
+	_, err = c.Groups(await.Within(t, 0))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	node, err := c.LocalNode(patient(t))
 	require.NoError(t, err)

@@ -3,11 +3,9 @@ package cpg_test
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -15,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -23,26 +22,12 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// patience is the generous deadline of all that should succeed.
-const patience = 2 * time.Minute
-
-func within(tb testing.TB, d time.Duration) context.Context {
-	ctx, cancel := context.WithTimeout(tb.Context(), d)
-	tb.Cleanup(cancel)
-	return ctx
-}
-
-func patient(tb testing.TB) context.Context { return within(tb, patience) }
+func patient(tb testing.TB) context.Context { return await.Context(tb) }
 
 // impatient is for calls that cannot succeed.
-func impatient(tb testing.TB) context.Context { return within(tb, 300*time.Millisecond) }
+func impatient(tb testing.TB) context.Context { return await.Within(tb, 300*time.Millisecond) }
 
-func eventually(tb testing.TB, what string, done func() bool) {
-	tb.Helper()
-	for ctx := patient(tb); !done(); time.Sleep(5 * time.Millisecond) {
-		require.NoError(tb, ctx.Err(), "waiting until %s", what)
-	}
-}
+var eventually = await.Until
 
 // A member is a group that a test reads step by step.
 type member struct {
@@ -71,7 +56,7 @@ func join(tb testing.TB, node *ipctest.Node, name string, options ...func(*cpg.C
 
 func (m member) next() cpg.Event {
 	m.tb.Helper()
-	ctx, cancel := context.WithTimeout(m.tb.Context(), patience)
+	ctx, cancel := context.WithTimeout(m.tb.Context(), await.Patience)
 	defer cancel()
 	e, err := m.Next(ctx)
 	require.NoError(m.tb, err)
@@ -137,7 +122,7 @@ func joinRaw(tb testing.TB, node *ipctest.Node, name string, pid uint32) rawMemb
 }
 
 func (m rawMember) call(head, body []byte) error {
-	ctx, cancel := context.WithTimeout(m.tb.Context(), patience)
+	ctx, cancel := context.WithTimeout(m.tb.Context(), await.Patience)
 	defer cancel()
 	return m.callWithin(ctx, slices.Concat(head, body))
 }
@@ -148,30 +133,10 @@ func (m rawMember) callWithin(ctx context.Context, request []byte) error {
 	return err
 }
 
-// A logBook keeps what a handle has logged.
-type logBook struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
+// A logBook keeps what a group has logged.
+type logBook struct{ await.Log }
 
-func (l *logBook) attach(c *cpg.Config) { c.IPC.Logger = slog.New(slog.NewTextHandler(l, nil)) }
-
-func (l *logBook) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logBook) has(text string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Contains(l.text.String(), text)
-}
-
-func (l *logBook) await(tb testing.TB, text string) {
-	tb.Helper()
-	eventually(tb, "the log says "+text, func() bool { return l.has(text) })
-}
+func (l *logBook) attach(c *cpg.Config) { c.IPC.Logger = l.Logger() }
 
 // residentBytes returns the private memory of a process.
 func residentBytes(tb testing.TB, pid int) int {

@@ -16,10 +16,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpeer"
 	"github.com/go-corosync/corosync/internal/cpgwire"
-	"github.com/go-corosync/corosync/internal/puppet"
 	"github.com/go-corosync/corosync/internal/testcluster"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -55,7 +55,7 @@ func TestLateJoinersOfAFloodedDaemonLoseNothingSilently(t *testing.T) {
 
 	joined := make([]func() (*cpg.Group, error), joiners)
 	for i := range joiners {
-		joined[i] = puppet.Go(func() (*cpg.Group, error) {
+		joined[i] = await.Go(func() (*cpg.Group, error) {
 			g, err := cpg.Join(patient(t), fmt.Sprint("late", i), config(cluster.Node(1)))
 			for n := uint32(0); n < count && err == nil; n++ {
 				err = g.Send(patient(t), cpeer.Payload(64<<10, n))
@@ -108,7 +108,7 @@ func TestClosingWhileTheDaemonsQueueIsFullLeavesNoGhost(t *testing.T) {
 		}
 	}
 	closed := background(g.Close)
-	<-within(t, time.Second).Done() // more than a close takes when there is room
+	<-await.Within(t, time.Second).Done() // more than a close takes when there is room
 	require.NoError(t, cluster.Node(2).Continue())
 	require.NoError(t, closed())
 	assert.Equal(t, []cpg.Change{{Member: g.Self(), Reason: cpg.ReasonProcDown}}, witness.departure())
@@ -235,7 +235,7 @@ func TestAStormOfJoinsAndLeavesArrivesInOrderWithFlatMemory(t *testing.T) {
 		follow()
 	}
 	assert.Len(t, members, 134)
-	log.await(t, "over 128 members")
+	log.Await(t, "over 128 members")
 }
 
 // visit joins the storm's group, and goes once it is in.

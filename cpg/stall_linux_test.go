@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
-	"github.com/go-corosync/corosync/internal/puppet"
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/internal/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -34,7 +34,7 @@ func TestAStallIsReportedAndEndsOnlyInACurrentRing(t *testing.T) {
 		assert.ErrorIs(t, err, want)
 	}
 	assert.ErrorIs(t, g.Flush(impatient(t)), ipc.ErrStalled)
-	_, err = client.LocalNode(within(t, 2*time.Second))
+	_, err = client.LocalNode(await.Within(t, 2*time.Second))
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 	assert.ErrorIs(t, err, ipc.ErrStalled)
 	_, err = cpg.Join(patient(t), "stall", config(node))
@@ -106,7 +106,7 @@ func TestALongMembershipChangeIsWaitedOutAndIsNoStall(t *testing.T) {
 
 	g.say("patient")
 	assert.Equal(t, "patient", g.text())
-	log.await(t, "waiting for the daemon to take a message")
+	log.Await(t, "waiting for the daemon to take a message")
 	stats := g.Stats()
 	assert.Zero(t, stats.Stalls)
 	assert.Positive(t, stats.FlowControlTime)
@@ -122,15 +122,15 @@ func TestAJoinDoesNotTakeAnAbandonedOneForItsOwn(t *testing.T) {
 	for range 2 {
 		log = logBook{}
 		ctx, cancel := context.WithCancel(t.Context())
-		abandoned := puppet.Go(func() (*cpg.Group, error) { return cpg.Join(ctx, "retry", config(node, log.attach)) })
-		log.await(t, "waiting for the join to go round")
+		abandoned := await.Go(func() (*cpg.Group, error) { return cpg.Join(ctx, "retry", config(node, log.attach)) })
+		log.Await(t, "waiting for the join to go round")
 		cancel()
 		_, err := abandoned()
 		require.ErrorIs(t, err, context.Canceled)
 	}
 	log = logBook{}
-	joined := puppet.Go(func() (*cpg.Group, error) { return cpg.Join(patient(t), "retry", config(node, log.attach)) })
-	log.await(t, "waiting for the join to go round")
+	joined := await.Go(func() (*cpg.Group, error) { return cpg.Join(patient(t), "retry", config(node, log.attach)) })
+	log.Await(t, "waiting for the join to go round")
 	require.NoError(t, cluster.Node(2).Continue())
 	group, err := joined()
 	require.NoError(t, err)

@@ -4,11 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -18,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/internal/puppet"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -25,21 +24,11 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func patient(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), puppet.Patience)
-	t.Cleanup(cancel)
-	return ctx
-}
-
 // impatient is for calls that cannot succeed.
-func impatient(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
-	t.Cleanup(cancel)
-	return ctx
-}
+func impatient(t *testing.T) context.Context { return await.Within(t, 100*time.Millisecond) }
 
 func dial(t *testing.T, l *puppet.Listener) func() (*ipc.Conn, error) {
-	return puppet.Go(func() (*ipc.Conn, error) { return ipc.Dial(patient(t), "cpg", &ipc.Config{SocketDir: l.Dir}) })
+	return await.Go(func() (*ipc.Conn, error) { return ipc.Dial(await.Context(t), "cpg", &ipc.Config{SocketDir: l.Dir}) })
 }
 
 func connect(t *testing.T) (*ipc.Conn, *puppet.Peer) {
@@ -53,7 +42,7 @@ func connect(t *testing.T) (*ipc.Conn, *puppet.Peer) {
 }
 
 func call(ctx context.Context, c *ipc.Conn, body string) func() (ipc.Message, error) {
-	return puppet.Go(func() (ipc.Message, error) { return c.Call(ctx, 4, []byte(body)) })
+	return await.Go(func() (ipc.Message, error) { return c.Call(ctx, 4, []byte(body)) })
 }
 
 func ok(body string) []byte { return puppet.Message(7, int32(ipc.CodeOK), body) }
@@ -66,12 +55,12 @@ func requireBody(t *testing.T, want string, result func() (ipc.Message, error)) 
 }
 
 func recv(t *testing.T, c *ipc.Conn) func() (ipc.Message, error) {
-	return puppet.Go(func() (ipc.Message, error) { return c.Recv(patient(t)) })
+	return await.Go(func() (ipc.Message, error) { return c.Recv(await.Context(t)) })
 }
 
 func TestCallFillsInTheHeader(t *testing.T) {
 	c, p := connect(t)
-	reply := call(patient(t), c, "ask")
+	reply := call(await.Context(t), c, "ask")
 	want := wire.NewMessage(4, 19)
 	want.PutString(16, "ask")
 	assert.Equal(t, []byte(want), p.Request())
@@ -117,11 +106,11 @@ func TestAChunkBeforeItsDoorbellIsOneMessage(t *testing.T) {
 func TestEINTRIsNoError(t *testing.T) {
 	c, p := connect(t)
 	thread := make(chan int, 1)
-	reply := puppet.Go(func() (ipc.Message, error) {
+	reply := await.Go(func() (ipc.Message, error) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		thread <- syscall.Gettid()
-		return c.Call(patient(t), 4, nil)
+		return c.Call(await.Context(t), 4, nil)
 	})
 	event := recv(t, c)
 	p.Request()
@@ -152,7 +141,7 @@ func TestAFullDoorbellSocketBlocksNeitherSide(t *testing.T) {
 	c, p := connect(t)
 	const count = 5000
 	for i := range count {
-		require.NoError(t, c.Send(patient(t), 2, []byte(strconv.Itoa(i))))
+		require.NoError(t, c.Send(await.Context(t), 2, []byte(strconv.Itoa(i))))
 	}
 	posted := p.Requests.Take(count)
 	p.Requests.Post(posted)
@@ -179,9 +168,9 @@ func TestFlowControlAndAFullRingMakeSendsWait(t *testing.T) {
 
 	p.Requests.SetFlowControl(0)
 	big := make([]byte, 700_000)
-	require.NoError(t, c.Send(patient(t), 2, big))
+	require.NoError(t, c.Send(await.Context(t), 2, big))
 	require.ErrorIs(t, c.Send(impatient(t), 2, big), ipc.ErrNotSent)
-	second := puppet.Go(func() (struct{}, error) { return struct{}{}, c.Send(patient(t), 2, big) })
+	second := await.Go(func() (struct{}, error) { return struct{}{}, c.Send(await.Context(t), 2, big) })
 	p.Request()
 	p.Request()
 	_, err = second()
@@ -190,7 +179,7 @@ func TestFlowControlAndAFullRingMakeSendsWait(t *testing.T) {
 
 func TestTryAgainIsWaitedOutAndOtherCodesAreErrors(t *testing.T) {
 	c, p := connect(t)
-	reply := call(patient(t), c, "again")
+	reply := call(await.Context(t), c, "again")
 	first := p.Request()
 	p.Reply(puppet.Message(0, int32(ipc.CodeTryAgain), ""))
 	assert.Equal(t, first, p.Request())
@@ -213,7 +202,7 @@ func TestTheLateReplyToACancelledCallIsDiscarded(t *testing.T) {
 
 	_, err = call(impatient(t), c, "overtaking")()
 	require.ErrorIs(t, err, ipc.ErrNotSent)
-	second := call(patient(t), c, "second")
+	second := call(await.Context(t), c, "second")
 	p.Reply(ok("late"))
 	assert.Contains(t, string(p.Request()), "second")
 	p.Reply(ok("own"))
@@ -222,110 +211,9 @@ func TestTheLateReplyToACancelledCallIsDiscarded(t *testing.T) {
 
 func TestAnOversizedRequestNeverReachesTheDaemon(t *testing.T) {
 	c, p := connect(t)
-	err := c.Send(patient(t), 2, make([]byte, 1<<20-wire.RequestHeaderSize+1))
+	err := c.Send(await.Context(t), 2, make([]byte, 1<<20-wire.RequestHeaderSize+1))
 	assert.ErrorIs(t, err, ipc.ErrTooLarge)
 	assert.ErrorIs(t, err, ipc.ErrNotSent)
-	require.NoError(t, c.Send(patient(t), 2, make([]byte, 1<<20-wire.RequestHeaderSize)))
+	require.NoError(t, c.Send(await.Context(t), 2, make([]byte, 1<<20-wire.RequestHeaderSize)))
 	assert.Len(t, p.Request(), 1<<20)
-}
-
-func TestDeathEndsCallsAndKeepsWhatWasInTheRing(t *testing.T) {
-	c, p := connect(t)
-	reply := call(patient(t), c, "")
-	p.Request()
-	p.Event(ok("rung"))
-	p.Put(p.Events, ok("posted"))
-	_, err := p.Events.Write(ok("only written"), nil)
-	require.NoError(t, err)
-	p.Die()
-
-	_, err = reply()
-	assert.ErrorIs(t, err, ipc.ErrDisconnected)
-	assert.ErrorIs(t, err, ipc.ErrUnconfirmed)
-	<-c.Done()
-	for _, want := range []string{"rung", "posted", "only written"} {
-		requireBody(t, want, recv(t, c))
-	}
-	_, err = c.Recv(patient(t))
-	assert.ErrorIs(t, err, ipc.ErrDisconnected)
-	assert.ErrorIs(t, c.Send(patient(t), 2, nil), ipc.ErrNotSent)
-
-	require.NoError(t, c.Close())
-	assert.NoDirExists(t, p.Dir)
-}
-
-func TestCloseRemovesOnlyItsOwnFilesAndOnlyAfterADeath(t *testing.T) {
-	c, p := connect(t)
-	require.NoError(t, c.Close())
-	files, err := os.ReadDir(p.Dir)
-	require.NoError(t, err)
-	assert.Len(t, files, 6, "a live daemon removes its files itself")
-
-	c, p = connect(t)
-	require.NoError(t, os.WriteFile(filepath.Join(p.Dir, "foreign"), nil, 0o600))
-	p.Die()
-	require.NoError(t, c.Close())
-	files, err = os.ReadDir(p.Dir)
-	require.NoError(t, err)
-	require.Len(t, files, 1)
-	assert.Equal(t, "foreign", files[0].Name())
-}
-
-func TestCloseEndsEveryWaitAndNeverUnmapsUnderAReader(t *testing.T) {
-	for range 20 {
-		c, p := connect(t)
-		var all sync.WaitGroup
-		for _, work := range []func() error{
-			func() error { _, err := c.Call(t.Context(), 4, nil); return err },
-			func() error { _, err := c.Recv(t.Context()); return err },
-			func() error { _, _, err := c.TryRecv(); runtime.Gosched(); return err },
-			func() error { return c.Send(t.Context(), 2, make([]byte, 1000)) },
-		} {
-			all.Go(func() {
-				err := work()
-				for err == nil {
-					err = work()
-				}
-				assert.ErrorIs(t, err, ipc.ErrClosed)
-			})
-		}
-		p.Request()
-		all.Go(func() { _ = c.Close() })
-		require.NoError(t, c.Close())
-		all.Wait()
-	}
-}
-
-func TestBadBytesEndTheConnectionWithAnError(t *testing.T) {
-	lying := puppet.Message(5, 1, "body")
-	lying.SetSize(1 << 30)
-	for name, msg := range map[string][]byte{"short": make([]byte, 8), "empty": {}, "lying size": lying} {
-		c, p := connect(t)
-		p.Event(msg)
-		_, err := c.Recv(patient(t))
-		assert.ErrorIs(t, err, ipc.ErrDisconnected, name)
-		assert.ErrorContains(t, c.Err(), "malformed", name)
-
-		c, p = connect(t)
-		reply := call(patient(t), c, "")
-		p.Request()
-		p.Reply(msg)
-		_, err = reply()
-		assert.ErrorIs(t, err, ipc.ErrDisconnected, name)
-		assert.ErrorContains(t, err, "malformed", name)
-	}
-}
-
-func TestATruncatedRingIsAnErrorThatSaysSo(t *testing.T) {
-	for _, file := range []string{"request-header", "request-data", "response-header", "event-header", "event-data"} {
-		c, p := connect(t)
-		p.Put(p.Events, ok(""))
-		require.NoError(t, os.Truncate(filepath.Join(p.Dir, file), 0))
-		_, _, err := c.TryRecv()
-		if err == nil {
-			_, err = c.Call(patient(t), 4, nil)
-		}
-		assert.ErrorIs(t, err, ipc.ErrDisconnected, file)
-		assert.ErrorContains(t, err, "truncated", file)
-	}
 }

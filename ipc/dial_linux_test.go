@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/await"
+	"github.com/go-corosync/corosync/internal/offer"
 	"github.com/go-corosync/corosync/internal/puppet"
 	"github.com/go-corosync/corosync/internal/testcluster"
 	"github.com/go-corosync/corosync/internal/wire"
@@ -23,12 +25,12 @@ import (
 func TestEveryServiceOfARealDaemonAnswers(t *testing.T) {
 	node := testcluster.Start(t, nil).Node(1)
 	for _, service := range []string{"cpg", "quorum", "votequorum", "cfg", "cmap"} {
-		c, err := ipc.Dial(patient(t), service, node.IPC())
+		c, err := ipc.Dial(await.Context(t), service, node.IPC())
 		require.NoError(t, err)
-		_, err = c.Call(patient(t), 99, nil)
+		_, err = c.Call(await.Context(t), 99, nil)
 		assert.ErrorIs(t, err, ipc.CodeInvalidParam, service)
 		if service == "cpg" {
-			m, err := c.Call(patient(t), 4, nil)
+			m, err := c.Call(await.Context(t), 4, nil)
 			require.NoError(t, err)
 			body := wire.NewReader(m.Body)
 			assert.Equal(t, uint32(1), body.U32(0), "the local node")
@@ -55,7 +57,7 @@ func TestDialSaysWhereItLooked(t *testing.T) {
 
 func TestAListenerOfAnotherUserIsNotTrusted(t *testing.T) {
 	l := puppet.Listen(t, "cpg")
-	_, err := ipc.Dial(patient(t), "cpg", &ipc.Config{SocketDir: l.Dir, TrustedUIDs: []int{os.Geteuid() + 1}})
+	_, err := ipc.Dial(await.Context(t), "cpg", &ipc.Config{SocketDir: l.Dir, TrustedUIDs: []int{os.Geteuid() + 1}})
 	assert.ErrorIs(t, err, os.ErrPermission)
 	assert.ErrorContains(t, err, fmt.Sprintf("belongs to uid %d", os.Geteuid()))
 	assert.ErrorContains(t, err, "TrustedUIDs")
@@ -72,9 +74,7 @@ func TestRefusalsSayWhatToDo(t *testing.T) {
 		syscall.ENOMEM: "cannot allocate memory",
 	} {
 		dialed := dial(t, l)
-		reply := puppet.Offer(40, 0, [3]string{})
-		reply.SetStatus(-int32(errno))
-		l.Greet().Write(reply)
+		l.Greet().Write(offer.Refusal(errno))
 		_, err := dialed()
 		assert.ErrorContains(t, err, advice)
 		assert.Equal(t, errno == syscall.EACCES, errors.Is(err, os.ErrPermission), errno)
@@ -98,9 +98,9 @@ func TestAnUnknownTransportIsRefused(t *testing.T) {
 	l := puppet.Listen(t, "cpg")
 	dialed := dial(t, l)
 	p := l.Greet()
-	offer := p.Offer()
-	offer.PutU32(24, 3)
-	p.Write(offer)
+	answer := p.Offer()
+	answer.PutU32(24, 3)
+	p.Write(answer)
 	_, err := dialed()
 	assert.ErrorIs(t, err, errors.ErrUnsupported)
 }
@@ -108,7 +108,7 @@ func TestAnUnknownTransportIsRefused(t *testing.T) {
 func TestDialHonoursItsDeadlineAgainstASilentDaemon(t *testing.T) {
 	l := puppet.Listen(t, "cpg")
 	ctx, cancel := context.WithCancel(t.Context())
-	dialed := puppet.Go(func() (*ipc.Conn, error) { return ipc.Dial(ctx, "cpg", &ipc.Config{SocketDir: l.Dir}) })
+	dialed := await.Go(func() (*ipc.Conn, error) { return ipc.Dial(ctx, "cpg", &ipc.Config{SocketDir: l.Dir}) })
 	l.Greet()
 	<-impatient(t).Done()
 	cancel()

@@ -8,35 +8,35 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/go-corosync/corosync/internal/puppet"
+	daemon "github.com/go-corosync/corosync/internal/offer"
 	"github.com/go-corosync/corosync/internal/wire"
 )
 
 var goodPaths = [3]string{"/dev/shm/qb-1-2-3-x/qb-request-cpg", "/dev/shm/qb-1-2-3-x/qb-response-cpg", "/dev/shm/qb-1-2-3-x/qb-event-cpg"}
 
 func TestOffersOfAllDaemonsAreUnderstood(t *testing.T) {
-	for _, at := range []int{40, 36} {
-		o, err := decodeOffer(puppet.Offer(at, fullBuffer, goodPaths), fullBuffer)
+	for _, at := range []int{daemon.Paths64, daemon.Paths32} {
+		o, err := decodeOffer(daemon.Encode(at, fullBuffer, goodPaths), fullBuffer)
 		require.NoError(t, err)
 		got := [3]string{o.request, o.response, o.event}
 		assert.Equal(t, goodPaths, got)
 	}
-	o, err := decodeOffer(puppet.Offer(40, fullBuffer, [3]string{"cpg-request-1", "cpg-response-1", "cpg-event-1"}), fullBuffer)
+	o, err := decodeOffer(daemon.Encode(daemon.Paths64, fullBuffer, [3]string{"cpg-request-1", "cpg-response-1", "cpg-event-1"}), fullBuffer)
 	require.NoError(t, err)
 	assert.Equal(t, "/dev/shm/qb-cpg-event-1", o.event)
 }
 
 func TestAnOfferCannotNameOtherFiles(t *testing.T) {
 	for _, path := range []string{"", "/etc/important", "/dev/shm/other", "/dev/shm/qb-1-2-3-x/../../x", "/dev/shm/qb-other/qb-event"} {
-		_, err := decodeOffer(puppet.Offer(40, fullBuffer, [3]string{goodPaths[0], goodPaths[1], path}), fullBuffer)
+		_, err := decodeOffer(daemon.Encode(daemon.Paths64, fullBuffer, [3]string{goodPaths[0], goodPaths[1], path}), fullBuffer)
 		assert.ErrorIs(t, err, wire.ErrMalformed, path)
 	}
 }
 
 func FuzzHandshakeReply(f *testing.F) {
 	// The input is the fixed fields and the paths, without the padding between them.
-	f.Add([]byte(puppet.Offer(40, fullBuffer, goodPaths)[:40]), goodPaths[0], goodPaths[1], goodPaths[2])
-	f.Add([]byte(puppet.Offer(36, fullBuffer, goodPaths)[:40]), goodPaths[0][4:], "x", "")
+	f.Add([]byte(daemon.Encode(daemon.Paths64, fullBuffer, goodPaths)[:40]), goodPaths[0], goodPaths[1], goodPaths[2])
+	f.Add([]byte(daemon.Encode(daemon.Paths32, fullBuffer, goodPaths)[:40]), goodPaths[0][4:], "x", "")
 	f.Fuzz(func(t *testing.T, head []byte, request, response, event string) {
 		reply := make([]byte, offerSize)
 		copy(reply, head)

@@ -6,18 +6,16 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/await"
+	"github.com/go-corosync/corosync/internal/offer"
 	"github.com/go-corosync/corosync/internal/ring"
 	"github.com/go-corosync/corosync/internal/wire"
 )
-
-// Patience bounds each wait for the client.
-const Patience = time.Minute
 
 // A Listener is a service's setup socket.
 type Listener struct {
@@ -44,8 +42,8 @@ func Listen(tb testing.TB, service string) *Listener {
 // A Peer is the daemon's end of one connection. Its methods fail the test on
 // any trouble, so only the test's own goroutine may call them.
 type Peer struct {
-	Socket                    *net.UnixConn
-	Requests, Replies, Events *ring.Ring
+	Socket *net.UnixConn
+	offer.Rings
 	// Dir holds the rings' files.
 	Dir string
 
@@ -55,13 +53,14 @@ type Peer struct {
 
 // Greet waits for a client and reads its handshake, but does not answer.
 func (l *Listener) Greet() *Peer {
-	require.NoError(l.tb, l.l.SetDeadline(time.Now().Add(Patience)))
+	require.NoError(l.tb, l.l.SetDeadline(time.Now().Add(await.Patience)))
 	socket, err := l.l.AcceptUnix()
 	require.NoError(l.tb, err)
 	l.tb.Cleanup(func() { _ = socket.Close() })
 	p := &Peer{Socket: socket, tb: l.tb}
-	hello := wire.NewReader(p.read(24))
-	p.maxMessage = hello.U32(16)
+	var ok bool
+	p.maxMessage, ok = offer.ReadHello(p.read(offer.HelloSize))
+	require.True(l.tb, ok, "the client has not begun with a handshake")
 	return p
 }
 
@@ -78,25 +77,10 @@ func (p *Peer) Offer() wire.Message {
 	p.Dir, err = os.MkdirTemp("/dev/shm", "qb-puppet-")
 	require.NoError(p.tb, err)
 	p.tb.Cleanup(func() { _ = os.RemoveAll(p.Dir) })
-	var paths [3]string
-	for i, r := range []**ring.Ring{&p.Requests, &p.Replies, &p.Events} {
-		paths[i] = filepath.Join(p.Dir, []string{"request", "response", "event"}[i])
-		*r, err = ring.Create(paths[i], int(p.maxMessage))
-		require.NoError(p.tb, err)
-		p.tb.Cleanup((*r).Close)
-	}
-	return Offer(40, p.maxMessage, paths)
-}
-
-// Offer returns a handshake's reply for shared memory, with its paths from at.
-func Offer(at int, maxMessage uint32, paths [3]string) wire.Message {
-	m := wire.NewMessage(-1, 12328)
-	m.PutU32(24, 1)
-	m.PutU32(28, maxMessage)
-	for i, path := range paths {
-		m.PutString(at+4096*i, path)
-	}
-	return m
+	answer, err := p.Create(p.Dir, p.maxMessage)
+	p.tb.Cleanup(p.Close)
+	require.NoError(p.tb, err)
+	return answer
 }
 
 // Write writes to the setup socket.
@@ -106,7 +90,7 @@ func (p *Peer) Write(data []byte) {
 }
 
 func (p *Peer) read(n int) []byte {
-	require.NoError(p.tb, p.Socket.SetReadDeadline(time.Now().Add(Patience)))
+	require.NoError(p.tb, p.Socket.SetReadDeadline(time.Now().Add(await.Patience)))
 	data := make([]byte, n)
 	_, err := io.ReadFull(p.Socket, data)
 	require.NoError(p.tb, err)
@@ -150,20 +134,4 @@ func Message(id, status int32, body string) wire.Message {
 	m.SetStatus(status)
 	m.PutString(wire.ReplyHeaderSize, body)
 	return m
-}
-
-// Go runs f in the background, while the test moves the puppet. The function
-// that it returns waits for f.
-func Go[T any](f func() (T, error)) func() (T, error) {
-	var result T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = f()
-		done <- err
-	}()
-	return sync.OnceValues(func() (T, error) {
-		err := <-done
-		return result, err
-	})
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/go-corosync/corosync/internal/await"
+	"github.com/go-corosync/corosync/internal/offer"
 	"github.com/go-corosync/corosync/internal/puppet"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -70,7 +72,7 @@ func TestBadConfigurationsAreRefused(t *testing.T) {
 }
 
 func open(t *testing.T, cfg ipc.Config) func() (*Client, error) {
-	return puppet.Go(func() (*Client, error) {
+	return await.Go(func() (*Client, error) {
 		c, err := OpenClient(t.Context(), "cpg", &cfg, nil)
 		if err == nil {
 			t.Cleanup(c.Close)
@@ -79,20 +81,14 @@ func open(t *testing.T, cfg ipc.Config) func() (*Client, error) {
 	})
 }
 
-func refuse(l *puppet.Listener, errno syscall.Errno) {
-	reply := puppet.Offer(40, 0, [3]string{})
-	reply.SetStatus(-int32(errno))
-	l.Greet().Write(reply)
-}
-
 func TestPassingRefusalsAreTriedAgainAndAccessIsNot(t *testing.T) {
 	l := puppet.Listen(t, "cpg")
 	opened := open(t, ipc.Config{SocketDir: l.Dir})
 	for _, errno := range []syscall.Errno{syscall.EAGAIN, syscall.EINTR, syscall.EMFILE, syscall.ENOSPC, syscall.ENOSYS} {
-		refuse(l, errno)
+		l.Greet().Write(offer.Refusal(errno))
 	}
 	l.Greet().Die()
-	refuse(l, syscall.EACCES)
+	l.Greet().Write(offer.Refusal(syscall.EACCES))
 	_, err := opened()
 	assert.ErrorIs(t, err, os.ErrPermission)
 }
@@ -105,7 +101,7 @@ func TestGiveUpAfterBoundsAHandshakeWithoutAnswer(t *testing.T) {
 }
 
 func ask(t *testing.T, run func(context.Context, string, func(*Link) error) error) func() (ipc.Epoch, error) {
-	return puppet.Go(func() (epoch ipc.Epoch, err error) {
+	return await.Go(func() (epoch ipc.Epoch, err error) {
 		err = run(t.Context(), "ask", func(l *Link) error {
 			epoch = l.Epoch
 			return l.Ask(t.Context(), wire.NewMessage(1, wire.RequestHeaderSize), 7, nil)

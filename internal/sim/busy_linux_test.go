@@ -3,7 +3,6 @@ package sim_test
 import (
 	"bytes"
 	"context"
-	"log/slog"
 	"math"
 	"testing"
 	"time"
@@ -14,25 +13,16 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/quorum"
 	"github.com/go-corosync/corosync/quorum/votequorum"
 )
 
-// A waitLog passes on the lines that give the cause of a long wait.
-type waitLog chan string
-
-func (l waitLog) Write(line []byte) (int, error) {
-	if bytes.Contains(line, []byte("cause=")) && len(l) < cap(l) {
-		l <- string(line)
-	}
-	return len(line), nil
-}
-
-func watchWaits(config *ipc.Config) waitLog {
-	causes := make(waitLog, 1)
-	config.Logger = slog.New(slog.NewTextHandler(causes, nil))
-	return causes
+func watchWaits(config *ipc.Config) *await.Log {
+	log := new(await.Log)
+	config.Logger = log.Logger()
+	return log
 }
 
 // An expiry is a context whose deadline passes when a long wait is logged. A
@@ -49,16 +39,8 @@ func (e expiry) Err() error {
 // Value hides the inner context, whose error a child would take for its own.
 func (expiry) Value(any) any { return nil }
 
-func untilLogged(t *testing.T, causes waitLog) context.Context {
-	ctx, cancel := context.WithCancel(deadline(t))
-	go func() {
-		defer cancel()
-		select {
-		case <-causes:
-		case <-ctx.Done():
-		}
-	}()
-	return expiry{ctx}
+func untilLogged(t *testing.T, log *await.Log) context.Context {
+	return expiry{log.UntilNext(t, "cause=")}
 }
 
 func TestTryAgainIsWaitedOut(t *testing.T) {
@@ -73,15 +55,15 @@ func TestTryAgainIsWaitedOut(t *testing.T) {
 
 	require.NoError(t, n.RefuseRequests(5))
 	large := bytes.Repeat([]byte("large"), 1<<19)
-	require.NoError(t, g.SendConfirmed(deadline(t), large))
+	require.NoError(t, g.SendConfirmed(await.Context(t), large))
 	assert.True(t, bytes.Equal(large, next(t, peer, cpg.Message).Data))
 
 	require.NoError(t, n.RefuseRequests(5))
-	require.NoError(t, g.Leave(deadline(t)))
+	require.NoError(t, g.Leave(await.Context(t)))
 	assert.Equal(t, []cpg.Change{{Member: g.Self(), Reason: cpg.ReasonLeave}}, next(t, peer, cpg.MembersChanged, cpg.Message).Left)
 
 	require.NoError(t, n.RefuseRequests(5))
-	require.NoError(t, closing(cfg.Open(deadline(t), n.IPC()))(t).Kill(deadline(t), 2, "after five refusals"))
+	require.NoError(t, closing(cfg.Open(await.Context(t), n.IPC()))(t).Kill(await.Context(t), 2, "after five refusals"))
 	assert.Equal(t, cpg.Disconnected, next(t, peer, cpg.Disconnected).Kind)
 	assert.Equal(t, 20, bytes.Count([]byte(n.Log()), []byte("TRY_AGAIN")))
 }
@@ -91,7 +73,7 @@ func TestDeadlineNamesTryAgain(t *testing.T) {
 	n := start(t, 1).Node(1)
 	config := n.IPC()
 	causes := watchWaits(config)
-	client := closing(cfg.Open(deadline(t), config))(t)
+	client := closing(cfg.Open(await.Context(t), config))(t)
 	require.NoError(t, n.RefuseRequests(math.MaxInt))
 
 	_, joinErr := cpg.Join(untilLogged(t, causes), "g", &cpg.Config{IPC: *config})
@@ -102,7 +84,7 @@ func TestDeadlineNamesTryAgain(t *testing.T) {
 	}
 
 	require.NoError(t, n.RefuseRequests(0))
-	assert.NoError(t, client.Reload(deadline(t)), "the daemon lives, and the connection is usable")
+	assert.NoError(t, client.Reload(await.Context(t)), "the daemon lives, and the connection is usable")
 	join(t, n)
 }
 
@@ -112,14 +94,14 @@ func TestSendWaitsOutFlowControl(t *testing.T) {
 	n, peer := c.Node(1), join(t, c.Node(2))
 	config := n.IPC()
 	causes := watchWaits(config)
-	g := closing(cpg.Join(deadline(t), "g", &cpg.Config{IPC: *config}))(t)
+	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: *config}))(t)
 	require.NoError(t, n.SetFlowControl(true))
 
-	sent, ctx := make(chan error, 1), deadline(t)
+	sent, ctx, held := make(chan error, 1), await.Context(t), causes.UntilNext(t, "cause=")
 	go func() { sent <- g.SendConfirmed(ctx, []byte("held")) }()
 	select {
-	case cause := <-causes:
-		assert.Contains(t, cause, "holding back requests")
+	case <-held.Done():
+		assert.True(t, causes.Has("holding back requests"))
 	case err := <-sent:
 		require.Fail(t, "the send has not waited", "%v", err)
 	}
@@ -136,22 +118,22 @@ func TestDeadlineNamesFlowControl(t *testing.T) {
 	t.Parallel()
 	for name, open := range map[string]func(*testing.T, *ipc.Config) func(context.Context) error{
 		"cpg": func(t *testing.T, c *ipc.Config) func(context.Context) error {
-			g := closing(cpg.Join(deadline(t), "g", &cpg.Config{IPC: *c}))(t)
+			g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: *c}))(t)
 			return func(ctx context.Context) error { return g.Send(ctx, nil) }
 		},
 		"quorum": func(t *testing.T, c *ipc.Config) func(context.Context) error {
-			q := closing(quorum.Open(deadline(t), c))(t)
+			q := closing(quorum.Open(await.Context(t), c))(t)
 			return func(ctx context.Context) error { return errorOf(q.Quorate(ctx)) }
 		},
 		"votequorum": func(t *testing.T, c *ipc.Config) func(context.Context) error {
-			v := closing(votequorum.Open(deadline(t), c))(t)
+			v := closing(votequorum.Open(await.Context(t), c))(t)
 			return func(ctx context.Context) error { return v.SetExpected(ctx, 1) }
 		},
 		"cfg": func(t *testing.T, c *ipc.Config) func(context.Context) error {
-			return closing(cfg.Open(deadline(t), c))(t).Reload
+			return closing(cfg.Open(await.Context(t), c))(t).Reload
 		},
 		"cmap": func(t *testing.T, c *ipc.Config) func(context.Context) error {
-			m := closing(cmap.Open(deadline(t), c))(t)
+			m := closing(cmap.Open(await.Context(t), c))(t)
 			return func(ctx context.Context) error { return cmap.Set(ctx, m, "some.key", "x") }
 		},
 	} {
@@ -168,7 +150,7 @@ func TestDeadlineNamesFlowControl(t *testing.T) {
 			assert.ErrorIs(t, err, context.DeadlineExceeded)
 			assert.ErrorIs(t, err, ipc.ErrNotSent)
 			assert.ErrorContains(t, err, "holding back requests")
-			assert.NoError(t, call(deadline(t)))
+			assert.NoError(t, call(await.Context(t)))
 		})
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/go-corosync/corosync/internal/offer"
 	"github.com/go-corosync/corosync/internal/ring"
 	"github.com/go-corosync/corosync/internal/sim/model"
 )
@@ -31,9 +32,9 @@ type connection struct {
 	closed bool
 
 	// These are set by the handshake.
-	client                    *model.Client
-	dir                       string
-	requests, replies, events *ring.Ring
+	client *model.Client
+	dir    string
+	rings  offer.Rings
 
 	outbox
 }
@@ -46,7 +47,7 @@ func newConnection(p *process, service model.Service, socket *net.UnixConn) *con
 // read serves the client each time that it writes. Doorbells only wake it: the
 // ring's semaphore tells how many requests there are.
 func (c *connection) read() {
-	hello, bells := make([]byte, helloSize), make([]byte, 4096)
+	hello, bells := make([]byte, offer.HelloSize), make([]byte, 4096)
 	_, err := io.ReadFull(c.socket, hello)
 	for {
 		c.cluster.mu.Lock()
@@ -102,9 +103,9 @@ func (c *connection) serve() {
 func (c *connection) showFlowControl() (held bool) {
 	const off, overloaded = 0, 2
 	if held = c.node.FlowControl(); held {
-		c.requests.SetFlowControl(overloaded)
+		c.rings.Requests.SetFlowControl(overloaded)
 	} else {
-		c.requests.SetFlowControl(off)
+		c.rings.Requests.SetFlowControl(off)
 	}
 	return held
 }
@@ -116,13 +117,13 @@ func (c *connection) takeRequests() (err error) {
 	if c.showFlowControl() {
 		return nil
 	}
-	for n := c.requests.Take(math.MaxInt32); n > 0 && !c.closed; n-- {
-		chunk, err := c.requests.Peek()
+	for n := c.rings.Requests.Take(math.MaxInt32); n > 0 && !c.closed; n-- {
+		chunk, err := c.rings.Requests.Peek()
 		if chunk == nil {
 			return err
 		}
 		request := bytes.Clone(chunk) // the client can still write to the ring
-		c.requests.Consume(chunk)
+		c.rings.Requests.Consume(chunk)
 		c.client.Request(request)
 		c.cluster.dispatch()
 	}
@@ -146,11 +147,7 @@ func (c *connection) hangUp() {
 	// A child between fork and exec shares the socket, so close is not enough.
 	c.withSocket(func(fd int) { _ = unix.Shutdown(fd, unix.SHUT_RDWR) })
 	_ = c.socket.Close()
-	for _, r := range []*ring.Ring{c.requests, c.replies, c.events} {
-		if r != nil {
-			r.Close()
-		}
-	}
+	c.rings.Close()
 }
 
 func (c *connection) removeFiles() {

@@ -14,6 +14,7 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -78,7 +79,7 @@ func TestStoppedDaemonIsSilentUntilContinued(t *testing.T) {
 	n, peer := c.Node(1), join(t, c.Node(2))
 	config := n.IPC()
 	config.StallTimeout = 200 * time.Millisecond
-	g := closing(cpg.Join(deadline(t), "g", &cpg.Config{IPC: *config}))(t)
+	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: *config}))(t)
 
 	require.NoError(t, n.Stop())
 	send(t, g, "while stopped")
@@ -98,7 +99,7 @@ func TestStoppedDaemonIsSilentUntilContinued(t *testing.T) {
 // The pid is the same after a restart, as it is where a container hides it.
 func TestNewDaemonDoesNotInheritAStall(t *testing.T) {
 	t.Parallel()
-	n, ctx := start(t, 1).Node(1), deadline(t)
+	n, ctx := start(t, 1).Node(1), await.Context(t)
 	config := &quorum.Config{IPC: *n.IPC()}
 	config.IPC.StallTimeout = time.Second
 	var old []*quorum.Watcher
@@ -106,7 +107,7 @@ func TestNewDaemonDoesNotInheritAStall(t *testing.T) {
 		old = append(old, closing(quorum.Watch(ctx, config))(t))
 	}
 	require.NoError(t, n.Stop())
-	require.Eventually(t, func() bool { return errors.Is(old[0].State().Err, ipc.ErrStalled) }, patience, tick)
+	require.Eventually(t, func() bool { return errors.Is(old[0].State().Err, ipc.ErrStalled) }, await.Patience, tick)
 
 	require.NoError(t, n.Restart())
 	begun := time.Now()
@@ -119,7 +120,7 @@ func TestNewDaemonDoesNotInheritAStall(t *testing.T) {
 
 func TestShutdownTimeoutWaitsForAStoppedDaemon(t *testing.T) {
 	t.Parallel()
-	n, ctx := start(t, 1).Node(1), deadline(t)
+	n, ctx := start(t, 1).Node(1), await.Context(t)
 	require.NoError(t, cmap.Set(ctx, closing(cmap.Open(ctx, n.IPC()))(t), "cfg.shutdown_timeout", uint32(200)))
 	w := closing(cfg.Watch(ctx, &cfg.Config{IPC: steady(n)}))(t)
 	client, outcome := closing(cfg.Open(ctx, n.IPC()))(t), make(chan error, 1)
@@ -130,7 +131,7 @@ func TestShutdownTimeoutWaitsForAStoppedDaemon(t *testing.T) {
 		}
 	}
 	require.NoError(t, n.Stop())
-	require.Eventually(t, func() bool { return logged(n, "time for answers is up") }, patience, tick)
+	require.Eventually(t, func() bool { return logged(n, "time for answers is up") }, await.Patience, tick)
 	require.NoError(t, n.Continue())
 	assert.ErrorIs(t, <-outcome, ipc.CodeBusy)
 }
@@ -146,12 +147,12 @@ func TestInjectedFaultsEndWithTheDaemon(t *testing.T) {
 	}
 	assert.Zero(t, n.PID())
 	require.NoError(t, n.Restart())
-	assert.NoError(t, join(t, n).SendConfirmed(deadline(t), nil))
+	assert.NoError(t, join(t, n).SendConfirmed(await.Context(t), nil))
 }
 
 func TestWhatIsNotSimulatedSaysSo(t *testing.T) {
 	t.Parallel()
-	c, ctx := start(t, 1), deadline(t)
+	c, ctx := start(t, 1), await.Context(t)
 	n := c.Node(1)
 	votes := closing(votequorum.Open(ctx, n.IPC()))(t)
 	for _, err := range []error{
@@ -174,7 +175,7 @@ func TestRealClusterRefusesInjection(t *testing.T) {
 	assert.False(t, c.Simulated())
 	for _, err := range []error{
 		n.DropMessages(1), n.RefuseRequests(1), n.SetFlowControl(true), n.RestartAs(ipctest.Corosync30),
-		errorOf(ipctest.New(deadline(t), &ipctest.Config{Version: ipctest.Corosync24})),
+		errorOf(ipctest.New(await.Context(t), &ipctest.Config{Version: ipctest.Corosync24})),
 	} {
 		assert.ErrorIs(t, err, errors.ErrUnsupported)
 	}

@@ -3,38 +3,27 @@ package sim
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/go-corosync/corosync/internal/offer"
 	"github.com/go-corosync/corosync/internal/ring"
 	"github.com/go-corosync/corosync/internal/wire"
 )
 
 const (
-	helloID         = -1
-	helloMaxMessage = 16
-	helloSize       = 24
-
-	offerTransport  = 24
-	offerMaxMessage = 28
-	offerPaths      = 40
-	offerPathSize   = 4096
-	offerSize       = 12328
-
-	sharedMemory = 1
-	largestRing  = 64 << 20
-	shmDir       = "/dev/shm"
+	largestRing = 64 << 20
+	shmDir      = "/dev/shm"
 )
 
 // greet answers the handshake, and reports whether the client is connected.
 func (c *connection) greet() bool {
-	hello := wire.NewReader(c.hello)
-	if hello.ID() != helloID {
+	size, ok := offer.ReadHello(c.hello)
+	if !ok {
 		return false
 	}
-	offer, size := wire.NewMessage(helloID, offerSize), hello.U32(helloMaxMessage)
+	var answer wire.Message
 	var err error
 	switch {
 	case !c.admitted():
@@ -42,7 +31,7 @@ func (c *connection) greet() bool {
 	case size > largestRing:
 		err = unix.ENOMEM
 	default:
-		err = c.makeRings(offer, int(size))
+		answer, err = c.makeRings(size)
 	}
 	if err == nil {
 		c.client = c.node.Connect(c.service, int(size))
@@ -50,9 +39,9 @@ func (c *connection) greet() bool {
 	} else {
 		errno := unix.ENOSPC // which is also why touching a new ring faults
 		_ = errors.As(err, &errno)
-		offer.SetStatus(-int32(errno))
+		answer = offer.Refusal(errno)
 	}
-	return c.send(offer) == len(offer) && err == nil
+	return c.send(answer) == len(answer) && err == nil
 }
 
 // admitted reports whether the client's user can open the files that it gets.
@@ -64,21 +53,13 @@ func (c *connection) admitted() (ok bool) {
 	return ok
 }
 
-func (c *connection) makeRings(offer wire.Message, size int) (err error) {
+func (c *connection) makeRings(size uint32) (answer wire.Message, err error) {
 	defer ring.Guard(debug.SetPanicOnFault(true), &err)
 	if c.dir, err = os.MkdirTemp(shmDir, c.cluster.shmPrefix); err != nil {
-		return err
+		return nil, err
 	}
-	rings := []**ring.Ring{&c.requests, &c.replies, &c.events}
-	for i, name := range []string{"request", "response", "event"} {
-		path := filepath.Join(c.dir, "qb-"+name+"-"+string(c.service))
-		if *rings[i], err = ring.Create(path, size); err != nil {
-			return err
-		}
-		offer.PutString(offerPaths+i*offerPathSize, path)
+	if answer, err = c.rings.Create(c.dir, size); err == nil {
+		c.showFlowControl()
 	}
-	offer.PutU32(offerTransport, sharedMemory)
-	offer.PutU32(offerMaxMessage, uint32(size))
-	c.showFlowControl()
-	return nil
+	return answer, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -38,8 +39,8 @@ func TestDroppedMessageIsLostInItsPlace(t *testing.T) {
 	assert.Equal(t, []string{"message a", "lost b", "lost ", "message c"}, story(t, g, 4))
 	assert.Equal(t, []string{"message a", "message c"}, story(t, peer, 2))
 	assert.EqualValues(t, 2, g.Stats().Lost)
-	requireLost(t, g.Flush(deadline(t)), "b", "")
-	assert.NoError(t, g.Flush(deadline(t)), "a loss is reported once")
+	requireLost(t, g.Flush(await.Context(t)), "b", "")
+	assert.NoError(t, g.Flush(await.Context(t)), "a loss is reported once")
 }
 
 func TestLastMessageIsFoundLostWithoutBeingAsked(t *testing.T) {
@@ -70,13 +71,13 @@ func TestSendConfirmedReportsItsOwnLoss(t *testing.T) {
 	n := start(t, 1).Node(1)
 	g := join(t, n)
 	require.NoError(t, n.DropMessages(1))
-	err := g.SendConfirmed(deadline(t), []byte("a"))
+	err := g.SendConfirmed(await.Context(t), []byte("a"))
 	assert.ErrorIs(t, err, ipc.ErrNotSent)
 	assert.NotErrorIs(t, err, ipc.ErrUnconfirmed)
 	assert.ErrorContains(t, err, "dropped")
 
-	assert.NoError(t, g.SendConfirmed(deadline(t), []byte("b")))
-	assert.NoError(t, g.Flush(deadline(t)), "SendConfirmed has reported the loss")
+	assert.NoError(t, g.SendConfirmed(await.Context(t), []byte("b")))
+	assert.NoError(t, g.Flush(await.Context(t)), "SendConfirmed has reported the loss")
 	assert.Equal(t, []string{"lost a", "message b"}, story(t, g, 2))
 }
 
@@ -87,7 +88,7 @@ func TestLeaveReportsLossesAndStillLeaves(t *testing.T) {
 	next(t, peer, cpg.MembersChanged)
 	require.NoError(t, c.Node(1).DropMessages(1))
 	send(t, g, "a")
-	requireLost(t, g.Leave(deadline(t)), "a")
+	requireLost(t, g.Leave(await.Context(t)), "a")
 	assert.Equal(t, []cpg.Change{{Member: g.Self(), Reason: cpg.ReasonLeave}}, next(t, peer, cpg.MembersChanged, cpg.Message).Left)
 }
 
@@ -95,14 +96,14 @@ func TestSendOnlyGroupReportsALossAtTheNextSend(t *testing.T) {
 	t.Parallel()
 	c := start(t, 2)
 	peer := join(t, c.Node(2))
-	g := closing(cpg.Join(deadline(t), "g", &cpg.Config{IPC: *c.Node(1).IPC(), SendOnly: true}))(t)
+	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: *c.Node(1).IPC(), SendOnly: true}))(t)
 	require.NoError(t, c.Node(1).DropMessages(1))
 	send(t, g, "a")
-	require.Eventually(t, func() bool { return g.Stats().Lost == 1 }, patience, tick)
+	require.Eventually(t, func() bool { return g.Stats().Lost == 1 }, await.Patience, tick)
 
-	requireLost(t, g.Send(deadline(t), []byte("refused")), "a")
+	requireLost(t, g.Send(await.Context(t), []byte("refused")), "a")
 	send(t, g, "b")
-	assert.NoError(t, g.Flush(deadline(t)))
+	assert.NoError(t, g.Flush(await.Context(t)))
 	assert.Equal(t, []string{"message b"}, story(t, peer, 1))
 }
 
@@ -120,7 +121,7 @@ func TestWindowFullOfDroppedMessagesOpensAgain(t *testing.T) {
 	require.NoError(t, n.DropMessages(0))
 	send(t, g, "through")
 
-	requireLost(t, g.Flush(deadline(t)), texts...)
+	requireLost(t, g.Flush(await.Context(t)), texts...)
 	assert.Equal(t, append(want, "message through"), story(t, g, len(texts)+1))
 	assert.Zero(t, g.Stats().PendingBytes)
 }
@@ -132,7 +133,7 @@ func TestLargeMessageShowsUpAnEarlierLoss(t *testing.T) {
 	require.NoError(t, n.DropMessages(math.MaxInt))
 	send(t, g, "a")
 	large := bytes.Repeat([]byte("large"), 1<<19)
-	require.NoError(t, g.SendConfirmed(deadline(t), large))
+	require.NoError(t, g.SendConfirmed(await.Context(t), large))
 	assert.Equal(t, []string{"lost a"}, story(t, g, 1))
 	assert.True(t, bytes.Equal(large, next(t, g, cpg.Message).Data))
 }
@@ -142,11 +143,11 @@ func TestLostEventsCountTowardTheQueuesBound(t *testing.T) {
 	n := start(t, 1).Node(1)
 	cfg := &cpg.Config{IPC: *n.IPC()}
 	cfg.IPC.MaxQueueBytes = 16 << 10
-	g, err := cpg.Join(deadline(t), "g", cfg)
+	g, err := cpg.Join(await.Context(t), "g", cfg)
 	require.NoError(t, err)
 	defer g.Close()
 	require.NoError(t, n.DropMessages(10))
-	_, err = g.SendBatch(deadline(t), slices.Repeat([][]byte{make([]byte, 10_000)}, 10))
+	_, err = g.SendBatch(await.Context(t), slices.Repeat([][]byte{make([]byte, 10_000)}, 10))
 	require.NoError(t, err)
 	<-g.Session().Context().Done()
 	for range 10 {

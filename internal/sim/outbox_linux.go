@@ -45,7 +45,7 @@ func (c *connection) put(r *ring.Ring, msg []byte) (ok bool) {
 }
 
 // reply drops a reply that does not fit, as the real daemon does.
-func (c *connection) reply(msg []byte) { c.put(c.replies, msg) }
+func (c *connection) reply(msg []byte) { c.put(c.rings.Replies, msg) }
 
 // event queues an event. Its doorbell comes with the next flush.
 func (c *connection) event(msg []byte) {
@@ -57,7 +57,7 @@ func (c *connection) event(msg []byte) {
 }
 
 func (c *connection) moveEvents() {
-	for c.backlog.Len() > 0 && c.put(c.events, *c.backlog.Front()) {
+	for c.backlog.Len() > 0 && c.put(c.rings.Events, *c.backlog.Front()) {
 		c.backlog.Pop()
 		c.owed++
 		c.pause = 0

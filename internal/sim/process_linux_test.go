@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -43,8 +44,8 @@ func descriptors(t *testing.T) int {
 
 // deafMember joins the group on a connection that takes no events by itself.
 func deafMember(t *testing.T, n *ipctest.Node) *ipc.Conn {
-	c := closing(ipc.Dial(deadline(t), "cpg", n.IPC()))(t)
-	require.NoError(t, errorOf(c.Call(deadline(t), 0, cpgwire.Join("g", 1)[wire.RequestHeaderSize:])))
+	c := closing(ipc.Dial(await.Context(t), "cpg", n.IPC()))(t)
+	require.NoError(t, errorOf(c.Call(await.Context(t), 0, cpgwire.Join("g", 1)[wire.RequestHeaderSize:])))
 	return c
 }
 
@@ -83,7 +84,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 
 	n := c.Node(3)
 	assert.True(t, logged(n, "starts"))
-	assert.NoError(t, n.Wait(deadline(t)))
+	assert.NoError(t, n.Wait(await.Context(t)))
 	for _, err := range []error{n.Restart(), n.Kill(), n.DropMessages(1), c.Heal(), c.WaitMembers(t.Context())} {
 		assert.ErrorContains(t, err, "the cluster is closed")
 	}
@@ -96,7 +97,7 @@ const childEnv = "SIM_TEST_CHILD"
 func child(t *testing.T, value string) (*exec.Cmd, string) {
 	self, err := os.Executable()
 	require.NoError(t, err)
-	cmd := exec.CommandContext(deadline(t), self, "-test.run=^"+t.Name()+"$")
+	cmd := exec.CommandContext(await.Context(t), self, "-test.run=^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), childEnv+"="+value)
 	require.NoError(t, errorOf(cmd.StdinPipe()))
 	stdout, err := cmd.StdoutPipe()
@@ -128,13 +129,13 @@ func TestKilledTestLeavesNothingBehind(t *testing.T) {
 	require.Regexp(t, ringDir, dirs)
 	kill(t, cmd)
 	for dir := range strings.FieldsSeq(dirs) {
-		assert.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoDirExists(c, dir) }, patience, tick)
+		assert.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoDirExists(c, dir) }, await.Patience, tick)
 	}
 }
 
 func TestOtherProcessesCanConnect(t *testing.T) {
 	if dir := os.Getenv(childEnv); dir != "" {
-		send(t, closing(cpg.Join(deadline(t), "g", &cpg.Config{IPC: ipc.Config{SocketDir: dir}}))(t), "from afar")
+		send(t, closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: ipc.Config{SocketDir: dir}}))(t), "from afar")
 		report("sent")
 		return
 	}
@@ -151,16 +152,16 @@ func TestOtherProcessesCanConnect(t *testing.T) {
 
 // flood sends numbered messages that fill an event ring several times over.
 func flood(t *testing.T, n *ipctest.Node) (count int) {
-	g := closing(cpg.Join(deadline(t), "g", &cpg.Config{IPC: steady(n), SendOnly: true}))(t)
+	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: steady(n), SendOnly: true}))(t)
 	for ; count < 300; count++ {
 		send(t, g, fmt.Sprintf("%10000d", count))
 	}
-	require.NoError(t, g.Flush(deadline(t)))
+	require.NoError(t, g.Flush(await.Context(t)))
 	return count
 }
 
 func TestSlowReaderGetsAllAndThenAllIsIdle(t *testing.T) {
-	c, ctx := start(t, 3), deadline(t)
+	c, ctx := start(t, 3), await.Context(t)
 	slow := deafMember(t, c.Node(2))
 	for i, count := 0, flood(t, c.Node(1)); i < count; {
 		e, err := slow.Recv(ctx)
@@ -192,11 +193,11 @@ func TestBrokenRingsEndOnlyTheirConnection(t *testing.T) {
 	broken := deafMember(t, n)
 	dirs := mappedDirs(t)
 	require.Len(t, dirs, 1)
-	require.NoError(t, os.Truncate(filepath.Join(dirs[0], "qb-event-cpg-data"), 0))
+	require.NoError(t, os.Truncate(filepath.Join(dirs[0], "event-data"), 0))
 
 	g := join(t, n)
 	assert.Equal(t, []cpg.Member{{Node: 1, PID: 1}, g.Self()}, next(t, g, cpg.MembersChanged).Members)
 	assert.Equal(t, []cpg.Member{g.Self()}, next(t, g, cpg.MembersChanged).Members)
 	<-broken.Done()
-	assert.NoError(t, g.SendConfirmed(deadline(t), nil))
+	assert.NoError(t, g.SendConfirmed(await.Context(t), nil))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -44,7 +45,7 @@ func assertNeeds(t *testing.T, err error, version string) {
 
 func TestWhatOldDaemonsLackNamesTheVersion(t *testing.T) {
 	onOldDaemons(t, 1, func(t *testing.T, v ipctest.Version, c *ipctest.Cluster) {
-		ctx, config := deadline(t), c.Node(1).IPC()
+		ctx, config := await.Context(t), c.Node(1).IPC()
 		client := closing(cfg.Open(ctx, config))(t)
 		assertNeeds(t, errorOf(client.NodeStatus(ctx, 1)), "3.1.1")
 		assertNeeds(t, errorOf(cfg.Watch(ctx, &cfg.Config{IPC: *config})), "3.1.1")
@@ -60,7 +61,7 @@ func TestWhatOldDaemonsLackNamesTheVersion(t *testing.T) {
 
 func TestQuorumFallsBackToModel0(t *testing.T) {
 	onOldDaemons(t, 3, func(t *testing.T, _ ipctest.Version, c *ipctest.Cluster) {
-		ctx := deadline(t)
+		ctx := await.Context(t)
 		w := closing(quorum.Watch(ctx, &quorum.Config{IPC: steady(c.Node(3))}))(t)
 		require.NoError(t, c.Partition([]ipc.NodeID{3}))
 		require.NoError(t, c.Heal())
@@ -86,7 +87,7 @@ func TestQuorumFallsBackToModel0(t *testing.T) {
 
 func TestOldDaemonsServeTheRest(t *testing.T) {
 	onOldDaemons(t, 2, func(t *testing.T, _ ipctest.Version, c *ipctest.Cluster) {
-		ctx, n := deadline(t), c.Node(1)
+		ctx, n := await.Context(t), c.Node(1)
 		g, peer := join(t, n), join(t, c.Node(2))
 		send(t, g, "a")
 		assert.Equal(t, []string{"message a"}, story(t, peer, 1))
@@ -140,7 +141,7 @@ func callWithPlainArguments(ctx context.Context, method reflect.Value) {
 func TestNoMethodSends24AnUnknownRequest(t *testing.T) {
 	t.Parallel()
 	n := startAs(t, ipctest.Corosync24, 1).Node(1)
-	ctx, config := deadline(t), n.IPC()
+	ctx, config := await.Context(t), n.IPC()
 	for _, open := range []func() (io.Closer, error){
 		func() (io.Closer, error) { return cpg.Open(ctx, config) },
 		func() (io.Closer, error) { return cpg.Join(ctx, "g", &cpg.Config{IPC: *config}) },
@@ -173,7 +174,7 @@ func TestNoMethodSends24AnUnknownRequest(t *testing.T) {
 
 func TestDowngradeUnderOpenHandles(t *testing.T) {
 	t.Parallel()
-	n, ctx := start(t, 1).Node(1), deadline(t)
+	n, ctx := start(t, 1).Node(1), await.Context(t)
 	client := closing(cfg.Open(ctx, n.IPC()))(t)
 	questions := closing(cfg.Watch(ctx, &cfg.Config{IPC: steady(n)}))(t)
 	states := closing(quorum.Watch(ctx, &quorum.Config{IPC: steady(n)}))(t)
@@ -186,7 +187,7 @@ func TestDowngradeUnderOpenHandles(t *testing.T) {
 		end = err
 	}
 	assertNeeds(t, end, "3.1.1")
-	require.Eventually(t, func() bool { return states.State().Epoch == 2 && states.State().Status == quorum.Quorate }, patience, tick)
+	require.Eventually(t, func() bool { return states.State().Epoch == 2 && states.State().Status == quorum.Quorate }, await.Patience, tick)
 	assert.Zero(t, states.State().Ring.Node)
 
 	require.NoError(t, n.RestartAs(ipctest.Current))
@@ -195,7 +196,7 @@ func TestDowngradeUnderOpenHandles(t *testing.T) {
 
 func Test24IsSafeWithoutItsCmapSocket(t *testing.T) {
 	t.Parallel()
-	n, ctx := startAs(t, ipctest.Corosync24, 1).Node(1), deadline(t)
+	n, ctx := startAs(t, ipctest.Corosync24, 1).Node(1), await.Context(t)
 	require.NoError(t, os.Remove(filepath.Join(n.IPC().SocketDir, "cmap")))
 	assert.NoError(t, closing(quorum.Watch(ctx, &quorum.Config{IPC: *n.IPC()}))(t).WaitQuorate(ctx))
 	assert.ErrorContains(t, closing(cfg.Open(ctx, n.IPC()))(t).ReopenLogs(ctx), "without its cmap socket")
@@ -203,7 +204,7 @@ func Test24IsSafeWithoutItsCmapSocket(t *testing.T) {
 
 func TestUnknownRequestCrashes24AndFailsClose(t *testing.T) {
 	t.Parallel()
-	ctx := deadline(t)
+	ctx := await.Context(t)
 	c, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Version: ipctest.Corosync24})
 	require.NoError(t, err)
 	defer c.Close()

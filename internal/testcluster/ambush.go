@@ -1,41 +1,30 @@
 package testcluster
 
 import (
-	"bytes"
-	"log/slog"
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 // An Ambush crashes a daemon between a request and its reply.
 type Ambush struct {
-	node    *ipctest.Node
-	waiting chan struct{}
+	node *ipctest.Node
+	log  await.Log
 }
 
 // NewAmbush returns an Ambush for one call on a node.
-func NewAmbush(node *ipctest.Node) *Ambush { return &Ambush{node, make(chan struct{}, 1)} }
+func NewAmbush(node *ipctest.Node) *Ambush { return &Ambush{node: node} }
 
 // IPC returns the configuration for the client that makes the call.
 func (a *Ambush) IPC() *ipc.Config {
 	cfg := a.node.IPC()
-	cfg.Logger = slog.New(slog.NewTextHandler(a, nil))
+	cfg.Logger = a.log.Logger()
 	return cfg
-}
-
-// Write takes the client's log, which tells when its request is out.
-func (a *Ambush) Write(line []byte) (int, error) {
-	if bytes.Contains(line, []byte("waiting for the daemon's reply")) {
-		select {
-		case a.waiting <- struct{}{}:
-		default:
-		}
-	}
-	return len(line), nil
 }
 
 // Spring returns the result of call, whose first request goes to a daemon that
@@ -43,12 +32,13 @@ func (a *Ambush) Write(line []byte) (int, error) {
 func (a *Ambush) Spring(tb testing.TB, call func() error) error {
 	tb.Helper()
 	require.NoError(tb, a.node.Stop())
-	result := make(chan error, 1)
+	result, sent := make(chan error, 1), a.log.UntilNext(tb, "waiting for the daemon's reply")
 	go func() { result <- call() }()
 	select {
 	case err := <-result:
 		tb.Fatalf("the call did not wait for the daemon: %v", err)
-	case <-a.waiting:
+	case <-sent.Done():
+		require.ErrorIs(tb, sent.Err(), context.Canceled, "no request has gone out")
 	}
 	require.NoError(tb, a.node.Restart())
 	return <-result

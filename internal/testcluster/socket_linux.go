@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// helperEnv turns the test binary into the helper of datagramSocket.
-	helperEnv = "COROSYNC_TEST_SOCKET_HELPER"
-	// helperFD is where the helper sends its socket: the first extra file.
-	helperFD = 3
+	// childEnv turns the test binary into the child of datagramSocket.
+	childEnv = "COROSYNC_TEST_SOCKET_CHILD"
+	// childFD is where the child sends its socket: the first extra file.
+	childFD = 3
 )
 
 // nodes holds each *ipctest.Node by its socket directory.
@@ -28,12 +28,12 @@ var localSocket = conn.DatagramSocket
 
 func init() {
 	conn.DatagramSocket = datagramSocket
-	if os.Getenv(helperEnv) == "" {
+	if os.Getenv(childEnv) == "" {
 		return
 	}
 	fd, err := localSocket("")
 	if err == nil {
-		err = unix.Sendmsg(helperFD, []byte{0}, unix.UnixRights(fd), nil, 0)
+		err = unix.Sendmsg(childFD, []byte{0}, unix.UnixRights(fd), nil, 0)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -70,11 +70,11 @@ func datagramSocket(socketDir string) (int, error) {
 		return -1, err
 	}
 	defer unix.Close(pair[0])
-	theirs := os.NewFile(uintptr(pair[1]), "socket helper")
+	theirs := os.NewFile(uintptr(pair[1]), "socket to the parent")
 	defer theirs.Close()
 
 	cmd := node.(*ipctest.Node).Command(context.Background(), self)
-	cmd.Env = append(os.Environ(), helperEnv+"=1")
+	cmd.Env = append(os.Environ(), childEnv+"=1")
 	cmd.ExtraFiles = []*os.File{theirs}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return -1, fmt.Errorf("make a socket on the node: %w: %s", err, bytes.TrimSpace(out))

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -30,12 +31,12 @@ type mess struct {
 func makeMess(t *testing.T, c *ipctest.Cluster) mess {
 	m := mess{Paths: []string{filepath.Dir(c.Node(1).IPC().SocketDir)}}
 	for _, n := range c.Nodes() {
-		client := n.Command(deadline(t), "corosync-cmapctl", "-t", "totem.")
+		client := n.Command(await.Context(t), "corosync-cmapctl", "-t", "totem.")
 		_, err := client.StdinPipe() // it runs until this ends
 		require.NoError(t, err)
 		require.NoError(t, client.Start())
 		t.Cleanup(func() { _ = client.Wait() })
-		require.Eventually(t, func() bool { return len(shmFiles(n.PID())) > 0 }, patience, tick)
+		require.Eventually(t, func() bool { return len(shmFiles(n.PID())) > 0 }, await.Patience, tick)
 		// A libqb client would remove a dead daemon's files.
 		require.NoError(t, client.Process.Signal(syscall.SIGSTOP))
 		m.PIDs = append(m.PIDs, n.PID(), client.Process.Pid)
@@ -64,7 +65,7 @@ func (m mess) requireGone(t *testing.T) {
 		for _, path := range m.Paths {
 			assert.NoDirExists(collect, path)
 		}
-	}, patience, tick)
+	}, await.Patience, tick)
 }
 
 func TestCloseLeavesNothingBehind(t *testing.T) {
@@ -111,7 +112,7 @@ func TestKilledTestLeavesNothingBehind(t *testing.T) {
 
 	self, err := os.Executable()
 	require.NoError(t, err)
-	victim := exec.CommandContext(deadline(t), self, "-test.run=^"+t.Name()+"$")
+	victim := exec.CommandContext(await.Context(t), self, "-test.run=^"+t.Name()+"$")
 	victim.Env = append(os.Environ(), victimEnv+"=1")
 	victim.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	_, err = victim.StdinPipe()

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -104,7 +105,7 @@ func TestPrivateShmFillsUp(t *testing.T) {
 	require.Equal(t, strconv.Itoa(8<<20), run(t, n, "sh", "-c", `echo $(($(stat -f -c '%b * %S' /dev/shm)))`))
 
 	run(t, n, "fallocate", "-l", "7M", "/dev/shm/ballast")
-	require.Error(t, n.Command(deadline(t), "corosync-cpgtool").Run())
+	require.Error(t, n.Command(await.Context(t), "corosync-cpgtool").Run())
 	run(t, n, "rm", "/dev/shm/ballast")
 	run(t, n, "corosync-cpgtool")
 }
@@ -127,7 +128,7 @@ func TestUIDGIDLetsAnotherUserIn(t *testing.T) {
 	t.Parallel()
 	n := ipctest.Start(t, &ipctest.Config{Settings: map[string]string{"uidgid.0.uid": strconv.Itoa(nobody)}}).Node(1)
 	as := func(id int) *exec.Cmd {
-		return n.Command(deadline(t), "setpriv", fmt.Sprint("--reuid=", id), fmt.Sprint("--regid=", id), "--clear-groups",
+		return n.Command(await.Context(t), "setpriv", fmt.Sprint("--reuid=", id), fmt.Sprint("--regid=", id), "--clear-groups",
 			"/usr/sbin/corosync-cmapctl", "-g", "totem.cluster_name")
 	}
 	assert.Contains(t, output(t, as(nobody)), "ipctest")
@@ -142,7 +143,7 @@ func TestUIDGIDLetsAnotherUserIn(t *testing.T) {
 
 func TestDaemonThatCannotStartIsReported(t *testing.T) {
 	t.Parallel()
-	_, err := ipctest.New(deadline(t), &ipctest.Config{Settings: map[string]string{"totem.token": "soon"}})
+	_, err := ipctest.New(await.Context(t), &ipctest.Config{Settings: map[string]string{"totem.token": "soon"}})
 	assert.ErrorContains(t, err, "node 1: the daemon is not running (exit status")
 	assert.ErrorContains(t, err, "totem.token", "the daemon's own complaint")
 }
@@ -188,7 +189,7 @@ func TestWorksWithoutRoot(t *testing.T) {
 	output(t, exec.Command("install", "-m", "755", self, program))
 
 	as := func(name string, args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(deadline(t), name, args...)
+		cmd := exec.CommandContext(await.Context(t), name, args...)
 		cmd.Dir, cmd.Env = dir, []string{"PATH=/usr/bin:/bin"}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 		return cmd

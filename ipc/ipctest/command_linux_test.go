@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -25,7 +26,7 @@ func TestCommand(t *testing.T) {
 	})
 
 	t.Run("is the program itself", func(t *testing.T) {
-		cmd := n.Command(deadline(t), "sh", "-c", "echo $$; exec sleep 600")
+		cmd := n.Command(await.Context(t), "sh", "-c", "echo $$; exec sleep 600")
 		stdout, err := cmd.StdoutPipe()
 		require.NoError(t, err)
 		require.NoError(t, cmd.Start())
@@ -37,7 +38,7 @@ func TestCommand(t *testing.T) {
 	})
 
 	t.Run("gets its arguments and environment", func(t *testing.T) {
-		cmd := n.Command(deadline(t), "sh", "-c", `printf '[%s]' "$@" "$X"`, "sh", "", "a  b", "$HOME", "--net")
+		cmd := n.Command(await.Context(t), "sh", "-c", `printf '[%s]' "$@" "$X"`, "sh", "", "a  b", "$HOME", "--net")
 		cmd.Env = []string{"X=y z"}
 		assert.Equal(t, "[][a  b][$HOME][--net][y z]", output(t, cmd))
 	})
@@ -50,7 +51,7 @@ func TestCommand(t *testing.T) {
 
 	t.Run("shares a temporary directory", func(t *testing.T) {
 		dir := t.TempDir()
-		cmd := n.Command(deadline(t), "cp", filepath.Join(dir, "in"), "out")
+		cmd := n.Command(await.Context(t), "cp", filepath.Join(dir, "in"), "out")
 		cmd.Dir = dir
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "in"), []byte("text"), 0o600))
 		output(t, cmd)
@@ -70,6 +71,6 @@ func TestCommand(t *testing.T) {
 	})
 
 	t.Run("is not found", func(t *testing.T) {
-		assert.ErrorIs(t, n.Command(deadline(t), "no-such-program").Run(), exec.ErrNotFound)
+		assert.ErrorIs(t, n.Command(await.Context(t), "no-such-program").Run(), exec.ErrNotFound)
 	})
 }

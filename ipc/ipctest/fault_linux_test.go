@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -24,11 +25,11 @@ func TestDaemonGoesAndComesBack(t *testing.T) {
 		}},
 		"terminated while stopped": {orderly: true, end: func(t *testing.T, c *ipctest.Cluster) {
 			require.NoError(t, c.Node(2).Stop())
-			require.NoError(t, c.Node(2).Terminate(deadline(t)))
+			require.NoError(t, c.Node(2).Terminate(await.Context(t)))
 		}},
 		"told to exit by a peer": {end: func(t *testing.T, c *ipctest.Cluster) {
 			run(t, c.Node(1), "corosync-cfgtool", "-k", "2")
-			require.NoError(t, c.Node(2).Wait(deadline(t)))
+			require.NoError(t, c.Node(2).Wait(await.Context(t)))
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -41,7 +42,7 @@ func TestDaemonGoesAndComesBack(t *testing.T) {
 			assert.Empty(t, state(pid))
 			assert.Zero(t, n.PID())
 			assert.Equal(t, tc.orderly, strings.Contains(n.Log(), "exiting normally"))
-			for _, err := range []error{n.Kill(), n.Stop(), n.Continue(), n.Terminate(t.Context()), c.WaitMembers(deadline(t))} {
+			for _, err := range []error{n.Kill(), n.Stop(), n.Continue(), n.Terminate(t.Context()), c.WaitMembers(await.Context(t))} {
 				assert.ErrorContains(t, err, "node 2: the daemon is not running")
 			}
 			requireMembers(t, c, 1)
@@ -59,7 +60,7 @@ func TestNodeThatStartsDownAndRestartsUnnoticed(t *testing.T) {
 	n := c.Node(2)
 	assert.Zero(t, n.PID())
 	assert.Empty(t, n.Log())
-	require.NoError(t, n.Wait(deadline(t)))
+	require.NoError(t, n.Wait(await.Context(t)))
 	requireMembers(t, c, 1)
 
 	require.NoError(t, n.Restart())
@@ -119,7 +120,7 @@ func TestCutTakesOneLinkBetweenTwoNodes(t *testing.T) {
 			out, err := c.Node(1).Command(t.Context(), "corosync-cfgtool", "-s", "-b").Output()
 			require.NoError(collect, err)
 			assert.Regexp(collect, want, string(out))
-		}, patience, 5*tick)
+		}, await.Patience, 5*tick)
 	}
 	const allUp = `(?s)= n33.*= n33`
 	links(allUp)

@@ -1,7 +1,6 @@
 package ipctest_test
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,22 +13,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-const (
-	patience = 2 * time.Minute
-	tick     = 20 * time.Millisecond
-)
+const tick = 20 * time.Millisecond
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func deadline(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	t.Cleanup(cancel)
-	return ctx
-}
 
 func output(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
@@ -40,7 +31,7 @@ func output(t *testing.T, cmd *exec.Cmd) string {
 
 func run(t *testing.T, n *ipctest.Node, name string, args ...string) string {
 	t.Helper()
-	return output(t, n.Command(deadline(t), name, args...))
+	return output(t, n.Command(await.Context(t), name, args...))
 }
 
 // key returns a value from the daemon's configuration map.
@@ -53,7 +44,7 @@ func key(t *testing.T, n *ipctest.Node, name string) string {
 // requireMembers waits for a membership, and has each daemon confirm it.
 func requireMembers(t *testing.T, c *ipctest.Cluster, ids ...ipc.NodeID) {
 	t.Helper()
-	require.NoError(t, c.WaitMembers(deadline(t), ids...))
+	require.NoError(t, c.WaitMembers(await.Context(t), ids...))
 	var want []string
 	for _, id := range ids {
 		want = append(want, fmt.Sprint(id))

@@ -11,22 +11,14 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-const (
-	patience = time.Minute
-	tick     = time.Millisecond
-)
+const tick = time.Millisecond
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func deadline(tb testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(tb.Context(), patience)
-	tb.Cleanup(cancel)
-	return ctx
-}
 
 func start(tb testing.TB, nodes int) *ipctest.Cluster {
 	tb.Helper()
@@ -45,13 +37,13 @@ func closing[H interface{ Close() error }](handle H, err error) func(testing.TB)
 
 func join(tb testing.TB, n *ipctest.Node) *cpg.Group {
 	tb.Helper()
-	return closing(cpg.Join(deadline(tb), "g", &cpg.Config{IPC: *n.IPC()}))(tb)
+	return closing(cpg.Join(await.Context(tb), "g", &cpg.Config{IPC: *n.IPC()}))(tb)
 }
 
 // next skips to an event of one of the given kinds.
 func next(tb testing.TB, g *cpg.Group, kinds ...cpg.Kind) cpg.Event {
 	tb.Helper()
-	ctx, cancel := context.WithTimeout(tb.Context(), patience)
+	ctx, cancel := context.WithTimeout(tb.Context(), await.Patience)
 	defer cancel()
 	for {
 		e, err := g.Next(ctx)
@@ -75,7 +67,7 @@ func story(tb testing.TB, g *cpg.Group, n int) (told []string) {
 func send(tb testing.TB, g *cpg.Group, texts ...string) {
 	tb.Helper()
 	for _, text := range texts {
-		require.NoError(tb, g.Send(deadline(tb), []byte(text)))
+		require.NoError(tb, g.Send(await.Context(tb), []byte(text)))
 	}
 }
 
