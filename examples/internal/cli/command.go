@@ -43,6 +43,11 @@ type Env struct {
 	Log  *slog.Logger
 }
 
+// An Exit is an error that ends a command with this status, and no message.
+type Exit int
+
+func (e Exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
 type usageError struct{ error }
 
 // BadUsage returns an error that ends the command with its usage and status 2.

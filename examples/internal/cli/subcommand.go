@@ -28,8 +28,3 @@ func Subcommands(name, about string, args []string, commands ...Command) {
 		return BadUsage(fmt.Sprintf("there is no command %q", rest[0]))
 	}}.run(args))
 }
-
-// An Exit is an error that ends a command with this status, and no message.
-type Exit int
-
-func (e Exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }

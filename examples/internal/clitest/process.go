@@ -2,36 +2,71 @@ package clitest
 
 import (
 	"bytes"
+	"context"
 	"fmt"
+	"io"
 	"os"
+	"os/exec"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/ipc/ipctest"
 )
+
+// A Process is a running command. It is killed when the test ends.
+type Process struct {
+	Stdout, Stderr *Output
+
+	tb     testing.TB
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// Start runs the command on a node. stdin may be nil.
+func Start(tb testing.TB, node *ipctest.Node, stdin io.Reader, args ...string) *Process {
+	tb.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	p := &Process{tb: tb, cmd: Command(ctx, tb, node, args...), exited: make(chan struct{})}
+	p.Stdout, p.Stderr = &Output{p: p}, &Output{p: p}
+	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = stdin, p.Stdout, p.Stderr
+	tb.Cleanup(cancel)
+	require.NoError(tb, p.cmd.Start())
+	go func() {
+		_ = p.cmd.Wait() // the status is in ProcessState
+		close(p.exited)
+	}()
+	tb.Cleanup(func() {
+		cancel()
+		<-p.exited
+	})
+	return p
+}
+
+// PID returns the process id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Wait waits for the exit, and returns its status.
+func (p *Process) Wait() int {
+	<-p.exited
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// RequireExit waits for the exit, and fails the test on another status.
+func (p *Process) RequireExit(status int) {
+	p.tb.Helper()
+	require.Equal(p.tb, status, p.Wait(), "%q wrote: %s", p.cmd.Args, p.Stderr)
+}
 
 // Signal sends a signal to the process.
 func (p *Process) Signal(sig syscall.Signal) { require.NoError(p.tb, p.cmd.Process.Signal(sig)) }
+
+// Terminate sends SIGTERM.
+func (p *Process) Terminate() { p.Signal(syscall.SIGTERM) }
 
 // Alive reports whether a process exists and is no zombie.
 func Alive(pid int) bool {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	return err == nil && !bytes.Contains(stat, []byte(") Z "))
-}
-
-// Await waits until a condition holds.
-func Await(tb testing.TB, what string, holds func() bool) {
-	tb.Helper()
-	for start := time.Now(); !holds(); time.Sleep(2 * time.Millisecond) {
-		require.Less(tb, time.Since(start), patience, "gave up waiting until %s", what)
-	}
-}
-
-// TempDir is a temporary directory whose name is short enough for sockets.
-func TempDir(tb testing.TB) string {
-	dir, err := os.MkdirTemp("", "cli")
-	require.NoError(tb, err)
-	tb.Cleanup(func() { require.NoError(tb, os.RemoveAll(dir)) })
-	return dir
 }
