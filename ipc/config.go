@@ -29,18 +29,20 @@ type Config struct {
 	// connect, which grows and has jitter. The defaults are 10 ms and 500 ms.
 	MinBackoff, MaxBackoff time.Duration
 
-	// GiveUpAfter ends a handle with [ErrGaveUp] when one outage has lasted
-	// this long. The wait for the first connection counts as an outage, and a
-	// stall of a connected daemon does not. By default a handle never gives up.
+	// GiveUpAfter gives [ErrGaveUp] when one outage has lasted this long. That
+	// ends a stream for good, while a client tries again at its next call. The
+	// wait for the first connection counts as an outage, and a stall of a
+	// connected daemon does not. By default a handle never gives up.
 	GiveUpAfter time.Duration
 
 	// StallTimeout is how long the daemon may be silent before it is reported
 	// as stalled. The default is 2 s; a negative value turns the probe off.
+	// Only streams have a probe: a client's call is bounded by its context.
 	StallTimeout time.Duration
 
 	// MaxQueueBytes bounds the events that were read from the daemon and not
-	// yet taken by the program. Past it, the connection ends with
-	// [ErrSlowConsumer]. The default is 64 MiB. Leave room for a burst of
-	// several MiB, which can arrive faster than any reader takes it.
+	// yet taken by the program. Past it, the stream reports [ErrSlowConsumer].
+	// The default is 64 MiB. Leave room for a burst of several MiB, which can
+	// arrive faster than any reader takes it.
 	MaxQueueBytes int
 }

@@ -6,9 +6,9 @@ import (
 	"github.com/go-corosync/corosync/internal/conn"
 )
 
-// An OpError is the error that all packages of this module return. Test what
-// it wraps with [errors.Is]: the sentinels of this package, a [Code], a
-// context's error, [io/fs.ErrPermission] if access was refused, or
+// An OpError is the error that all calls on a service return. Test what it
+// wraps with [errors.Is]: the sentinels of this package or the service's, a
+// [Code], a context's error, [io/fs.ErrPermission] if access was refused, or
 // [errors.ErrUnsupported] if the daemon or the system lacks something.
 type OpError struct {
 	// Service is the daemon's service, such as "cpg".

@@ -2,7 +2,8 @@ package ipc
 
 import "fmt"
 
-// A NodeID names a node of the cluster. Zero names none.
+// A NodeID names a node of the cluster. No node has the id 0, which some calls
+// take for the local node.
 type NodeID uint32
 
 // A RingID names one membership of the cluster. The two sides of a partition

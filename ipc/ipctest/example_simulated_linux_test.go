@@ -152,6 +152,9 @@ func ExampleVersion() {
 	defer c.Close()
 
 	_, err = cfg.Watch(ctx, &cfg.Config{IPC: *c.Node(1).IPC()})
+	fmt.Println("on", ipctest.Corosync30)
 	fmt.Println(err)
-	// Output: cfg watch: unsupported operation: answering shutdown questions needs corosync 3.1.1 or later
+	// Output:
+	// on 3.0
+	// cfg watch: unsupported operation: answering shutdown questions needs corosync 3.1.1 or later
 }

@@ -25,6 +25,14 @@ const (
 	Corosync24
 )
 
+// String returns "current", "3.0" or "2.4", as for the name of a subtest.
+func (v Version) String() string {
+	if v.check() != nil {
+		return fmt.Sprintf("Version(%d)", int(v))
+	}
+	return [...]string{"current", "3.0", "2.4"}[v]
+}
+
 var versions = map[Version]model.Version{Current: model.V31, Corosync30: model.V30, Corosync24: model.V24}
 
 func (v Version) check() error {

@@ -32,8 +32,8 @@ func (n *Node) Addrs() []netip.Addr { return slices.Clone(n.plan.addrs) }
 // test process and from any program that it starts. It stays good across
 // restarts.
 //
-// With [Config.AbstractSockets] it leads nowhere. With that, [Config.ShmSize] or
-// corosync's socket transport, run the client through [Node.Command].
+// It does not serve with [Config.AbstractSockets], [Config.ShmSize] or a real
+// daemon's socket transport. Run the client through [Node.Command] then.
 func (n *Node) IPC() *ipc.Config { return &ipc.Config{SocketDir: n.backend.socketDir()} }
 
 // PID returns the process id of the daemon, or 0 if it is not running. For a
