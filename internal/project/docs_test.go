@@ -69,14 +69,50 @@ func TestAllCodeInTheDocsIsAnExcerptOfCodeThatIsCompiled(t *testing.T) {
 	assert.Positive(t, checked)
 }
 
+// anchors returns the names by which links reach a page's headings.
+func anchors(page string) (names []string) {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(page, -1) {
+		name := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		names = append(names, strings.ReplaceAll(name, " ", "-"))
+	}
+	return names
+}
+
 func TestLinksLeadSomewhereAndTheREADMEListsEveryPage(t *testing.T) {
 	pages := tree(t, ".md")
 	for name, page := range pages {
-		for _, link := range regexp.MustCompile(`\]\(([\w./-]+)(#[\w-]+)?\)`).FindAllStringSubmatch(page, -1) {
-			assert.FileExists(t, path.Join(root, path.Dir(name), link[1]), "a link in %s", name)
+		for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(page, -1) {
+			target := name
+			if link[1] != "" {
+				target = path.Join(path.Dir(name), link[1])
+			}
+			assert.FileExists(t, path.Join(root, target), "a link in %s", name)
+			if link[2] != "" {
+				assert.Contains(t, anchors(pages[target]), link[2], "a link in %s to %s", name, target)
+			}
 		}
 		if path.Dir(name) == "docs" {
 			assert.Contains(t, pages["README.md"], "("+name+")")
+		}
+	}
+}
+
+// A user searches the page for the text of an error.
+func TestTheErrorTextsInTheManualAreTheLibrarys(t *testing.T) {
+	var library strings.Builder
+	for name, source := range tree(t, ".go") {
+		if slices.Contains(layers, path.Dir(name)) && !strings.HasSuffix(name, "_test.go") {
+			library.WriteString(source)
+		}
+	}
+	_, table, _ := strings.Cut(tree(t, "errors.md")["docs/errors.md"], "## By text")
+	table, _, _ = strings.Cut(table, "\n## ")
+	rows := regexp.MustCompile(`(?m)^\| (.*?) \|`).FindAllStringSubmatch(table, -1)
+	require.Greater(t, len(rows), 1)
+	for _, row := range rows[1:] {
+		for text := range strings.SplitSeq(row[1], "…") {
+			found := strings.Contains(library.String(), strings.TrimSpace(text))
+			assert.True(t, found, "no error says %q", text)
 		}
 	}
 }

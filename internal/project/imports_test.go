@@ -12,11 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// layers lists the library's packages from the bottom up. Each may import only
-// those before it.
+// layers lists the packages that users build, from the bottom up. Each may import
+// only those before it.
 var layers = []string{
 	"internal/wire", "internal/fifo", "internal/ring", "internal/cpgwire", "internal/conn", "ipc", "internal/liveness",
 	"internal/redial", "internal/vintage", "cpg", "quorum", "quorum/votequorum", "cfg/cmap", "cfg", "cpg/view",
+	"internal/offer", "internal/sim/model", "internal/sim", "ipc/ipctest",
 }
 
 func TestImportsPointOneWay(t *testing.T) {

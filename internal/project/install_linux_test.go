@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -71,7 +70,7 @@ func requireSurvivesACrash(t *testing.T, program string) {
 	lines := bufio.NewScanner(stderr)
 	expect := func(pattern string) {
 		require.True(t, lines.Scan(), "no line for %s", pattern)
-		require.Regexp(t, regexp.MustCompile(pattern), lines.Text())
+		require.Regexp(t, pattern, lines.Text())
 	}
 	expect(`1/\d+ says "hello"`)
 	require.NoError(t, node.Restart())
