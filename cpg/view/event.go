@@ -35,8 +35,8 @@ const (
 	// Ended says that the view has delivered its last message. It sets View.
 	Ended
 
-	// Lost is a message of this member that no member has or will get. It sets
-	// View to the one that it was sent in, and Data.
+	// Lost is a message of this member that no member has or will get. It follows
+	// the Ended of the view that it was sent in, and sets View and Data.
 	Lost
 
 	// QuorumLost says that the program must stop acting for the cluster: this

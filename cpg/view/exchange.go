@@ -32,8 +32,6 @@ func (m *machine) announce() {
 	r.phase, r.view, m.lastID = exchanging, v, v.ID
 	m.announced, m.left = slices.Clone(v.Members), nil
 
-	// Our vote has come back, so all that we sent before it has, or was dropped.
-	m.writeOff(slices.Concat(m.outbox.clear()))
 	if !v.Quorate {
 		m.distrust(fmt.Errorf("%w: %w", quorum.ErrInquorate, errPeerInquorate))
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/internal/testcluster"
 	"github.com/go-corosync/corosync/ipc"
@@ -71,6 +72,21 @@ func TestAStallEndsQuorumAndADeathLeavesMessagesUnconfirmed(t *testing.T) {
 	assert.NotEmpty(t, e.Unconfirmed)
 	assert.Equal(t, accepted, lost+len(e.Unconfirmed))
 	assert.Greater(t, gather(true, m)[0].View.ID, second.ID)
+}
+
+func TestALeaveDoesNotWaitForASilentMember(t *testing.T) {
+	t.Parallel()
+	c := ipctest.Start(t, &ipctest.Config{Nodes: 2, Simulated: true})
+	m := join(t, c.Node(1), nil)
+	gather(true, m)
+	require.NoError(t, c.Node(1).SetFlowControl(true))
+	require.NoError(t, m.Send(m.ctx, []byte("overtaken")))
+	silent, err := cpg.Join(m.ctx, t.Name(), &cpg.Config{IPC: *c.Node(2).IPC()})
+	require.NoError(t, err)
+	defer silent.Close()
+	require.NoError(t, c.Node(1).SetFlowControl(false))
+	assert.Equal(t, "overtaken", string(m.next(view.Lost).Data))
+	assert.NoError(t, m.Leave(m.ctx))
 }
 
 func TestAGroupEndsWhenItMayNotReconnect(t *testing.T) {

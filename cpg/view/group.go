@@ -122,7 +122,7 @@ func join(ctx context.Context, name string, c Config) (*Group, error) {
 // The group is closed whatever Leave returns. If it could not leave, as during
 // an outage or when ctx ends, the members see another reason. Messages that are
 // lost meanwhile do not keep it from leaving; the error then wraps
-// [ipc.ErrNotSent], and the stream has them.
+// [ipc.ErrNotSent], and the stream has them. Leave never waits for another member.
 func (g *Group) Leave(ctx context.Context) error {
 	if g.leaving.Swap(true) {
 		return wrap("leave", ipc.ErrClosed)

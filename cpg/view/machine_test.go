@@ -184,6 +184,25 @@ func TestQuorumGainedDuringAStallGivesANewView(t *testing.T) {
 	}
 }
 
+func TestMessagesAreWrittenOffAtTheEndOfTheirViewWithoutAnyPeersHelp(t *testing.T) {
+	w := settled(t)
+	p := w.procs[0]
+	from := len(p.stream)
+	w.send(p)
+	require.True(t, p.transmit())
+	w.send(p)
+	w.crash(w.procs[1])
+	require.True(t, w.observe(p))
+	assert.True(t, p.machine.outbox.empty(), "Leave waits for that")
+	var kinds []Kind
+	for _, e := range p.stream[from:] {
+		kinds = append(kinds, e.Kind)
+	}
+	assert.Equal(t, []Kind{Ended, Lost, Lost}, kinds)
+	require.True(t, w.rest())
+	assert.NoError(t, Check(w.records()))
+}
+
 func TestALoneMessageIsWrittenAtOnceAndAFloodIsPacked(t *testing.T) {
 	p := settled(t).procs[0]
 	const flood = 5000
