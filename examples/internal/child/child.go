@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
 	"sync"
 	"syscall"
@@ -37,8 +38,15 @@ type Process struct {
 	gone bool // the id may be another group's by now
 }
 
-// Start starts the command.
+// StayAwake makes this program deaf to the terminal's Ctrl-Z, which would stop it
+// and leave its commands running unwatched. They do not inherit that.
+func StayAwake() { signal.Notify(suspensions, syscall.SIGTSTP) }
+
+var suspensions = make(chan os.Signal, 1) // which nobody reads
+
+// Start calls [StayAwake], and starts the command.
 func (c Command) Start() (*Process, error) {
+	StayAwake()
 	path, err := exec.LookPath(c.Args[0])
 	if err != nil {
 		return nil, err

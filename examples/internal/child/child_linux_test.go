@@ -81,6 +81,24 @@ func TestTheGroupDiesWithItsParentAndBeforeTheHeldFileCloses(t *testing.T) {
 	assert.False(t, clitest.Alive(leader) || clitest.Alive(other))
 }
 
+func TestATerminalStopsNeitherTheCommandNorItsParent(t *testing.T) {
+	parent := exec.Command(self)
+	stdin, feed := pipe(t)
+	output, stdout := pipe(t)
+	parent.Env, parent.Stdin, parent.Stdout, parent.ExtraFiles = append(os.Environ(), asParent+"=1"), stdin, stdout, []*os.File{stdout}
+	parent.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	require.NoError(t, parent.Start())
+	defer parent.Process.Kill()
+	leader, _ := readFamily(t, output)
+
+	require.NoError(t, parent.Process.Signal(syscall.SIGTSTP))
+	require.NoError(t, syscall.Kill(-leader, syscall.SIGTTIN))
+	require.NoError(t, syscall.Kill(-leader, syscall.SIGTTOU))
+	require.NoError(t, feed.Close())
+	clitest.Await(t, "both have ended", func() bool { return !clitest.Alive(parent.Process.Pid) })
+	assert.EqualError(t, parent.Wait(), "exit status 7")
+}
+
 func TestTheCommandGetsItsArgumentsAndEnvironmentUnchanged(t *testing.T) {
 	t.Setenv("odd.name", "outer")
 	output, stdout := pipe(t)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"syscall"
@@ -64,6 +65,9 @@ func init() {
 	if len(os.Args) < 3 || os.Args[0] != gateName {
 		return
 	}
+	// To the terminal the command is a background job, which no shell would wake.
+	// So a read must fail, and a write go ahead, in place of stopping it for good.
+	signal.Ignore(syscall.SIGTTIN, syscall.SIGTTOU)
 	leash := os.NewFile(leashFD, "watchdog")
 	_, err := fmt.Fprintln(leash, os.Getpid())
 	if _ = leash.Close(); err == nil {
