@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/examples/internal/clitest"
@@ -52,6 +53,7 @@ func aDeathIsFencedAndALeaveIsNot(t *testing.T, c *ipctest.Cluster) {
 	p := d[1].connect()
 	assert.Equal(t, []ipc.NodeID{3}, p.status().Fencing)
 	assert.Equal(t, "node 3 has yet to be fenced", p.call(try(1, "x"), eventDenied).Error)
+	assert.Equal(t, "timed out after 1ms: node 3 has yet to be fenced", p.call(request{Op: opLock, Name: "x", TimeoutMS: 1}, eventDenied).Error)
 	p.queue(lock(1, "x"), 1)
 	device.mend()
 	p.expect(1, eventGranted)
@@ -61,6 +63,37 @@ func aDeathIsFencedAndALeaveIsNot(t *testing.T, c *ipctest.Cluster) {
 	d[1].Terminate()
 	p.expect(1, eventLost)
 	d[0].Stdout.Expect(`\{"kind":"fenced","node":2\}`)
+}
+
+func aTerminalGetsNobodyFenced(t *testing.T, c *ipctest.Cluster) {
+	device := newDevice(t)
+	witness := startDaemon(t, c.Node(1), device.flag())
+	witness.await("granting", 1)
+	r, broken, err := os.Pipe()
+	require.NoError(t, err)
+	require.NoError(t, r.Close())
+	defer broken.Close()
+	d := startDaemonWriting(t, c.Node(2), broken, device.flag())
+	p := d.connect()
+	p.call(lock(1, "x"), eventGranted)
+
+	require.NoError(t, d.cmd.Process.Signal(syscall.SIGTSTP))
+	p.call(unlock(1), eventReleased)
+	require.NoError(t, d.cmd.Process.Signal(syscall.SIGHUP))
+	require.NoError(t, d.cmd.Wait())
+	witness.await("granting", 1)
+}
+
+// fullPipe returns a file to which a write blocks.
+func fullPipe(t *testing.T) *os.File {
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
+	size, err := unix.FcntlInt(w.Fd(), unix.F_GETPIPE_SZ, 0)
+	require.NoError(t, err)
+	_, err = w.Write(make([]byte, size))
+	require.NoError(t, err)
+	return w
 }
 
 func TestAMinorityLosesItsLocksAndTheMajorityWaitsForTheFence(t *testing.T) {
@@ -119,8 +152,14 @@ func TestAHolderIsToldOfAStallAndOfTheDaemonsDeath(t *testing.T) {
 	d.await("granting", 1)
 	assert.Equal(t, "2\n", device.fenced(), "a first view fences the nodes outside the ring")
 
+	mute := startDaemonWriting(t, n, fullPipe(t), "-fence=true", "-group=mute")
+	p := mute.connect()
+	p.call(lock(1, "x"), eventGranted)
+
 	first := d.hold("x")
 	require.NoError(t, n.Stop())
+	p.expect(1, eventLost) // although its daemon cannot log the stall
+	require.NoError(t, mute.cmd.Process.Kill())
 	first.RequireExit(1)
 	assert.Contains(t, first.Stderr.String(), "corosync is not answering")
 	require.NoError(t, n.Continue())

@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -29,6 +31,7 @@ type daemon struct {
 	tb     testing.TB
 	node   *ipctest.Node
 	socket string
+	cmd    *exec.Cmd // in place of Process, from startDaemonWriting
 }
 
 func startDaemon(tb testing.TB, n *ipctest.Node, flags ...string) *daemon {
@@ -37,8 +40,22 @@ func startDaemon(tb testing.TB, n *ipctest.Node, flags ...string) *daemon {
 	return d
 }
 
+// startDaemonWriting starts one whose stdout and stderr are a file.
+func startDaemonWriting(tb testing.TB, n *ipctest.Node, output *os.File, flags ...string) *daemon {
+	d := &daemon{Process: new(clitest.Process), tb: tb, node: n, socket: filepath.Join(clitest.TempDir(tb), "lockd")}
+	d.cmd = clitest.Command(tb.Context(), tb, n, d.args(flags)...)
+	d.cmd.Stdout, d.cmd.Stderr = output, output
+	require.NoError(tb, d.cmd.Start())
+	tb.Cleanup(func() { _ = d.cmd.Wait() })
+	return d
+}
+
+func (d *daemon) args(flags []string) []string {
+	return append([]string{"serve", "-listen", d.socket, "-group", d.tb.Name()}, flags...)
+}
+
 func (d *daemon) start(flags ...string) {
-	d.Process = clitest.Start(d.tb, d.node, nil, append([]string{"serve", "-listen", d.socket, "-group", d.tb.Name()}, flags...)...)
+	d.Process = clitest.Start(d.tb, d.node, nil, d.args(flags)...)
 }
 
 // startDaemons starts one on each node, and waits until all grant together.

@@ -8,6 +8,8 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 	"unicode/utf8"
@@ -43,8 +45,14 @@ func runCommand() cli.Command {
 			flags.Func("timeout", "fail after waiting for the lock for this `DURATION`; 0 is -try (default: never)", want.setTimeout)
 		},
 		Run: func(ctx context.Context, env *cli.Env, args []string) error {
+			if len(args) > 1 && args[1] == "--" {
+				args = slices.Delete(args, 1, 2)
+			}
 			if len(args) < 2 {
 				return cli.BadUsage("NAME and CMD are required")
+			}
+			if strings.HasPrefix(args[1], "-") {
+				return cli.BadUsage(fmt.Sprintf("%s stands where CMD should; flags come before NAME", args[1]))
 			}
 			want.Name = args[0]
 			if err := locks.CheckName(want.Name); err != nil {
@@ -84,12 +92,12 @@ func runLocked(ctx context.Context, c *client, want request, args []string) erro
 	if err != nil {
 		return fmt.Errorf("did not get the lock %q: %w", want.Name, err)
 	}
-	// While the command runs, any word from the daemon is bad news.
+	// The daemon's next word is bad news, unless it confirms the unlock.
 	news := make(chan error, 1)
 	go func() {
 		r, err := c.receive()
-		if err == nil {
-			err = errors.New(r.Error)
+		if err == nil && r.Event != eventReleased {
+			err = lostError(r.Error)
 		}
 		news <- err
 	}()
@@ -110,16 +118,31 @@ func runLocked(ctx context.Context, c *client, want request, args []string) erro
 		case <-overdue:
 			p.Signal(syscall.SIGKILL)
 		case <-p.Done():
-			// Closing would do, but then the caller's next try could find the lock taken.
-			if c.send(request{Op: opUnlock, ID: want.ID}) == nil {
-				select {
-				case <-news:
-				case <-time.After(releaseWait):
-				}
+			if err := release(c, want.ID, news); err != nil {
+				return fmt.Errorf("lost the lock %q, perhaps before the command ended with status %d: %w", want.Name, p.Wait(), err)
 			}
 			return cli.Exit(p.Wait())
 		}
 	}
+}
+
+// A lostError is the daemon's reason for taking a lock away.
+type lostError string
+
+func (e lostError) Error() string { return string(e) }
+
+// release unlocks, and returns an error if the lock had been lost by then. Closing
+// would free it too, but then the caller's next try could find it taken.
+func release(c *client, id uint64, news <-chan error) error {
+	unsent := c.send(request{Op: opUnlock, ID: id})
+	select {
+	case err := <-news:
+		if unsent != nil || errors.As(err, new(lostError)) {
+			return err
+		}
+	case <-time.After(releaseWait):
+	}
+	return unsent
 }
 
 func start(c *client, token uint64, args []string) (*child.Process, error) {

@@ -1,11 +1,15 @@
 package main
 
 import (
+	"errors"
+	"io"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -17,7 +21,7 @@ func runPassesOnTheStatus(t *testing.T, c *ipctest.Cluster) {
 	p.RequireExit(42)
 	assert.Regexp(t, `^in \d+\n$`, p.Stdout.String())
 	assert.Empty(t, p.Stderr.String())
-	d.command("run", "-try", "x", "sh", "-c", `kill -USR1 $$`).RequireExit(128 + int(syscall.SIGUSR1))
+	d.command("run", "-try", "x", "--", "sh", "-c", `kill -USR1 $$`).RequireExit(128 + int(syscall.SIGUSR1))
 
 	d.connect().call(shared(1, "x"), eventGranted)
 	d.command("run", "-shared", "x", "sh", "-c", `test -z "$LOCKD_TOKEN"`).RequireExit(0)
@@ -62,6 +66,39 @@ func runsCommandDoesNotOutliveALock(t *testing.T, c *ipctest.Cluster) {
 	hold()
 }
 
+func runReportsALateLoss(t *testing.T, c *ipctest.Cluster) {
+	d := startDaemon(t, c.Node(1))
+	d.await("granting", 1)
+	h := d.hold("x")
+	h.Signal(syscall.SIGSTOP)
+	d.Signal(syscall.SIGKILL)
+	d.Wait()
+	require.NoError(t, syscall.Kill(h.child, syscall.SIGKILL))
+	clitest.Await(t, "the command has succeeded", func() bool { return !h.alive() })
+	h.Signal(syscall.SIGCONT)
+	h.RequireExit(1)
+}
+
+func TestALossCountsIfItCameBeforeTheUnlock(t *testing.T) {
+	for _, test := range []struct {
+		news         error
+		hungUp, lost bool
+	}{{nil, false, false}, {lostError("inquorate"), false, true}, {io.EOF, false, false}, {io.EOF, true, true}} {
+		path := filepath.Join(clitest.TempDir(t), "s")
+		l, err := listen(path, 0o600)
+		require.NoError(t, err)
+		c, err := dial(t.Context(), path, 0)
+		require.NoError(t, err)
+		if test.hungUp {
+			require.NoError(t, c.CloseWrite())
+		}
+		news := make(chan error, 1)
+		news <- test.news
+		assert.Equal(t, test.lost, release(c, 1, news) != nil, "%+v", test)
+		require.NoError(t, errors.Join(c.Close(), l.Close()))
+	}
+}
+
 func badUsageIsExplained(t *testing.T, c *ipctest.Cluster) {
 	dir := clitest.TempDir(t)
 	for _, test := range []struct {
@@ -76,6 +113,8 @@ func badUsageIsExplained(t *testing.T, c *ipctest.Cluster) {
 		{2, "-json status", "must come first"},
 		{2, "serve", "-listen must be"},
 		{2, "serve -listen DIR/s -mode 9", "-mode must be"},
+		{2, "serve -listen DIR/s -fence=", "the command is empty"},
+		{2, "run -connect DIR/s x -shared true", "flags come before NAME"},
 		{2, "run x true", "-connect is required"},
 		{2, "run -connect DIR/s x", "NAME and CMD"},
 		{2, "run -connect DIR/s -timeout -1s x true", "must be a duration"},

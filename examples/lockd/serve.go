@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net"
 	"os"
 	"runtime"
@@ -53,7 +54,7 @@ func serveCommand() cli.Command {
 			}
 			report := locks.NewReporter(env)
 			defer report.Close()
-			return serve(ctx, env, l, locks.NewManager(env, group, fence, report))
+			return serve(ctx, report.Log, l, locks.NewManager(env, group, fence, report))
 		},
 	}
 }
@@ -78,7 +79,7 @@ func listen(path string, perm fs.FileMode) (net.Listener, error) {
 	return net.Listen("unix", path)
 }
 
-func serve(ctx context.Context, env *cli.Env, l net.Listener, manager *locks.Manager) error {
+func serve(ctx context.Context, log *slog.Logger, l net.Listener, manager *locks.Manager) error {
 	// Clients must be able to give their locks back while the manager leaves.
 	serving, stop := context.WithCancel(context.Background())
 	var sessions sync.WaitGroup
@@ -92,7 +93,7 @@ func serve(ctx context.Context, env *cli.Env, l net.Listener, manager *locks.Man
 			case errors.Is(err, net.ErrClosed):
 				return
 			case err != nil: // out of descriptors, most likely, which passes
-				env.Log.Warn("cannot take a client", "cause", err)
+				log.Warn("cannot take a client", "cause", err)
 				time.Sleep(250 * time.Millisecond)
 			default:
 				sessions.Go(func() { newSession(c, manager).run(serving) })

@@ -30,6 +30,8 @@ func TestOnASteadyCluster(t *testing.T) {
 		"the socket is private and is respected": theSocketIsPrivate,
 		"run passes on the status":               runPassesOnTheStatus,
 		"run's command does not outlive a lock":  runsCommandDoesNotOutliveALock,
+		"run reports a loss that it sees late":   runReportsALateLoss,
+		"a terminal gets nobody fenced":          aTerminalGetsNobodyFenced,
 		"bad usage is explained":                 badUsageIsExplained,
 		"a death is fenced and a leave is not":   aDeathIsFencedAndALeaveIsNot,
 	} {
@@ -81,6 +83,7 @@ func badClientsHarmNoOther(t *testing.T, c *ipctest.Cluster) {
 		`{"v":1,"op":"steal"}`:        "no operation",
 		`{"v":1,"op":"unlock"}`:       "no request has the id 0",
 		`{"v":1,"op":"lock"}`:         "has 0 bytes",
+		"{\"name\":\"\xff\"}":         "must be UTF-8",
 		strings.Repeat("x", 1<<20):    "at most 4096 bytes",
 		`{"v":1,"op":"lock","name":"` + strings.Repeat("x", 256) + `"}`: "has 256 bytes",
 	} {

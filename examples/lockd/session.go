@@ -9,6 +9,7 @@ import (
 	"net"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/go-corosync/corosync/examples/internal/locks"
 )
@@ -86,7 +87,11 @@ func (s *session) read() {
 				_, err = lines.ReadSlice('\n')
 			}
 		} else if len(line) > 0 {
-			if problem = json.Unmarshal(line, &r); problem == nil {
+			switch problem = json.Unmarshal(line, &r); {
+			case problem != nil:
+			case !utf8.Valid(line): // or different names would become one
+				problem = errors.New("a request must be UTF-8")
+			default:
 				problem = s.handle(r)
 			}
 		}

@@ -47,6 +47,9 @@ func describe(s *locks.Status, names *cli.Names) string {
 	for _, m := range s.Members {
 		fmt.Fprintf(&text, " %s/%d", names.Node(m.Node), m.PID)
 	}
+	for _, m := range s.Awaited {
+		fmt.Fprintf(&text, "\nawaited: %s/%d", names.Node(m.Node), m.PID)
+	}
 	for _, node := range s.Fencing {
 		fmt.Fprintf(&text, "\nfencing: %s", names.Node(node))
 	}

@@ -1,6 +1,7 @@
 package locks
 
 import (
+	"cmp"
 	"errors"
 	"time"
 )
@@ -23,9 +24,9 @@ func (m *machine) lock(r *Request, now time.Time) error {
 	if m.requestBytes+r.Size() > maxStateBytes || len(m.unsent) >= maxUnsent {
 		return errors.New("this node has too many requests")
 	}
-	if r.Try && m.doubt != nil {
+	if r.Try && (m.doubt != nil || len(m.awaited) > 0) {
 		r.stage = over
-		r.Notify(Notice{Kind: Denied, Err: m.doubt})
+		r.Notify(Notice{Kind: Denied, Err: m.hindrance()})
 		return nil
 	}
 	m.lastID++
@@ -97,7 +98,7 @@ func (m *machine) decided(c *claim) {
 	case c.member != m.index || r == nil || r.stage != waiting:
 	case !c.held:
 		m.forget(r)
-		r.Notify(Notice{Kind: Denied, Err: m.hindrance()})
+		r.Notify(Notice{Kind: Denied, Err: cmp.Or(m.hindrance(), ErrBusy)})
 	case m.doubt == nil && !r.unsure: // or else it waits for its echo, or for the next view
 		r.stage, r.token = holding, c.token
 		m.held++
@@ -117,6 +118,10 @@ func (m *machine) confirmReleases() {
 func (m *machine) suspend(why error) {
 	m.doubt = why
 	m.confirmReleases()
+	m.denyTries(why)
+}
+
+func (m *machine) denyTries(why error) {
 	for _, r := range m.requests {
 		if r.Try {
 			m.withdraw(r, why)

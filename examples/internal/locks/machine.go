@@ -1,12 +1,12 @@
 package locks
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/examples/internal/fence"
 )
@@ -38,6 +38,7 @@ type machine struct {
 	announced bool  // the state for a view that has not ended is handed over
 	running   bool  // and that view is installed
 	unsent    [][]byte
+	awaited   []cpg.Member // who hold up the next view, once that is overdue
 
 	ledger fence.Ledger
 	fencer bool
@@ -76,11 +77,15 @@ func (m *machine) observe(e *view.Event, now time.Time) error {
 	case view.Connected:
 		m.self = e.From
 	case view.Installed:
+		m.awaited = nil
 		return m.install(e.View, e.States)
 	case view.Message:
 		return m.apply(slices.Index(m.view.Members, e.From), e.Data, now)
 	case view.Ended:
 		m.end()
+	case view.Overdue:
+		m.awaited = e.Awaited
+		m.denyTries(m.hindrance())
 	case view.QuorumLost:
 		m.ledger.Unbroken = false
 		m.loseAll(e.Err)
@@ -88,7 +93,7 @@ func (m *machine) observe(e *view.Event, now time.Time) error {
 	case view.Disconnected:
 		m.end()
 		m.ledger.Disconnect()
-		m.self, m.view, m.table = view.Member{}, nil, table{token: m.table.token}
+		m.self, m.view, m.awaited, m.table = view.Member{}, nil, nil, table{token: m.table.token}
 	}
 	return nil
 }
@@ -168,12 +173,17 @@ func (m *machine) mayGrant() bool {
 	return m.view.Quorate && len(m.ledger.Pending) == 0 && m.unread == nil
 }
 
-// hindrance tells why a try has failed.
+// hindrance tells why not even a free lock is granted, or is nil.
 func (m *machine) hindrance() error {
-	if len(m.ledger.Pending) > 0 {
+	switch {
+	case len(m.awaited) > 0:
+		return fmt.Errorf("the next view is waiting for the processes %v", m.awaited)
+	case m.doubt != nil:
+		return m.doubt
+	case len(m.ledger.Pending) > 0:
 		return fmt.Errorf("node %d has yet to be fenced", m.ledger.Pending[0].Node)
 	}
-	return cmp.Or(m.unread, ErrBusy)
+	return m.unread
 }
 
 // apply takes a message from a member.

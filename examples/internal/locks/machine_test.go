@@ -199,6 +199,25 @@ func TestAFloorFollowsTheRingBeforeTheClock(t *testing.T) {
 	assert.Equal(t, floor(9, now)+1<<tickBits/2, floor(9, now.Add(time.Second/2)))
 }
 
+func TestATryDoesNotWaitForAViewThatIsOverdue(t *testing.T) {
+	c := quiet(t, 2, false)
+	n := c.nodes[0]
+	held := c.lock(n, "held", false, true)
+	c.rest()
+	c.tell(n, view.Event{Kind: view.Ended})
+	early, patient := c.lock(n, "x", false, true), c.lock(n, "y", false, false)
+	c.tell(n, view.Event{Kind: view.Overdue, Awaited: []cpg.Member{{Node: 2, PID: 77}}})
+	late := c.lock(n, "z", false, true)
+	assert.Equal(t, []stage{holding, over, waiting, over}, stages(held, early, patient, late))
+	assert.ErrorContains(t, n.hindrance(), "waiting for the processes [2/77]")
+
+	c.form(n, everybody)
+	after := c.lock(n, "z", false, true)
+	c.rest()
+	assert.Equal(t, []stage{holding, holding}, stages(patient, after))
+	assert.NoError(t, n.hindrance())
+}
+
 func TestAStateThatCannotBeReadStopsGrantsAndKeepsHolders(t *testing.T) {
 	c := quiet(t, 1, false)
 	n := c.nodes[0]

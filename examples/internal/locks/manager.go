@@ -4,24 +4,34 @@ package locks
 
 import (
 	"context"
+	"errors"
 	"flag"
+	"fmt"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/examples/internal/cli"
 	"github.com/go-corosync/corosync/examples/internal/fence"
+	"github.com/go-corosync/corosync/ipc"
 )
 
 // FenceFlag declares the -fence flag.
 func FenceFlag(flags *flag.FlagSet, command *string) {
-	flags.StringVar(command, "fence", "", "fence a node by running `CMD` through sh -c, with its id in LOCKD_NODE, until that exits with 0")
+	flags.Func("fence", "fence a node by running `CMD` through sh -c, with its id in LOCKD_NODE, until that exits with 0", func(text string) error {
+		// An unset variable in a start script must not switch fencing off.
+		if *command = text; strings.TrimSpace(text) == "" {
+			return errors.New("the command is empty; to run without fencing, leave the flag out")
+		}
+		return nil
+	})
 }
 
 // A Manager is this node's member of a lock service. Its methods are safe for
 // concurrent use.
 type Manager struct {
-	env    *cli.Env
+	config ipc.Config
 	name   string
 	report *Reporter
 	work   chan struct{} // wakes the goroutine that calls flush
@@ -39,13 +49,14 @@ type Manager struct {
 // grants while [Manager.Run] runs. With an empty command it fences nobody.
 func NewManager(env *cli.Env, name, fenceCommand string, report *Reporter) *Manager {
 	m := &Manager{
-		env:     env,
+		config:  env.IPC,
 		name:    name,
 		report:  report,
 		work:    make(chan struct{}, 1),
 		idle:    make(chan struct{}, 1),
 		machine: newMachine(fenceCommand != ""),
 	}
+	m.config.Logger = report.Log
 	m.fences.Command, m.fences.Tried = fenceCommand, m.triedFence
 	return m
 }
@@ -63,13 +74,21 @@ func (m *Manager) Unlock(requests ...*Request) {
 			m.machine.unlock(r)
 		}
 		if m.machine.held == 0 {
-			signal(m.idle)
+			wake(m.idle)
 		}
 	})
 }
 
-// Withdraw denies a request, unless it has been granted or has ended.
-func (m *Manager) Withdraw(r *Request, why error) { m.change(func() { m.machine.withdraw(r, why) }) }
+// Withdraw denies a request, unless it has been granted or has ended. If nothing
+// is being granted, the notice adds the reason for that to why.
+func (m *Manager) Withdraw(r *Request, why error) {
+	m.change(func() {
+		if hindrance := m.machine.hindrance(); hindrance != nil {
+			why = fmt.Errorf("%w: %w", why, hindrance)
+		}
+		m.machine.withdraw(r, why)
+	})
+}
 
 // change changes the machine, and sends what that makes due. So it can wait for
 // corosync, which the handling of events must never do.
@@ -94,7 +113,7 @@ func (m *Manager) flush() {
 	}
 }
 
-func signal(ch chan<- struct{}) {
+func wake(ch chan<- struct{}) {
 	select {
 	case ch <- struct{}{}:
 	default:
@@ -123,7 +142,7 @@ func (m *Manager) observe(e *view.Event) {
 	err := m.machine.observe(e, time.Now())
 	m.fences.Set(m.machine.orders())
 	if len(m.machine.unsent) > 0 {
-		signal(m.work)
+		wake(m.work)
 	}
 	m.report.event(e, m.machine.ledger.Pending, err)
 }

@@ -3,6 +3,10 @@ package locks
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/go-corosync/corosync/cpg/view"
@@ -28,28 +32,26 @@ type Report struct {
 	Text string `json:"-"`
 }
 
-// A Reporter prints reports to stdout. It drops them when that is blocked, since
-// a full pipe must not keep a holder from being told of a loss.
+// A Reporter is a service's output. Lines that cannot be written are dropped: a
+// full pipe must not keep a holder from being told of a loss, and a broken one
+// must not get the node fenced.
 type Reporter struct {
-	reports chan Report
-	printed chan struct{}
+	// Log writes diagnostics to stderr.
+	Log *slog.Logger
+
+	stdout, stderr *outlet
+	names          *cli.Names // nil for JSON
 }
 
 // NewReporter returns a Reporter, which must be closed.
 func NewReporter(env *cli.Env) *Reporter {
-	r := &Reporter{make(chan Report, 1024), make(chan struct{})}
-	go func() {
-		defer close(r.printed)
-		show := cli.PrintJSON[Report]
-		if !env.JSON {
-			names := cli.WatchNames(context.Background(), env)
-			defer names.Close()
-			show = func(report Report) error { return cli.Printf("%s\n", report.line(names)) }
-		}
-		for report := range r.reports {
-			_ = show(report) // the service goes on without its output
-		}
-	}()
+	// Unlike ignoring the signal, this is not passed on to commands.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	r := &Reporter{stdout: newOutlet(), stderr: newOutlet()}
+	r.Log = slog.New(outletHandler{env.Log.Handler(), r.stderr})
+	if !env.JSON {
+		r.names = cli.WatchNames(context.Background(), env)
+	}
 	return r
 }
 
@@ -70,24 +72,28 @@ func (r Report) line(names *cli.Names) string {
 	return line
 }
 
-// Close waits a moment for what has not been printed. No report may follow.
+// Close waits a moment for what has not been written.
 func (r *Reporter) Close() {
-	close(r.reports)
-	select {
-	case <-r.printed:
-	case <-time.After(time.Second):
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	r.stdout.close(ctx)
+	r.stderr.close(ctx)
+	if r.names != nil {
+		r.names.Close()
 	}
 }
 
-// Report prints a report, with its cause if there is one.
+// Report prints a report to stdout, with its cause if there is one.
 func (r *Reporter) Report(report Report, cause error) {
 	if cause != nil {
 		report.Error = cause.Error()
 	}
-	select {
-	case r.reports <- report:
-	default:
-	}
+	r.stdout.post(func() error {
+		if r.names == nil {
+			return cli.PrintJSON(report)
+		}
+		return cli.Printf("%s\n", report.line(r.names))
+	})
 }
 
 // event reports an event, and what was wrong with a peer's bytes in it.
@@ -104,11 +110,7 @@ func (r *Reporter) event(e *view.Event, pending []fence.Order, unreadable error)
 	case view.Disconnected:
 		r.Report(Report{Kind: "disconnected", Text: "disconnected"}, e.Err)
 	case view.Overdue:
-		report := Report{Kind: "overdue", Text: "nothing is granted while waiting for"}
-		for _, m := range e.Awaited {
-			report.Members = append(report.Members, cli.Member(m))
-		}
-		r.Report(report, nil)
+		r.Report(Report{Kind: "overdue", Members: processesOf(e.Awaited), Text: "nothing is granted while waiting for"}, nil)
 	case view.Foreign:
 		unreadable = e.Err
 	}

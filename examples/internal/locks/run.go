@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/examples/internal/child"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -31,6 +35,8 @@ var (
 // then asks for all locks back, and leaves. It does the same for as long as it
 // takes when corosync asks to shut down, so that the node is not fenced.
 func (m *Manager) Run(ctx context.Context) error {
+	child.StayAwake()
+	defer stopOnHangUp()()
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer m.fences.Close()
@@ -47,9 +53,9 @@ func (m *Manager) Run(ctx context.Context) error {
 		}
 	})
 	daemon := make(chan cfg.Event)
-	switch w, err := cfg.Watch(ctx, &cfg.Config{IPC: m.env.IPC}); {
+	switch w, err := cfg.Watch(ctx, &cfg.Config{IPC: m.config}); {
 	case errors.Is(err, errors.ErrUnsupported):
-		m.env.Log.Warn("stop this program before corosync", "cause", err)
+		m.report.Log.Warn("stop this program before corosync", "cause", err)
 	case err != nil:
 		return err
 	default:
@@ -62,6 +68,20 @@ func (m *Manager) Run(ctx context.Context) error {
 			return err
 		}
 		m.standAside(ctx, question, daemon)
+	}
+}
+
+// stopOnHangUp makes SIGHUP act as SIGTERM, so that closing a terminal does not get
+// the node fenced. Under nohup it does nothing.
+func stopOnHangUp() (undo func()) {
+	if signal.Ignored(syscall.SIGHUP) {
+		return func() {}
+	}
+	hungUp, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP)
+	disarm := context.AfterFunc(hungUp, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGTERM) })
+	return func() {
+		disarm()
+		stop()
 	}
 }
 
@@ -79,10 +99,10 @@ func relay(ctx context.Context, w *cfg.Watcher, events chan<- cfg.Event) {
 
 // participate is one membership. It returns the question that has ended it, if any.
 func (m *Manager) participate(ctx context.Context, daemon <-chan cfg.Event) (*cfg.Question, error) {
-	if err := m.survey(ctx, m.env.IPC); err != nil {
+	if err := m.survey(ctx, m.config); err != nil {
 		return nil, err
 	}
-	g, err := view.Join(ctx, m.name, &view.Config{IPC: m.env.IPC})
+	g, err := view.Join(ctx, m.name, &view.Config{IPC: m.config})
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +150,7 @@ func (m *Manager) leave(g *view.Group, why error, grace time.Duration) {
 		err = g.Leave(ctx)
 	}
 	if err != nil && !errors.Is(err, ipc.ErrNotSent) { // releases that are lost do not matter
-		m.env.Log.Warn("could not leave cleanly, so the other nodes may fence this one", "cause", err)
+		m.report.Log.Warn("could not leave cleanly, so the other nodes may fence this one", "cause", err)
 	}
 }
 
@@ -157,7 +177,7 @@ func (m *Manager) standAside(ctx context.Context, question *cfg.Question, daemon
 	for vetoed := time.After(vetoedAfter); ; {
 		if question != nil {
 			if err := question.Allow(ctx); err != nil {
-				m.env.Log.Warn("could not allow the shutdown", "cause", err)
+				m.report.Log.Warn("could not allow the shutdown", "cause", err)
 			}
 		}
 		select {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/examples/internal/cli"
 	"github.com/go-corosync/corosync/examples/internal/fence"
@@ -17,6 +18,8 @@ type Status struct {
 	State   string       `json:"state"`
 	View    view.ID      `json:"view"`
 	Members []cli.Member `json:"members"`
+	// Awaited are the processes that hold up the next view, once that is overdue.
+	Awaited []cli.Member `json:"awaited,omitzero"`
 	// Fencing are the nodes that have yet to be fenced.
 	Fencing []ipc.NodeID `json:"fencing"`
 	// Locks are sorted by name.
@@ -43,7 +46,7 @@ type Client struct {
 func (m *Manager) Status() Status {
 	m.mu.Lock()
 	v := cmp.Or(m.machine.view, new(view.View))
-	s := Status{m.machine.state(), v.ID, membersOf(v), nodesOf(m.machine.ledger.Pending), []LockStatus{}}
+	s := Status{m.machine.state(), v.ID, membersOf(v), processesOf(m.machine.awaited), nodesOf(m.machine.ledger.Pending), []LockStatus{}}
 	claims := make([]*claim, 0, len(m.machine.table.claims))
 	for _, c := range m.machine.table.claims {
 		clone := *c
@@ -91,6 +94,13 @@ func membersOf(v *view.View) []cli.Member {
 		members = append(members, cli.Member(m.Member))
 	}
 	return members
+}
+
+func processesOf(members []cpg.Member) (list []cli.Member) {
+	for _, m := range members {
+		list = append(list, cli.Member(m))
+	}
+	return list
 }
 
 func nodesOf(orders []fence.Order) []ipc.NodeID {

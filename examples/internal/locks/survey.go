@@ -61,7 +61,7 @@ func (m *Manager) resurvey(v *view.View) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	config := m.env.IPC
+	config := m.config
 	config.NoReconnect = true
 	if err := m.survey(ctx, config); errors.Is(err, errTwoNode) {
 		return err
