@@ -88,7 +88,7 @@ func TestATerminalStopsNeitherTheCommandNorItsParent(t *testing.T) {
 	parent.Env, parent.Stdin, parent.Stdout, parent.ExtraFiles = append(os.Environ(), asParent+"=1"), stdin, stdout, []*os.File{stdout}
 	parent.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	require.NoError(t, parent.Start())
-	defer parent.Process.Kill()
+	defer func() { _ = parent.Process.Kill() }()
 	leader, _ := readFamily(t, output)
 
 	require.NoError(t, parent.Process.Signal(syscall.SIGTSTP))
