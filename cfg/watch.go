@@ -74,11 +74,11 @@ func subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[Event]) (red
 type subscription struct {
 	redial.Feed[Event]
 	supersede context.CancelCauseFunc // of the latest question
-	planned   bool
+	planned   bool                    // set by Leave, so to be read only at the end
 }
 
 func (s *subscription) announce(turn redial.Turn, cause error) Event {
-	return Event{Kind: Kind(turn), Epoch: s.Link.Epoch, Planned: s.planned && turn == redial.Disconnected, Err: cause}
+	return Event{Kind: Kind(turn), Epoch: s.Link.Epoch, Planned: turn == redial.Disconnected && s.planned, Err: cause}
 }
 
 func (s *subscription) Event(msg []byte) error {

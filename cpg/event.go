@@ -66,8 +66,9 @@ const (
 	// MembersChanged sets Members, and Joined or Left.
 	MembersChanged
 
-	// RingChanged reports a new membership of the cluster's nodes. It sets
-	// Ring and Nodes.
+	// RingChanged reports a new membership of the cluster's nodes. A quorum
+	// watcher can still be at the old ring then, so compare the ids. It sets Ring
+	// and Nodes.
 	RingChanged
 
 	// Stalled means that the daemon has stopped answering. The other nodes may

@@ -19,6 +19,7 @@ import (
 
 // Config configures a [Group]. The zero value works, and so does a nil pointer.
 type Config struct {
+	// IPC says where the daemon is, and how patient to be with it.
 	IPC ipc.Config
 
 	// SendOnly makes a group without a stream. The library discards its events

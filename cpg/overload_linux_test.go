@@ -183,7 +183,11 @@ func TestMessagesThatNeverEndAreBoundedOverAllSenders(t *testing.T) {
 }
 
 func TestAStormOfJoinsAndLeavesArrivesInOrderWithFlatMemory(t *testing.T) {
-	const changes, stormers, residents = 20_000, 4, 123
+	const stormers, residents = 4, 123
+	changes := 20_000
+	if testcluster.SocketTransport() { // where this harness starts two processes for each connection
+		changes = 400
+	}
 	node := testcluster.Start(t, nil).Node(1)
 	var log logBook
 	g := join(t, node, "storm", log.attach)

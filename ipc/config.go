@@ -17,8 +17,8 @@ type Config struct {
 	// The default is root and the calling user.
 	TrustedUIDs []int
 
-	// Logger is told what a handle is waiting for, and why. The default is
-	// silent.
+	// Logger is told what a handle is waiting for, and why. Its handler must
+	// not block, or events can wait for it. The default is silent.
 	Logger *slog.Logger
 
 	// NoReconnect allows one attempt to connect, and makes the first loss of

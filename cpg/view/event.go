@@ -56,13 +56,13 @@ const (
 	Foreign
 )
 
-// String returns the kind's name in lower case, such as "quorum lost".
+// String returns the kind's name in lower case, such as "quorumlost".
 func (k Kind) String() string {
 	if k < Connected || k > Foreign {
 		return fmt.Sprintf("Kind(%d)", int(k))
 	}
 	return [...]string{
-		"connected", "disconnected", "exchange", "installed", "message", "ended", "lost", "quorum lost", "overdue", "foreign",
+		"connected", "disconnected", "exchange", "installed", "message", "ended", "lost", "quorumlost", "overdue", "foreign",
 	}[k-Connected]
 }
 

@@ -20,6 +20,7 @@ import (
 
 // Config configures a [Group]. The zero value works, and so does a nil pointer.
 type Config struct {
+	// IPC says where the daemon is, and how patient to be with it.
 	IPC ipc.Config
 
 	// MaxMessageBytes is the length of the longest message or state. A peer's
@@ -128,6 +129,9 @@ func (g *Group) Leave(ctx context.Context) error {
 		return wrap("leave", ipc.ErrClosed)
 	}
 	defer g.Close()
+	if err := conn.Cause(g.ctx); err != nil {
+		return wrap("leave", err)
+	}
 	lost, err := g.drain(ctx)
 	if err != nil {
 		return wrap("leave", conn.Unconfirmed(err))

@@ -100,9 +100,9 @@ func (e *epoch) read(limit int) int {
 
 func (e *epoch) stall(stalled bool) {
 	if stalled {
-		e.link.Config.Logger.Warn("corosync has stalled", "epoch", e.link.Epoch, "cause", ipc.ErrStalled)
+		defer e.link.Config.Logger.Warn("corosync has stalled", "epoch", e.link.Epoch, "cause", ipc.ErrStalled)
 	} else {
-		e.link.Config.Logger.Info("corosync has resumed, and its ring is current", "epoch", e.link.Epoch)
+		defer e.link.Config.Logger.Info("corosync has resumed, and its ring is current", "epoch", e.link.Epoch)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
