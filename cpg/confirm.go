@@ -25,6 +25,15 @@ func (o *outcome) settle(err error) {
 	}
 }
 
+func (o *outcome) settled() bool {
+	select {
+	case <-o.done:
+		return true
+	default:
+		return false
+	}
+}
+
 // expect has a new record watched over, and gives it an outcome if asked to.
 // The caller holds mu.
 func (s *Session) expect(r *record, confirm bool) *outcome {
@@ -50,17 +59,20 @@ func (s *Session) tidy() {
 	}
 }
 
-// oneDue reports whether a lone message is on its way.
-func (s *Session) oneDue() bool { return s.link.Due.Load() == 1 }
-
-// await waits for an outcome, which the end of the epoch brings too.
-func (s *Session) await(ctx context.Context, o *outcome, what string) error {
-	if s.oneDue() {
-		s.link.ReadSoon(s.oneDue)
-	}
+// readInBackground comes before a wait for echoes. A flood of them is read soon
+// enough as it is.
+func (s *Session) readInBackground() {
 	if !s.link.Flooded() {
 		s.link.ReadInBackground()
 	}
+}
+
+// await waits for an outcome, which the end of the epoch brings too.
+func (s *Session) await(ctx context.Context, o *outcome, what string) error {
+	if s.link.Due.Load() == 1 {
+		s.link.ReadSoon(ctx, func() bool { return !o.settled() })
+	}
+	s.readInBackground()
 	w := s.link.NewWait(context.Background())
 	return w.For(ctx, what, o.done)
 }
@@ -70,13 +82,11 @@ func (s *Session) confirm(ctx context.Context, o *outcome) error {
 	err := s.await(ctx, o, "the message to come back")
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	select {
-	case <-o.done:
+	if o.settled() {
 		return o.err
-	default:
-		o.claimed = false
-		return conn.Unconfirmed(err)
 	}
+	o.claimed = false
+	return conn.Unconfirmed(err)
 }
 
 // Flush waits until every message sent so far has been delivered back to this

@@ -58,7 +58,7 @@ func (g *Group) NextInto(ctx context.Context, e *Event) error {
 	if g.sendOnly {
 		return wrap("next", errSendOnly)
 	}
-	g.fetch()
+	g.fetch(ctx)
 	it, data, err := g.stream.Next(ctx, e.Data[:0])
 	switch {
 	case err != nil:
@@ -81,13 +81,13 @@ func (g *Group) NextInto(ctx context.Context, e *Event) error {
 }
 
 // fetch lets a reader that would have to wait for an echo read it itself.
-func (g *Group) fetch() {
+func (g *Group) fetch(ctx context.Context) {
 	s := g.Session()
 	if s.link.Flooded() || !g.starved() {
 		return
 	}
 	if s.link.Due.Load() > 0 {
-		s.link.ReadSoon(g.starved)
+		s.link.ReadSoon(ctx, g.starved)
 	}
 	if g.starved() {
 		s.link.ReadInBackground()

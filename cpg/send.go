@@ -152,6 +152,7 @@ func (s *Session) awaitWindow(ctx context.Context, w *conn.Wait) error {
 		if !full {
 			return nil
 		}
+		s.readInBackground()
 	}
 }
 

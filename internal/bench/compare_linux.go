@@ -1,13 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-corosync/corosync/internal/cpeer"
 	"github.com/go-corosync/corosync/internal/testcluster"
@@ -32,11 +35,12 @@ var comparisons = []comparison{
 	{"64 KiB, `Send`", 1, "send", "rate", 64 << 10},
 	{"back-to-back `LocalNode`", 1, "ask", "ask", 64},
 	{"from send to own delivery", 1, "echo", "echo", 64},
+	{"the same, read by another goroutine", 1, "relay", "echo", 64},
 	{"64 B, `SendBatch` of 64", 3, "batch", "rate", 64},
 	{"1 KiB, `SendBatch`", 3, "batch", "rate", 1 << 10},
 	{"from send to own delivery", 3, "echo", "echo", 64},
-	{"64 B through `cpg/view`", 1, "view", "rate", 64},
-	{"64 B through `cpg/view`", 3, "view", "rate", 64},
+	{"64 B through `cpg/view`, packed", 1, "view", "rate", 64},
+	{"64 B through `cpg/view`, packed", 3, "view", "rate", 64},
 }
 
 func compare(ctx context.Context) error {
@@ -72,9 +76,12 @@ func (c comparison) run(ctx context.Context, libcpg string) error {
 	}
 	node, size := cluster.Node(1), strconv.Itoa(c.size)
 	ours := []string{self, "-worker", c.ours, "-time", duration.String(), "-cpuprofile", *profile, size}
-	theirs := []string{libcpg, c.theirs, size, fmt.Sprint(duration.Seconds()), "1"}
+	theirs := func(d time.Duration, setting ...string) []string {
+		return append([]string{libcpg, c.theirs, size, fmt.Sprint(d.Seconds())}, setting...)
+	}
+	setting := []string{"1", "0"}
 	if c.theirs == "rate" {
-		if err := tune(ctx, node, theirs, c.size); err != nil {
+		if setting, err = tune(ctx, node, theirs, c.size); err != nil {
 			return err
 		}
 	}
@@ -82,7 +89,7 @@ func (c comparison) run(ctx context.Context, libcpg string) error {
 	var samples [2][]sample
 	for i := range 2 * *pairs {
 		side := (i + i/2) % 2 // each side goes first in every other pair
-		s, err := runOn(ctx, node, [][]string{ours, theirs}[side])
+		s, err := runOn(ctx, node, [][]string{ours, theirs(*duration, setting...)}[side])
 		if err != nil {
 			return err
 		}
@@ -92,25 +99,30 @@ func (c comparison) run(ctx context.Context, libcpg string) error {
 	return nil
 }
 
-// tune sets the last argument of the libcpg program to its best window.
-func tune(ctx context.Context, node *ipctest.Node, command []string, size int) error {
-	window, best, bestRate := &command[len(command)-1], "", 0.0
-	for _, bytes := range []int{64 << 10, 256 << 10, 1 << 20, 2 << 20} {
-		*window = strconv.Itoa(max(2, bytes/(size+200)))
-		var rates []float64
-		for range 3 {
-			s, err := runOn(ctx, node, command)
-			if err != nil {
-				return err
-			}
-			rates = append(rates, s.rate())
-		}
-		if rate := quantile(rates, 0.5); rate > bestRate {
-			best, bestRate = *window, rate
+// tune returns the libcpg program's best window and nap: of the settings that
+// come within 3% of the highest rate, the one that needs the least CPU.
+func tune(ctx context.Context, node *ipctest.Node, command func(time.Duration, ...string) []string, size int) ([]string, error) {
+	type trial struct {
+		setting []string
+		sample
+	}
+	var trials []trial
+	for _, bytes := range []int{16 << 10, 64 << 10, 256 << 10, 1 << 20, 2 << 20} {
+		for _, nap := range []string{"0", "200"} {
+			trials = append(trials, trial{setting: []string{strconv.Itoa(max(2, bytes/(size+200))), nap}})
 		}
 	}
-	*window = best
-	return nil
+	for i := range 3 * len(trials) {
+		t := &trials[i%len(trials)]
+		s, err := runOn(ctx, node, command(*duration/3, t.setting...))
+		if err != nil {
+			return nil, err
+		}
+		t.count, t.seconds, t.cpu = t.count+s.count, t.seconds+s.seconds, t.cpu+s.cpu
+	}
+	best := slices.MaxFunc(trials, func(a, b trial) int { return cmp.Compare(a.rate(), b.rate()) }).rate()
+	trials = slices.DeleteFunc(trials, func(t trial) bool { return t.rate() < 0.97*best })
+	return slices.MinFunc(trials, func(a, b trial) int { return cmp.Compare(a.cpu/a.count, b.cpu/b.count) }).setting, nil
 }
 
 func runOn(ctx context.Context, node *ipctest.Node, command []string) (s sample, err error) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
 )
@@ -133,10 +134,12 @@ func (s *subject) crash(ctx context.Context) error {
 	if err := s.node.Stop(); err != nil {
 		return err
 	}
-	failed := make(chan time.Time, 1)
+	var failedAt time.Time
+	sent := make(chan error, 1)
 	go func() {
-		_ = s.group.Send(ctx, make([]byte, 2<<20))
-		failed <- time.Now()
+		err := s.group.Send(ctx, make([]byte, 2<<20))
+		failedAt = time.Now()
+		sent <- err
 	}()
 	time.Sleep(200 * time.Millisecond)
 	start := time.Now()
@@ -144,7 +147,10 @@ func (s *subject) crash(ctx context.Context) error {
 		return err
 	}
 	s.since("SIGKILL to `Disconnected`", start)
-	s.record("SIGKILL to the failure of a call in flight", false, (<-failed).Sub(start).Seconds())
+	if err := <-sent; !errors.Is(err, ipc.ErrDisconnected) {
+		return errors.Join(errors.New("the call in flight did not fail with the connection"), err)
+	}
+	s.record("SIGKILL to the failure of a call in flight", false, failedAt.Sub(start).Seconds())
 	if err := s.busy(ctx, "CPU in an outage", 4*time.Second, s.until(cpg.Connected)); err != nil {
 		return err
 	}

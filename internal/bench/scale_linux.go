@@ -63,7 +63,7 @@ func scaleSenders(ctx context.Context, g *cpg.Group) error {
 }
 
 func scaleSize(ctx context.Context, g *cpg.Group) error {
-	heading("Message", "From send to own delivery", "p99", "For each MiB", "CPU for each MiB")
+	heading("Message", "From send to own delivery", "p99, or worst of 5 or more", "For each MiB", "CPU for each MiB")
 	receive := receiver(ctx, g)
 	for _, mib := range []int{1, 4, 16, 64} {
 		data := make([]byte, mib<<20)
@@ -88,7 +88,7 @@ func takeFootprint() (footprint, error) {
 }
 
 func scaleGroups(ctx context.Context, cfg *cpg.Config) error {
-	heading("Groups", "Heap and stacks each", "Goroutines each", "Descriptors each", "Threads in all", "Echo, in turn", "p99")
+	heading("Groups", "Heap and stacks each", "Goroutines each", "Descriptors each", "Threads ever made", "Echo, in turn", "p99")
 	before, err := takeFootprint()
 	if err != nil {
 		return err

@@ -55,6 +55,14 @@ func workOn(ctx context.Context, kind string, data []byte) (sample, error) {
 	switch batch := slices.Repeat([][]byte{data}, 64); kind {
 	case "echo":
 		return repeat(func() error { return errors.Join(g.Send(ctx, data), ignoreLength(receive)) })
+	case "relay":
+		echoes := make(chan error)
+		go func() {
+			for err := error(nil); err == nil; echoes <- err {
+				err = ignoreLength(receive)
+			}
+		}()
+		return repeat(func() error { return errors.Join(g.Send(ctx, data), <-echoes) })
 	case "send":
 		return stream(1, func() error { return g.Send(ctx, data) }, func() error { return g.Send(ctx, nil) }, receive)
 	default:

@@ -25,7 +25,7 @@ type ear struct {
 	// listening is held from waiting for a bell to the end of its announcement,
 	// so that nobody sleeps on a bell that another has taken.
 	listening sync.Mutex
-	heard     [1024]byte
+	heard     [4096]byte
 	flooded   bool // at the latest announcement
 
 	timer      *time.Timer
@@ -105,29 +105,40 @@ func (e *ear) hush() {
 	}
 }
 
-// try calls f under listening, unless the connection has ended. It reports false
-// if another is listening, and so reads the events.
-func (e *ear) try(f func()) bool {
-	if !e.listening.TryLock() {
-		return false
+// try calls f under listening, unless the connection has ended, or another is
+// listening and so reads the events.
+func (e *ear) try(f func()) {
+	if e.listening.TryLock() {
+		defer e.listening.Unlock()
+		if e.conn.Err() == nil {
+			f()
+		}
 	}
-	defer e.listening.Unlock()
-	if e.conn.Err() == nil {
-		f()
+}
+
+// unhush empties the socket, since bells that are in it already wake nobody, and
+// while it is full no other comes.
+func (e *ear) unhush() {
+	e.setInterest(&e.hushed, false)
+	for e.hear() {
+		continue
 	}
-	return true
+	e.announce()
 }
 
 // tick stands in for the bells.
 func (e *ear) tick() {
-	looked := !e.readItself.Swap(false) && e.try(func() {
-		if !e.flooded {
-			e.setInterest(&e.hushed, false)
-		}
-		e.hear()
-		e.announce()
-	})
-	if (!looked || e.hushed.Load()) && e.conn.Err() == nil {
+	again := true
+	if !e.readItself.Swap(false) {
+		e.try(func() {
+			e.hear()
+			if e.announce(); !e.flooded {
+				e.unhush()
+			}
+			again = e.hushed.Load()
+		})
+	}
+	if again && e.conn.Err() == nil {
 		e.timer.Reset(hushTime)
 	}
 }
@@ -146,10 +157,7 @@ func (e *ear) readSoon(limit time.Duration, wanted func() bool) {
 
 func (e *ear) readInBackground() {
 	if e.hushed.Load() {
-		e.try(func() {
-			e.setInterest(&e.hushed, false)
-			e.announce()
-		})
+		e.try(e.unhush)
 	}
 }
 

@@ -46,10 +46,14 @@ var threadLent atomic.Bool
 //
 // The caller is expected back. Until ReadInBackground, and for 2 ms at most,
 // further events are announced only once a millisecond.
-func (c *Conn) ReadSoon(wanted func() bool) {
-	if runtime.GOMAXPROCS(0) > 1 && threadLent.CompareAndSwap(false, true) {
+func (c *Conn) ReadSoon(ctx context.Context, wanted func() bool) {
+	limit := soon
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = min(limit, time.Until(deadline))
+	}
+	if limit > 0 && ctx.Err() == nil && runtime.GOMAXPROCS(0) > 1 && threadLent.CompareAndSwap(false, true) {
 		defer threadLent.Store(false)
-		c.t.readSoon(soon, wanted)
+		c.t.readSoon(limit, wanted)
 	}
 }
 

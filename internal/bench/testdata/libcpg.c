@@ -1,9 +1,10 @@
 /*
- * The libcpg side of the benchmark. Usage: libcpg WORK SIZE SECONDS WINDOW
+ * The libcpg side of the benchmark. Usage: libcpg WORK SIZE SECONDS WINDOW NAP
  * It prints: count, seconds, CPU seconds, median and 99th percentile in seconds.
  *
  * "rate" sends from one thread, up to 64 messages between two dispatches and
- * with at most WINDOW on their way, and sleeps in poll when it cannot send.
+ * with at most WINDOW on their way, and sleeps when it cannot send: in poll, or
+ * for NAP microseconds if that is not 0.
  */
 #include <corosync/cpg.h>
 #include <poll.h>
@@ -12,6 +13,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
 #define MAX_SAMPLES (1 << 22)
 
@@ -56,7 +58,7 @@ static int ascending(const void *a, const void *b)
 	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static void rate(cpg_handle_t h, struct iovec *message, double end, long window)
+static void rate(cpg_handle_t h, struct iovec *message, double end, long window, long nap)
 {
 	struct pollfd events = { .events = POLLIN };
 	must(cpg_fd_get(h, &events.fd), "fd");
@@ -69,7 +71,9 @@ static void rate(cpg_handle_t h, struct iovec *message, double end, long window)
 				break;
 			must(err, "mcast");
 		}
-		if (burst == 0)
+		if (burst == 0 && nap > 0)
+			usleep(nap);
+		else if (burst == 0)
 			poll(&events, 1, 1);
 		must(cpg_dispatch(h, CS_DISPATCH_ALL), "dispatch");
 	}
@@ -77,7 +81,7 @@ static void rate(cpg_handle_t h, struct iovec *message, double end, long window)
 
 int main(int argc, char **argv)
 {
-	if (argc != 5)
+	if (argc != 6)
 		return 2;
 	struct iovec message = { calloc(1, atol(argv[2])), atol(argv[2]) };
 	struct cpg_name group = { 5, "bench" };
@@ -93,7 +97,7 @@ int main(int argc, char **argv)
 	int echo = strcmp(argv[1], "echo") == 0;
 	double cpu_before = cpu(), start = now(), end = start + atof(argv[3]);
 	if (strcmp(argv[1], "rate") == 0) {
-		rate(h, &message, end, atol(argv[4]));
+		rate(h, &message, end, atol(argv[4]), atol(argv[5]));
 	} else {
 		for (double t = start; t < end && n < MAX_SAMPLES; n++) {
 			unsigned int node;
