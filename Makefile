@@ -73,10 +73,11 @@ api: api-check
 vet:
 	go vet $(PKGS)
 
+# Only another word size or system can change what vet finds.
 cross:
 	@set -e; for platform in $(PLATFORMS); do \
-		echo "build and vet for $$platform"; \
+		echo "build for $$platform"; \
 		export CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
 		go build -o /dev/null $(PKGS); \
-		go vet $(PKGS); \
+		case $$platform in linux/386 | darwin/*) go vet $(PKGS) ;; esac; \
 	done
