@@ -17,7 +17,7 @@ LINT_VERSION := v2.12.2
 LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/go-corosync/golangci-lint-$(LINT_VERSION)
 
 APIDIFF := GOFLAGS=-trimpath go run golang.org/x/exp/cmd/apidiff@v0.0.0-20250620022241-b7579e27df2b -m
-API_RECORD := internal/project/api.export
+API_RECORD := internal/e2e/repocheck/api.export
 MODULE := github.com/go-corosync/corosync
 
 CLUSTER_PACKAGES := corosync iproute2
@@ -34,7 +34,7 @@ test:
 soak:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev
 	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run '^TestSoak$$' -parallel $(CLUSTERS) \
-		./internal/campaign -faults $(FAULTS)
+		./internal/e2e/soak -faults $(FAULTS)
 	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run Campaign ./cpg/view ./examples/lockd -faults $$(($(FAULTS) / 10 + 1))
 	go test -count=1 -timeout=0 -run 'Random|WithFencing' ./cpg/view ./examples/internal/locks -schedules $$(($(FAULTS) * 5))
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/redial"
-	"github.com/go-corosync/corosync/internal/vintage"
+	"github.com/go-corosync/corosync/internal/version"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -47,18 +47,18 @@ type versionGate struct {
 // daemon could refuse, as that looks the same as a request that it lacks.
 func (g *versionGate) pass(ctx context.Context, l *redial.Link, feature, since string, ask func() error) error {
 	if g.passed.Load() != uint64(l.Epoch) {
-		old, err := vintage.Is24(ctx, l)
+		old, err := version.Is24(ctx, l)
 		if err != nil {
 			return err
 		}
 		if old {
-			return conn.NotSent(vintage.Needs(feature, since))
+			return conn.NotSent(version.Needs(feature, since))
 		}
 		g.passed.Store(uint64(l.Epoch))
 	}
 	err := ask()
 	if errors.Is(err, ipc.CodeInvalidParam) {
-		return vintage.Needs(feature, since)
+		return version.Needs(feature, since)
 	}
 	return err
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg"
-	"github.com/go-corosync/corosync/internal/stock"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -24,7 +24,7 @@ func TestReloadReachesAllMembersAndReportsABadFile(t *testing.T) {
 	require.NoError(t, c.Reload(ctx))
 	for _, node := range cluster.Nodes() {
 		assert.EventuallyWithT(t, func(collect *assert.CollectT) {
-			assert.Contains(collect, stock.Run(t, node, "cmapctl", "-g", "runtime.config.totem.token"), "= 1700")
+			assert.Contains(collect, corotool.Run(t, node, "cmapctl", "-g", "runtime.config.totem.token"), "= 1700")
 		}, patience, tick)
 	}
 
@@ -82,7 +82,7 @@ func TestCommandsAreNotRepeatedAfterALoss(t *testing.T) {
 
 			_, err = c.LocalNode(ctx)
 			require.NoError(t, err)
-			assert.Equal(t, 1, stock.Requests(t, cluster.Node(1), "stats.ipcs.service1."))
+			assert.Equal(t, 1, corotool.Requests(t, cluster.Node(1), "stats.ipcs.service1."))
 		})
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cfg"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )

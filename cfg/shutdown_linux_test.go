@@ -9,13 +9,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg"
-	"github.com/go-corosync/corosync/internal/stock"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 func setVoteTimeout(t *testing.T, node *ipctest.Node, ms string) {
-	stock.Run(t, node, "cmapctl", "-s", "cfg.shutdown_timeout", "u32", ms)
+	corotool.Run(t, node, "cmapctl", "-s", "cfg.shutdown_timeout", "u32", ms)
 }
 
 // startPatient starts a node whose votes never time out.

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg"
-	"github.com/go-corosync/corosync/internal/stock"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -23,7 +23,7 @@ var up = cfg.LinkState{Enabled: true, Connected: true}
 
 // cfgtool returns the tool's output without links' protocols and addresses' zones.
 func cfgtool(t *testing.T, node *ipctest.Node, flag string) string {
-	return regexp.MustCompile(`(LINK: \d) \w*|%\w+`).ReplaceAllString(stock.Run(t, node, "cfgtool", flag), "$1")
+	return regexp.MustCompile(`(LINK: \d) \w*|%\w+`).ReplaceAllString(corotool.Run(t, node, "cfgtool", flag), "$1")
 }
 
 func TestValuesAgreeWithCfgtool(t *testing.T) {
@@ -63,7 +63,7 @@ func checkAddrs(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, loc
 	id, err := c.LocalNode(ctx)
 	require.NoError(t, err)
 	assert.Equal(t, local.ID(), id)
-	assert.Contains(t, stock.Run(t, local, "cfgtool", "-s"), fmt.Sprintf("Local node ID %d,", id))
+	assert.Contains(t, corotool.Run(t, local, "cfgtool", "-s"), fmt.Sprintf("Local node ID %d,", id))
 
 	addrs, err := c.Addrs(ctx, 0)
 	require.NoError(t, err)
@@ -73,7 +73,7 @@ func checkAddrs(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, loc
 		require.NoError(t, err)
 		assert.Equal(t, node.Addrs(), addrs)
 		if node.ID() < 1<<31 { // the tool takes no larger one
-			tool := strings.Fields(stock.Run(t, local, "cfgtool", "-a", fmt.Sprint(node.ID())))
+			tool := strings.Fields(corotool.Run(t, local, "cfgtool", "-a", fmt.Sprint(node.ID())))
 			assert.Equal(t, fmt.Sprint(slices.Compact(tool)), fmt.Sprint(addrs))
 		}
 	}
@@ -152,7 +152,7 @@ func TestACutLinkAndAStoppedNodeShowAsDown(t *testing.T) {
 func TestNewerRequestsAreKeptFromVersion24(t *testing.T) {
 	ctx, cluster := start(t, nil)
 	node := cluster.Node(1)
-	stock.Pretend24(t, node)
+	corotool.Pretend24(t, node)
 	c := open(t, ctx, node.IPC())
 
 	_, errStatus := c.NodeStatus(ctx, 1)
@@ -161,13 +161,13 @@ func TestNewerRequestsAreKeptFromVersion24(t *testing.T) {
 		assert.ErrorIs(t, err, errors.ErrUnsupported)
 		assert.ErrorContains(t, err, "needs corosync "+version)
 	}
-	assert.Equal(t, 1, stock.Requests(t, node, fmt.Sprintf("stats.ipcs.service1.%d.", os.Getpid())), "the node's addresses")
+	assert.Equal(t, 1, corotool.Requests(t, node, fmt.Sprintf("stats.ipcs.service1.%d.", os.Getpid())), "the node's addresses")
 
 	// The version is that of one daemon, whichever way it changes.
 	require.NoError(t, node.Restart())
 	require.NoError(t, c.ReopenLogs(ctx))
 	require.NoError(t, node.Restart())
 	require.NoError(t, cluster.WaitMembers(ctx))
-	stock.Pretend24(t, node)
+	corotool.Pretend24(t, node)
 	assert.ErrorIs(t, c.ReopenLogs(ctx), errors.ErrUnsupported)
 }

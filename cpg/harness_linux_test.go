@@ -13,8 +13,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cpg"
-	"github.com/go-corosync/corosync/internal/await"
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"

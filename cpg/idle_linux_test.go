@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 )
 
 func TestAnIdleGroupProbesItsDaemonAndPutsNothingOnTheNetwork(t *testing.T) {

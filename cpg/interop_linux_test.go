@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
-	"github.com/go-corosync/corosync/internal/cpeer"
 	"github.com/go-corosync/corosync/internal/cpgwire"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/cpeer"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"

@@ -16,8 +16,8 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
-	"github.com/go-corosync/corosync/internal/await"
-	"github.com/go-corosync/corosync/internal/puppet"
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/fakedaemon"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -27,12 +27,12 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // impatient is for calls that cannot succeed.
 func impatient(t *testing.T) context.Context { return await.Within(t, 100*time.Millisecond) }
 
-func dial(t *testing.T, l *puppet.Listener) func() (*ipc.Conn, error) {
+func dial(t *testing.T, l *fakedaemon.Listener) func() (*ipc.Conn, error) {
 	return await.Go(func() (*ipc.Conn, error) { return ipc.Dial(await.Context(t), "cpg", &ipc.Config{SocketDir: l.Dir}) })
 }
 
-func connect(t *testing.T) (*ipc.Conn, *puppet.Peer) {
-	l := puppet.Listen(t, "cpg")
+func connect(t *testing.T) (*ipc.Conn, *fakedaemon.Peer) {
+	l := fakedaemon.Listen(t, "cpg")
 	dialed := dial(t, l)
 	p := l.Accept()
 	c, err := dialed()
@@ -45,7 +45,7 @@ func call(ctx context.Context, c *ipc.Conn, body string) func() (ipc.Message, er
 	return await.Go(func() (ipc.Message, error) { return c.Call(ctx, 4, []byte(body)) })
 }
 
-func ok(body string) []byte { return puppet.Message(7, int32(ipc.CodeOK), body) }
+func ok(body string) []byte { return fakedaemon.Message(7, int32(ipc.CodeOK), body) }
 
 func requireBody(t *testing.T, want string, result func() (ipc.Message, error)) {
 	t.Helper()
@@ -181,9 +181,9 @@ func TestTryAgainIsWaitedOutAndOtherCodesAreErrors(t *testing.T) {
 	c, p := connect(t)
 	reply := call(await.Context(t), c, "again")
 	first := p.Request()
-	p.Reply(puppet.Message(0, int32(ipc.CodeTryAgain), ""))
+	p.Reply(fakedaemon.Message(0, int32(ipc.CodeTryAgain), ""))
 	assert.Equal(t, first, p.Request())
-	p.Reply(puppet.Message(0, int32(ipc.CodeAccess), ""))
+	p.Reply(fakedaemon.Message(0, int32(ipc.CodeAccess), ""))
 	_, err := reply()
 	assert.ErrorIs(t, err, ipc.CodeAccess)
 	assert.ErrorIs(t, err, os.ErrPermission)

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/go-corosync/corosync/internal/await"
-	"github.com/go-corosync/corosync/internal/offer"
-	"github.com/go-corosync/corosync/internal/puppet"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/sim/accept"
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/fakedaemon"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -56,7 +56,7 @@ func TestDialSaysWhereItLooked(t *testing.T) {
 }
 
 func TestAListenerOfAnotherUserIsNotTrusted(t *testing.T) {
-	l := puppet.Listen(t, "cpg")
+	l := fakedaemon.Listen(t, "cpg")
 	_, err := ipc.Dial(await.Context(t), "cpg", &ipc.Config{SocketDir: l.Dir, TrustedUIDs: []int{os.Geteuid() + 1}})
 	assert.ErrorIs(t, err, os.ErrPermission)
 	assert.ErrorContains(t, err, fmt.Sprintf("belongs to uid %d", os.Geteuid()))
@@ -64,7 +64,7 @@ func TestAListenerOfAnotherUserIsNotTrusted(t *testing.T) {
 }
 
 func TestRefusalsSayWhatToDo(t *testing.T) {
-	l := puppet.Listen(t, "cpg")
+	l := fakedaemon.Listen(t, "cpg")
 	for errno, advice := range map[syscall.Errno]string{
 		syscall.EACCES: fmt.Sprintf(`uidgid section with "uid: %d"`, os.Geteuid()),
 		syscall.ENOSPC: "/dev/shm is full",
@@ -74,7 +74,7 @@ func TestRefusalsSayWhatToDo(t *testing.T) {
 		syscall.ENOMEM: "cannot allocate memory",
 	} {
 		dialed := dial(t, l)
-		l.Greet().Write(offer.Refusal(errno))
+		l.Greet().Write(accept.Refusal(errno))
 		_, err := dialed()
 		assert.ErrorContains(t, err, advice)
 		assert.Equal(t, errno == syscall.EACCES, errors.Is(err, os.ErrPermission), errno)
@@ -83,7 +83,7 @@ func TestRefusalsSayWhatToDo(t *testing.T) {
 }
 
 func TestTheHandshakeMayArriveInPieces(t *testing.T) {
-	l := puppet.Listen(t, "cpg")
+	l := fakedaemon.Listen(t, "cpg")
 	dialed := dial(t, l)
 	p := l.Greet()
 	for piece := range slices.Chunk(p.Offer(), 13) {
@@ -95,7 +95,7 @@ func TestTheHandshakeMayArriveInPieces(t *testing.T) {
 }
 
 func TestAnUnknownTransportIsRefused(t *testing.T) {
-	l := puppet.Listen(t, "cpg")
+	l := fakedaemon.Listen(t, "cpg")
 	dialed := dial(t, l)
 	p := l.Greet()
 	answer := p.Offer()
@@ -106,7 +106,7 @@ func TestAnUnknownTransportIsRefused(t *testing.T) {
 }
 
 func TestDialHonoursItsDeadlineAgainstASilentDaemon(t *testing.T) {
-	l := puppet.Listen(t, "cpg")
+	l := fakedaemon.Listen(t, "cpg")
 	ctx, cancel := context.WithCancel(t.Context())
 	dialed := await.Go(func() (*ipc.Conn, error) { return ipc.Dial(ctx, "cpg", &ipc.Config{SocketDir: l.Dir}) })
 	l.Greet()

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/go-corosync/corosync/internal/await"
-	"github.com/go-corosync/corosync/internal/puppet"
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/fakedaemon"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -83,7 +83,7 @@ func TestCloseEndsEveryWaitAndNeverUnmapsUnderAReader(t *testing.T) {
 }
 
 func TestBadBytesEndTheConnectionWithAnError(t *testing.T) {
-	lying := puppet.Message(5, 1, "body")
+	lying := fakedaemon.Message(5, 1, "body")
 	lying.SetSize(1 << 30)
 	for name, msg := range map[string][]byte{"short": make([]byte, 8), "empty": {}, "lying size": lying} {
 		c, p := connect(t)

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/go-corosync/corosync/internal/redial"
-	"github.com/go-corosync/corosync/internal/vintage"
+	"github.com/go-corosync/corosync/internal/version"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -43,8 +43,8 @@ const (
 
 // chooseModel asks for node lists, unless the daemon may be too old to be asked.
 func chooseModel(ctx context.Context, l *redial.Link) error {
-	old, err := vintage.Is24(ctx, l)
-	if errors.Is(err, vintage.ErrUnknown) {
+	old, err := version.Is24(ctx, l)
+	if errors.Is(err, version.ErrUnknown) {
 		l.Config.Logger.Warn("following quorum as on corosync 2.4, without node lists", "cause", err)
 		return nil
 	}

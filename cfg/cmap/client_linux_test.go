@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
-	"github.com/go-corosync/corosync/internal/stock"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -24,9 +24,9 @@ import (
 func bothWays[T cmap.Native](ctx context.Context, f fixture, x T, typ, given, shown string) {
 	ours, theirs := "test.ours."+typ, "test.theirs."+typ
 	require.NoError(f.t, cmap.Set(ctx, f.c, ours, x))
-	assert.Equal(f.t, []stock.Key{{Name: ours, Type: typ, Value: shown}}, stock.Keys(f.t, f.node, "-b", "-g", ours))
+	assert.Equal(f.t, []corotool.Key{{Name: ours, Type: typ, Value: shown}}, corotool.Keys(f.t, f.node, "-b", "-g", ours))
 
-	stock.Run(f.t, f.node, "cmapctl", "-s", "--", theirs, typ, given)
+	corotool.Run(f.t, f.node, "cmapctl", "-s", "--", theirs, typ, given)
 	got, err := cmap.Get[T](ctx, f.c, theirs)
 	require.NoError(f.t, err)
 	assert.Equal(f.t, x, got)
@@ -55,8 +55,8 @@ func TestAllTypesAgreeWithCmapctlBothWays(t *testing.T) {
 	bothWays(ctx, f, []byte("a\x00\x7f"), "bin", file, `a\x00\x7F`)
 
 	require.NoError(t, f.c.Delete(ctx, "test.theirs.str"))
-	assert.NotContains(t, stock.Run(t, f.node, "cmapctl", "test."), "test.theirs.str")
-	stock.Run(t, f.node, "cmapctl", "-d", "test.ours.str")
+	assert.NotContains(t, corotool.Run(t, f.node, "cmapctl", "test."), "test.theirs.str")
+	corotool.Run(t, f.node, "cmapctl", "-d", "test.ours.str")
 	_, err := f.c.Get(ctx, "test.ours.str")
 	assert.ErrorIs(t, err, ipc.CodeNotExist)
 }
@@ -121,7 +121,7 @@ func TestErrorsNameTheCauseAndTheKey(t *testing.T) {
 		assert.ErrorContains(t, test.err, test.cause)
 		assert.NotContains(t, fmt.Sprint(test.err), "\n")
 	}
-	assert.Equal(t, []stock.Key{{Name: "test.text", Type: "str", Value: "t"}}, stock.Keys(t, f.node, "test."))
+	assert.Equal(t, []corotool.Key{{Name: "test.text", Type: "str", Value: "t"}}, corotool.Keys(t, f.node, "test."))
 }
 
 func TestAdjustAddsAndWrapsRound(t *testing.T) {
@@ -130,8 +130,8 @@ func TestAdjustAddsAndWrapsRound(t *testing.T) {
 	require.NoError(t, cmap.Set(ctx, f.c, "test.i64", int64(5)))
 	require.NoError(t, f.c.Adjust(ctx, "test.u8", 10))
 	require.NoError(t, f.c.Adjust(ctx, "test.i64", -7))
-	assert.Equal(t, []stock.Key{{Name: "test.i64", Type: "i64", Value: "-2"}, {Name: "test.u8", Type: "u8", Value: "4"}},
-		stock.Keys(t, f.node, "test."))
+	assert.Equal(t, []corotool.Key{{Name: "test.i64", Type: "i64", Value: "-2"}, {Name: "test.u8", Type: "u8", Value: "4"}},
+		corotool.Keys(t, f.node, "test."))
 }
 
 func TestAdjustIsNotRepeatedAfterALoss(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
-	"github.com/go-corosync/corosync/internal/stock"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -51,7 +51,7 @@ func TestTheNodeListIsTheClusters(t *testing.T) {
 			assert.Equal(t, test.labels, labels)
 			assert.Equal(t, "99", list.Label(99))
 
-			tool := stock.Run(t, f.node, "quorumtool", "-l")
+			tool := corotool.Run(t, f.node, "quorumtool", "-l")
 			for i, node := range f.cluster.Nodes() {
 				want := cmap.Node{ID: node.ID(), Name: node.Name(), Votes: 1, Local: node == f.node}
 				if i == 1 {

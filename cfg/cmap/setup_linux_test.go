@@ -10,7 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )

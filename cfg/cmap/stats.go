@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/internal/redial"
-	"github.com/go-corosync/corosync/internal/vintage"
+	"github.com/go-corosync/corosync/internal/version"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -30,11 +30,11 @@ func OpenStats(ctx context.Context, cfg *ipc.Config) (*StatsClient, error) {
 
 func selectStats(ctx context.Context, l *redial.Link) error {
 	const request, size, mapAt, statsMap, reply = 9, 24, 16, 1, 10
-	switch old, err := vintage.Is24(ctx, l); {
+	switch old, err := version.Is24(ctx, l); {
 	case err != nil:
 		return err
 	case old:
-		return vintage.Needs("the statistics map", "3.0")
+		return version.Needs("the statistics map", "3.0")
 	}
 	m := wire.NewMessage(request, size)
 	m.PutI32(mapAt, statsMap)

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
-	"github.com/go-corosync/corosync/internal/stock"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -23,8 +23,8 @@ func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 	ctx, f := start(t, &ipctest.Config{Nodes: 3, Links: 2})
 	s := f.stats(ctx)
 	// The tool has a connection of its own, and most values keep moving.
-	steady := func(keys []stock.Key) []stock.Key {
-		keys = slices.DeleteFunc(keys, func(k stock.Key) bool {
+	steady := func(keys []corotool.Key) []corotool.Key {
+		keys = slices.DeleteFunc(keys, func(k corotool.Key) bool {
 			return strings.HasPrefix(k.Name, "stats.ipcs.service") && !strings.HasPrefix(k.Name, ownConnections)
 		})
 		for i, k := range keys {
@@ -38,7 +38,7 @@ func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 		entries, err := collect(s.Entries(ctx, ""))
 		require.NoError(collectT, err)
 		assert.Greater(collectT, len(entries), 200)
-		assert.Equal(collectT, steady(stock.Keys(t, f.node, "-m", "stats")), steady(asCmapctl(entries)))
+		assert.Equal(collectT, steady(corotool.Keys(t, f.node, "-m", "stats")), steady(asCmapctl(entries)))
 	}, patience, tick)
 
 	closed := func() uint64 {
@@ -47,7 +47,7 @@ func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 		return n
 	}
 	for range 3 {
-		stock.Run(t, f.node, "cmapctl", "-g", "totem.token")
+		corotool.Run(t, f.node, "cmapctl", "-g", "totem.token")
 	}
 	before := closed()
 	require.NoError(t, s.Clear(ctx, cmap.CountersIPC))
@@ -73,7 +73,7 @@ func TestStatisticsCanBeWatched(t *testing.T) {
 	assert.NotEqual(t, e.Old, e.Value)
 
 	clients, _ := f.watch(ctx, "stats.ipcs.service1.", cmap.Config{Stats: true})
-	stock.Run(t, f.node, "cfgtool", "-s")
+	corotool.Run(t, f.node, "cfgtool", "-s")
 	added := f.next(ctx, clients, cmap.Added)
 	for e, err := range clients.Events(ctx) {
 		require.NoError(t, err)
@@ -101,7 +101,7 @@ func TestAProcessNameCannotBeWatched(t *testing.T) {
 
 func TestVersion24IsNotAskedForStatistics(t *testing.T) {
 	ctx, f := start(t, nil)
-	stock.Pretend24(t, f.node)
+	corotool.Pretend24(t, f.node)
 	_, errOpen := cmap.OpenStats(ctx, f.node.IPC())
 	_, errWatch := cmap.Watch(ctx, "stats.", &cmap.Config{IPC: *f.node.IPC(), Stats: true})
 	for _, err := range []error{errOpen, errWatch} {

@@ -11,15 +11,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
-	"github.com/go-corosync/corosync/internal/stock"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-func asCmapctl(entries []cmap.Entry) []stock.Key {
-	keys := make([]stock.Key, len(entries))
+func asCmapctl(entries []cmap.Entry) []corotool.Key {
+	keys := make([]corotool.Key, len(entries))
 	for i, e := range entries {
-		keys[i] = stock.Key{Name: e.Key, Type: e.Value.Type().String(), Value: e.Value.String()}
+		keys[i] = corotool.Key{Name: e.Key, Type: e.Value.Type().String(), Value: e.Value.String()}
 		if x, err := cmap.As[float64](e.Value); err == nil {
 			keys[i].Value = fmt.Sprintf("%f", x)
 		}
@@ -44,7 +44,7 @@ func TestTheWholeMapAgreesWithCmapctl(t *testing.T) {
 			entries, err := collect(c.Entries(ctx, ""))
 			require.NoError(collectT, err)
 			assert.Greater(collectT, len(entries), 100)
-			assert.Equal(collectT, stock.Keys(t, node, "-b"), asCmapctl(entries))
+			assert.Equal(collectT, corotool.Keys(t, node, "-b"), asCmapctl(entries))
 		}, patience, tick)
 	}
 }
@@ -112,5 +112,5 @@ func TestACancelledListLeavesNoIteratorAndNoReply(t *testing.T) {
 	for _, key := range keys {
 		require.NoError(t, c.Delete(ctx, key))
 	}
-	assert.NotRegexp(t, `(?m)^test\.`, stock.Run(t, f.node, "cmapctl"), "an iterator still holds a key")
+	assert.NotRegexp(t, `(?m)^test\.`, corotool.Run(t, f.node, "cmapctl"), "an iterator still holds a key")
 }

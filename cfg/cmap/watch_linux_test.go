@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
-	"github.com/go-corosync/corosync/internal/stock"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -25,9 +25,9 @@ func TestAWatchGivesASnapshotAndThenChanges(t *testing.T) {
 	all, snapshot := f.watch(ctx, "", cmap.Config{})
 	assert.Contains(t, snapshot, cmap.Entry{Key: "totem.token", Value: cmap.ValueOf(uint32(1000))})
 
-	stock.Run(t, f.node, "cmapctl", "-d", "test.ab")
+	corotool.Run(t, f.node, "cmapctl", "-d", "test.ab")
 	require.NoError(t, f.c.Set(ctx, "test.b", one))
-	stock.Run(t, f.node, "cmapctl", "-s", "test.a", "u16", "1")
+	corotool.Run(t, f.node, "cmapctl", "-s", "test.a", "u16", "1")
 	require.NoError(t, f.c.Set(ctx, "test.a", one))
 	require.NoError(t, f.c.Set(ctx, "test.a", text))
 	require.NoError(t, f.c.Delete(ctx, "test.a"))
@@ -120,7 +120,7 @@ func TestASlowReaderGetsANewSnapshotInPlaceOfAGap(t *testing.T) {
 		require.NoError(t, f.c.Adjust(ctx, key, 1))
 	}
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
-		assert.Contains(collect, stock.Run(t, f.node, "cmapctl", "-m", "stats", "-g", "stats.ipcs.global.active"), "= 2", "our client and the tool")
+		assert.Contains(collect, corotool.Run(t, f.node, "cmapctl", "-m", "stats", "-g", "stats.ipcs.global.active"), "= 2", "our client and the tool")
 	}, patience, tick)
 
 	count := uint32(0)
@@ -154,7 +154,7 @@ func TestAStallIsReportedAndRecorded(t *testing.T) {
 		require.NoError(collect, err)
 		require.NotEmpty(collect, misses)
 		assert.WithinRange(collect, misses[0].At, began, time.Now())
-		tool := stock.Keys(t, f.node, "-m", "stats", "stats.schedmiss.0.")
+		tool := corotool.Keys(t, f.node, "-m", "stats", "stats.schedmiss.0.")
 		require.Len(collect, tool, 2)
 		delay, err := time.ParseDuration(tool[0].Value + "ms")
 		require.NoError(collect, err)

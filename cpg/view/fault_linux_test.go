@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"

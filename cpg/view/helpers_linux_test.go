@@ -14,7 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cpg/view"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 

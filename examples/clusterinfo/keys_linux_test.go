@@ -8,13 +8,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
-	"github.com/go-corosync/corosync/internal/stock"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
 )
 
 func TestKeysArePrintedWithTheirTypes(t *testing.T) {
 	ctx, cluster := start(t, nil)
 	node := cluster.Node(1)
-	assert.Equal(t, stock.Run(t, node, "cmapctl", "totem."), output(t, node, "-keys", "totem."))
+	assert.Equal(t, corotool.Run(t, node, "cmapctl", "totem."), output(t, node, "-keys", "totem."))
 	assert.Contains(t, output(t, node, "-keys", ""), "\ntotem.token (u32) = 1000\n")
 	assert.Contains(t, output(t, node, "-keys", "stats.srp."), "stats.srp.orf_token_rx (u64) = ")
 

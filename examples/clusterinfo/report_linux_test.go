@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
-	"github.com/go-corosync/corosync/internal/stock"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum/votequorum"
@@ -46,7 +46,7 @@ func TestTheReportAgreesWithTheTools(t *testing.T) {
 					assert.Equal(c, local.ID(), r.Local)
 					assert.Equal(c, name == "no provider", r.NoProvider)
 					checkNodes(c, r, cluster)
-					checkGroups(c, r, stock.Run(t, local, "cpgtool"))
+					checkGroups(c, r, corotool.Run(t, local, "cpgtool"))
 					// The tool's status tells whether there is quorum.
 					tool, _ := local.Command(ctx, "corosync-quorumtool", "-s").Output()
 					checkQuorum(c, r, string(tool))
@@ -142,7 +142,7 @@ a\tb\x00  node1/*
 	assert.NotEmpty(t, parse(t, output(t, local, "-json")).NotScheduled)
 
 	// Without node status, the local links tell the same.
-	stock.Pretend24(t, local)
+	corotool.Pretend24(t, local)
 	assert.Contains(t, output(t, local), "10.77.1.2  0 up, 1 DOWN\n")
 }
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/clitest"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/clitest"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 )
 
 // A stopped process reads nothing, so it meets the messages and the hang-up together.

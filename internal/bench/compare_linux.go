@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-corosync/corosync/internal/cpeer"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/cpeer"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/go-corosync/corosync/internal/ring"
+	"github.com/go-corosync/corosync/internal/shm"
 	"github.com/go-corosync/corosync/internal/wire"
 )
 
@@ -25,19 +25,19 @@ const (
 	messageHead = 184
 )
 
-// datagram is the socket transport: one datagram socket for requests and
+// socketTransport is the other transport: one datagram socket for requests and
 // replies, one for events, and a few shared counters.
-type datagram struct {
+type socketTransport struct {
 	setup           *setup
-	control         *ring.Control
+	control         *shm.Control
 	request, event  socket
 	maxMessage      int
 	replies, inflow []byte // read buffers
 }
 
 func startDatagram(c *Conn, s *setup, o offer) (err error) {
-	t := &datagram{setup: s, replies: make([]byte, o.maxMessage), inflow: make([]byte, o.maxMessage)}
-	if t.control, err = ring.OpenControl(o.request); err != nil {
+	t := &socketTransport{setup: s, replies: make([]byte, o.maxMessage), inflow: make([]byte, o.maxMessage)}
+	if t.control, err = shm.OpenControl(o.request); err != nil {
 		return err
 	}
 	var room int
@@ -98,7 +98,7 @@ func pair(dir, local, remote string, want int) (socket, int, error) {
 	return s, size - datagramOverhead, err
 }
 
-func (t *datagram) watchEvents(c *Conn) {
+func (t *socketTransport) watchEvents(c *Conn) {
 	t.event.until(func() bool {
 		for c.Err() == nil {
 			if c.announce() != More {
@@ -109,10 +109,10 @@ func (t *datagram) watchEvents(c *Conn) {
 	})
 }
 
-func (t *datagram) maxRequest() int { return t.maxMessage }
+func (t *socketTransport) maxRequest() int { return t.maxMessage }
 
-func (t *datagram) send(head, body []byte) (ok bool, err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+func (t *socketTransport) send(head, body []byte) (ok bool, err error) {
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	if _, err := unix.Writev(t.request.fd, [][]byte{head, body}); notNow(err) || errors.Is(err, unix.ENOBUFS) {
 		return false, nil
 	} else if err != nil {
@@ -123,15 +123,15 @@ func (t *datagram) send(head, body []byte) (ok bool, err error) {
 	return ok, nil
 }
 
-func (*datagram) flush() error { return nil }
+func (*socketTransport) flush() error { return nil }
 
-func (t *datagram) flowControl() (held bool, err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+func (t *socketTransport) flowControl() (held bool, err error) {
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	return t.control.FlowControl(), nil
 }
 
-func (t *datagram) unread() (unread bool, err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+func (t *socketTransport) unread() (unread bool, err error) {
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	return t.control.HasRequests(), nil
 }
 
@@ -152,24 +152,24 @@ func receive(s socket, buf []byte) ([]byte, error) {
 	}
 }
 
-func (t *datagram) reply() (reply []byte, err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+func (t *socketTransport) reply() (reply []byte, err error) {
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	if reply, err = receive(t.request, t.replies); reply != nil {
 		t.control.TookReply()
 	}
 	return bytes.Clone(reply), err
 }
 
-func (t *datagram) awaitReply(limit time.Duration) error {
+func (t *socketTransport) awaitReply(limit time.Duration) error {
 	_ = t.request.file.SetReadDeadline(time.Now().Add(limit))
 	t.request.until(func() bool { return t.request.poll(unix.POLLIN, 0) != 0 })
 	return nil
 }
 
-func (t *datagram) wake() { t.request.interrupt() }
+func (t *socketTransport) wake() { t.request.interrupt() }
 
-func (t *datagram) events(limit int, f func(msg []byte) error) (n int, err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+func (t *socketTransport) events(limit int, f func(msg []byte) error) (n int, err error) {
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	for ; n < limit; n++ {
 		msg, err := receive(t.event, t.inflow)
 		if msg == nil {
@@ -187,10 +187,10 @@ func (t *datagram) events(limit int, f func(msg []byte) error) (n int, err error
 }
 
 // On this transport, the reading is always left to watchEvents.
-func (*datagram) readSoon(time.Duration, func() bool) {}
-func (*datagram) readInBackground()                   {}
+func (*socketTransport) readSoon(time.Duration, func() bool) {}
+func (*socketTransport) readInBackground()                   {}
 
-func (t *datagram) close() {
+func (t *socketTransport) close() {
 	t.setup.close()
 	t.request.close()
 	t.event.close()

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/go-corosync/corosync/internal/ring"
+	"github.com/go-corosync/corosync/internal/shm"
 )
 
 // writesPerCheck is how many writes surely fit into a socket that polls as
@@ -20,7 +20,7 @@ var bells [32 << 10]byte // more than a ring holds requests
 // the socket has room. Until then they gather in the ring, and go as one batch.
 type doorbell struct {
 	ear
-	request *ring.Ring
+	request *shm.Ring
 
 	// These belong to the request side of the transport.
 	unposted int // requests in the ring that the daemon does not know of
@@ -45,7 +45,7 @@ func (d *doorbell) flush() error {
 
 // ring posts and rings for all requests, or reports that the socket is full.
 func (d *doorbell) ring() (done bool, err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	for d.unposted+d.unrung > 0 {
 		if d.credit == 0 {
 			if d.setup.poll(unix.POLLOUT, 0) == 0 {

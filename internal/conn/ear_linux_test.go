@@ -7,15 +7,15 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/go-corosync/corosync/internal/await"
-	"github.com/go-corosync/corosync/internal/puppet"
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/fakedaemon"
 )
 
 // A daemon that has met a full socket sends all the bells that it owes in one
 // write. Any that stay unread after a flood wake nobody.
 func TestABacklogOfBellsIsClearedWhenAFloodEnds(t *testing.T) {
 	for _, dies := range []bool{false, true} {
-		l := puppet.Listen(t, "cpg")
+		l := fakedaemon.Listen(t, "cpg")
 		dialed := await.Go(func() (*Conn, error) { return Dial(t.Context(), "cpg", Options{SocketDir: l.Dir}) })
 		p := l.Accept()
 		c, err := dialed()
@@ -40,7 +40,7 @@ func TestABacklogOfBellsIsClearedWhenAFloodEnds(t *testing.T) {
 		close(backlogged)
 
 		await.Until(t, "the socket is empty, and a hang-up is seen", func() bool {
-			unread, err := unix.IoctlGetInt(c.t.(*shm).setup.fd, unix.SIOCINQ)
+			unread, err := unix.IoctlGetInt(c.t.(*shmTransport).setup.fd, unix.SIOCINQ)
 			require.NoError(t, err)
 			return unread == 0 && dies == (c.Err() != nil)
 		})

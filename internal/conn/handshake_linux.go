@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/go-corosync/corosync/internal/ring"
+	"github.com/go-corosync/corosync/internal/shm"
 	"github.com/go-corosync/corosync/internal/wire"
 )
 
@@ -60,7 +60,7 @@ func (o offer) files() []string {
 	if !o.sharedMemory {
 		return []string{o.request}
 	}
-	return append(append(ring.Files(o.request), ring.Files(o.response)...), ring.Files(o.event)...)
+	return append(append(shm.Files(o.request), shm.Files(o.response)...), shm.Files(o.event)...)
 }
 
 func handshake(ctx context.Context, s *setup, opts Options) (offer, error) {

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	daemon "github.com/go-corosync/corosync/internal/offer"
+	daemon "github.com/go-corosync/corosync/internal/sim/accept"
 	"github.com/go-corosync/corosync/internal/wire"
 )
 

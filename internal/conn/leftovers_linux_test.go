@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/conn"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 )
 
 func TestACrashInAHandshakeRemovesOrphansButNotAnOpenConnectionsFiles(t *testing.T) {

@@ -6,22 +6,22 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/go-corosync/corosync/internal/ring"
+	"github.com/go-corosync/corosync/internal/shm"
 )
 
-// shm is the shared-memory transport: three rings, and the setup socket as a
+// shmTransport is the shared-memory transport: three rings, and the setup socket as a
 // doorbell in both directions.
-type shm struct {
+type shmTransport struct {
 	*doorbell
 	alive           context.Context
-	response, event *ring.Ring
+	response, event *shm.Ring
 	maxMessage      int
 }
 
 func startShm(c *Conn, s *setup, o offer) error {
-	var rings []*ring.Ring
+	var rings []*shm.Ring
 	for _, path := range []string{o.request, o.response, o.event} {
-		r, err := ring.Open(path)
+		r, err := shm.Open(path)
 		if err != nil {
 			for _, opened := range rings {
 				opened.Close()
@@ -30,7 +30,7 @@ func startShm(c *Conn, s *setup, o offer) error {
 		}
 		rings = append(rings, r)
 	}
-	t := &shm{
+	t := &shmTransport{
 		doorbell:   &doorbell{ear: ear{conn: c, setup: s}, request: rings[0]},
 		alive:      c.ctx,
 		response:   rings[1],
@@ -44,28 +44,28 @@ func startShm(c *Conn, s *setup, o offer) error {
 	return nil
 }
 
-func (t *shm) maxRequest() int { return t.maxMessage }
+func (t *shmTransport) maxRequest() int { return t.maxMessage }
 
-func (t *shm) send(head, body []byte) (ok bool, err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+func (t *shmTransport) send(head, body []byte) (ok bool, err error) {
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	if ok, err = t.request.Write(head, body); ok {
 		t.unposted++
 	}
 	return ok, err
 }
 
-func (t *shm) flowControl() (held bool, err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+func (t *shmTransport) flowControl() (held bool, err error) {
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	return t.request.FlowControl(), nil
 }
 
-func (t *shm) unread() (unread bool, err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+func (t *shmTransport) unread() (unread bool, err error) {
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	return !t.request.Empty(), nil
 }
 
-func (t *shm) reply() (reply []byte, err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+func (t *shmTransport) reply() (reply []byte, err error) {
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	if t.response.Take(1) == 0 {
 		return nil, nil
 	}
@@ -77,16 +77,16 @@ func (t *shm) reply() (reply []byte, err error) {
 	return reply, err
 }
 
-func (t *shm) awaitReply(limit time.Duration) (err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+func (t *shmTransport) awaitReply(limit time.Duration) (err error) {
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	t.response.Sleep(limit)
 	return nil
 }
 
-func (t *shm) wake() { t.response.Wake() }
+func (t *shmTransport) wake() { t.response.Wake() }
 
-func (t *shm) events(limit int, f func(msg []byte) error) (n int, err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+func (t *shmTransport) events(limit int, f func(msg []byte) error) (n int, err error) {
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	// A daemon can die between writing a chunk and posting it. While it lives
 	// each chunk needs its post taken, or it takes the empty ring for full.
 	if t.alive.Err() == nil {
@@ -108,7 +108,7 @@ func (t *shm) events(limit int, f func(msg []byte) error) (n int, err error) {
 	return n, nil
 }
 
-func (t *shm) close() {
+func (t *shmTransport) close() {
 	t.setup.close()
 	t.request.Close()
 	t.response.Close()

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/go-corosync/corosync/internal/await"
-	"github.com/go-corosync/corosync/internal/offer"
-	"github.com/go-corosync/corosync/internal/puppet"
+	"github.com/go-corosync/corosync/internal/sim/accept"
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/fakedaemon"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -82,19 +82,19 @@ func open(t *testing.T, cfg ipc.Config) func() (*Client, error) {
 }
 
 func TestPassingRefusalsAreTriedAgainAndAccessIsNot(t *testing.T) {
-	l := puppet.Listen(t, "cpg")
+	l := fakedaemon.Listen(t, "cpg")
 	opened := open(t, ipc.Config{SocketDir: l.Dir})
 	for _, errno := range []syscall.Errno{syscall.EAGAIN, syscall.EINTR, syscall.EMFILE, syscall.ENOSPC, syscall.ENOSYS} {
-		l.Greet().Write(offer.Refusal(errno))
+		l.Greet().Write(accept.Refusal(errno))
 	}
 	l.Greet().Die()
-	l.Greet().Write(offer.Refusal(syscall.EACCES))
+	l.Greet().Write(accept.Refusal(syscall.EACCES))
 	_, err := opened()
 	assert.ErrorIs(t, err, os.ErrPermission)
 }
 
 func TestGiveUpAfterBoundsAHandshakeWithoutAnswer(t *testing.T) {
-	_, err := open(t, ipc.Config{SocketDir: puppet.Listen(t, "cpg").Dir, GiveUpAfter: 500 * time.Millisecond})()
+	_, err := open(t, ipc.Config{SocketDir: fakedaemon.Listen(t, "cpg").Dir, GiveUpAfter: 500 * time.Millisecond})()
 	assert.ErrorIs(t, err, ipc.ErrGaveUp)
 	assert.ErrorIs(t, err, ipc.ErrStalled)
 	assert.NotErrorIs(t, err, context.DeadlineExceeded)
@@ -111,7 +111,7 @@ func ask(t *testing.T, run func(context.Context, string, func(*Link) error) erro
 }
 
 func TestDoRepeatsAfterALossAndOnceDoesNot(t *testing.T) {
-	l := puppet.Listen(t, "cpg")
+	l := fakedaemon.Listen(t, "cpg")
 	opened := open(t, ipc.Config{SocketDir: l.Dir})
 	first := l.Accept()
 	c, err := opened()
@@ -123,7 +123,7 @@ func TestDoRepeatsAfterALossAndOnceDoesNot(t *testing.T) {
 	second := l.Accept()
 	assert.NoDirExists(t, first.Dir)
 	second.Request()
-	second.Reply(puppet.Message(7, 1, ""))
+	second.Reply(fakedaemon.Message(7, 1, ""))
 	epoch, err := asked()
 	require.NoError(t, err)
 	assert.Equal(t, ipc.Epoch(2), epoch)
@@ -138,7 +138,7 @@ func TestDoRepeatsAfterALossAndOnceDoesNot(t *testing.T) {
 	asked = ask(t, c.Do)
 	third := l.Accept()
 	third.Request()
-	third.Reply(puppet.Message(8, 1, ""))
+	third.Reply(fakedaemon.Message(8, 1, ""))
 	_, err = asked()
 	assert.ErrorIs(t, err, wire.ErrMalformed, "a reply with the wrong id")
 
@@ -153,7 +153,7 @@ func TestNoReconnectMakesTheFirstFailureFinal(t *testing.T) {
 	_, err := open(t, ipc.Config{SocketDir: t.TempDir(), NoReconnect: true})()
 	assert.ErrorIs(t, err, ipc.ErrGaveUp)
 
-	l := puppet.Listen(t, "cpg")
+	l := fakedaemon.Listen(t, "cpg")
 	opened := open(t, ipc.Config{SocketDir: l.Dir, NoReconnect: true})
 	p := l.Accept()
 	c, err := opened()

@@ -13,7 +13,7 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
-	"github.com/go-corosync/corosync/internal/await"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/quorum"
 	"github.com/go-corosync/corosync/quorum/votequorum"

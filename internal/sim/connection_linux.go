@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/go-corosync/corosync/internal/offer"
-	"github.com/go-corosync/corosync/internal/ring"
+	"github.com/go-corosync/corosync/internal/shm"
+	"github.com/go-corosync/corosync/internal/sim/accept"
 	"github.com/go-corosync/corosync/internal/sim/model"
 )
 
@@ -34,7 +34,7 @@ type connection struct {
 	// These are set by the handshake.
 	client *model.Client
 	dir    string
-	rings  offer.Rings
+	rings  accept.Rings
 
 	outbox
 }
@@ -47,7 +47,7 @@ func newConnection(p *process, service model.Service, socket *net.UnixConn) *con
 // read serves the client each time that it writes. Doorbells only wake it: the
 // ring's semaphore tells how many requests there are.
 func (c *connection) read() {
-	hello, bells := make([]byte, offer.HelloSize), make([]byte, 4096)
+	hello, bells := make([]byte, accept.HelloSize), make([]byte, 4096)
 	_, err := io.ReadFull(c.socket, hello)
 	for {
 		c.cluster.mu.Lock()
@@ -113,7 +113,7 @@ func (c *connection) showFlowControl() (held bool) {
 // takeRequests serves the requests that are posted now. Later ones come with
 // a doorbell, so one busy client cannot keep the lock.
 func (c *connection) takeRequests() (err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	if c.showFlowControl() {
 		return nil
 	}

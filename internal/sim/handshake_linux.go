@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/go-corosync/corosync/internal/offer"
-	"github.com/go-corosync/corosync/internal/ring"
+	"github.com/go-corosync/corosync/internal/shm"
+	"github.com/go-corosync/corosync/internal/sim/accept"
 	"github.com/go-corosync/corosync/internal/wire"
 )
 
@@ -19,7 +19,7 @@ const (
 
 // greet answers the handshake, and reports whether the client is connected.
 func (c *connection) greet() bool {
-	size, ok := offer.ReadHello(c.hello)
+	size, ok := accept.ReadHello(c.hello)
 	if !ok {
 		return false
 	}
@@ -39,7 +39,7 @@ func (c *connection) greet() bool {
 	} else {
 		errno := unix.ENOSPC // which is also why touching a new ring faults
 		_ = errors.As(err, &errno)
-		answer = offer.Refusal(errno)
+		answer = accept.Refusal(errno)
 	}
 	return c.send(answer) == len(answer) && err == nil
 }
@@ -54,7 +54,7 @@ func (c *connection) admitted() (ok bool) {
 }
 
 func (c *connection) makeRings(size uint32) (answer wire.Message, err error) {
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	if c.dir, err = os.MkdirTemp(shmDir, c.cluster.shmPrefix); err != nil {
 		return nil, err
 	}

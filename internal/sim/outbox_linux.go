@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-corosync/corosync/internal/fifo"
-	"github.com/go-corosync/corosync/internal/ring"
+	"github.com/go-corosync/corosync/internal/shm"
 )
 
 // Nothing signals room in a ring, so a full one is tried again after a pause.
@@ -29,7 +29,7 @@ type outbox struct {
 
 // put writes and posts one message, if the ring has room. A client whose ring
 // is broken is cut off, which its goroutine then finds.
-func (c *connection) put(r *ring.Ring, msg []byte) (ok bool) {
+func (c *connection) put(r *shm.Ring, msg []byte) (ok bool) {
 	var err error
 	defer func() {
 		if err != nil {
@@ -37,7 +37,7 @@ func (c *connection) put(r *ring.Ring, msg []byte) (ok bool) {
 			_ = c.socket.CloseRead()
 		}
 	}()
-	defer ring.Guard(debug.SetPanicOnFault(true), &err)
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	if ok, err = r.Write(msg, nil); ok {
 		r.Post(1)
 	}

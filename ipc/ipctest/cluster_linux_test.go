@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/go-corosync/corosync/internal/await"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )

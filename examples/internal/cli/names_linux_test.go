@@ -15,8 +15,8 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/cli"
-	"github.com/go-corosync/corosync/internal/stock"
-	"github.com/go-corosync/corosync/internal/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 )
 
 func TestNamesFollowReloadsAndRestarts(t *testing.T) {
@@ -36,7 +36,7 @@ func TestNamesFollowReloadsAndRestarts(t *testing.T) {
 	assert.Equal(t, "7", names.Node(7))
 
 	require.NoError(t, cluster.Reconfigure(map[string]string{"nodelist.node.0.name": "reloaded"}))
-	stock.Run(t, node, "cfgtool", "-R")
+	corotool.Run(t, node, "cfgtool", "-R")
 	becomes("reloaded")
 
 	require.NoError(t, node.Kill())

@@ -1,0 +1,52 @@
+package repocheck
+
+import (
+	"go/parser"
+	"go/token"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// layers lists the packages that users build, from the bottom up. Each may import
+// only those before it.
+var layers = []string{
+	"internal/wire", "internal/fifo", "internal/shm", "internal/cpgwire", "internal/conn", "ipc", "internal/liveness",
+	"internal/redial", "internal/version", "cpg", "quorum", "quorum/votequorum", "cfg/cmap", "cfg", "cpg/view",
+	"internal/sim/accept", "internal/sim/model", "internal/sim", "ipc/ipctest",
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	for name, source := range tree(t, ".go") {
+		file, err := parser.ParseFile(token.NewFileSet(), name, source, parser.ImportsOnly)
+		require.NoError(t, err)
+		if strings.HasSuffix(name, "_test.go") {
+			continue
+		}
+		dir := path.Dir(name)
+		layer := slices.Index(layers, dir)
+		for _, spec := range file.Imports {
+			imported := strings.Trim(spec.Path.Value, `"`)
+			ours, isOurs := strings.CutPrefix(imported, module+"/")
+			first, _, _ := strings.Cut(imported, "/")
+			allowed := true
+			switch {
+			case imported == "C":
+				allowed = false
+			case imported == "unsafe":
+				allowed = dir == "internal/shm"
+			case strings.HasPrefix(dir, "examples/"):
+				allowed = !strings.HasPrefix(ours, "internal/")
+			case layer >= 0 && isOurs:
+				allowed = slices.Contains(layers[:layer], ours)
+			case layer >= 0 && strings.Contains(first, "."):
+				allowed = imported == "golang.org/x/sys/unix" || imported == "github.com/cenkalti/backoff/v4"
+			}
+			assert.True(t, allowed, "%s imports %s", name, imported)
+		}
+	}
+}

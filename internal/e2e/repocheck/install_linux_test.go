@@ -1,0 +1,130 @@
+package repocheck
+
+import (
+	"archive/zip"
+	"bufio"
+	"bytes"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+const version = "v0.9.9"
+
+func run(t *testing.T, dir string, env []string, command ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%q: %s", command, out)
+	return string(out)
+}
+
+func write(t *testing.T, name string, content []byte) {
+	require.NoError(t, os.MkdirAll(filepath.Dir(name), 0o755))
+	require.NoError(t, os.WriteFile(name, content, 0o644))
+}
+
+// offline returns the environment of a user whose module cache is empty, and who
+// gets the dependencies from this machine's. Modules in proxy come first.
+func offline(t *testing.T, proxy string) []string {
+	run(t, root, nil, "go", "mod", "download")
+	downloads := filepath.Join(strings.TrimSpace(run(t, root, nil, "go", "env", "GOMODCACHE")), "cache", "download")
+	return []string{
+		"GOPROXY=file://" + proxy + ",file://" + downloads, "GOSUMDB=off", "GOWORK=off", "GOTOOLCHAIN=local", "CGO_ENABLED=0",
+		"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath",
+	}
+}
+
+// buildREADME builds the README's program in a new module, which gets the
+// library by the given commands.
+func buildREADME(t *testing.T, env []string, commands ...[]string) string {
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "main.go"), []byte(goBlocks(tree(t, "README.md")["README.md"])[0]))
+	run(t, dir, env, "go", "mod", "init", "example.com/chat")
+	for _, command := range commands {
+		run(t, dir, env, command...)
+	}
+	run(t, dir, env, "go", "build")
+	return filepath.Join(dir, "chat")
+}
+
+func requireSurvivesACrash(t *testing.T, program string) {
+	node := testcluster.Start(t, &ipctest.Config{AbstractSockets: true}).Node(1)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	cmd := node.Command(ctx, program)
+	stderr, err := cmd.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	lines := bufio.NewScanner(stderr)
+	expect := func(pattern string) {
+		require.True(t, lines.Scan(), "no line for %s", pattern)
+		require.Regexp(t, pattern, lines.Text())
+	}
+	expect(`1/\d+ says "hello"`)
+	require.NoError(t, node.Restart())
+	expect("disconnected from corosync")
+	expect(`1/\d+ says "hello"`)
+	cancel()
+	_ = cmd.Wait() // it was killed
+}
+
+func TestItInstallsAsTheREADMESays(t *testing.T) {
+	checkout, err := filepath.Abs(root)
+	require.NoError(t, err)
+	requireSurvivesACrash(t, buildREADME(t, offline(t, t.TempDir()),
+		[]string{"go", "mod", "edit", "-replace", module + "=" + checkout}, []string{"go", "mod", "tidy"}))
+}
+
+func TestItInstallsFromAGitURL(t *testing.T) {
+	repo := t.TempDir()
+	for name, content := range tree(t, "") {
+		write(t, filepath.Join(repo, name), []byte(content))
+	}
+	env := append(offline(t, t.TempDir()), "GONOPROXY="+module, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_GLOBAL="+os.DevNull,
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+repo+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module)
+	run(t, repo, env, "sh", "-ec", "git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm test; git tag "+version)
+	requireSurvivesACrash(t, buildREADME(t, env, []string{"go", "get", module + "/cpg@" + version}))
+}
+
+func TestTheLibraryAndTheCommandsInstallFromAModuleZip(t *testing.T) {
+	var archive bytes.Buffer
+	zipped := zip.NewWriter(&archive)
+	files := tree(t, "")
+	for name, content := range files {
+		w, err := zipped.Create(module + "@" + version + "/" + name)
+		require.NoError(t, err)
+		_, err = w.Write([]byte(content))
+		require.NoError(t, err)
+	}
+	require.NoError(t, zipped.Close())
+	proxy, bin := t.TempDir(), t.TempDir()
+	for name, content := range map[string]string{
+		"list": version, version + ".info": `{"Version":"` + version + `"}`, version + ".mod": files["go.mod"], version + ".zip": archive.String(),
+	} {
+		write(t, filepath.Join(proxy, module, "@v", name), []byte(content))
+	}
+	env := append(offline(t, proxy), "GOBIN="+bin)
+	requireSurvivesACrash(t, buildREADME(t, env, []string{"go", "get", module + "/cpg@" + version}))
+
+	run(t, bin, env, "go", "install", module+"/examples/...@"+version)
+	for _, command := range []string{"clusterinfo", "demo", "failover", "lockd", "publish", "quorumwatch", "subscribe"} {
+		assert.Contains(t, run(t, bin, nil, "./"+command, "-h"), "usage: "+command)
+		assert.Contains(t, run(t, bin, nil, "./"+command, "-version"), command+" "+version)
+	}
+	node := testcluster.Start(t, nil).Node(1)
+	out, err := node.Command(t.Context(), filepath.Join(bin, "publish"), "-json", "-give-up", "1m", "group", "text").Output()
+	require.NoError(t, err)
+	assert.Contains(t, string(out), `"delivered":1`)
+}

@@ -1,0 +1,153 @@
+package soak
+
+import (
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// A fate is what a sender was told about its message.
+type fate struct {
+	back, lost, pending int // how often its stream said so
+	// nowhere is the promise that no member has the message.
+	nowhere bool
+	// The message belongs to one of the epochs from first to last.
+	first, last ipc.Epoch
+}
+
+func (k *checker) checkAccounting() map[ID]*fate {
+	fates := make(map[ID]*fate, len(k.Sends))
+	for id, s := range k.Sends {
+		fates[id] = &fate{nowhere: s.Result == NotSent, first: s.First, last: s.Last}
+	}
+	for _, c := range k.Clients {
+		k.readFates(c, fates)
+	}
+	for id, s := range k.Sends {
+		f := fates[id]
+		ends := f.back + f.lost + f.pending
+		var ok bool
+		switch {
+		case s.Result == NotSent: // SendConfirmed says so also of a message that is Lost
+			ok = ends == 0 || s.Waited && ends == 1 && f.lost == 1
+		case s.Client.SendOnly: // it has no stream, so checkSenders looks for its gaps
+			ok = s.Result != Confirmed || !f.nowhere
+		case s.Result == Confirmed:
+			ok = ends == 1 && f.back == 1
+		default:
+			ok = ends == 1
+		}
+		if !ok {
+			k.fail(Accounting, "%v of %v was %s, and is delivered back %d times, Lost %d times and Unconfirmed %d times",
+				id, s.Client, s.Result, f.back, f.lost, f.pending)
+		}
+	}
+	for _, c := range k.Clients {
+		for _, e := range c.Events {
+			if e.Kind == cpg.Message && fates[e.ID].nowhere {
+				k.fail(Accounting, "%v got %v, whose sender was told that nobody has it", c, e.ID)
+			}
+		}
+	}
+	return fates
+}
+
+func (k *checker) readFates(c *Client, fates map[ID]*fate) {
+	endsIn := func(id ID, epoch ipc.Epoch) *fate {
+		f := fates[id]
+		if epoch < f.first || epoch > f.last {
+			k.fail(NoResend, "%v of %v belongs to the epochs %d to %d, and turns up in %d", id, c, f.first, f.last, epoch)
+		} else {
+			f.first, f.last = epoch, epoch
+		}
+		return f
+	}
+	for _, e := range c.Events {
+		switch {
+		case e.Kind == cpg.Message && k.Sends[e.ID].Client == c:
+			endsIn(e.ID, e.Epoch).back++
+		case e.Kind == cpg.Lost:
+			f := endsIn(e.ID, e.Epoch)
+			f.lost, f.nowhere = f.lost+1, true
+		}
+		for _, id := range e.Pending {
+			endsIn(id, e.Epoch).pending++
+		}
+	}
+	for _, id := range c.Lost {
+		fates[id].nowhere = true
+		if !c.SendOnly && fates[id].lost == 0 {
+			k.fail(Accounting, "a LossError of %v has %v as Lost, and the stream has not", c, id)
+		}
+	}
+	for _, id := range c.Unconfirmed {
+		if !c.SendOnly && fates[id].pending == 0 || k.Sends[id].Result == Confirmed {
+			k.fail(Accounting, "a LossError of %v has %v as Unconfirmed, which it is not", c, id)
+		}
+	}
+}
+
+// stays returns the messages that a client got, in one list for each time that
+// it and a member were in the group together.
+func stays(c *Client) (stays [][]ID) {
+	current := map[cpg.Member]int{}
+	for _, e := range c.Events {
+		if e.Kind == cpg.Connected {
+			clear(current)
+		}
+		for _, gone := range e.Left {
+			delete(current, gone.Member)
+		}
+		if e.Kind == cpg.Message {
+			if _, ok := current[e.From]; !ok {
+				current[e.From], stays = len(stays), append(stays, nil)
+			}
+			stays[current[e.From]] = append(stays[current[e.From]], e.ID)
+		}
+	}
+	return stays
+}
+
+func (k *checker) checkSenders(c *Client, fates map[ID]*fate) {
+	latest := map[uint32]ID{}
+	for _, stay := range stays(c) {
+		heard := map[uint32]bool{}
+		for _, id := range stay {
+			before := latest[id.Sender]
+			if id.Seq < before.Seq {
+				k.fail(SenderOrder, "%v got %v after %v", c, id, before)
+				continue
+			}
+			for between := (ID{id.Sender, before.Seq + 1}); heard[id.Sender] && between.Seq < id.Seq; between.Seq++ {
+				if !fates[between].nowhere {
+					k.fail(SenderOrder, "%v got %v and %v, but not %v between them", c, before, id, between)
+					break
+				}
+			}
+			latest[id.Sender], heard[id.Sender] = id, true
+		}
+	}
+}
+
+// checkEpochs looks at resending from the receiver's side: the end of an epoch
+// is the end of a membership, so one stay cannot hold messages of two epochs.
+func (k *checker) checkEpochs(c *Client, fates map[ID]*fate) {
+	for _, stay := range stays(c) {
+		early, late := stay[0], stay[0]
+		for _, id := range stay {
+			if fates[id].last < fates[early].last {
+				early = id
+			}
+			if fates[id].first > fates[late].first {
+				late = id
+			}
+			if k.Sends[id].Client != k.Sends[stay[0]].Client {
+				k.fail(NoResend, "%v got %v and %v of two clients within one membership", c, stay[0], id)
+				break
+			}
+		}
+		if fates[early].last < fates[late].first {
+			k.fail(NoResend, "%v got %v of epoch %d and %v of epoch %d within one membership",
+				c, early, fates[early].last, late, fates[late].first)
+		}
+	}
+}

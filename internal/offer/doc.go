@@ -1,3 +1,0 @@
-// Package offer is the daemon's side of the handshake, for the simulator and the
-// puppet. It shares no offsets with the client, so that each checks the other.
-package offer

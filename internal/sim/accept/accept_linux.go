@@ -1,0 +1,82 @@
+package accept
+
+import (
+	"path/filepath"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/go-corosync/corosync/internal/shm"
+	"github.com/go-corosync/corosync/internal/wire"
+)
+
+// HelloSize is the length of a client's handshake.
+const HelloSize = 24
+
+// Where the paths begin in the answer of a 64-bit and of a 32-bit daemon.
+const (
+	Paths64 = 40
+	Paths32 = 36
+)
+
+const (
+	id           = -1
+	maxMessageAt = 16
+
+	answerTransport  = 24
+	answerMaxMessage = 28
+	answerPathSize   = 4096
+	answerSize       = 12328
+
+	sharedMemory = 1
+)
+
+// ReadHello returns the longest message that a client wants. If hello is no
+// handshake, ok is false.
+func ReadHello(hello []byte) (maxMessage uint32, ok bool) {
+	r := wire.NewReader(hello)
+	return r.U32(maxMessageAt), r.ID() == id
+}
+
+// Refusal returns the answer that turns a client away.
+func Refusal(errno syscall.Errno) wire.Message {
+	m := wire.NewMessage(id, answerSize)
+	m.SetStatus(-int32(errno))
+	return m
+}
+
+// Encode returns the answer that offers three rings, with their paths from at.
+func Encode(at int, maxMessage uint32, paths [3]string) wire.Message {
+	m := wire.NewMessage(id, answerSize)
+	m.PutU32(answerTransport, sharedMemory)
+	m.PutU32(answerMaxMessage, maxMessage)
+	for i, path := range paths {
+		m.PutString(at+i*answerPathSize, path)
+	}
+	return m
+}
+
+// Rings is the shared memory of one connection.
+type Rings struct{ Requests, Replies, Events *shm.Ring }
+
+// Create makes the rings in dir, and returns the answer that offers them. Close
+// is needed after an error too.
+func (r *Rings) Create(dir string, maxMessage uint32) (_ wire.Message, err error) {
+	defer shm.Guard(debug.SetPanicOnFault(true), &err)
+	paths := [3]string{"request", "response", "event"}
+	for i, created := range []**shm.Ring{&r.Requests, &r.Replies, &r.Events} {
+		paths[i] = filepath.Join(dir, paths[i])
+		if *created, err = shm.Create(paths[i], int(maxMessage)); err != nil {
+			return nil, err
+		}
+	}
+	return Encode(Paths64, maxMessage, paths), nil
+}
+
+// Close unmaps the rings, and leaves their files.
+func (r *Rings) Close() {
+	for _, created := range []*shm.Ring{r.Requests, r.Replies, r.Events} {
+		if created != nil {
+			created.Close()
+		}
+	}
+}

@@ -1,0 +1,57 @@
+// Package corotool runs corosync's own tools on a test's nodes, as witnesses.
+package corotool
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+// Run returns what corosync-TOOL prints on both its outputs. It must succeed.
+func Run(tb testing.TB, node *ipctest.Node, tool string, args ...string) string {
+	tb.Helper()
+	out, err := node.Command(tb.Context(), "corosync-"+tool, args...).CombinedOutput()
+	require.NoError(tb, err, "corosync-%s %q: %s", tool, args, out)
+	return string(out)
+}
+
+// A Key is a line of corosync-cmapctl.
+type Key struct{ Name, Type, Value string }
+
+var keyLine = regexp.MustCompile(`(?m)^(\S+) \((\w+)\)(?: = (.*))?$`)
+
+// Keys returns the keys that corosync-cmapctl lists.
+func Keys(tb testing.TB, node *ipctest.Node, args ...string) []Key {
+	tb.Helper()
+	var keys []Key
+	for _, m := range keyLine.FindAllStringSubmatch(Run(tb, node, "cmapctl", args...), -1) {
+		keys = append(keys, Key{m[1], m[2], m[3]})
+	}
+	return keys
+}
+
+// Requests returns how many requests the daemon has had on those connections
+// that are open and whose statistics begin with prefix.
+func Requests(tb testing.TB, node *ipctest.Node, prefix string) int {
+	tb.Helper()
+	sum := 0
+	for _, key := range Keys(tb, node, "-m", "stats", prefix) {
+		if strings.HasSuffix(key.Name, ".requests") {
+			n, err := strconv.Atoi(key.Value)
+			require.NoError(tb, err)
+			sum += n
+		}
+	}
+	return sum
+}
+
+// Pretend24 gives the daemon the key by which corosync 2.4 is recognised.
+func Pretend24(tb testing.TB, node *ipctest.Node) {
+	tb.Helper()
+	Run(tb, node, "cmapctl", "-s", "runtime.connections.active", "u64", "1")
+}

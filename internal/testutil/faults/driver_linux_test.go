@@ -1,0 +1,39 @@
+package faults_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/testutil/faults"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+func TestFaultsTakeEffectAndAreMended(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	c := testcluster.Start(t, &ipctest.Config{Nodes: 4})
+	d := faults.NewDriver(c)
+
+	cfg := faults.Config{Seed: 1, Faults: 2, Kinds: []faults.Action{faults.Terminate, faults.ShortStall}, MeanGap: time.Millisecond}
+	require.NoError(t, d.Run(ctx, cfg))
+	require.NoError(t, d.Mend(ctx))
+	var taken []faults.Step
+	for _, e := range d.Log() {
+		taken = append(taken, e.Step)
+	}
+	assert.Equal(t, plan(t, five[:4], cfg), taken)
+
+	require.NoError(t, d.Do(ctx, faults.Step{Action: faults.Kill, Node: 1}))
+	require.NoError(t, d.Do(ctx, faults.Step{Action: faults.LongStall, Node: 2}))
+	require.NoError(t, d.Do(ctx, faults.Step{Action: faults.Partition, Sides: [][]ipc.NodeID{{1, 2, 3}, {4}}}))
+	require.NoError(t, c.WaitMembers(ctx, 3))
+
+	require.NoError(t, d.Mend(ctx))
+	assert.Regexp(t, `partition \[\[1 2 3\] \[4\]\]\n.* heal\n.* restart node 1\n.* continue node 2\n$`, d.Log().String())
+}
