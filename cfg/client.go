@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/version"
 	"github.com/go-corosync/corosync/ipc"
@@ -52,7 +52,7 @@ func (g *versionGate) pass(ctx context.Context, l *redial.Link, feature, since s
 			return err
 		}
 		if old {
-			return conn.NotSent(version.Needs(feature, since))
+			return errs.NotSent(version.Needs(feature, since))
 		}
 		g.passed.Store(uint64(l.Epoch))
 	}

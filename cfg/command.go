@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -22,7 +22,7 @@ func (c *Client) Reload(ctx context.Context) error {
 	return c.c.Once(ctx, "reload", func(l *redial.Link) error {
 		// The reply's id depends on the version, so it is not checked.
 		_, err := l.Call(ctx, wire.NewMessage(request, wire.RequestHeaderSize), nil)
-		return conn.Meanings{ipc.CodeInvalidParam: badFile, ipc.CodeLibrary: badFile}.Explain(err)
+		return errs.Meanings[ipc.Code]{ipc.CodeInvalidParam: badFile, ipc.CodeLibrary: badFile}.Explain(err)
 	})
 }
 
@@ -59,7 +59,7 @@ func (c *Client) Kill(ctx context.Context, node ipc.NodeID, reason string) error
 	m.PutU16(lengthAt, uint16(len(reason)+1))
 	m.PutString(reasonAt, reason)
 	return c.c.Once(ctx, op, func(l *redial.Link) error {
-		return conn.Meanings{ipc.CodeNotExist: "the node is not a member"}.Explain(l.Ask(ctx, m, reply, nil))
+		return errs.Meanings[ipc.Code]{ipc.CodeNotExist: "the node is not a member"}.Explain(l.Ask(ctx, m, reply, nil))
 	})
 }
 
@@ -99,7 +99,7 @@ func (c *Client) Shutdown(ctx context.Context, mode ShutdownMode) error {
 	m := wire.NewMessage(request, size)
 	m.PutU32(modeAt, uint32(mode))
 	return c.c.Once(ctx, "shut down", func(l *redial.Link) error {
-		return conn.Meanings{
+		return errs.Meanings[ipc.Code]{
 			ipc.CodeBusy:  "a program on the node has vetoed it, or has not answered in time",
 			ipc.CodeExist: "another request to shut down is being decided",
 		}.Explain(l.Ask(ctx, m, reply, nil))
@@ -107,4 +107,4 @@ func (c *Client) Shutdown(ctx context.Context, mode ShutdownMode) error {
 }
 
 // refuse is the error for a command with a bad argument.
-func refuse(op string, err error) error { return redial.Wrap(service, op, conn.NotSent(err)) }
+func refuse(op string, err error) error { return redial.Wrap(service, op, errs.NotSent(err)) }

@@ -7,7 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -67,7 +67,7 @@ func nodeAddrs(ctx context.Context, l *redial.Link, node ipc.NodeID) (addrs []ne
 	m := wire.NewMessage(request, size)
 	m.PutU32(nodeAt, uint32(node))
 	if err := l.Ask(ctx, m, reply, func(r *wire.Reader) { addrs = decodeAddrs(r) }); err != nil {
-		return nil, conn.Meanings{ipc.CodeNotExist: "no such node is configured"}.Explain(err)
+		return nil, errs.Meanings[ipc.Code]{ipc.CodeNotExist: "no such node is configured"}.Explain(err)
 	}
 	return addrs, nil
 }

@@ -5,8 +5,9 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -50,21 +51,21 @@ func (q *Question) Veto(ctx context.Context) error {
 
 func (q *Question) answer(ctx context.Context, answer uint32) error {
 	const request, size, answerAt, reply = 4, 24, 16, 13
-	if err := conn.Cause(q.open); err != nil && !q.answered.Load() {
-		return conn.NotSent(err)
+	if err := wait.Cause(q.open); err != nil && !q.answered.Load() {
+		return errs.NotSent(err)
 	}
 	if q.answered.Swap(true) {
 		return ErrAnswered
 	}
 	m := wire.NewMessage(request, size)
 	m.PutU32(answerAt, answer)
-	both, cancel := conn.Either(ctx, q.open)
+	both, cancel := wait.Either(ctx, q.open)
 	defer cancel()
 	err := q.link.Ask(both, m, reply, nil)
-	mark := conn.Unconfirmed
+	mark := errs.Unconfirmed
 	if errors.Is(err, ipc.ErrNotSent) {
 		q.answered.Store(false)
-		mark = conn.NotSent
+		mark = errs.NotSent
 	}
 	switch {
 	case errors.Is(err, ipc.CodeAccess):

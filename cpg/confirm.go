@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -55,7 +56,7 @@ func (s *Session) tidy() {
 	// Waking the sender only at half lets it write many messages at once.
 	if s.wantRoom && s.ledger.bytes <= window/2 {
 		s.wantRoom = false
-		conn.Signal(s.room)
+		wait.Signal(s.room)
 	}
 }
 
@@ -86,7 +87,7 @@ func (s *Session) confirm(ctx context.Context, o *outcome) error {
 		return o.err
 	}
 	o.claimed = false
-	return conn.Unconfirmed(err)
+	return errs.Unconfirmed(err)
 }
 
 // Flush waits until every message sent so far has been delivered back to this
@@ -126,7 +127,7 @@ func (s *Session) drain(ctx context.Context) error {
 		return nil
 	}
 	if err := s.await(ctx, o, "the messages to come back"); err != nil {
-		return conn.Unconfirmed(err)
+		return errs.Unconfirmed(err)
 	}
 	return nil
 }

@@ -1,6 +1,6 @@
 package cpg
 
-import "github.com/go-corosync/corosync/internal/conn"
+import "github.com/go-corosync/corosync/internal/errs"
 
 // echo accounts for an event that this member has caused, and calls deliver
 // under mu to pass it on.
@@ -11,9 +11,9 @@ func (r *receiver) echo(echo shape, data []byte, deliver func() error) error {
 	before, ok := r.ledger.find(echo, data)
 	var overflow error
 	for range before {
-		if message := r.writeOff(conn.NotSent(errDropped), true); message != nil {
+		if message := r.writeOff(errs.NotSent(errDropped), true); message != nil {
 			r.group.stats.lost.Add(1)
-			e := Event{Kind: Lost, Data: message, Err: wrap("send", conn.NotSent(errDropped))}
+			e := Event{Kind: Lost, Data: message, Err: wrap("send", errs.NotSent(errDropped))}
 			if err := r.emit(e); err != nil {
 				overflow = err
 				r.force(e)
@@ -53,7 +53,7 @@ func (r *receiver) End(cause error) {
 	defer r.mu.Unlock()
 	e := Event{Kind: Disconnected, Err: wrap("connection", cause)}
 	for r.ledger.records.Len() > 0 {
-		if message := r.writeOff(conn.Unconfirmed(cause), false); message != nil {
+		if message := r.writeOff(errs.Unconfirmed(cause), false); message != nil {
 			e.Unconfirmed = append(e.Unconfirmed, message)
 		}
 	}

@@ -6,8 +6,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -15,9 +16,9 @@ const restartsPerWarning = 5
 
 // writeLarge sends a message in fragments. No member sees it before its last
 // fragment, so it can be started again, or abandoned, up to then.
-func (s *Session) writeLarge(ctx context.Context, w *conn.Wait, data []byte, confirm bool) (*outcome, error) {
+func (s *Session) writeLarge(ctx context.Context, w *wait.Wait, data []byte, confirm bool) (*outcome, error) {
 	whole := bytes.Clone(data)
-	callCtx, cancel := conn.Either(ctx, s.link.Context())
+	callCtx, cancel := wait.Either(ctx, s.link.Context())
 	defer cancel()
 	for at, restarts := 0, 0; ; {
 		piece, part := whole[at:min(at+s.maxPiece, len(whole))], cpgwire.Continued
@@ -45,7 +46,7 @@ func (s *Session) writeLarge(ctx context.Context, w *conn.Wait, data []byte, con
 		}
 		if err != nil {
 			if restarts > 0 {
-				err = fmt.Errorf("the message was started again %d times, as members came or went: %w", restarts, conn.Reason(err))
+				err = fmt.Errorf("the message was started again %d times, as members came or went: %w", restarts, errs.Reason(err))
 			}
 			s.mu.Lock()
 			defer s.mu.Unlock()
@@ -55,7 +56,7 @@ func (s *Session) writeLarge(ctx context.Context, w *conn.Wait, data []byte, con
 	}
 }
 
-func (s *Session) writePiece(ctx context.Context, w *conn.Wait, part cpgwire.Part, piece, whole []byte, confirm bool) (*outcome, error) {
+func (s *Session) writePiece(ctx context.Context, w *wait.Wait, part cpgwire.Part, piece, whole []byte, confirm bool) (*outcome, error) {
 	for s.link.FlowControl() { // the call would wait too, but uncounted
 		if err := s.pause(ctx, w); err != nil {
 			return nil, err

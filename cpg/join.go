@@ -10,8 +10,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -117,7 +117,7 @@ func requestJoin(ctx context.Context, l *redial.Link, name string, pid uint32) e
 			return err
 		}
 	}
-	return conn.Permanent(fmt.Errorf("another connection on this node is in group %q with pid %d; corosync tells members apart by pid, "+
+	return errs.Permanent(fmt.Errorf("another connection on this node is in group %q with pid %d; corosync tells members apart by pid, "+
 		"so processes in different containers need different pids, or a shared pid namespace: %w", name, pid, ipc.CodeExist))
 }
 

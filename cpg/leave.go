@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -39,7 +39,7 @@ func (g *Group) Leave(ctx context.Context) error {
 	}
 	since := g.losses.cursor()
 	s := g.latest.Load()
-	err := s.explain(conn.Reason(s.leave(ctx)))
+	err := s.explain(errs.Reason(s.leave(ctx)))
 	defer context.AfterFunc(ctx, func() { s.hurry.Store(true) })()
 	g.stream.Close()
 	switch losses := g.losses.take(since, allEpochs).asFailure(); {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -40,7 +40,7 @@ func (e *LossError) asFailure() error {
 	case e == nil:
 		return nil
 	case len(e.Unconfirmed)+e.Omitted > 0:
-		return conn.Unconfirmed(e)
+		return errs.Unconfirmed(e)
 	}
 	return e
 }

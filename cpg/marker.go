@@ -3,8 +3,9 @@ package cpg
 import (
 	"time"
 
-	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
 )
 
 // markerAfter is how long the ledger may stand still before a marker is sent.
@@ -21,7 +22,7 @@ type markerState struct {
 func (s *Session) wakeMinder() {
 	if !s.markers.minded {
 		s.markers.minded = true
-		conn.Signal(s.kick)
+		wait.Signal(s.kick)
 	}
 }
 
@@ -86,6 +87,6 @@ func (s *Session) sendMarker() {
 	s.mu.Unlock()
 	// The daemon refuses markers only after a leave.
 	if err := s.callForNewest(ctx, head, body); err != nil && !s.group.leaving.Load() {
-		s.link.End(conn.Reason(err))
+		s.link.End(errs.Reason(err))
 	}
 }

@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -54,7 +55,7 @@ func (g *Group) send(ctx context.Context, batch [][]byte, confirm bool) (sent in
 		case <-s.replaced:
 		case <-g.stream.Context().Done():
 		case <-ctx.Done():
-			return sent, wrap("send", conn.NotSent(g.stream.Explain(fmt.Errorf("%w: %w", ctx.Err(), s.link.Err()))))
+			return sent, wrap("send", errs.NotSent(g.stream.Explain(fmt.Errorf("%w: %w", ctx.Err(), s.link.Err()))))
 		}
 	}
 }
@@ -63,13 +64,13 @@ func (g *Group) send(ctx context.Context, batch [][]byte, confirm bool) (sent in
 func (s *Session) send(ctx context.Context, batch [][]byte, confirm bool) (int, error) {
 	if s.group.sendOnly {
 		if losses := s.group.losses.take(s.group.losses.cursor(), allEpochs); losses != nil {
-			return 0, conn.NotSent(losses)
+			return 0, errs.NotSent(losses)
 		}
 	}
 	w := s.newWait()
 	n, outcome, err := s.hand(ctx, &w, batch, confirm)
 	if err != nil {
-		return n, conn.NotSent(s.explain(err))
+		return n, errs.NotSent(s.explain(err))
 	}
 	if confirm {
 		return n, s.confirm(ctx, outcome)
@@ -78,7 +79,7 @@ func (s *Session) send(ctx context.Context, batch [][]byte, confirm bool) (int, 
 }
 
 // hand gives a batch to the daemon.
-func (s *Session) hand(ctx context.Context, w *conn.Wait, batch [][]byte, confirm bool) (sent int, o *outcome, err error) {
+func (s *Session) hand(ctx context.Context, w *wait.Wait, batch [][]byte, confirm bool) (sent int, o *outcome, err error) {
 	if err := s.turn.Acquire(ctx, w, "earlier sends"); err != nil {
 		return 0, nil, err
 	}
@@ -139,7 +140,7 @@ func (s *Session) writeSmall(batch [][]byte, confirm bool) (n int, o *outcome, e
 }
 
 // awaitWindow waits until the window has room.
-func (s *Session) awaitWindow(ctx context.Context, w *conn.Wait) error {
+func (s *Session) awaitWindow(ctx context.Context, w *wait.Wait) error {
 	const what = "earlier messages to come back"
 	for err := w.Check(ctx, what); ; err = w.For(ctx, what, s.room) {
 		if err != nil {
@@ -157,7 +158,7 @@ func (s *Session) awaitWindow(ctx context.Context, w *conn.Wait) error {
 }
 
 // pause waits for the end of flow control, or for room in the request ring.
-func (s *Session) pause(ctx context.Context, w *conn.Wait) error {
+func (s *Session) pause(ctx context.Context, w *wait.Wait) error {
 	if s.link.FlowControl() {
 		defer s.group.stats.heldSince(time.Now())
 	}

@@ -7,9 +7,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -26,7 +27,7 @@ type Session struct {
 	// waits for the window. It holds line only to write, or through a large
 	// message; so a marker, which needs only line, can free a window that is
 	// full of lost messages.
-	turn, line conn.Lock
+	turn, line wait.Lock
 	multicast  cpgwire.Multicast // under line
 
 	room     chan struct{} // wakes the sender that waits for the window
@@ -52,8 +53,8 @@ func newSession(g *Group, l *redial.Link, self Member) *Session {
 		link:      l,
 		self:      self,
 		maxPiece:  min(maxPiece, l.MaxRequest()-cpgwire.FragmentHeadSize),
-		turn:      conn.NewLock(),
-		line:      conn.NewLock(),
+		turn:      wait.NewLock(),
+		line:      wait.NewLock(),
 		multicast: cpgwire.NewMulticast(),
 		room:      make(chan struct{}, 1),
 		kick:      make(chan struct{}, 1),
@@ -73,7 +74,7 @@ func (s *Session) Context() context.Context { return s.link.Context() }
 // yields a [Disconnected] that wraps cause, after which the group joins again as
 // usual. End does not wait, and does nothing if the epoch has ended already.
 func (s *Session) End(cause error) {
-	s.link.End(conn.Hide(cmp.Or(cause, errEnded), ipc.ErrClosed, ipc.ErrGaveUp, ipc.ErrNotSent, ipc.ErrUnconfirmed))
+	s.link.End(errs.Hide(cmp.Or(cause, errEnded), ipc.ErrClosed, ipc.ErrGaveUp, ipc.ErrNotSent, ipc.ErrUnconfirmed))
 }
 
 var errEnded = errors.New("the program has ended the session")
@@ -99,13 +100,13 @@ func (s *Session) SendConfirmed(ctx context.Context, data []byte) error {
 // Flush is [Group.Flush] for the messages of this epoch only.
 func (s *Session) Flush(ctx context.Context) error { return wrap("flush", s.flush(ctx, s.Epoch())) }
 
-func (s *Session) newWait() conn.Wait { return s.link.NewWait(s.link.Context()) }
+func (s *Session) newWait() wait.Wait { return s.link.NewWait(s.link.Context()) }
 
 // explain replaces the loss of this epoch with the end of the whole group, if
 // that has come since: it is what the caller must act on.
 func (s *Session) explain(err error) error {
 	if final := s.group.stream.Err(); final != nil && errors.Is(err, ipc.ErrDisconnected) {
-		return conn.Disconnected(final)
+		return errs.Disconnected(final)
 	}
 	return err
 }

@@ -3,7 +3,7 @@ package ipc
 import (
 	"errors"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 )
 
 // An OpError is the error that all calls on a service return. Test what it
@@ -27,25 +27,25 @@ func (e *OpError) Unwrap() error { return e.Err }
 
 var (
 	// ErrClosed means that the program has closed the handle.
-	ErrClosed = conn.ErrClosed
+	ErrClosed = errs.ErrClosed
 
 	// ErrDisconnected means that the connection to the daemon was lost. The
 	// error also wraps the reason.
-	ErrDisconnected = conn.ErrDisconnected
+	ErrDisconnected = errs.ErrDisconnected
 
 	// ErrNotSent means that a message or request had no effect, so that it is
 	// safe to repeat.
-	ErrNotSent = conn.ErrNotSent
+	ErrNotSent = errs.ErrNotSent
 
 	// ErrUnconfirmed means that a message or request may or may not have had
 	// its effect.
-	ErrUnconfirmed = conn.ErrUnconfirmed
+	ErrUnconfirmed = errs.ErrUnconfirmed
 
 	// ErrTooLarge means that a message, ours or a peer's, is over a limit.
-	ErrTooLarge = conn.ErrTooLarge
+	ErrTooLarge = errs.ErrTooLarge
 
 	// ErrStalled means that the daemon is there but does not answer.
-	ErrStalled = conn.ErrStalled
+	ErrStalled = errs.ErrStalled
 
 	// ErrSlowConsumer means that the program left more than
 	// [Config.MaxQueueBytes] of events untaken.

@@ -7,7 +7,9 @@ import (
 	"math"
 
 	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -19,7 +21,7 @@ import (
 type Client struct {
 	c *redial.Client
 
-	reading  conn.Lock // a state comes as events, which only one caller can take
+	reading  wait.Lock // a state comes as events, which only one caller can take
 	modelled ipc.Epoch // the latest whose model has been chosen
 }
 
@@ -29,7 +31,7 @@ func Open(ctx context.Context, cfg *ipc.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{c: c, reading: conn.NewLock()}, nil
+	return &Client{c: c, reading: wait.NewLock()}, nil
 }
 
 // HasProvider reports whether corosync is configured with a quorum provider.
@@ -57,7 +59,7 @@ func (c *Client) state(ctx context.Context, op string) (s State, err error) {
 	err = c.c.Do(ctx, op, func(l *redial.Link) error {
 		w := l.NewWait(l.Context())
 		if err := c.reading.Acquire(ctx, &w, "an earlier question to be answered"); err != nil {
-			return conn.NotSent(err)
+			return errs.NotSent(err)
 		}
 		defer c.reading.Release()
 		err := c.prepare(ctx, l)
@@ -85,7 +87,7 @@ func (c *Client) prepare(ctx context.Context, l *redial.Link) error {
 
 // awaitVerdict asks until the latest ring has one. The daemon holds back only the
 // requests of connections that are older than the change.
-func awaitVerdict(ctx context.Context, l *redial.Link, w *conn.Wait) (State, error) {
+func awaitVerdict(ctx context.Context, l *redial.Link, w *wait.Wait) (State, error) {
 	s, err := askState(ctx, l)
 	for err == nil && s.Status == Unknown {
 		if err = w.Pause(ctx, "the end of a membership change"); err == nil {

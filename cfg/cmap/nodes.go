@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -95,7 +95,7 @@ func (c *Client) Nodes(ctx context.Context) (NodeList, error) {
 		if err != nil {
 			return err
 		}
-		resolving, cancel := conn.Either(ctx, w.Context()) // Close does not wait for a name server
+		resolving, cancel := wait.Either(ctx, w.Context()) // Close does not wait for a name server
 		defer cancel()
 		if list, err = parseNodes(resolving, values, len(highBit) == 1 && highBit[0].Value == ValueOf("yes")); err != nil {
 			return cmp.Or(w.Err(), err)

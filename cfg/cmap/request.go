@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 )
 
-var keyRefusals = conn.Meanings{
+var keyRefusals = errs.Meanings[ipc.Code]{
 	ipc.CodeNotExist: "there is no such key",
 	ipc.CodeAccess:   "the key is read-only",
 }

@@ -5,8 +5,9 @@ import (
 	"context"
 	"iter"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -16,12 +17,12 @@ const service = "cmap"
 // connection to itself, because an open iterator is fragile: see [walker].
 type session struct {
 	c    *redial.Client
-	turn conn.Lock
+	turn wait.Lock
 }
 
 func openSession(ctx context.Context, cfg *ipc.Config, setup func(context.Context, *redial.Link) error) (session, error) {
 	c, err := redial.OpenClient(ctx, service, cfg, setup)
-	return session{c, conn.NewLock()}, err
+	return session{c, wait.NewLock()}, err
 }
 
 func (s session) close() {
@@ -35,7 +36,7 @@ func (s session) alone(ctx context.Context, f func(*walker) error) func(*redial.
 	return func(l *redial.Link) error {
 		wait := l.NewWait(l.Context())
 		if err := s.turn.Acquire(ctx, &wait, "an earlier call to end"); err != nil {
-			return conn.NotSent(err)
+			return errs.NotSent(err)
 		}
 		w := &walker{Link: l}
 		err := f(w)
@@ -61,7 +62,7 @@ func (s session) do(ctx context.Context, op string, bad error, f func(*walker) e
 }
 
 // refuse is the error for a call with a bad argument.
-func refuse(op string, err error) error { return redial.Wrap(service, op, conn.NotSent(err)) }
+func refuse(op string, err error) error { return redial.Wrap(service, op, errs.NotSent(err)) }
 
 func (s session) get(ctx context.Context, key string) (v Value, err error) {
 	err = s.do(ctx, about("get", key), checkKey(key), func(w *walker) (err error) {

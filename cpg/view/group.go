@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cpg"
-	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/quorum"
 )
@@ -87,7 +88,7 @@ func join(ctx context.Context, name string, c Config) (*Group, error) {
 		return nil, fmt.Errorf("OverdueAfter is %v, and must not be negative", c.OverdueAfter)
 	}
 	g := &Group{
-		reader:  reader{queue: queue, turn: conn.NewLock()},
+		reader:  reader{queue: queue, turn: wait.NewLock()},
 		work:    make(chan struct{}, 1),
 		room:    make(chan struct{}, 1),
 		drained: make(chan struct{}, 1),
@@ -129,16 +130,16 @@ func (g *Group) Leave(ctx context.Context) error {
 		return wrap("leave", ipc.ErrClosed)
 	}
 	defer g.Close()
-	if err := conn.Cause(g.ctx); err != nil {
+	if err := wait.Cause(g.ctx); err != nil {
 		return wrap("leave", err)
 	}
 	lost, err := g.drain(ctx)
 	if err != nil {
-		return wrap("leave", conn.Unconfirmed(err))
+		return wrap("leave", errs.Unconfirmed(err))
 	}
 	_ = g.group.Flush(ctx) // or cpg would report packets that the protocol has got over
 	if err = g.group.Leave(ctx); err == nil && lost {
-		err = conn.NotSent(errors.New("the view ended before the last messages were delivered"))
+		err = errs.NotSent(errors.New("the view ended before the last messages were delivered"))
 	}
 	return wrap("leave", err)
 }
@@ -147,7 +148,7 @@ func (g *Group) Leave(ctx context.Context) error {
 func (g *Group) drain(ctx context.Context) (lost bool, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	conn.Signal(g.room)
+	wait.Signal(g.room)
 	losses, epoch := g.machine.losses, g.session.Context()
 	for !g.machine.outbox.empty() && err == nil {
 		g.mu.Unlock()
@@ -156,7 +157,7 @@ func (g *Group) drain(ctx context.Context) (lost bool, err error) {
 		case <-epoch.Done():
 		case <-ctx.Done():
 		}
-		err = cmp.Or(conn.Cause(epoch), ctx.Err())
+		err = cmp.Or(wait.Cause(epoch), ctx.Err())
 		g.mu.Lock()
 	}
 	return g.machine.losses != losses, err

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -28,7 +28,7 @@ type reader struct {
 	queue     redial.Relay[item]
 	installed atomic.Uint64 // the id of the last Installed taken
 
-	turn    conn.Lock // for taking from the queue
+	turn    wait.Lock // for taking from the queue
 	payload []byte    // under turn
 
 	mu     sync.Mutex

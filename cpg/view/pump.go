@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cpg"
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -92,7 +92,7 @@ func (g *Group) transmit() {
 func (g *Group) wake() {
 	if g.idle && g.machine.due() != 0 {
 		g.idle = false
-		conn.Signal(g.work)
+		wait.Signal(g.work)
 	}
 }
 
@@ -105,10 +105,10 @@ func (g *Group) settle() {
 	g.wake()
 	// Waking a sender only at half lets it add many messages at once.
 	if g.waiting > 0 && (m.outbox.bytes <= window/2 || m.round.phase != running || !m.live()) {
-		conn.Signal(g.room)
+		wait.Signal(g.room)
 	}
 	if g.leaving.Load() && m.outbox.empty() {
-		conn.Signal(g.drained)
+		wait.Signal(g.drained)
 	}
 	g.keep(&g.overdue, m.changing())
 	g.keep(&g.tick, m.changing())
@@ -146,7 +146,7 @@ func (g *Group) keep(a *alarm, running bool) {
 func (g *Group) explain(err error) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if lost := conn.Cause(g.session.Context()); lost != nil && g.ctx.Err() == nil {
+	if lost := wait.Cause(g.session.Context()); lost != nil && g.ctx.Err() == nil {
 		return fmt.Errorf("%w: %w", err, lost)
 	}
 	if g.machine.changing() {

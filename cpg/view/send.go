@@ -5,7 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -51,7 +52,7 @@ func (g *Group) SendIn(ctx context.Context, id ID, data []byte) error {
 	}
 	g.mu.Unlock()
 	if err != nil {
-		return wrap("send", conn.NotSent(err))
+		return wrap("send", errs.NotSent(err))
 	}
 	return nil
 }
@@ -62,7 +63,7 @@ func (g *Group) admit(ctx context.Context, id ID, data []byte) error {
 		return ipc.ErrClosed
 	}
 	if err := g.machine.admits(id, data); err != nil {
-		if final := conn.Cause(g.ctx); final != nil {
+		if final := wait.Cause(g.ctx); final != nil {
 			return final
 		}
 		return err
@@ -83,7 +84,7 @@ func (g *Group) awaitRoom(ctx context.Context, id ID, data []byte) (err error) {
 		err = g.admit(ctx, id, data)
 	}
 	if g.waiting--; g.waiting > 0 {
-		conn.Signal(g.room) // what woke this send may concern the next one too
+		wait.Signal(g.room) // what woke this send may concern the next one too
 	}
 	if err != nil && errors.Is(err, ctx.Err()) {
 		return fmt.Errorf("%w while waiting for earlier messages to come back", err)

@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/internal/wire"
 )
 
@@ -24,10 +26,10 @@ var CanSpin = runtime.NumCPU() > 1
 // Call sends head and body as one request and returns the reply, which has at
 // least a header. It repeats the request for as long as the daemon answers
 // TRY_AGAIN. Any other refusal is returned as a bare [Code], and all other
-// errors wrap [ErrNotSent] or [ErrUnconfirmed].
+// errors wrap [errs.ErrNotSent] or [errs.ErrUnconfirmed].
 func (c *Conn) Call(ctx context.Context, head, body []byte) ([]byte, error) {
-	w := c.NewWait(c.ctx)
-	w.calling = true
+	state := &call{conn: c}
+	w := wait.Wait{End: c.ctx, Log: c.log, Peer: state}
 	for {
 		reply, err := c.exchange(ctx, &w, head, body)
 		if err != nil {
@@ -38,15 +40,34 @@ func (c *Conn) Call(ctx context.Context, head, body []byte) ([]byte, error) {
 		case CodeOK:
 			return reply, nil
 		case CodeTryAgain:
-			w.refused = true
+			state.refused = true
 			c.refusals.Add(1)
 			if err := w.Pause(ctx, "the daemon to accept a request"); err != nil {
-				return nil, NotSent(err)
+				return nil, errs.NotSent(err)
 			}
 		default:
 			return nil, code
 		}
 	}
+}
+
+// A call is what one Call knows about the daemon beyond what its connection does.
+type call struct {
+	conn    *Conn
+	refused bool // the daemon has answered TRY_AGAIN
+}
+
+// Obstacle implements [wait.Peer].
+func (c *call) Obstacle(waited time.Duration) error {
+	switch err := c.conn.Obstacle(waited); {
+	case err != nil:
+		return err
+	case c.refused:
+		return CodeTryAgain
+	case waited >= wait.FirstReport && c.conn.inspect(transport.unread):
+		return errs.ErrStalled // A client has no probe, and can only infer this.
+	}
+	return nil
 }
 
 // Refusals returns how often the daemon has answered TRY_AGAIN.
@@ -61,26 +82,26 @@ func (c *Conn) Ask(ctx context.Context, request []byte, replyID int32, decode fu
 	}
 	r := wire.NewReader(reply)
 	if r.ID() != replyID {
-		return Unconfirmed(c.Fail(wire.Malformed(fmt.Sprintf("a reply has id %d in place of %d", r.ID(), replyID))))
+		return errs.Unconfirmed(c.Fail(wire.Malformed(fmt.Sprintf("a reply has id %d in place of %d", r.ID(), replyID))))
 	}
 	if decode != nil {
 		decode(&r)
 	}
 	if r.Err() != nil {
-		return Unconfirmed(c.Fail(r.Err()))
+		return errs.Unconfirmed(c.Fail(r.Err()))
 	}
 	return nil
 }
 
-func (c *Conn) exchange(ctx context.Context, w *Wait, head, body []byte) ([]byte, error) {
+func (c *Conn) exchange(ctx context.Context, w *wait.Wait, head, body []byte) ([]byte, error) {
 	if err := c.calling.Acquire(ctx, w, "an earlier request to be answered"); err != nil {
-		return nil, NotSent(err)
+		return nil, errs.NotSent(err)
 	}
 	defer c.calling.Release()
 	// Some replies are deferred, and a later request could overtake them.
 	if c.owed {
 		if _, err := c.awaitReply(ctx, w, "the reply to a cancelled request"); err != nil {
-			return nil, NotSent(err)
+			return nil, errs.NotSent(err)
 		}
 	}
 	if err := c.send(ctx, w, head, body); err != nil {
@@ -89,13 +110,13 @@ func (c *Conn) exchange(ctx context.Context, w *Wait, head, body []byte) ([]byte
 	c.owed = true
 	reply, err := c.awaitReply(ctx, w, "the daemon's reply")
 	if err != nil {
-		return nil, Unconfirmed(err)
+		return nil, errs.Unconfirmed(err)
 	}
 	return reply, nil
 }
 
-func (c *Conn) awaitReply(ctx context.Context, w *Wait, what string) ([]byte, error) {
-	w.begin()
+func (c *Conn) awaitReply(ctx context.Context, w *wait.Wait, what string) ([]byte, error) {
+	w.Begin()
 	for start := time.Now(); CanSpin && time.Since(start) < replySpin; {
 		if reply, err := c.takeReply(0); reply != nil || err != nil {
 			return reply, err
@@ -114,7 +135,7 @@ func (c *Conn) awaitReply(ctx context.Context, w *Wait, what string) ([]byte, er
 		if ended != nil {
 			return nil, ended
 		}
-		w.report(what)
+		w.Report(what)
 	}
 }
 

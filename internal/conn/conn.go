@@ -11,6 +11,14 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
+)
+
+var (
+	errHangUp      = errors.New("the daemon hung up: it was stopped, was killed or has crashed")
+	errFlowControl = errors.New("corosync is holding back requests: a membership change is under way, or its send queue is full")
 )
 
 // Options says where the daemon is, and who it may be.
@@ -72,8 +80,8 @@ type Conn struct {
 	listener atomic.Pointer[func() Outlook]
 	arrived  chan struct{} // events may be waiting, and there is no listener
 
-	calling  Lock // one call at a time, since replies carry no tag
-	owed     bool // a cancelled call's reply is yet to come
+	calling  wait.Lock // one call at a time, since replies carry no tag
+	owed     bool      // a cancelled call's reply is yet to come
 	refusals atomic.Uint64
 
 	// Each side of the transport is used under its own mutex. Close takes all
@@ -97,7 +105,7 @@ func newConn(log *slog.Logger, daemon Daemon) *Conn {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	c := &Conn{log: log, daemon: daemon, arrived: make(chan struct{}, 1), calling: NewLock()}
+	c := &Conn{log: log, daemon: daemon, arrived: make(chan struct{}, 1), calling: wait.NewLock()}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	return c
 }
@@ -119,11 +127,11 @@ func (c *Conn) FilesRemoved() bool {
 func (c *Conn) HandshakeTime() time.Duration { return c.handshakeTime }
 
 // Context returns a context that ends with the connection. Its cause wraps
-// [ErrDisconnected] or [ErrClosed].
+// [errs.ErrDisconnected] or [errs.ErrClosed].
 func (c *Conn) Context() context.Context { return c.ctx }
 
 // Err returns nil, or the reason why the connection has ended.
-func (c *Conn) Err() error { return Cause(c.ctx) }
+func (c *Conn) Err() error { return wait.Cause(c.ctx) }
 
 // Ended is Err() != nil, but also sees a hang-up that has only just come.
 func (c *Conn) Ended() bool {
@@ -132,21 +140,13 @@ func (c *Conn) Ended() bool {
 	return c.Err() != nil || c.hungUp()
 }
 
-// Cause is [context.Cause], without its lock while ctx has not ended.
-func Cause(ctx context.Context) error {
-	if ctx.Err() == nil {
-		return nil
-	}
-	return context.Cause(ctx)
-}
-
 // Fail ends the connection because of err, unless err is nil, and returns the
 // reason for which it has ended. Events that have arrived stay readable.
 func (c *Conn) Fail(err error) error {
 	if err == nil {
 		return nil
 	}
-	c.cancel(Disconnected(err))
+	c.cancel(errs.Disconnected(err))
 	c.t.wake()
 	return c.Err()
 }
@@ -158,11 +158,28 @@ func (c *Conn) SetStalled(stalled bool) { c.stalled.Store(stalled) }
 // Stalled returns what SetStalled recorded.
 func (c *Conn) Stalled() bool { return c.stalled.Load() }
 
+// NewWait returns a Wait that also ends with end, which is the connection's
+// context or a child of it.
+func (c *Conn) NewWait(end context.Context) wait.Wait {
+	return wait.Wait{End: end, Log: c.log, Peer: c}
+}
+
+// Obstacle returns what is known to keep the daemon from taking requests.
+func (c *Conn) Obstacle(time.Duration) error {
+	switch {
+	case c.Stalled():
+		return errs.ErrStalled
+	case c.FlowControl():
+		return errFlowControl
+	}
+	return nil
+}
+
 // Close disconnects and frees everything. If the daemon has hung up, it also
 // removes the connection's files. It must not be called by the listener.
 func (c *Conn) Close() {
 	c.closing.Do(func() {
-		_ = c.Fail(ErrClosed)
+		_ = c.Fail(errs.ErrClosed)
 		c.hangUp()
 		c.workers.Wait()
 		// A call under way looks once more for its reply, which a daemon that

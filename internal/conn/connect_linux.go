@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/go-corosync/corosync/internal/errs"
 )
 
 const sunPathSize = 108
@@ -27,13 +29,13 @@ func abstractName(name string) *syscall.SockaddrUnix {
 // connect finds the service's setup socket, and checks who listens on it.
 func connect(service string, opts Options) (*setup, error) {
 	if service == "" || len(service) >= sunPathSize-1 || strings.ContainsAny(service, "/\x00") {
-		return nil, Permanent(fmt.Errorf("%q is not the name of a service, such as cpg or quorum", service))
+		return nil, errs.Permanent(fmt.Errorf("%q is not the name of a service, such as cpg or quorum", service))
 	}
 	dirs := []string{"", "/run", "/tmp"}
 	if opts.SocketDir != "" {
 		dir, err := filepath.Abs(opts.SocketDir)
 		if err != nil {
-			return nil, Permanent(err)
+			return nil, errs.Permanent(err)
 		}
 		dirs = []string{dir}
 	}
@@ -54,7 +56,7 @@ func connect(service string, opts Options) (*setup, error) {
 			return s, nil
 		case errors.Is(err, unix.ECONNREFUSED), errors.Is(err, fs.ErrNotExist):
 			tried, absent = append(tried, name), err
-		case !IsPermanent(err):
+		case !errs.IsPermanent(err):
 			return nil, err
 		case refused == nil:
 			refused = err // an impostor must not hide the daemon behind it
@@ -63,7 +65,7 @@ func connect(service string, opts Options) (*setup, error) {
 	if refused != nil {
 		return nil, refused
 	}
-	return nil, fmt.Errorf("%w on %s (%w); %s", ErrNoListener, strings.Join(tried, ", "), absent, absenceHint(service, opts.SocketDir))
+	return nil, fmt.Errorf("%w on %s (%w); %s", errs.ErrNoListener, strings.Join(tried, ", "), absent, absenceHint(service, opts.SocketDir))
 }
 
 func resolve(dir string) string {
@@ -89,7 +91,7 @@ func absenceHint(service, dir string) string {
 
 func connectTo(name string, addr *syscall.SockaddrUnix, trusted []int) (_ *setup, err error) {
 	if len(name) >= sunPathSize {
-		return nil, Permanent(fmt.Errorf("the socket path %s is longer than the kernel's limit of %d bytes", name, sunPathSize-1))
+		return nil, errs.Permanent(fmt.Errorf("the socket path %s is longer than the kernel's limit of %d bytes", name, sunPathSize-1))
 	}
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -102,9 +104,9 @@ func connectTo(name string, addr *syscall.SockaddrUnix, trusted []int) (_ *setup
 	}()
 	switch err := syscall.Connect(fd, addr); {
 	case errors.Is(err, unix.EAGAIN):
-		return nil, fmt.Errorf("the backlog of %s is full: %w", name, ErrStalled)
+		return nil, fmt.Errorf("the backlog of %s is full: %w", name, errs.ErrStalled)
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.EPROTOTYPE):
-		return nil, Permanent(fmt.Errorf("uid %d cannot connect to %s; check the socket and its directory: %w", os.Geteuid(), name, err))
+		return nil, errs.Permanent(fmt.Errorf("uid %d cannot connect to %s; check the socket and its directory: %w", os.Geteuid(), name, err))
 	case err != nil:
 		return nil, err
 	}
@@ -116,7 +118,7 @@ func connectTo(name string, addr *syscall.SockaddrUnix, trusted []int) (_ *setup
 		trusted = slices.Compact([]int{0, os.Geteuid()})
 	}
 	if !slices.Contains(trusted, int(peer.Uid)) {
-		return nil, Permanent(fmt.Errorf("%w: %s belongs to uid %d (pid %d), and only uids %v are trusted to be corosync; "+
+		return nil, errs.Permanent(fmt.Errorf("%w: %s belongs to uid %d (pid %d), and only uids %v are trusted to be corosync; "+
 			"if that is the daemon, add its uid to TrustedUIDs", fs.ErrPermission, name, peer.Uid, peer.Pid, trusted))
 	}
 	// Without this, old kernels can leave the credentials out of the handshake.

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/go-corosync/corosync/internal/errs"
 )
 
 // Dial makes one attempt to connect to a service.
@@ -68,12 +70,12 @@ func greet(ctx context.Context, service string, opts Options) (*setup, offer, er
 func explainAttach(err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return Permanent(fmt.Errorf("the daemon's /dev/shm is not this process's; in a container, share the host's /dev/shm: %w", err))
+		return errs.Permanent(fmt.Errorf("the daemon's /dev/shm is not this process's; in a container, share the host's /dev/shm: %w", err))
 	case errors.Is(err, fs.ErrPermission):
-		return Permanent(fmt.Errorf("the daemon made this connection's files for uid %d, but they cannot be opened; "+
+		return errs.Permanent(fmt.Errorf("the daemon made this connection's files for uid %d, but they cannot be opened; "+
 			"check the mode of /dev/shm, user namespaces and security modules: %w", os.Geteuid(), err))
 	case errors.Is(err, unix.ECONNREFUSED):
-		return Permanent(fmt.Errorf("the daemon uses the socket transport, and is in another network namespace; "+
+		return errs.Permanent(fmt.Errorf("the daemon uses the socket transport, and is in another network namespace; "+
 			"share its namespace, or set system.qb_ipc_type to shm in corosync.conf: %w", err))
 	}
 	return explainLimits(err)

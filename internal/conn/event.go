@@ -6,6 +6,9 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
 )
 
 // An Outlook is what a listener expects, once it has read.
@@ -29,7 +32,7 @@ func (c *Conn) announce() Outlook {
 	if f := c.listener.Load(); f != nil {
 		return (*f)()
 	}
-	Signal(c.arrived)
+	wait.Signal(c.arrived)
 	return Calm
 }
 
@@ -73,7 +76,7 @@ func (c *Conn) ReadEvents(limit int, f func(msg []byte) error) (int, error) {
 	n, err := c.t.events(limit, f)
 	if err != nil {
 		_ = c.Fail(err)
-		return n, Disconnected(err)
+		return n, errs.Disconnected(err)
 	}
 	return n, nil
 }
@@ -98,11 +101,11 @@ func (c *Conn) TryRecv() ([]byte, error) {
 func (c *Conn) Recv(ctx context.Context, what string) ([]byte, error) {
 	w := c.NewWait(c.ctx)
 	if what == "" {
-		what, w.quiet = "an event", true
+		what, w.Log = "an event", nil
 	}
 	for ctx.Err() == nil {
 		if event, err := c.TryRecv(); event != nil || err != nil {
-			Signal(c.arrived) // another receiver may be waiting for the next
+			wait.Signal(c.arrived) // another receiver may be waiting for the next
 			return event, err
 		}
 		_ = w.For(ctx, what, c.arrived) // the next turn finds out why it ended

@@ -12,7 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/shm"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/internal/wire"
 )
 
@@ -44,7 +46,7 @@ const (
 
 // A daemon that cannot accept leaves the connection in its backlog, which looks
 // the same as a stall.
-var errNoHandshake = fmt.Errorf("%w, or has no file descriptor left for a new client", ErrStalled)
+var errNoHandshake = fmt.Errorf("%w, or has no file descriptor left for a new client", errs.ErrStalled)
 
 // An offer is what the daemon has set up for a connection.
 type offer struct {
@@ -77,7 +79,7 @@ func handshake(ctx context.Context, s *setup, opts Options) (offer, error) {
 
 	start := time.Now()
 	if opts.Logger != nil {
-		slow := time.AfterFunc(firstReport, func() { opts.Logger.Warn("waiting for the daemon's handshake", "cause", errNoHandshake) })
+		slow := time.AfterFunc(wait.FirstReport, func() { opts.Logger.Warn("waiting for the daemon's handshake", "cause", errNoHandshake) })
 		defer slow.Stop()
 	}
 	reply := make([]byte, offerSize)
@@ -87,7 +89,7 @@ func handshake(ctx context.Context, s *setup, opts Options) (offer, error) {
 	case interrupted && err == nil:
 		return offer{}, ctx.Err()
 	case interrupted:
-		expired := Expired{End: ctx.Err(), Waited: time.Since(start).Round(time.Millisecond), What: "the handshake on " + s.file.Name()}
+		expired := errs.Expired{End: ctx.Err(), Waited: time.Since(start).Round(time.Millisecond), What: "the handshake on " + s.file.Name()}
 		if expired.Waited >= slowHandshake {
 			expired.Why = errNoHandshake
 		}
@@ -159,7 +161,7 @@ func refusal(status int32) error {
 	}
 	switch errno := unix.Errno(-status); errno {
 	case unix.EACCES:
-		return Permanent(fmt.Errorf("corosync refuses uid %[1]d, gid %[2]d (%[3]w); add a uidgid section with \"uid: %[1]d\" or \"gid: %[2]d\" "+
+		return errs.Permanent(fmt.Errorf("corosync refuses uid %[1]d, gid %[2]d (%[3]w); add a uidgid section with \"uid: %[1]d\" or \"gid: %[2]d\" "+
 			"to corosync.conf or to a file in /etc/corosync/uidgid.d (supplementary groups do not count)", os.Geteuid(), os.Getegid(), errno))
 	case unix.EAGAIN:
 		return fmt.Errorf("corosync is still starting (%w)", errno)

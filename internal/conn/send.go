@@ -3,6 +3,9 @@ package conn
 import (
 	"context"
 	"fmt"
+
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
 )
 
 // MaxRequest returns the length of the longest request, header included.
@@ -13,7 +16,7 @@ func (c *Conn) MaxRequest() int { return c.t.maxRequest() }
 // request of a batch.
 func (c *Conn) TrySend(head, body []byte) (bool, error) {
 	if n := len(head) + len(body); n > c.MaxRequest() {
-		return false, fmt.Errorf("%w: the request has %d bytes, and the connection takes %d", ErrTooLarge, n, c.MaxRequest())
+		return false, fmt.Errorf("%w: the request has %d bytes, and the connection takes %d", errs.ErrTooLarge, n, c.MaxRequest())
 	}
 	c.requestMu.Lock()
 	defer c.requestMu.Unlock()
@@ -52,13 +55,13 @@ func (c *Conn) inspect(ask func(transport) (bool, error)) bool {
 	return c.Fail(err) == nil && yes
 }
 
-// Send hands one request to the daemon. An error wraps [ErrNotSent].
+// Send hands one request to the daemon. An error wraps [errs.ErrNotSent].
 func (c *Conn) Send(ctx context.Context, head, body []byte) error {
 	w := c.NewWait(c.ctx)
 	return c.send(ctx, &w, head, body)
 }
 
-func (c *Conn) send(ctx context.Context, w *Wait, head, body []byte) error {
+func (c *Conn) send(ctx context.Context, w *wait.Wait, head, body []byte) error {
 	const what = "the daemon to take a request"
 	for err := w.Check(ctx, what); ; err = w.Pause(ctx, what) {
 		ok := false
@@ -66,7 +69,7 @@ func (c *Conn) send(ctx context.Context, w *Wait, head, body []byte) error {
 			ok, err = c.TrySend(head, body)
 		}
 		if err != nil {
-			return NotSent(err)
+			return errs.NotSent(err)
 		}
 		if ok {
 			c.Flush()

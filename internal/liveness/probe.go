@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/wire"
 )
 
@@ -55,10 +56,10 @@ func (p *probe) ask(ctx context.Context, patience time.Duration) bool {
 	// Of the services that are always there, cmap sends nothing unasked. A
 	// container may have been given the cpg socket alone.
 	err := conn.Ping(ctx, "cmap", p.opts)
-	if errors.Is(err, conn.ErrNoListener) {
+	if errors.Is(err, errs.ErrNoListener) {
 		err = conn.Ping(ctx, cpgwire.Service, p.opts)
 	}
-	return ctx.Err() == nil && !errors.Is(err, conn.ErrStalled)
+	return ctx.Err() == nil && !errors.Is(err, errs.ErrStalled)
 }
 
 // askVotes gives up after patience, since flow control may have begun just

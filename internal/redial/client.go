@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -21,7 +23,7 @@ type Client struct {
 
 	ctx     context.Context // ends with Close
 	cancel  context.CancelCauseFunc
-	dialing conn.Lock // guards d
+	dialing wait.Lock // guards d
 	reaper  sync.WaitGroup
 }
 
@@ -32,7 +34,7 @@ func OpenClient(ctx context.Context, service string, cfg *ipc.Config, setup func
 	if err != nil {
 		return nil, Wrap(service, "open", err)
 	}
-	c := &Client{d: d, setup: setup, dialing: conn.NewLock()}
+	c := &Client{d: d, setup: setup, dialing: wait.NewLock()}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	if _, err := c.connect(ctx); err != nil {
 		c.Close()
@@ -55,7 +57,7 @@ func (c *Client) Once(ctx context.Context, op string, f func(*Link) error) error
 
 // run repeats f after a loss of the connection if its error wraps repeatOn.
 func (c *Client) run(ctx context.Context, f func(*Link) error, repeatOn error) error {
-	mark := conn.NotSent
+	mark := errs.NotSent
 	for {
 		l, err := c.connect(ctx)
 		if err != nil {
@@ -67,7 +69,7 @@ func (c *Client) run(ctx context.Context, f func(*Link) error, repeatOn error) e
 			return err
 		}
 		if !errors.Is(err, ipc.ErrNotSent) {
-			mark = conn.Unconfirmed
+			mark = errs.Unconfirmed
 		}
 	}
 }
@@ -76,7 +78,7 @@ func (c *Client) connect(ctx context.Context) (*Link, error) {
 	if l := c.link.Load(); l != nil && l.Err() == nil {
 		return l, nil
 	}
-	ctx, cancel := conn.Either(ctx, c.ctx)
+	ctx, cancel := wait.Either(ctx, c.ctx)
 	defer cancel()
 	ctx, cancel = c.d.outage(ctx)
 	defer cancel()

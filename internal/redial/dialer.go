@@ -10,6 +10,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -94,7 +95,7 @@ func (d *dialer) connect(ctx context.Context, setup func(context.Context, *Link)
 				d.cfg.Logger.Info("connected to corosync", "epoch", d.epoch)
 			}
 			return l, nil
-		case conn.IsPermanent(err):
+		case errs.IsPermanent(err):
 			return nil, err
 		case ctx.Err() != nil:
 			return nil, d.ended(ctx, err)
@@ -115,11 +116,11 @@ func (d *dialer) attempt(ctx context.Context, setup func(context.Context, *Link)
 	}
 	l := newLink(c, d.epoch+1, d.cfg)
 	if setup != nil {
-		err = conn.Reason(setup(ctx, l))
+		err = errs.Reason(setup(ctx, l))
 	}
 	if err != nil {
 		if c.Err() == nil && ctx.Err() == nil {
-			err = conn.Permanent(err) // the daemon is there, and has refused
+			err = errs.Permanent(err) // the daemon is there, and has refused
 		}
 		c.Close()
 		return nil, err
@@ -139,7 +140,7 @@ func (d *dialer) ended(ctx context.Context, interrupted error) error {
 		end = fmt.Errorf("%w after %v", ipc.ErrGaveUp, d.cfg.GiveUpAfter)
 	}
 	// An attempt that had hardly begun says less than the one before it.
-	var wait conn.Expired
+	var wait errs.Expired
 	failure := d.failure.Load()
 	switch {
 	case errors.As(interrupted, &wait) && (failure == nil || wait.Why != nil || wait.Waited > d.cfg.MaxBackoff):

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -36,7 +38,7 @@ func (l *Link) Context() context.Context { return l.ctx }
 
 // Err returns nil, or the reason why the epoch has ended. It wraps
 // [ipc.ErrDisconnected] or [ipc.ErrClosed].
-func (l *Link) Err() error { return conn.Cause(l.ctx) }
+func (l *Link) Err() error { return wait.Cause(l.ctx) }
 
 // Sibling returns the options for a small, short-lived connection to the place
 // where this link's daemon was found.
@@ -50,7 +52,7 @@ func (l *Link) Sibling() conn.Options {
 }
 
 // End ends the epoch, unless it has ended already.
-func (l *Link) End(cause error) { l.end(conn.Disconnected(cause)) }
+func (l *Link) End(cause error) { l.end(errs.Disconnected(cause)) }
 
 // Flooded reports whether more events are due than the daemon can deliver in a
 // millisecond or so.

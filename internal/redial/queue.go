@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/fifo"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -78,7 +78,7 @@ func (q *Queue[E]) add(e entry[E]) {
 	q.bytes += e.cost
 	q.hungry = false
 	if q.takers > 0 {
-		conn.Signal(q.filled)
+		wait.Signal(q.filled)
 	}
 }
 
@@ -89,7 +89,7 @@ func (q *Queue[E]) Pop(ctx context.Context, buf []byte) (event E, payload []byte
 	defer q.mu.Unlock()
 	for ctx.Err() == nil && q.entries.Len() == 0 && q.err == nil {
 		q.hungry = true
-		conn.Signal(q.starved)
+		wait.Signal(q.starved)
 		q.takers++
 		q.mu.Unlock()
 		select {
@@ -100,7 +100,7 @@ func (q *Queue[E]) Pop(ctx context.Context, buf []byte) (event E, payload []byte
 		q.takers--
 	}
 	if q.takers > 0 {
-		conn.Signal(q.filled) // there may be something for the next one too
+		wait.Signal(q.filled) // there may be something for the next one too
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -150,5 +150,5 @@ func (q *Queue[E]) end(err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.err = err
-	conn.Signal(q.filled)
+	wait.Signal(q.filled)
 }

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -146,7 +146,7 @@ func (s *Stream[E]) Explain(err error) error {
 func (s *Stream[E]) Context() context.Context { return s.ctx }
 
 // Err returns nil, or the reason why there will be no further epoch.
-func (s *Stream[E]) Err() error { return conn.Cause(s.ctx) }
+func (s *Stream[E]) Err() error { return wait.Cause(s.ctx) }
 
 // Close ends the epoch with [ipc.ErrClosed], and waits until all is freed.
 // What is queued can still be taken.

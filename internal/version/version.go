@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -36,21 +38,21 @@ func Needs(feature, version string) error {
 // An error wraps [ipc.ErrNotSent]. Unless it is [ErrUnknown] or the end of ctx,
 // l has ended, so that the caller's redial.Client or redial.Stream starts again.
 func Is24(ctx context.Context, l *redial.Link) (bool, error) {
-	both, cancel := conn.Either(ctx, l.Context())
+	both, cancel := wait.Either(ctx, l.Context())
 	defer cancel()
 	old, err := ask(both, l)
-	if conn.IsPermanent(err) {
+	if errs.IsPermanent(err) {
 		// This is also how a daemon looks that has just gone, or is going.
 		select {
 		case <-both.Done():
 			err = both.Err()
 		case <-time.After(exitGrace):
-			return false, conn.NotSent(fmt.Errorf("%w: %w", ErrUnknown, err))
+			return false, errs.NotSent(fmt.Errorf("%w: %w", ErrUnknown, err))
 		}
 	}
 	switch {
 	case l.Err() != nil:
-		return false, conn.NotSent(l.Err())
+		return false, errs.NotSent(l.Err())
 	case err == nil:
 		// Where pids are hidden, the answer may be a successor's. Then l leads
 		// to a dead daemon, and no request on it can do harm.
@@ -58,7 +60,7 @@ func Is24(ctx context.Context, l *redial.Link) (bool, error) {
 	case ctx.Err() == nil:
 		err = l.Fail(err)
 	}
-	return false, conn.NotSent(err)
+	return false, errs.NotSent(err)
 }
 
 // ask looks for a key that only 2.x has. An error is permanent if it would come
@@ -71,15 +73,15 @@ func ask(ctx context.Context, l *redial.Link) (bool, error) {
 		keyLength, keyText            = 16, 24
 	)
 	c, err := conn.Dial(ctx, "cmap", l.Sibling())
-	if errors.Is(err, conn.ErrNoListener) {
-		return false, conn.Permanent(err)
+	if errors.Is(err, errs.ErrNoListener) {
+		return false, errs.Permanent(err)
 	}
 	if err != nil {
 		return false, err
 	}
 	defer c.Close()
 	if c.Daemon() != l.Daemon() {
-		return false, conn.Permanent(fmt.Errorf("the cmap socket belongs to another daemon (pid %d, not %d)", c.Daemon().PID, l.Daemon().PID))
+		return false, errs.Permanent(fmt.Errorf("the cmap socket belongs to another daemon (pid %d, not %d)", c.Daemon().PID, l.Daemon().PID))
 	}
 
 	request := wire.NewMessage(getRequest, getSize)

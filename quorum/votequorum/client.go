@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/quorum"
@@ -53,7 +54,7 @@ func needProvider(ctx context.Context, cfg *ipc.Config) error {
 	}
 	knock, cancel := context.WithTimeout(ctx, 50*time.Millisecond) // an absence shows at once
 	defer cancel()
-	if !errors.Is(conn.Ping(knock, service, opts), conn.ErrNoListener) {
+	if !errors.Is(conn.Ping(knock, service, opts), errs.ErrNoListener) {
 		return nil
 	}
 	q, err := quorum.Open(ctx, cfg)

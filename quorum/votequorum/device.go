@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -46,7 +48,7 @@ func (d deviceRequest) putFlag(at int, set bool) {
 	}
 }
 
-var deviceRefusals = conn.Meanings{
+var deviceRefusals = errs.Meanings[ipc.Code]{
 	ipc.CodeAccess:       "corosync.conf rules out a device, as by two_node beside a quorum.device section; see corosync's log",
 	ipc.CodeExist:        "the cluster has a device of another name",
 	ipc.CodeNotExist:     "no device is registered on this node",
@@ -68,7 +70,7 @@ func onDevice(ctx context.Context, run func(context.Context, string, func(*redia
 ) error {
 	for _, name := range names {
 		if err := checkName(name); err != nil {
-			return redial.Wrap(service, op, conn.NotSent(err))
+			return redial.Wrap(service, op, errs.NotSent(err))
 		}
 	}
 	return run(ctx, op, f)
@@ -88,14 +90,14 @@ func (c *Client) RegisterDevice(ctx context.Context, name string) error {
 // register uses a connection of its own, which can outlast the link.
 func register(ctx context.Context, l *redial.Link, name string) error {
 	const request, size = 5, 272
-	ctx, cancel := conn.Either(ctx, l.Context())
+	ctx, cancel := wait.Either(ctx, l.Context())
 	defer cancel()
 	c, err := conn.Dial(ctx, service, l.Sibling())
 	if err != nil {
-		if ctx.Err() == nil && !conn.IsPermanent(err) {
+		if ctx.Err() == nil && !errs.IsPermanent(err) {
 			_ = l.Fail(err) // so that the engine waits for the daemon
 		}
-		return conn.NotSent(cmp.Or(l.Err(), err))
+		return errs.NotSent(cmp.Or(l.Err(), err))
 	}
 	err = newDeviceRequest(request, size, name).send(ctx, c)
 	_ = l.Fail(c.Err())
@@ -109,7 +111,7 @@ func register(ctx context.Context, l *redial.Link, name string) error {
 		c.Close()
 	}
 	if errors.Is(err, context.Canceled) && l.Err() != nil {
-		return conn.Unconfirmed(l.Err())
+		return errs.Unconfirmed(l.Err())
 	}
 	return err
 }

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -100,14 +101,14 @@ func newDevice(name string, decide func(context.Context, Ballot) bool, cfg *Devi
 	d.cfg.Interval = cmp.Or(d.cfg.Interval, time.Second)
 	d.cfg.DecideTimeout = cmp.Or(d.cfg.DecideTimeout, 3*time.Second)
 	if err := checkName(name); err != nil {
-		return nil, conn.NotSent(err)
+		return nil, errs.NotSent(err)
 	}
 	return d, nil
 }
 
 // serve polls until the term or ctx has ended.
 func (d *device) serve(ctx context.Context, t term) error {
-	ctx, cancel := conn.Either(ctx, t.ctx)
+	ctx, cancel := wait.Either(ctx, t.ctx)
 	defer cancel()
 	for t.ctx.Err() == nil && ctx.Err() == nil {
 		vote := d.vote(ctx, t)

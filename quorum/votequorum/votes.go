@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -41,7 +41,7 @@ func (c *Client) SetVotes(ctx context.Context, node ipc.NodeID, votes uint32) er
 		if node == 0 { // which the daemon would take for the quorum device
 			local, err := askInfo(ctx, l, 0)
 			if err != nil {
-				return conn.NotSent(err)
+				return errs.NotSent(err)
 			}
 			node = local.Node
 		}

@@ -1,4 +1,7 @@
-package conn
+// Package errs holds the errors that all services share, and the marks that tell
+// whether a failed request can have had an effect. Package ipc exports those
+// that programs need.
+package errs
 
 import (
 	"errors"
@@ -19,11 +22,6 @@ var (
 
 // ErrNoListener means that none of a service's sockets is there.
 var ErrNoListener = errors.New("nothing listens")
-
-var (
-	errHangUp      = errors.New("the daemon hung up: it was stopped, was killed or has crashed")
-	errFlowControl = errors.New("corosync is holding back requests: a membership change is under way, or its send queue is full")
-)
 
 // A failedRequest tells whether a request can have had effect, and why it failed.
 type failedRequest struct{ fate, reason error }
