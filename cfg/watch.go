@@ -66,7 +66,7 @@ func subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[Event]) (red
 		return l.Ask(ctx, wire.NewMessage(request, size), reply, nil)
 	})
 	s := &subscription{}
-	s.Feed = redial.Feed[Event]{Link: l, Queue: q, Service: service, Op: "watch", Announce: s.announce, Size: func(Event) int { return 0 }}
+	s.Feed = redial.Feed[Event]{Link: l, Queue: q, Service: service, Op: "watch", NewEvent: s.newEvent, Size: func(Event) int { return 0 }}
 	return s, err
 }
 
@@ -77,8 +77,8 @@ type subscription struct {
 	planned   bool                    // set by Leave, so to be read only at the end
 }
 
-func (s *subscription) announce(turn redial.Turn, cause error) Event {
-	return Event{Kind: Kind(turn), Epoch: s.Link.Epoch, Planned: turn == redial.Disconnected && s.planned, Err: cause}
+func (s *subscription) newEvent(phase redial.Phase, cause error) Event {
+	return Event{Kind: Kind(phase), Epoch: s.Link.Epoch, Planned: phase == redial.Disconnected && s.planned, Err: cause}
 }
 
 func (s *subscription) Event(msg []byte) error {
@@ -106,7 +106,7 @@ func (s *subscription) Leave(func() bool) {
 		// A handshake ends when the daemon has got past all that, or is dead.
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_ = conn.Ping(ctx, service, s.Link.Sibling())
+		_ = conn.Ping(ctx, service, s.Link.SiblingOptions())
 	}
 	s.planned = s.Link.FilesRemoved()
 }

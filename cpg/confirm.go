@@ -38,23 +38,23 @@ func (o *outcome) settled() bool {
 // expect has a new record watched over, and gives it an outcome if asked to.
 // The caller holds mu.
 func (s *Session) expect(r *record, confirm bool) *outcome {
-	s.wakeMinder()
-	s.link.Due.Store(int32(s.ledger.records.Len()))
+	s.wakeMarkerLoop()
+	s.link.Due.Store(int32(s.inflight.records.Len()))
 	if confirm {
 		r.outcome = &outcome{done: make(chan struct{}), claimed: true}
 	}
 	return r.outcome
 }
 
-// tidy follows each removal from the ledger. The caller holds mu.
+// tidy follows each removal from the inflight. The caller holds mu.
 func (s *Session) tidy() {
-	for s.ledger.withdrawnFirst() {
-		_, o := s.ledger.remove(false)
+	for s.inflight.withdrawnFirst() {
+		_, o := s.inflight.remove(false)
 		o.settle(nil)
 	}
-	s.link.Due.Store(int32(s.ledger.records.Len()))
+	s.link.Due.Store(int32(s.inflight.records.Len()))
 	// Waking the sender only at half lets it write many messages at once.
-	if s.wantRoom && s.ledger.bytes <= window/2 {
+	if s.wantRoom && s.inflight.bytes <= window/2 {
 		s.wantRoom = false
 		wait.Signal(s.room)
 	}
@@ -112,11 +112,11 @@ func (s *Session) flush(ctx context.Context, epoch ipc.Epoch) error {
 	return losses.asFailure()
 }
 
-// drain waits until the messages sent so far have left the ledger.
+// drain waits until the messages sent so far have left the inflight.
 func (s *Session) drain(ctx context.Context) error {
 	var o *outcome
 	s.mu.Lock()
-	if r := s.ledger.last; r != nil {
+	if r := s.inflight.last; r != nil {
 		if r.outcome == nil {
 			r.outcome = &outcome{done: make(chan struct{})}
 		}

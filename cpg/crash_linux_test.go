@@ -119,7 +119,7 @@ func TestAProgramStartedBeforeTheDaemonWaitsForIt(t *testing.T) {
 	assert.ErrorIs(t, err, ipc.ErrGaveUp)
 	assert.ErrorContains(t, err, "nothing listens")
 
-	var log logBook
+	var log groupLog
 	joined := await.Go(func() (*cpg.Group, error) { return cpg.Join(patient(t), "early", config(node, log.attach)) })
 	log.Await(t, "waiting for corosync")
 	require.NoError(t, node.Restart())

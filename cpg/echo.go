@@ -8,10 +8,10 @@ func (r *receiver) echo(echo shape, data []byte, deliver func() error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	defer r.tidy()
-	before, ok := r.ledger.find(echo, data)
+	before, ok := r.inflight.find(echo, data)
 	var overflow error
 	for range before {
-		if message := r.writeOff(errs.NotSent(errDropped), true); message != nil {
+		if message := r.removeLost(errs.NotSent(errDropped), true); message != nil {
 			r.group.stats.lost.Add(1)
 			e := Event{Kind: Lost, Data: message, Err: wrap("send", errs.NotSent(errDropped))}
 			if err := r.emit(e); err != nil {
@@ -23,19 +23,19 @@ func (r *receiver) echo(echo shape, data []byte, deliver func() error) error {
 	if overflow != nil {
 		return overflow
 	}
-	// What the stream refuses stays in the ledger, and ends as unconfirmed.
+	// What the stream refuses stays in the inflight, and ends as unconfirmed.
 	if err := deliver(); err != nil || !ok {
 		return err
 	}
-	_, o := r.ledger.remove(false)
+	_, o := r.inflight.remove(false)
 	o.settle(nil)
 	return nil
 }
 
-// writeOff removes the oldest record as not delivered back, and returns its
+// removeLost removes the oldest record as not delivered back, and returns its
 // message if it is one. The caller holds mu.
-func (r *receiver) writeOff(why error, dropped bool) []byte {
-	message, o := r.ledger.remove(true)
+func (r *receiver) removeLost(why error, dropped bool) []byte {
+	message, o := r.inflight.remove(true)
 	// A Flush that this wakes must find the loss in the log.
 	if message != nil && (o == nil || !o.claimed) {
 		r.group.losses.add(loss{epoch: r.link.Epoch, message: message, dropped: dropped}, r.link.Config.MaxQueueBytes)
@@ -46,14 +46,14 @@ func (r *receiver) writeOff(why error, dropped bool) []byte {
 
 // End implements [redial.Handler].
 func (r *receiver) End(cause error) {
-	r.minder.Wait()
-	<-r.line // so that no send is between the ledger and the daemon
-	defer r.line.Release()
+	r.markerRunning.Wait()
+	<-r.writeLock // so that no send is between the inflight and the daemon
+	defer r.writeLock.Release()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	e := Event{Kind: Disconnected, Err: wrap("connection", cause)}
-	for r.ledger.records.Len() > 0 {
-		if message := r.writeOff(errs.Unconfirmed(cause), false); message != nil {
+	for r.inflight.records.Len() > 0 {
+		if message := r.removeLost(errs.Unconfirmed(cause), false); message != nil {
 			e.Unconfirmed = append(e.Unconfirmed, message)
 		}
 	}

@@ -21,16 +21,16 @@ func (s *Session) writeLarge(ctx context.Context, w *wait.Wait, data []byte, con
 	callCtx, cancel := wait.Either(ctx, s.link.Context())
 	defer cancel()
 	for at, restarts := 0, 0; ; {
-		piece, part := whole[at:min(at+s.maxPiece, len(whole))], cpgwire.Continued
+		piece, part := whole[at:min(at+s.maxFragment, len(whole))], cpgwire.Continued
 		if at == 0 {
 			part = cpgwire.First
 		} else if at+len(piece) == len(whole) {
 			part = cpgwire.Last
 		}
-		o, err := s.writePiece(callCtx, w, part, piece, whole, confirm)
+		o, err := s.writeFragment(callCtx, w, part, piece, whole, confirm)
 		switch {
 		case part == cpgwire.Last && (err == nil || errors.Is(err, ipc.ErrUnconfirmed)):
-			// With or without a reply, the ledger will tell what became of it.
+			// With or without a reply, the inflight will tell what became of it.
 			s.group.stats.sent(1, len(whole))
 			return o, nil
 		case err == nil:
@@ -56,26 +56,26 @@ func (s *Session) writeLarge(ctx context.Context, w *wait.Wait, data []byte, con
 	}
 }
 
-func (s *Session) writePiece(ctx context.Context, w *wait.Wait, part cpgwire.Part, piece, whole []byte, confirm bool) (*outcome, error) {
+func (s *Session) writeFragment(ctx context.Context, w *wait.Wait, part cpgwire.Part, piece, whole []byte, confirm bool) (*outcome, error) {
 	for s.link.FlowControl() { // the call would wait too, but uncounted
 		if err := s.pause(ctx, w); err != nil {
 			return nil, err
 		}
 	}
 	s.mu.Lock()
-	o := s.expect(s.ledger.addPiece(part, len(piece), whole), confirm && part == cpgwire.Last)
+	o := s.expect(s.inflight.addFragment(part, len(piece), whole), confirm && part == cpgwire.Last)
 	s.mu.Unlock()
 	return o, s.callForNewest(ctx, cpgwire.Fragment(part, len(whole), len(piece)), piece)
 }
 
-// callForNewest makes the request that the ledger's newest record stands for,
-// and withdraws that record if it surely had no effect. The caller holds line.
+// callForNewest makes the request that the inflight's newest record stands for,
+// and withdraws that record if it surely had no effect. The caller holds writeLock.
 func (s *Session) callForNewest(ctx context.Context, head, body []byte) error {
 	_, err := s.link.Call(ctx, head, body)
 	if err != nil && !errors.Is(err, ipc.ErrUnconfirmed) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.ledger.withdrawNewest()
+		s.inflight.withdrawNewest()
 		s.tidy()
 	}
 	return err

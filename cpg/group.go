@@ -14,18 +14,18 @@ import (
 // A Group is this process's membership of one group. Its methods are safe for
 // concurrent use, but events keep their order only for a single reader.
 type Group struct {
-	name       string
-	sendOnly   bool
-	maxMessage int
-	claim      claim
+	name        string
+	sendOnly    bool
+	maxMessage  int
+	reservation reservation
 
-	stream  *redial.Stream[item]
-	session atomic.Pointer[Session] // that sends go to
-	latest  atomic.Pointer[Session] // whose Connected may not have been taken
-	leaving atomic.Bool
-	losses  *lossLog
-	stats   counters
-	starved func() bool // the queue is empty; a field, so that passing it allocates nothing
+	stream     *redial.Stream[item]
+	session    atomic.Pointer[Session] // that sends go to
+	latest     atomic.Pointer[Session] // whose Connected may not have been taken
+	leaving    atomic.Bool
+	losses     *lossLog
+	stats      counters
+	queueEmpty func() bool // the queue is empty; a field, so that passing it allocates nothing
 }
 
 // An item is a queued event. An ordinary message, whose data is the queue's
@@ -83,13 +83,13 @@ func (g *Group) NextInto(ctx context.Context, e *Event) error {
 // fetch lets a reader that would have to wait for an echo read it itself.
 func (g *Group) fetch(ctx context.Context) {
 	s := g.Session()
-	if s.link.Flooded() || !g.starved() {
+	if s.link.Flooded() || !g.queueEmpty() {
 		return
 	}
 	if s.link.Due.Load() > 0 {
-		s.link.ReadSoon(ctx, g.starved)
+		s.link.ReadSoon(ctx, g.queueEmpty)
 	}
-	if g.starved() {
+	if g.queueEmpty() {
 		s.link.ReadInBackground()
 	}
 }

@@ -264,7 +264,7 @@ func endingWithMarks(t *testing.T, a, _ *ipctest.Node) {
 }
 
 func starvedSend(t *testing.T, a, _ *ipctest.Node) {
-	var log logBook
+	var log groupLog
 	g := join(t, a, "storm", log.attach, sendOnly)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()

@@ -133,10 +133,10 @@ func (m rawMember) callWithin(ctx context.Context, request []byte) error {
 	return err
 }
 
-// A logBook keeps what a group has logged.
-type logBook struct{ await.Log }
+// A groupLog keeps what a group has logged.
+type groupLog struct{ await.Log }
 
-func (l *logBook) attach(c *cpg.Config) { c.IPC.Logger = l.Logger() }
+func (l *groupLog) attach(c *cpg.Config) { c.IPC.Logger = l.Logger() }
 
 // residentBytes returns the private memory of a process.
 func residentBytes(tb testing.TB, pid int) int {

@@ -50,7 +50,7 @@ func Join(ctx context.Context, name string, cfg *Config) (*Group, error) {
 		return nil, wrap("join", fmt.Errorf("MaxMessageBytes is %d, and must be from 0 to %d", c.MaxMessageBytes, math.MaxInt32))
 	}
 	g := &Group{name: name, sendOnly: c.SendOnly, maxMessage: cmp.Or(c.MaxMessageBytes, 64<<20), losses: newLossLog()}
-	err := g.claim.take(place{dir: c.IPC.SocketDir, name: name, configured: true})
+	err := g.reservation.take(groupKey{dir: c.IPC.SocketDir, name: name, configured: true})
 	if err != nil {
 		return nil, wrap("join", err)
 	}
@@ -60,13 +60,13 @@ func Join(ctx context.Context, name string, cfg *Config) (*Group, error) {
 		IPC:       &c.IPC,
 		OnDemand:  !c.SendOnly,
 		Subscribe: g.join,
-		Ended:     func(error) { g.claim.release() },
+		Ended:     func(error) { g.reservation.release() },
 	})
 	if err != nil {
-		g.claim.release()
+		g.reservation.release()
 		return nil, err
 	}
-	g.starved = g.stream.Queue.Empty
+	g.queueEmpty = g.stream.Queue.Empty
 	return g, nil
 }
 
@@ -79,8 +79,8 @@ func checkName(name string) error {
 
 // join joins the group on a new connection.
 func (g *Group) join(ctx context.Context, l *redial.Link, q *redial.Queue[item]) (redial.Handler, error) {
-	here := place{dir: l.Daemon().Dir, name: g.name}
-	if err := g.claim.take(here); err != nil {
+	key := groupKey{dir: l.Daemon().Dir, name: g.name}
+	if err := g.reservation.take(key); err != nil {
 		return nil, err
 	}
 	node, err := localNode(ctx, l)
@@ -88,7 +88,7 @@ func (g *Group) join(ctx context.Context, l *redial.Link, q *redial.Queue[item])
 		return nil, err
 	}
 	r := newReceiver(newSession(g, l, Member{node, uint32(os.Getpid())}), q)
-	ambiguous := here.setAbandoned(true)
+	ambiguous := key.setAbandoned(true)
 	if err = requestJoin(ctx, l, g.name, r.self.PID); err == nil {
 		err = r.awaitJoin(ctx, ambiguous)
 	}
@@ -97,7 +97,7 @@ func (g *Group) join(ctx context.Context, l *redial.Link, q *redial.Queue[item])
 		r.Leave(nil)
 		return nil, err
 	}
-	here.setAbandoned(false)
+	key.setAbandoned(false)
 	return r, nil
 }
 
@@ -135,7 +135,7 @@ func (r *receiver) awaitJoin(ctx context.Context, ambiguous bool) error {
 		}
 	}
 	var ring []byte // any connection gets these, at any time
-	for ambiguous || r.opening == nil {
+	for ambiguous || r.early == nil {
 		msg, err := r.link.Recv(ctx, "the join to go round the cluster")
 		if err != nil {
 			return err
@@ -144,13 +144,13 @@ func (r *receiver) awaitJoin(ctx context.Context, ambiguous bool) error {
 		id := fields.ID()
 		switch {
 		case id == cpgwire.MembersEvent && slices.Contains(decodeMembers(&fields).Joined, Change{r.self, ReasonJoin}):
-			if r.opening = [][]byte{msg}; ring != nil {
-				r.opening = append(r.opening, ring)
+			if r.early = [][]byte{msg}; ring != nil {
+				r.early = append(r.early, ring)
 			}
 		case id == cpgwire.FragmentEvent && isMarker(cpgwire.ReadPiece(&fields), barrier):
 			ambiguous = false
-		case r.opening != nil:
-			r.opening = append(r.opening, msg)
+		case r.early != nil:
+			r.early = append(r.early, msg)
 		}
 		if id == cpgwire.RingEvent {
 			ring = msg

@@ -54,10 +54,10 @@ func (g *Group) Leave(ctx context.Context) error {
 func (s *Session) leave(ctx context.Context) error {
 	// Sends that begin after this one see that the group is leaving.
 	w := s.newWait()
-	if err := s.turn.Acquire(ctx, &w, "earlier sends"); err != nil {
+	if err := s.sendLock.Acquire(ctx, &w, "earlier sends"); err != nil {
 		return err
 	}
-	s.turn.Release()
+	s.sendLock.Release()
 	if err := s.drain(ctx); err != nil {
 		return err
 	}

@@ -189,7 +189,7 @@ func TestAStormOfJoinsAndLeavesArrivesInOrderWithFlatMemory(t *testing.T) {
 		changes = 400
 	}
 	node := testcluster.Start(t, nil).Node(1)
-	var log logBook
+	var log groupLog
 	g := join(t, node, "storm", log.attach)
 	for pid := range uint32(residents) {
 		// They are not in the daemon's way, since they take no events.

@@ -23,14 +23,14 @@ var errRemoved = errors.New("another process on this node has left the group und
 // the session's [redial.Handler], so its own fields need no lock.
 type receiver struct {
 	*Session
-	queue   *redial.Queue[item]
-	opening [][]byte // events that were read while joining
-	large   reassembly
+	queue *redial.Queue[item]
+	early [][]byte // events that were read while joining
+	large reassembly
 
-	ring     ipc.RingID
-	crowded  bool
-	stalled  bool
-	resumeAt uint64 // the marker that ends the stall, or 0
+	ring      ipc.RingID
+	oversized bool
+	stalled   bool
+	resumeAt  uint64 // the marker that ends the stall, or 0
 }
 
 func newReceiver(s *Session, q *redial.Queue[item]) *receiver {
@@ -42,7 +42,7 @@ func (r *receiver) emit(e Event) error {
 	if r.group.sendOnly {
 		return nil
 	}
-	if r.opening != nil { // a Join that has succeeded has an epoch
+	if r.early != nil { // a Join that has succeeded has an epoch
 		r.force(e)
 		return nil
 	}
@@ -72,14 +72,14 @@ func (r *receiver) Begin() error {
 	if previous != nil {
 		close(previous.replaced)
 	}
-	r.minder.Go(r.mind)
+	r.markerRunning.Go(r.markerLoop)
 	r.force(Event{Kind: Connected, Session: r.Session})
-	for _, msg := range r.opening {
+	for _, msg := range r.early {
 		if err := r.Event(msg); err != nil {
 			return err
 		}
 	}
-	r.opening = nil
+	r.early = nil
 	return nil
 }
 
@@ -93,7 +93,7 @@ func (r *receiver) Event(msg []byte) error {
 		}
 	case cpgwire.FragmentEvent:
 		if p := cpgwire.ReadPiece(&fields); fields.Err() == nil {
-			return r.piece(p)
+			return r.fragment(p)
 		}
 	case cpgwire.MembersEvent:
 		if e := decodeMembers(&fields); fields.Err() == nil {
@@ -126,7 +126,7 @@ func (r *receiver) message(from Member, data []byte) error {
 	return r.echo(shape{kind: smallMessage, size: len(data)}, data, deliver)
 }
 
-func (r *receiver) piece(p cpgwire.Piece) error {
+func (r *receiver) fragment(p cpgwire.Piece) error {
 	from := Member{ipc.NodeID(p.Node), p.PID}
 	deliver := func() error {
 		if r.group.sendOnly {
@@ -186,12 +186,12 @@ func (r *receiver) members(e Event) error {
 	for _, c := range e.Left {
 		r.large.drop(c.Member)
 	}
-	crowded := len(e.Members) > safeMembers
-	if crowded && !r.crowded {
+	oversized := len(e.Members) > safeMembers
+	if oversized && !r.oversized {
 		r.link.Config.Logger.Warn("a group has over 128 members, which can crash corosync and libcpg programs",
 			"group", r.group.name, "members", len(e.Members))
 	}
-	r.crowded = crowded
+	r.oversized = oversized
 	// The daemon goes on delivering to a member that has left.
 	gone := slices.ContainsFunc(e.Left, func(c Change) bool { return c.Member == r.self })
 	if err := r.emit(e); err != nil || !gone {

@@ -68,7 +68,7 @@ func (s *Session) send(ctx context.Context, batch [][]byte, confirm bool) (int, 
 		}
 	}
 	w := s.newWait()
-	n, outcome, err := s.hand(ctx, &w, batch, confirm)
+	n, outcome, err := s.write(ctx, &w, batch, confirm)
 	if err != nil {
 		return n, errs.NotSent(s.explain(err))
 	}
@@ -78,12 +78,12 @@ func (s *Session) send(ctx context.Context, batch [][]byte, confirm bool) (int, 
 	return n, nil
 }
 
-// hand gives a batch to the daemon.
-func (s *Session) hand(ctx context.Context, w *wait.Wait, batch [][]byte, confirm bool) (sent int, o *outcome, err error) {
-	if err := s.turn.Acquire(ctx, w, "earlier sends"); err != nil {
+// write gives a batch to the daemon.
+func (s *Session) write(ctx context.Context, w *wait.Wait, batch [][]byte, confirm bool) (sent int, o *outcome, err error) {
+	if err := s.sendLock.Acquire(ctx, w, "earlier sends"); err != nil {
 		return 0, nil, err
 	}
-	defer s.turn.Release()
+	defer s.sendLock.Release()
 	if s.group.leaving.Load() {
 		return 0, nil, ipc.ErrClosed
 	} else if len(batch) == 0 {
@@ -97,17 +97,17 @@ func (s *Session) hand(ctx context.Context, w *wait.Wait, batch [][]byte, confir
 		if err := s.awaitWindow(ctx, w); err != nil {
 			return sent, nil, err
 		}
-		if err := s.line.Acquire(ctx, w, "the daemon to take a marker"); err != nil {
+		if err := s.writeLock.Acquire(ctx, w, "the daemon to take a marker"); err != nil {
 			return sent, nil, err
 		}
 		n := 0
-		if len(data) <= s.maxPiece {
+		if len(data) <= s.maxFragment {
 			n, o, err = s.writeSmall(batch[sent:], confirm)
 			s.link.Flush()
 		} else if o, err = s.writeLarge(ctx, w, data, confirm); err == nil {
 			n = 1
 		}
-		s.line.Release()
+		s.writeLock.Release()
 		if sent += n; n == 0 && err == nil {
 			err = s.pause(ctx, w)
 		}
@@ -120,19 +120,19 @@ func (s *Session) hand(ctx context.Context, w *wait.Wait, batch [][]byte, confir
 
 // writeSmall writes as many messages as it can without waiting.
 func (s *Session) writeSmall(batch [][]byte, confirm bool) (n int, o *outcome, err error) {
-	// An echo must find its message in the ledger, however quickly it comes.
+	// An echo must find its message in the inflight, however quickly it comes.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	bytes := 0
 	for _, data := range batch {
-		if len(data) > min(s.maxPiece, s.group.maxMessage) || s.ledger.bytes >= window {
+		if len(data) > min(s.maxFragment, s.group.maxMessage) || s.inflight.bytes >= window {
 			break
 		}
 		var ok bool
 		if ok, err = s.link.TrySend(s.multicast.For(len(data)), data); !ok {
 			break
 		}
-		o = s.expect(s.ledger.addMessage(data), confirm)
+		o = s.expect(s.inflight.addMessage(data), confirm)
 		n, bytes, err = n+1, bytes+len(data), nil
 	}
 	s.group.stats.sent(n, bytes)
@@ -147,7 +147,7 @@ func (s *Session) awaitWindow(ctx context.Context, w *wait.Wait) error {
 			return err
 		}
 		s.mu.Lock()
-		full := s.ledger.bytes >= window
+		full := s.inflight.bytes >= window
 		s.wantRoom = full
 		s.mu.Unlock()
 		if !full {

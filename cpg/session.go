@@ -18,47 +18,47 @@ import (
 // for good once the epoch has ended. Give it to work that was begun in the
 // epoch, so that a request from before a crash cannot surface after it.
 type Session struct {
-	group    *Group
-	link     *redial.Link
-	self     Member
-	maxPiece int // the longest message that needs no fragments
+	group       *Group
+	link        *redial.Link
+	self        Member
+	maxFragment int // the longest message that needs no fragments
 
-	// A sender holds turn from its first message to its last, also while it
-	// waits for the window. It holds line only to write, or through a large
-	// message; so a marker, which needs only line, can free a window that is
+	// A sender holds sendLock from its first message to its last, also while it
+	// waits for the window. It holds writeLock only to write, or through a large
+	// message; so a marker, which needs only writeLock, can free a window that is
 	// full of lost messages.
-	turn, line wait.Lock
-	multicast  cpgwire.Multicast // under line
+	sendLock, writeLock wait.Lock
+	multicast           cpgwire.Multicast // under writeLock
 
-	room     chan struct{} // wakes the sender that waits for the window
-	kick     chan struct{} // wakes mind
-	replaced chan struct{} // closed when the next epoch has begun
-	minder   sync.WaitGroup
-	left     atomic.Bool // the daemon has accepted a leave
-	hurry    atomic.Bool // a close must not wait
+	room          chan struct{} // wakes the sender that waits for the window
+	markerWake    chan struct{} // wakes markerLoop
+	replaced      chan struct{} // closed when the next epoch has begun
+	markerRunning sync.WaitGroup
+	left          atomic.Bool // the daemon has accepted a leave
+	hurry         atomic.Bool // a close must not wait
 
 	mu       sync.Mutex
-	ledger   ledger
+	inflight inflight
 	wantRoom bool
 	markers  markerState
 }
 
-// maxPiece is the longest single message of libcpg, whose event fits the
+// maxFragment is the longest single message of libcpg, whose event fits the
 // buffer of every peer.
-const maxPiece = 1<<20 - 1024
+const maxFragment = 1<<20 - 1024
 
 func newSession(g *Group, l *redial.Link, self Member) *Session {
 	return &Session{
-		group:     g,
-		link:      l,
-		self:      self,
-		maxPiece:  min(maxPiece, l.MaxRequest()-cpgwire.FragmentHeadSize),
-		turn:      wait.NewLock(),
-		line:      wait.NewLock(),
-		multicast: cpgwire.NewMulticast(),
-		room:      make(chan struct{}, 1),
-		kick:      make(chan struct{}, 1),
-		replaced:  make(chan struct{}),
+		group:       g,
+		link:        l,
+		self:        self,
+		maxFragment: min(maxFragment, l.MaxRequest()-cpgwire.FragmentHeadSize),
+		sendLock:    wait.NewLock(),
+		writeLock:   wait.NewLock(),
+		multicast:   cpgwire.NewMulticast(),
+		room:        make(chan struct{}, 1),
+		markerWake:  make(chan struct{}, 1),
+		replaced:    make(chan struct{}),
 	}
 }
 

@@ -85,7 +85,7 @@ func TestALongMembershipChangeIsWaitedOutAndIsNoStall(t *testing.T) {
 		"quorum.device.model": "test", "quorum.device.votes": "1", "quorum.device.timeout": "60000", "quorum.device.sync_timeout": "10000",
 	}})
 	node, ctx := cluster.Node(1), patient(t)
-	var log logBook
+	var log groupLog
 	g := join(t, node, "sync", log.attach)
 	ring := g.until(cpg.RingChanged).Ring
 	votes, err := votequorum.Open(ctx, node.IPC())
@@ -118,9 +118,9 @@ func TestAJoinDoesNotTakeAnAbandonedOneForItsOwn(t *testing.T) {
 	cluster := testcluster.Start(t, steady(2))
 	node := cluster.Node(1)
 	require.NoError(t, cluster.Node(2).Stop()) // which holds up the token
-	var log logBook
+	var log groupLog
 	for range 2 {
-		log = logBook{}
+		log = groupLog{}
 		ctx, cancel := context.WithCancel(t.Context())
 		abandoned := await.Go(func() (*cpg.Group, error) { return cpg.Join(ctx, "retry", config(node, log.attach)) })
 		log.Await(t, "waiting for the join to go round")
@@ -128,7 +128,7 @@ func TestAJoinDoesNotTakeAnAbandonedOneForItsOwn(t *testing.T) {
 		_, err := abandoned()
 		require.ErrorIs(t, err, context.Canceled)
 	}
-	log = logBook{}
+	log = groupLog{}
 	joined := await.Go(func() (*cpg.Group, error) { return cpg.Join(patient(t), "retry", config(node, log.attach)) })
 	log.Await(t, "waiting for the join to go round")
 	require.NoError(t, cluster.Node(2).Continue())

@@ -63,6 +63,6 @@ func (g *Group) Stats() Stats {
 	stats.QueuedEvents, stats.QueuedBytes = g.stream.Queue.Len()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stats.PendingBytes = s.ledger.bytes
+	stats.PendingBytes = s.inflight.bytes
 	return stats
 }

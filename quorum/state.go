@@ -80,8 +80,8 @@ func (s State) size() int {
 	return fixed + perNode*(len(s.Members)+len(s.Joined)+len(s.Left))
 }
 
-// hindrance returns nil if s is quorate, and else the reason why not.
-func (s State) hindrance() error {
+// whyNotQuorate returns nil if s is quorate, and else the reason why not.
+func (s State) whyNotQuorate() error {
 	if s.Status == Inquorate {
 		return fmt.Errorf("%w: ring %v has only the nodes %v", ErrInquorate, s.Ring, s.Members)
 	}

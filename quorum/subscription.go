@@ -18,9 +18,9 @@ type subscription struct {
 	timer   *time.Timer // runs while the tracker is doubtful
 }
 
-// patience is how long a status stands after a node has left, and how long the
+// verdictTimeout is how long a status stands after a node has left, and how long the
 // first of an epoch is waited for.
-func (s *subscription) patience() time.Duration {
+func (s *subscription) verdictTimeout() time.Duration {
 	if limit := s.link.Config.StallTimeout; limit > 0 {
 		return limit
 	}
@@ -33,14 +33,14 @@ func (s *subscription) update(change func(*tracker)) {
 	defer s.mu.Unlock()
 	change(&s.tracker)
 	if state, news := s.tracker.next(); news {
-		s.tell(state)
+		s.report(state)
 	}
 	switch {
 	case !s.tracker.doubtful():
 		s.stopTimer()
 	case s.timer == nil:
 		var timer *time.Timer
-		timer = time.AfterFunc(s.patience(), func() {
+		timer = time.AfterFunc(s.verdictTimeout(), func() {
 			s.update(func(t *tracker) {
 				if s.timer == timer { // or it was stopped too late
 					t.expire()
@@ -58,7 +58,7 @@ func (s *subscription) stopTimer() {
 	}
 }
 
-func (s *subscription) tell(state State) {
+func (s *subscription) report(state State) {
 	state.Epoch, state.Err = s.link.Epoch, redial.Wrap(service, "watch", state.Err)
 	s.publish(state)
 }
@@ -83,5 +83,5 @@ func (s *subscription) End(cause error) {
 	defer s.mu.Unlock()
 	s.stopTimer()
 	s.tracker = tracker{} // which has no news for a timer that was stopped too late
-	s.tell(State{Err: cause})
+	s.report(State{Err: cause})
 }

@@ -19,7 +19,7 @@ func (w *Watcher) WaitQuorate(ctx context.Context) error {
 func (w *Watcher) waitQuorate(ctx context.Context) error {
 	for {
 		w.mu.Lock()
-		why, changed := w.present.hindrance(), w.changed
+		why, changed := w.present.whyNotQuorate(), w.changed
 		w.mu.Unlock()
 		switch {
 		case w.stream.Err() != nil:
@@ -69,7 +69,7 @@ func (w *Watcher) endTenures() {
 	if w.present.Status == Quorate {
 		return
 	}
-	cause := redial.Wrap(service, "watch", w.present.hindrance())
+	cause := redial.Wrap(service, "watch", w.present.whyNotQuorate())
 	for t := range w.tenures {
 		t.end(cause)
 	}

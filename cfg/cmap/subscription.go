@@ -24,7 +24,7 @@ func (t target) subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[E
 	}
 	m, err := t.read(ctx, l)
 	s := &subscription{mirror: m}
-	s.Feed = redial.Feed[Event]{Link: l, Queue: q, Service: service, Op: about("watch", t.name), Announce: s.announce, Size: Event.size}
+	s.Feed = redial.Feed[Event]{Link: l, Queue: q, Service: service, Op: about("watch", t.name), NewEvent: s.newEvent, Size: Event.size}
 	return s, err
 }
 
@@ -73,8 +73,8 @@ func (t target) read(ctx context.Context, l *redial.Link) (mirror, error) {
 	return m, err
 }
 
-func (s *subscription) announce(turn redial.Turn, cause error) Event {
-	e := Event{Kind: Kind(turn), Epoch: s.Link.Epoch, Err: cause}
+func (s *subscription) newEvent(phase redial.Phase, cause error) Event {
+	e := Event{Kind: Kind(phase), Epoch: s.Link.Epoch, Err: cause}
 	if e.Kind == Connected {
 		e.Snapshot = s.mirror.snapshot()
 	}

@@ -51,16 +51,16 @@ type Group struct {
 	running sync.WaitGroup
 	leaving atomic.Bool
 
-	work    chan struct{} // wakes transmit
+	work    chan struct{} // wakes writePackets
 	room    chan struct{} // wakes a send that waits for the window
 	drained chan struct{} // wakes Leave
 
 	mu            sync.Mutex
 	machine       machine
 	session       *cpg.Session
-	idle          bool  // transmit waits for work
-	waiting       int   // sends that wait for room
-	overdue, tick alarm // which run between two views
+	idle          bool   // writePackets waits for work
+	waiting       int    // sends that wait for room
+	overdue, tick ticker // which run between two views
 }
 
 // Join makes this process a member of a group. It waits for a daemon that is
@@ -94,8 +94,8 @@ func join(ctx context.Context, name string, c Config) (*Group, error) {
 		drained: make(chan struct{}, 1),
 	}
 	g.machine.sink, g.machine.maxMessage = &g.reader, cmp.Or(c.MaxMessageBytes, 64<<20)
-	g.overdue = alarm{interval: cmp.Or(c.OverdueAfter, 5*time.Second), input: g.machine.overdue}
-	g.tick = alarm{interval: time.Second, input: g.machine.tick}
+	g.overdue = ticker{interval: cmp.Or(c.OverdueAfter, 5*time.Second), input: g.machine.overdue}
+	g.tick = ticker{interval: time.Second, input: g.machine.tick}
 
 	// Quorum comes first, so that a refusal is not a death in the eyes of the members.
 	if g.watcher, err = quorum.Watch(ctx, &quorum.Config{IPC: c.IPC, AllowNoProvider: c.AllowNoProvider}); err != nil {
@@ -110,9 +110,9 @@ func join(ctx context.Context, name string, c Config) (*Group, error) {
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	g.connect(g.group.Session())
 	g.reader.self = g.machine.self
-	g.running.Go(g.pump)
-	g.running.Go(g.pumpQuorum)
-	g.running.Go(g.transmit)
+	g.running.Go(g.readGroup)
+	g.running.Go(g.readQuorum)
+	g.running.Go(g.writePackets)
 	return g, nil
 }
 

@@ -35,7 +35,7 @@ type socketTransport struct {
 	replies, inflow []byte // read buffers
 }
 
-func startDatagram(c *Conn, s *setup, o offer) (err error) {
+func startDatagram(c *Conn, s *setup, o handshakeReply) (err error) {
 	t := &socketTransport{setup: s, replies: make([]byte, o.maxMessage), inflow: make([]byte, o.maxMessage)}
 	if t.control, err = shm.OpenControl(o.request); err != nil {
 		return err
@@ -101,7 +101,7 @@ func pair(dir, local, remote string, want int) (socket, int, error) {
 func (t *socketTransport) watchEvents(c *Conn) {
 	t.event.until(func() bool {
 		for c.Err() == nil {
-			if c.announce() != More {
+			if c.dispatch() != More {
 				return false
 			}
 		}

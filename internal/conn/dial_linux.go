@@ -17,17 +17,17 @@ import (
 // Dial makes one attempt to connect to a service.
 func Dial(ctx context.Context, service string, opts Options) (*Conn, error) {
 	start := time.Now()
-	s, offer, err := greet(ctx, service, opts)
+	s, handshakeReply, err := openSetup(ctx, service, opts)
 	if err != nil {
 		return nil, err
 	}
 	c := newConn(opts.Logger, s.daemon)
 	c.files, c.hungUp = s.files, s.hungUp
 	c.handshakeTime = time.Since(start)
-	if offer.sharedMemory {
-		err = startShm(c, s, offer)
+	if handshakeReply.sharedMemory {
+		err = startShm(c, s, handshakeReply)
 	} else {
-		err = startDatagram(c, s, offer)
+		err = startDatagram(c, s, handshakeReply)
 	}
 	if err != nil {
 		if s.hungUp() {
@@ -41,25 +41,25 @@ func Dial(ctx context.Context, service string, opts Options) (*Conn, error) {
 
 // Ping completes a handshake and hangs up, to see that the daemon answers.
 func Ping(ctx context.Context, service string, opts Options) error {
-	s, _, err := greet(ctx, service, opts)
+	s, _, err := openSetup(ctx, service, opts)
 	if err == nil {
 		s.close()
 	}
 	return err
 }
 
-func greet(ctx context.Context, service string, opts Options) (*setup, offer, error) {
+func openSetup(ctx context.Context, service string, opts Options) (*setup, handshakeReply, error) {
 	if err := ctx.Err(); err != nil {
-		return nil, offer{}, err
+		return nil, handshakeReply{}, err
 	}
 	s, err := connect(service, opts)
 	if err != nil {
-		return nil, offer{}, explainLimits(err)
+		return nil, handshakeReply{}, explainLimits(err)
 	}
 	o, err := handshake(ctx, s, opts)
 	if err != nil {
 		s.close()
-		return nil, offer{}, err
+		return nil, handshakeReply{}, err
 	}
 	s.files, s.daemon.Is32Bit = o.files(), o.is32Bit
 	inUse.Store(filepath.Dir(s.files[0]), true)

@@ -27,8 +27,8 @@ const (
 // Events that came before Listen cause no call.
 func (c *Conn) Listen(f func() Outlook) { c.listener.Store(&f) }
 
-// announce is the transport's side of Listen.
-func (c *Conn) announce() Outlook {
+// dispatch is the transport's side of Listen.
+func (c *Conn) dispatch() Outlook {
 	if f := c.listener.Load(); f != nil {
 		return (*f)()
 	}

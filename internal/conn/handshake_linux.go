@@ -48,8 +48,8 @@ const (
 // the same as a stall.
 var errNoHandshake = fmt.Errorf("%w, or has no file descriptor left for a new client", errs.ErrStalled)
 
-// An offer is what the daemon has set up for a connection.
-type offer struct {
+// An handshakeReply is what the daemon has set up for a connection.
+type handshakeReply struct {
 	sharedMemory bool
 	is32Bit      bool
 	maxMessage   int
@@ -58,14 +58,14 @@ type offer struct {
 	request, response, event string
 }
 
-func (o offer) files() []string {
+func (o handshakeReply) files() []string {
 	if !o.sharedMemory {
 		return []string{o.request}
 	}
 	return append(append(shm.Files(o.request), shm.Files(o.response)...), shm.Files(o.event)...)
 }
 
-func handshake(ctx context.Context, s *setup, opts Options) (offer, error) {
+func handshake(ctx context.Context, s *setup, opts Options) (handshakeReply, error) {
 	hello, size := wire.NewMessage(helloID, helloSize), fullBuffer
 	if opts.Small {
 		size = smallBuffer
@@ -74,7 +74,7 @@ func handshake(ctx context.Context, s *setup, opts Options) (offer, error) {
 	// Left to itself, the kernel would send the real ids.
 	creds := unix.UnixCredentials(&unix.Ucred{Pid: int32(os.Getpid()), Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())})
 	if err := unix.Sendmsg(s.fd, hello, creds, nil, unix.MSG_NOSIGNAL); err != nil {
-		return offer{}, failure("sendmsg", err)
+		return handshakeReply{}, failure("sendmsg", err)
 	}
 
 	start := time.Now()
@@ -87,41 +87,41 @@ func handshake(ctx context.Context, s *setup, opts Options) (offer, error) {
 	_, err := io.ReadFull(s, reply)
 	switch interrupted := !stop(); {
 	case interrupted && err == nil:
-		return offer{}, ctx.Err()
+		return handshakeReply{}, ctx.Err()
 	case interrupted:
 		expired := errs.Expired{End: ctx.Err(), Waited: time.Since(start).Round(time.Millisecond), What: "the handshake on " + s.file.Name()}
 		if expired.Waited >= slowHandshake {
 			expired.Why = errNoHandshake
 		}
-		return offer{}, expired
+		return handshakeReply{}, expired
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), isHangUp(err):
 		removeOrphans(s.daemon.PID)
-		return offer{}, fmt.Errorf("during the handshake, %w", errHangUp)
+		return handshakeReply{}, fmt.Errorf("during the handshake, %w", errHangUp)
 	case err != nil:
-		return offer{}, err
+		return handshakeReply{}, err
 	}
-	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 0) // or each doorbell would carry them
-	return decodeOffer(reply, size)
+	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 0) // or each notifier would carry them
+	return decodeHandshakeReply(reply, size)
 }
 
-func decodeOffer(reply []byte, asked int) (offer, error) {
+func decodeHandshakeReply(reply []byte, asked int) (handshakeReply, error) {
 	r := wire.NewReader(reply)
 	if status := r.Status(); status != 0 {
-		return offer{}, refusal(status)
+		return handshakeReply{}, refusal(status)
 	}
 	kind, granted := r.I32(offerTransport), r.U32(offerMaxMessage)
 	if kind != transportShm && kind != transportSocket {
-		return offer{}, fmt.Errorf("%w: the daemon offers transport %d; set system.qb_ipc_type to shm or socket in corosync.conf",
+		return handshakeReply{}, fmt.Errorf("%w: the daemon offers transport %d; set system.qb_ipc_type to shm or socket in corosync.conf",
 			errors.ErrUnsupported, kind)
 	}
 	if granted < uint32(asked) {
-		return offer{}, wire.Malformed(fmt.Sprintf("the handshake grants messages of %d bytes in place of %d", granted, asked))
+		return handshakeReply{}, wire.Malformed(fmt.Sprintf("the handshake grants messages of %d bytes in place of %d", granted, asked))
 	}
 	at := offerPaths64
 	if strings.HasPrefix(r.String(offerPaths32, offerPathSize), shmDir+"/") {
 		at = offerPaths32
 	}
-	o := offer{
+	o := handshakeReply{
 		sharedMemory: kind == transportShm,
 		is32Bit:      at == offerPaths32,
 		maxMessage:   asked,
@@ -130,7 +130,7 @@ func decodeOffer(reply []byte, asked int) (offer, error) {
 		event:        r.String(at+2*offerPathSize, offerPathSize),
 	}
 	if r.Err() != nil {
-		return offer{}, r.Err()
+		return handshakeReply{}, r.Err()
 	}
 	o.request = shmPath(o.request)
 	if o.sharedMemory {
@@ -139,7 +139,7 @@ func decodeOffer(reply []byte, asked int) (offer, error) {
 	// These files will be written to, and perhaps removed.
 	for _, f := range o.files() {
 		if !strings.HasPrefix(f, shmDir+"/qb-") || f != filepath.Clean(f) || filepath.Dir(f) != filepath.Dir(o.request) {
-			return offer{}, wire.Malformed(fmt.Sprintf("the handshake names %.200q, which is not a connection's file in %s", f, shmDir))
+			return handshakeReply{}, wire.Malformed(fmt.Sprintf("the handshake names %.200q, which is not a connection's file in %s", f, shmDir))
 		}
 	}
 	return o, nil

@@ -16,19 +16,19 @@ var goodPaths = [3]string{"/dev/shm/qb-1-2-3-x/qb-request-cpg", "/dev/shm/qb-1-2
 
 func TestOffersOfAllDaemonsAreUnderstood(t *testing.T) {
 	for _, at := range []int{daemon.Paths64, daemon.Paths32} {
-		o, err := decodeOffer(daemon.Encode(at, fullBuffer, goodPaths), fullBuffer)
+		o, err := decodeHandshakeReply(daemon.Encode(at, fullBuffer, goodPaths), fullBuffer)
 		require.NoError(t, err)
 		got := [3]string{o.request, o.response, o.event}
 		assert.Equal(t, goodPaths, got)
 	}
-	o, err := decodeOffer(daemon.Encode(daemon.Paths64, fullBuffer, [3]string{"cpg-request-1", "cpg-response-1", "cpg-event-1"}), fullBuffer)
+	o, err := decodeHandshakeReply(daemon.Encode(daemon.Paths64, fullBuffer, [3]string{"cpg-request-1", "cpg-response-1", "cpg-event-1"}), fullBuffer)
 	require.NoError(t, err)
 	assert.Equal(t, "/dev/shm/qb-cpg-event-1", o.event)
 }
 
 func TestAnOfferCannotNameOtherFiles(t *testing.T) {
 	for _, path := range []string{"", "/etc/important", "/dev/shm/other", "/dev/shm/qb-1-2-3-x/../../x", "/dev/shm/qb-other/qb-event"} {
-		_, err := decodeOffer(daemon.Encode(daemon.Paths64, fullBuffer, [3]string{goodPaths[0], goodPaths[1], path}), fullBuffer)
+		_, err := decodeHandshakeReply(daemon.Encode(daemon.Paths64, fullBuffer, [3]string{goodPaths[0], goodPaths[1], path}), fullBuffer)
 		assert.ErrorIs(t, err, wire.ErrMalformed, path)
 	}
 }
@@ -43,7 +43,7 @@ func FuzzHandshakeReply(f *testing.F) {
 		for i, path := range []string{request, response, event} {
 			copy(reply[offerPaths64+i*offerPathSize:], path)
 		}
-		o, err := decodeOffer(reply, fullBuffer)
+		o, err := decodeHandshakeReply(reply, fullBuffer)
 		if err != nil {
 			return
 		}

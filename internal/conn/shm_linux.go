@@ -10,15 +10,15 @@ import (
 )
 
 // shmTransport is the shared-memory transport: three rings, and the setup socket as a
-// doorbell in both directions.
+// notifier in both directions.
 type shmTransport struct {
-	*doorbell
+	*notifier
 	alive           context.Context
 	response, event *shm.Ring
 	maxMessage      int
 }
 
-func startShm(c *Conn, s *setup, o offer) error {
+func startShm(c *Conn, s *setup, o handshakeReply) error {
 	var rings []*shm.Ring
 	for _, path := range []string{o.request, o.response, o.event} {
 		r, err := shm.Open(path)
@@ -31,7 +31,7 @@ func startShm(c *Conn, s *setup, o offer) error {
 		rings = append(rings, r)
 	}
 	t := &shmTransport{
-		doorbell:   &doorbell{ear: ear{conn: c, setup: s}, request: rings[0]},
+		notifier:   &notifier{eventReader: eventReader{conn: c, setup: s}, request: rings[0]},
 		alive:      c.ctx,
 		response:   rings[1],
 		event:      rings[2],
@@ -40,7 +40,7 @@ func startShm(c *Conn, s *setup, o offer) error {
 	t.timer = time.AfterFunc(time.Hour, t.tick)
 	t.timer.Stop()
 	c.t, c.hangUp = t, t.stop
-	c.workers.Go(func() { t.listen(t.unjam) })
+	c.workers.Go(func() { t.listen(t.resumeWrite) })
 	return nil
 }
 

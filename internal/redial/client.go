@@ -24,7 +24,7 @@ type Client struct {
 	ctx     context.Context // ends with Close
 	cancel  context.CancelCauseFunc
 	dialing wait.Lock // guards d
-	reaper  sync.WaitGroup
+	closer  sync.WaitGroup
 }
 
 // OpenClient waits for a first connection to the service. If setup is not nil,
@@ -98,7 +98,7 @@ func (c *Client) connect(ctx context.Context) (*Link, error) {
 	case c.d.cfg.NoReconnect:
 		return nil, noReconnect(old.Err())
 	}
-	c.reaper.Wait()
+	c.closer.Wait()
 	l, err := c.d.connect(ctx, c.setup)
 	if err != nil {
 		return nil, err
@@ -111,7 +111,7 @@ func (c *Client) connect(ctx context.Context) (*Link, error) {
 	})
 	c.link.Store(l)
 	// A dead daemon's files and mappings should not wait for the next call.
-	c.reaper.Go(func() {
+	c.closer.Go(func() {
 		select {
 		case <-l.ctx.Done():
 		case <-c.ctx.Done():
@@ -128,5 +128,5 @@ func (c *Client) Close() {
 	c.cancel(ipc.ErrClosed)
 	<-c.dialing
 	defer c.dialing.Release()
-	c.reaper.Wait()
+	c.closer.Wait()
 }

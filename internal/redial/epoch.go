@@ -23,9 +23,9 @@ type epoch struct {
 	watcher *liveness.Watcher // nil if the probe is off
 	pass    func(msg []byte) error
 
-	mu      sync.Mutex // makes the handler's calls one at a time
-	handler Handler    // nil until the subscription is made
-	deaf    bool       // events are discarded from here on
+	mu         sync.Mutex // makes the handler's calls one at a time
+	handler    Handler    // nil until the subscription is made
+	discarding bool       // events are discarded from here on
 }
 
 // newEpoch starts the probe before the subscription is made, so that a stall in
@@ -33,7 +33,7 @@ type epoch struct {
 func newEpoch(l *Link, opts conn.Options) *epoch {
 	e := &epoch{link: l}
 	e.pass = func(msg []byte) error {
-		if !e.deaf {
+		if !e.discarding {
 			e.check(e.handler.Event(msg))
 		}
 		return nil // the connection is still needed to take leave
@@ -81,7 +81,7 @@ func (e *epoch) begin(h Handler) {
 // that was refused, or the stream would have a gap.
 func (e *epoch) check(err error) {
 	if err != nil {
-		e.deaf = true
+		e.discarding = true
 		e.link.End(err)
 	}
 }

@@ -2,13 +2,13 @@ package redial
 
 import "github.com/go-corosync/corosync/ipc"
 
-// A Turn is a point in an epoch that every watcher reports. A service that uses
+// A Phase is a point in an epoch that every watcher reports. A service that uses
 // a [Feed] gives its first four kinds of event these values.
-type Turn int
+type Phase int
 
 // The turns of an epoch.
 const (
-	Connected Turn = iota + 1
+	Connected Phase = iota + 1
 	Disconnected
 	Stalled
 	Resumed
@@ -21,8 +21,8 @@ type Feed[E any] struct {
 	Queue *Queue[E]
 	// Service and Op name the subscription in errors.
 	Service, Op string
-	// Announce returns the event for a turn. Disconnected and Stalled have a cause.
-	Announce func(turn Turn, cause error) E
+	// NewEvent returns the event for a phase. Disconnected and Stalled have a cause.
+	NewEvent func(phase Phase, cause error) E
 	// Size returns the memory that an event holds.
 	Size func(E) int
 
@@ -34,7 +34,7 @@ func (f *Feed[E]) Push(e E) error { return f.Queue.Push(e, f.Size(e), nil) }
 
 // Begin queues Connected.
 func (f *Feed[E]) Begin() error {
-	err := f.Push(f.Announce(Connected, nil))
+	err := f.Push(f.NewEvent(Connected, nil))
 	f.begun = err == nil
 	return err
 }
@@ -42,15 +42,15 @@ func (f *Feed[E]) Begin() error {
 // Stall queues Stalled or Resumed.
 func (f *Feed[E]) Stall(stalled bool) error {
 	if stalled {
-		return f.Push(f.Announce(Stalled, Wrap(f.Service, f.Op, ipc.ErrStalled)))
+		return f.Push(f.NewEvent(Stalled, Wrap(f.Service, f.Op, ipc.ErrStalled)))
 	}
-	return f.Push(f.Announce(Resumed, nil))
+	return f.Push(f.NewEvent(Resumed, nil))
 }
 
 // End queues Disconnected whatever the bound, unless Connected found no room.
 func (f *Feed[E]) End(cause error) {
 	if f.begun {
-		e := f.Announce(Disconnected, Wrap(f.Service, f.Op, cause))
+		e := f.NewEvent(Disconnected, Wrap(f.Service, f.Op, cause))
 		f.Queue.Force(e, f.Size(e))
 	}
 }

@@ -40,9 +40,9 @@ func (l *Link) Context() context.Context { return l.ctx }
 // [ipc.ErrDisconnected] or [ipc.ErrClosed].
 func (l *Link) Err() error { return wait.Cause(l.ctx) }
 
-// Sibling returns the options for a small, short-lived connection to the place
+// SiblingOptions returns the options for a small, short-lived connection to the place
 // where this link's daemon was found.
-func (l *Link) Sibling() conn.Options {
+func (l *Link) SiblingOptions() conn.Options {
 	return conn.Options{
 		SocketDir:   cmp.Or(l.Config.SocketDir, l.Daemon().Dir),
 		TrustedUIDs: l.Config.TrustedUIDs,

@@ -25,9 +25,9 @@ type entry[E any] struct {
 // a payload, which is copied in and out without allocating. The methods are
 // safe for concurrent use.
 type Queue[E any] struct {
-	limit   int
-	filled  chan struct{} // wakes a taker
-	starved chan struct{} // wakes awaitHunger
+	limit  int
+	filled chan struct{} // wakes a taker
+	demand chan struct{} // wakes awaitDemand
 
 	mu       sync.Mutex
 	entries  fifo.Queue[entry[E]]
@@ -36,12 +36,12 @@ type Queue[E any] struct {
 	// One event, however large, is admitted beyond the limit.
 	extra, beforeExtra int  // its cost or 0, and the entries before it
 	takers             int  // waiting on filled
-	hungry             bool // a taker has found the queue empty since the last event
+	demanded           bool // a taker has found the queue empty since the last event
 	err                error
 }
 
 func newQueue[E any](limit int) *Queue[E] {
-	return &Queue[E]{limit: limit, filled: make(chan struct{}, 1), starved: make(chan struct{}, 1)}
+	return &Queue[E]{limit: limit, filled: make(chan struct{}, 1), demand: make(chan struct{}, 1)}
 }
 
 // Push appends an event that holds size bytes of memory, and a copy of payload.
@@ -76,7 +76,7 @@ func (q *Queue[E]) Force(event E, size int) {
 func (q *Queue[E]) add(e entry[E]) {
 	q.entries.Push(e)
 	q.bytes += e.cost
-	q.hungry = false
+	q.demanded = false
 	if q.takers > 0 {
 		wait.Signal(q.filled)
 	}
@@ -88,8 +88,8 @@ func (q *Queue[E]) Pop(ctx context.Context, buf []byte) (event E, payload []byte
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for ctx.Err() == nil && q.entries.Len() == 0 && q.err == nil {
-		q.hungry = true
-		wait.Signal(q.starved)
+		q.demanded = true
+		wait.Signal(q.demand)
 		q.takers++
 		q.mu.Unlock()
 		select {
@@ -131,15 +131,15 @@ func (q *Queue[E]) Len() (events, bytes int) {
 	return q.entries.Len(), q.bytes
 }
 
-// awaitHunger returns once all that is queued now has been taken, and a taker
+// awaitDemand returns once all that is queued now has been taken, and a taker
 // has asked for more.
-func (q *Queue[E]) awaitHunger(ctx context.Context) {
+func (q *Queue[E]) awaitDemand(ctx context.Context) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for !q.hungry && ctx.Err() == nil {
+	for !q.demanded && ctx.Err() == nil {
 		q.mu.Unlock()
 		select {
-		case <-q.starved:
+		case <-q.demand:
 		case <-ctx.Done():
 		}
 		q.mu.Lock()

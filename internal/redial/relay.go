@@ -16,9 +16,9 @@ func NewRelay[E any](cfg *ipc.Config) (Relay[E], error) {
 	return Relay[E]{newQueue[E](c.MaxQueueBytes)}, err
 }
 
-// AwaitHunger returns once all that is queued now has been taken and a taker
+// AwaitDemand returns once all that is queued now has been taken and a taker
 // has asked for more, or when ctx ends.
-func (r Relay[E]) AwaitHunger(ctx context.Context) { r.awaitHunger(ctx) }
+func (r Relay[E]) AwaitDemand(ctx context.Context) { r.awaitDemand(ctx) }
 
 // End gives the error that follows the last event.
 func (r Relay[E]) End(err error) { r.end(err) }

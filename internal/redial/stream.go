@@ -118,7 +118,7 @@ func (s *Stream[E]) run(e *epoch) (err error) {
 		s.d.lost(time.Since(e.link.since))
 		// With a full queue, the next epoch would only end the same way.
 		if s.cfg.OnDemand || errors.Is(cause, ipc.ErrSlowConsumer) {
-			s.Queue.awaitHunger(s.ctx)
+			s.Queue.awaitDemand(s.ctx)
 		}
 	}
 	return err

@@ -72,7 +72,7 @@ func ask(ctx context.Context, l *redial.Link) (bool, error) {
 		getRequest, getReply, getSize = 2, 2, 288
 		keyLength, keyText            = 16, 24
 	)
-	c, err := conn.Dial(ctx, "cmap", l.Sibling())
+	c, err := conn.Dial(ctx, "cmap", l.SiblingOptions())
 	if errors.Is(err, errs.ErrNoListener) {
 		return false, errs.Permanent(err)
 	}

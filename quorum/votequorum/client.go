@@ -52,9 +52,9 @@ func needProvider(ctx context.Context, cfg *ipc.Config) error {
 	if cfg != nil {
 		opts.SocketDir, opts.TrustedUIDs = cfg.SocketDir, cfg.TrustedUIDs
 	}
-	knock, cancel := context.WithTimeout(ctx, 50*time.Millisecond) // an absence shows at once
+	brief, cancel := context.WithTimeout(ctx, 50*time.Millisecond) // an absence shows at once
 	defer cancel()
-	if !errors.Is(conn.Ping(knock, service, opts), errs.ErrNoListener) {
+	if !errors.Is(conn.Ping(brief, service, opts), errs.ErrNoListener) {
 		return nil
 	}
 	q, err := quorum.Open(ctx, cfg)

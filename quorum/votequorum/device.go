@@ -92,7 +92,7 @@ func register(ctx context.Context, l *redial.Link, name string) error {
 	const request, size = 5, 272
 	ctx, cancel := wait.Either(ctx, l.Context())
 	defer cancel()
-	c, err := conn.Dial(ctx, service, l.Sibling())
+	c, err := conn.Dial(ctx, service, l.SiblingOptions())
 	if err != nil {
 		if ctx.Err() == nil && !errs.IsPermanent(err) {
 			_ = l.Fail(err) // so that the engine waits for the daemon

@@ -65,7 +65,7 @@ func RunDevice(ctx context.Context, name string, decide func(context.Context, Ba
 	if err != nil {
 		return redial.Wrap(service, op, err)
 	}
-	stream, err := redial.OpenStream(ctx, redial.StreamConfig[term]{Service: service, Op: op, IPC: &d.cfg.IPC, Subscribe: d.enrol})
+	stream, err := redial.OpenStream(ctx, redial.StreamConfig[ringBallot]{Service: service, Op: op, IPC: &d.cfg.IPC, Subscribe: d.subscribe})
 	if err != nil {
 		return err
 	}
@@ -106,8 +106,8 @@ func newDevice(name string, decide func(context.Context, Ballot) bool, cfg *Devi
 	return d, nil
 }
 
-// serve polls until the term or ctx has ended.
-func (d *device) serve(ctx context.Context, t term) error {
+// serve polls until the ringBallot or ctx has ended.
+func (d *device) serve(ctx context.Context, t ringBallot) error {
 	ctx, cancel := wait.Either(ctx, t.ctx)
 	defer cancel()
 	for t.ctx.Err() == nil && ctx.Err() == nil {
@@ -128,7 +128,7 @@ func (d *device) serve(ctx context.Context, t term) error {
 	return nil
 }
 
-func (d *device) vote(ctx context.Context, t term) bool {
+func (d *device) vote(ctx context.Context, t ringBallot) bool {
 	ctx, cancel := context.WithTimeout(ctx, d.cfg.DecideTimeout)
 	defer cancel()
 	yes := d.decide(ctx, Ballot{t.Node, t.Ring, slices.Clone(t.Members)})

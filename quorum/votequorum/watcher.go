@@ -75,8 +75,10 @@ func track(ctx context.Context, l *redial.Link) error {
 type subscription struct{ redial.Feed[Event] }
 
 func newSubscription(l *redial.Link, q *redial.Queue[Event]) *subscription {
-	announce := func(turn redial.Turn, cause error) Event { return Event{Kind: Kind(turn), Epoch: l.Epoch, Err: cause} }
-	return &subscription{redial.Feed[Event]{Link: l, Queue: q, Service: service, Op: "watch", Announce: announce, Size: Event.size}}
+	newEvent := func(phase redial.Phase, cause error) Event {
+		return Event{Kind: Kind(phase), Epoch: l.Epoch, Err: cause}
+	}
+	return &subscription{redial.Feed[Event]{Link: l, Queue: q, Service: service, Op: "watch", NewEvent: newEvent, Size: Event.size}}
 }
 
 func (s *subscription) Event(msg []byte) error {

@@ -11,7 +11,7 @@ import (
 	"github.com/go-corosync/corosync/internal/testutil/fakedaemon"
 )
 
-// A daemon that has met a full socket sends all the bells that it owes in one
+// A daemon that has met a full socket sends all the notifications that it owes in one
 // write. Any that stay unread after a flood wake nobody.
 func TestABacklogOfBellsIsClearedWhenAFloodEnds(t *testing.T) {
 	for _, dies := range []bool{false, true} {

@@ -9,24 +9,24 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// A term is the time for which one ring is the present one.
-type term struct {
+// A ringBallot is the time for which one ring is the present one.
+type ringBallot struct {
 	Ballot
 	ctx  context.Context // ends with the next ring, or with the link
 	link *redial.Link
 }
 
-// An enrolment is a running device's side of one epoch. It queues a term for
+// A registration is a running device's side of one epoch. It queues a ringBallot for
 // each ring, and unregisters the device when the program is done with it.
-type enrolment struct {
+type registration struct {
 	name    string
 	node    ipc.NodeID
 	link    *redial.Link
-	queue   *redial.Queue[term]
-	endTerm context.CancelFunc
+	queue   *redial.Queue[ringBallot]
+	endRing context.CancelFunc
 }
 
-func (d *device) enrol(ctx context.Context, l *redial.Link, q *redial.Queue[term]) (redial.Handler, error) {
+func (d *device) subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[ringBallot]) (redial.Handler, error) {
 	local, err := askInfo(ctx, l, 0)
 	if err != nil {
 		return nil, err
@@ -40,22 +40,22 @@ func (d *device) enrol(ctx context.Context, l *redial.Link, q *redial.Queue[term
 	if local.DeviceVotes == 0 {
 		l.Config.Logger.Warn("the quorum device has no votes; set quorum.device.votes in corosync.conf", "device", d.name)
 	}
-	return &enrolment{name: d.name, node: local.Node, link: l, queue: q, endTerm: func() {}}, track(ctx, l)
+	return &registration{name: d.name, node: local.Node, link: l, queue: q, endRing: func() {}}, track(ctx, l)
 }
 
-func (e *enrolment) Event(msg []byte) error {
+func (e *registration) Event(msg []byte) error {
 	event, err := decodeEvent(msg, layoutOf(e.link.Daemon()))
 	if err != nil || event.Kind != RingChanged {
 		return err
 	}
-	e.endTerm()
-	t := term{Ballot: Ballot{e.node, event.Ring, event.Members}, link: e.link}
-	t.ctx, e.endTerm = context.WithCancel(e.link.Context())
+	e.endRing()
+	t := ringBallot{Ballot: Ballot{e.node, event.Ring, event.Members}, link: e.link}
+	t.ctx, e.endRing = context.WithCancel(e.link.Context())
 	return e.queue.Push(t, event.size(), nil)
 }
 
 // Leave spares the cluster a wait for a device that will not poll again.
-func (e *enrolment) Leave(func() bool) {
+func (e *registration) Leave(func() bool) {
 	if !errors.Is(e.link.Err(), ipc.ErrClosed) {
 		return
 	}
@@ -66,6 +66,6 @@ func (e *enrolment) Leave(func() bool) {
 	}
 }
 
-func (e *enrolment) Begin() error     { return nil }
-func (e *enrolment) Stall(bool) error { return nil }
-func (e *enrolment) End(error)        { e.endTerm() }
+func (e *registration) Begin() error     { return nil }
+func (e *registration) Stall(bool) error { return nil }
+func (e *registration) End(error)        { e.endRing() }

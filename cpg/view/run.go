@@ -20,8 +20,8 @@ func (g *Group) connect(s *cpg.Session) {
 	g.machine.connect(s.Epoch(), Member{g.group.Self(), rand.Uint64()})
 }
 
-// pump feeds the machine the group's events, to the very last.
-func (g *Group) pump() {
+// readGroup feeds the machine the group's events, to the very last.
+func (g *Group) readGroup() {
 	var e cpg.Event
 	for {
 		// An epoch's last events follow the end of g.ctx.
@@ -43,13 +43,13 @@ func (g *Group) pump() {
 		g.mu.Unlock()
 		if e.Kind == cpg.Disconnected {
 			_ = g.group.Flush(g.ctx)          // frees cpg's copies of the unconfirmed packets
-			g.reader.queue.AwaitHunger(g.ctx) // the next call of NextInto joins again
+			g.reader.queue.AwaitDemand(g.ctx) // the next call of NextInto joins again
 		}
 	}
 }
 
-// pumpQuorum feeds the machine the node's quorum states.
-func (g *Group) pumpQuorum() {
+// readQuorum feeds the machine the node's quorum states.
+func (g *Group) readQuorum() {
 	for {
 		s, err := g.watcher.Next(g.ctx)
 		if g.ctx.Err() != nil {
@@ -68,8 +68,8 @@ func (g *Group) pumpQuorum() {
 	}
 }
 
-// transmit sends the machine's packets.
-func (g *Group) transmit() {
+// writePackets sends the machine's packets.
+func (g *Group) writePackets() {
 	var packet []byte
 	for g.ctx.Err() == nil {
 		g.mu.Lock()
@@ -114,15 +114,15 @@ func (g *Group) settle() {
 	g.keep(&g.tick, m.changing())
 }
 
-// An alarm is an input that the machine gets at an interval.
-type alarm struct {
+// An ticker is an input that the machine gets at an interval.
+type ticker struct {
 	interval time.Duration
 	input    func()
 	timer    *time.Timer
 }
 
-// keep starts or stops an alarm. The caller holds mu.
-func (g *Group) keep(a *alarm, running bool) {
+// keep starts or stops an ticker. The caller holds mu.
+func (g *Group) keep(a *ticker, running bool) {
 	switch {
 	case !running && a.timer != nil:
 		a.timer.Stop()

@@ -12,41 +12,41 @@ import (
 // writable, which means that three quarters of its buffer are free.
 const writesPerCheck = 32
 
-var bells [32 << 10]byte // more than a ring holds requests
+var notifications [32 << 10]byte // more than a ring holds requests
 
-// A doorbell tells the daemon of requests: a post on the ring's semaphore and
+// A notifier tells the daemon of requests: a post on the ring's semaphore and
 // one byte on the setup socket for each. The daemon blocks its whole main loop
 // until the byte of a posted request arrives, so requests are posted only when
 // the socket has room. Until then they gather in the ring, and go as one batch.
-type doorbell struct {
-	ear
+type notifier struct {
+	eventReader
 	request *shm.Ring
 
 	// These belong to the request side of the transport.
-	unposted int // requests in the ring that the daemon does not know of
-	unrung   int // bytes owed for posted requests
-	credit   int // writes left until the next check for room
+	unposted   int // requests in the ring that the daemon does not know of
+	unnotified int // bytes owed for posted requests
+	credit     int // writes left until the next check for room
 }
 
-func (d *doorbell) flush() error {
-	if d.jammed.Load() {
+func (d *notifier) flush() error {
+	if d.writeBlocked.Load() {
 		return nil
 	}
 	done, err := d.ring()
 	if done || err != nil {
 		return err
 	}
-	d.setInterest(&d.jammed, true)
+	d.setInterest(&d.writeBlocked, true)
 	if done, err = d.ring(); done { // room may have come meanwhile
-		d.setInterest(&d.jammed, false)
+		d.setInterest(&d.writeBlocked, false)
 	}
 	return err
 }
 
 // ring posts and rings for all requests, or reports that the socket is full.
-func (d *doorbell) ring() (done bool, err error) {
+func (d *notifier) ring() (done bool, err error) {
 	defer shm.Guard(debug.SetPanicOnFault(true), &err)
-	for d.unposted+d.unrung > 0 {
+	for d.unposted+d.unnotified > 0 {
 		if d.credit == 0 {
 			if d.setup.poll(unix.POLLOUT, 0) == 0 {
 				return false, nil
@@ -55,13 +55,13 @@ func (d *doorbell) ring() (done bool, err error) {
 		}
 		if d.unposted > 0 {
 			d.request.Post(d.unposted)
-			d.unposted, d.unrung = 0, d.unrung+d.unposted
+			d.unposted, d.unnotified = 0, d.unnotified+d.unposted
 		}
 		d.credit--
-		n, err := unix.SendmsgN(d.setup.fd, bells[:min(d.unrung, len(bells))], nil, nil, unix.MSG_NOSIGNAL)
+		n, err := unix.SendmsgN(d.setup.fd, notifications[:min(d.unnotified, len(notifications))], nil, nil, unix.MSG_NOSIGNAL)
 		switch {
 		case err == nil:
-			d.unrung -= n
+			d.unnotified -= n
 		case notNow(err):
 			d.credit = 0
 		default:
@@ -71,13 +71,13 @@ func (d *doorbell) ring() (done bool, err error) {
 	return true, nil
 }
 
-// unjam finishes a flush that found the socket full, whatever has become of its
+// resumeWrite finishes a flush that found the socket full, whatever has become of its
 // caller.
-func (d *doorbell) unjam() {
+func (d *notifier) resumeWrite() {
 	c := d.conn
 	c.requestMu.Lock()
 	defer c.requestMu.Unlock()
 	if done, err := d.ring(); c.Fail(err) == nil && done {
-		d.setInterest(&d.jammed, false)
+		d.setInterest(&d.writeBlocked, false)
 	}
 }

@@ -34,10 +34,10 @@ type record struct {
 	outcome *outcome // nil unless somebody waits for it
 }
 
-// A ledger holds what was sent and not yet seen back, in the order sent. The
+// A inflight holds what was sent and not yet seen back, in the order sent. The
 // daemon keeps that order, so an echo proves that all records before its own
 // were dropped. It is a plain value, without I/O or locks.
-type ledger struct {
+type inflight struct {
 	records  fifo.Queue[record]
 	payloads fifo.Queue[byte] // of the small messages
 	bytes    int              // counted toward the window
@@ -45,19 +45,19 @@ type ledger struct {
 	last     *record          // that of the newest message, or nil
 }
 
-func (l *ledger) add(r record) *record {
+func (l *inflight) add(r record) *record {
 	l.records.Push(r)
 	l.bytes += r.size + recordCost
 	return l.records.Back()
 }
 
-func (l *ledger) addMessage(data []byte) *record {
+func (l *inflight) addMessage(data []byte) *record {
 	l.payloads.Push(data...)
 	l.last = l.add(record{shape: shape{kind: smallMessage, size: len(data)}})
 	return l.last
 }
 
-func (l *ledger) addPiece(part cpgwire.Part, size int, whole []byte) *record {
+func (l *inflight) addFragment(part cpgwire.Part, size int, whole []byte) *record {
 	r := l.add(record{shape: shape{fragment, size, uint64(part)}})
 	if part == cpgwire.Last {
 		r.whole, l.last = whole, r
@@ -68,7 +68,7 @@ func (l *ledger) addPiece(part cpgwire.Part, size int, whole []byte) *record {
 func markerShape(number uint64) shape { return shape{marker, cpgwire.MarkerSize, number} }
 
 // withdrawNewest takes back a fragment or marker that the daemon has refused.
-func (l *ledger) withdrawNewest() {
+func (l *inflight) withdrawNewest() {
 	if l.records.Len() > 0 {
 		r := l.records.Back()
 		l.bytes -= r.size
@@ -78,7 +78,7 @@ func (l *ledger) withdrawNewest() {
 
 // find returns how many records stand before the oldest that an echo matches.
 // Only a small message's data is looked at.
-func (l *ledger) find(echo shape, data []byte) (before int, ok bool) {
+func (l *inflight) find(echo shape, data []byte) (before int, ok bool) {
 	offset := 0
 	for run := range l.records.Runs(0, l.records.Len()) {
 		for i := range run {
@@ -95,7 +95,7 @@ func (l *ledger) find(echo shape, data []byte) (before int, ok bool) {
 	return 0, false
 }
 
-func (l *ledger) holds(offset int, data []byte) bool {
+func (l *inflight) holds(offset int, data []byte) bool {
 	for run := range l.payloads.Runs(offset, len(data)) {
 		if !bytes.Equal(run, data[:len(run)]) {
 			return false
@@ -107,7 +107,7 @@ func (l *ledger) holds(offset int, data []byte) bool {
 
 // remove removes the oldest record, and returns who waits for it. With keep it
 // also returns the message, which is nil if the record is none.
-func (l *ledger) remove(keep bool) (message []byte, o *outcome) {
+func (l *inflight) remove(keep bool) (message []byte, o *outcome) {
 	if l.last == l.records.Front() {
 		l.last = nil
 	}
@@ -126,6 +126,6 @@ func (l *ledger) remove(keep bool) (message []byte, o *outcome) {
 }
 
 // withdrawnFirst reports whether the oldest record awaits no echo.
-func (l *ledger) withdrawnFirst() bool {
+func (l *inflight) withdrawnFirst() bool {
 	return l.records.Len() > 0 && l.records.Front().kind == withdrawn
 }

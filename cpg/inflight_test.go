@@ -11,14 +11,14 @@ import (
 )
 
 // The model is a daemon that keeps the order of requests, and drops some.
-func TestLedgerAccountsForEveryMessageExactlyOnce(t *testing.T) {
+func TestEveryMessageInFlightIsAccountedForExactlyOnce(t *testing.T) {
 	type echo struct {
 		shape
 		message []byte
 	}
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		var l ledger
+		var l inflight
 		var inFlight []echo
 		// Few contents, so that equal messages meet; some span the queue's blocks.
 		content := func() []byte {
@@ -52,8 +52,8 @@ func TestLedgerAccountsForEveryMessageExactlyOnce(t *testing.T) {
 				}
 			case 3: // a large message, whose last fragment is refused unseen
 				whole := []byte{'L', byte(step)}
-				inFlight = append(inFlight, echo{shape: l.addPiece(cpgwire.First, 1, whole).shape})
-				if r := l.addPiece(cpgwire.Last, 1, whole); drop {
+				inFlight = append(inFlight, echo{shape: l.addFragment(cpgwire.First, 1, whole).shape})
+				if r := l.addFragment(cpgwire.Last, 1, whole); drop {
 					dropped[string(whole)]++
 				} else {
 					inFlight = append(inFlight, echo{r.shape, whole})
@@ -81,7 +81,7 @@ func TestLedgerAccountsForEveryMessageExactlyOnce(t *testing.T) {
 }
 
 func TestAnEchoThatMatchesNothingProvesNothing(t *testing.T) {
-	var l ledger
+	var l inflight
 	r := l.addMessage([]byte("mine"))
 	before, ok := l.find(r.shape, []byte("else"))
 	require.False(t, ok)

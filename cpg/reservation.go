@@ -1,0 +1,61 @@
+package cpg
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// A groupKey is a group on the daemon whose sockets are in dir.
+type groupKey struct {
+	dir, name  string
+	configured bool // dir is what the Config says, and not where the daemon was found
+}
+
+// groups is what this process knows of its groups and the daemon cannot tell it.
+var groups = struct {
+	sync.Mutex
+	// The daemon's refusal of a second join looks the same as its refusal just
+	// after a close, which passes.
+	held map[groupKey]bool
+	// An abandoned join can still be on its way, and looks the same as the next.
+	abandoned map[groupKey]bool
+}{held: map[groupKey]bool{}, abandoned: map[groupKey]bool{}}
+
+// A reservation is the groups that a Group holds until its end, through outages too.
+type reservation []groupKey
+
+func (c *reservation) take(p groupKey) error {
+	groups.Lock()
+	defer groups.Unlock()
+	switch {
+	case slices.Contains(*c, p):
+	case groups.held[p]:
+		return fmt.Errorf("this process is already in group %q on this node; share that Group, or close it first: %w", p.name, ipc.CodeExist)
+	default:
+		groups.held[p], *c = true, append(*c, p)
+	}
+	return nil
+}
+
+func (c *reservation) release() {
+	groups.Lock()
+	defer groups.Unlock()
+	for _, p := range *c {
+		delete(groups.held, p)
+	}
+}
+
+// setAbandoned records whether a join there is unfinished, and returns whether
+// one was.
+func (p groupKey) setAbandoned(abandoned bool) (was bool) {
+	groups.Lock()
+	defer groups.Unlock()
+	was = groups.abandoned[p]
+	if delete(groups.abandoned, p); abandoned {
+		groups.abandoned[p] = true
+	}
+	return was
+}
