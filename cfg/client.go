@@ -33,10 +33,7 @@ func Open(ctx context.Context, cfg *ipc.Config) (*Client, error) {
 
 // Close disconnects, and ends the calls under way with [ipc.ErrClosed]. It may
 // be called again, and returns nil.
-func (c *Client) Close() error {
-	c.c.Close()
-	return nil
-}
+func (c *Client) Close() error { return c.c.Close() }
 
 // A versionGate guards the requests that came after corosync 2.4.
 type versionGate struct {

@@ -42,10 +42,7 @@ func Watch(ctx context.Context, cfg *Config) (*Watcher, error) {
 
 // Next waits for the next event. After Close, or when the Watcher has given up,
 // it returns what was queued, whose last is Disconnected, and then the reason.
-func (w *Watcher) Next(ctx context.Context) (Event, error) {
-	e, _, err := w.s.Next(ctx, nil)
-	return e, err
-}
+func (w *Watcher) Next(ctx context.Context) (Event, error) { return w.s.Next(ctx) }
 
 // Events yields what Next returns. It ends after an error, and without one
 // after Close.
@@ -55,10 +52,14 @@ func (w *Watcher) Events(ctx context.Context) iter.Seq2[Event, error] {
 
 // Close ends the subscription, which consents to a shutdown that is being
 // decided. It may be called again, and returns nil.
-func (w *Watcher) Close() error {
-	w.s.Close()
-	return nil
-}
+func (w *Watcher) Close() error { return w.s.Close() }
+
+// Done returns a channel that is closed when the Watcher has ended for good, by
+// Close or by giving up. It does not wait for queued events to be taken.
+func (w *Watcher) Done() <-chan struct{} { return w.s.Done() }
+
+// Err returns nil until Done is closed, and then the reason, as [Watcher.Next] does.
+func (w *Watcher) Err() error { return w.s.Err() }
 
 func subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[Event]) (redial.Handler, error) {
 	const request, size, reply = 10, 24, 2

@@ -29,10 +29,7 @@ func Open(ctx context.Context, cfg *ipc.Config) (*Client, error) {
 
 // Close disconnects, and ends the calls under way with [ipc.ErrClosed]. It may
 // be called again, and returns nil.
-func (c *Client) Close() error {
-	c.c.Close()
-	return nil
-}
+func (c *Client) Close() error { return c.c.Close() }
 
 // LocalNode returns the id of the daemon's node.
 func (c *Client) LocalNode(ctx context.Context) (node ipc.NodeID, err error) {
@@ -53,7 +50,7 @@ func localNode(ctx context.Context, l *redial.Link) (node ipc.NodeID, err error)
 // that does not exist has none.
 func (c *Client) Members(ctx context.Context, name string) (members []Member, err error) {
 	const id, size, nameAt, replyID = 3, 152, 16, 3
-	if err := checkName(name); err != nil {
+	if err := cpgwire.CheckName(name); err != nil {
 		return nil, wrap("members", err)
 	}
 	request := wire.NewMessage(id, size)
@@ -118,7 +115,7 @@ func listGroups(ctx context.Context, l *redial.Link) (map[string][]Member, error
 	}
 	defer func() {
 		// If this fails too, the daemon keeps its copy of the list until Close.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeStep)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeHurried)
 		defer cancel()
 		_ = l.Ask(ctx, done, closeReply, nil)
 	}()

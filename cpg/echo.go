@@ -1,62 +1,67 @@
 package cpg
 
-import "github.com/go-corosync/corosync/internal/errs"
+import (
+	"fmt"
 
-// echo accounts for an event that this member has caused, and calls deliver
-// under mu to pass it on.
-func (r *receiver) echo(echo shape, data []byte, deliver func() error) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	defer r.tidy()
-	before, ok := r.inflight.find(echo, data)
-	var overflow error
-	for range before {
-		if message := r.removeLost(errs.NotSent(errDropped), true); message != nil {
-			r.group.stats.lost.Add(1)
-			e := Event{Kind: Lost, Data: message, Err: wrap("send", errs.NotSent(errDropped))}
-			if err := r.emit(e); err != nil {
-				overflow = err
-				r.force(e)
-			}
+	"github.com/go-corosync/corosync/internal/cpgwire"
+)
+
+// This file has the receiver's part for the events that this member has caused.
+
+func (r *receiver) ownMessage(data []byte) error {
+	return r.inflight.echo(shape{kind: wholeMessage, size: len(data)}, data, r.lost, func(sent *record) error {
+		if sent != nil && sent.kept != nil {
+			return r.deliverKept(sent.kept)
 		}
-	}
-	if overflow != nil {
-		return overflow
-	}
-	// What the stream refuses stays in the inflight, and ends as unconfirmed.
-	if err := deliver(); err != nil || !ok {
-		return err
-	}
-	_, o := r.inflight.remove(false)
-	o.settle(nil)
-	return nil
+		return r.deliver(r.self, data)
+	})
 }
 
-// removeLost removes the oldest record as not delivered back, and returns its
-// message if it is one. The caller holds mu.
-func (r *receiver) removeLost(why error, dropped bool) []byte {
-	message, o := r.inflight.remove(true)
-	// A Flush that this wakes must find the loss in the log.
-	if message != nil && (o == nil || !o.claimed) {
-		r.group.losses.add(loss{epoch: r.link.Epoch, message: message, dropped: dropped}, r.link.Config.MaxQueueBytes)
+// ownFragment needs no reassembly, since the whole message has been kept.
+func (r *receiver) ownFragment(p cpgwire.Piece) error {
+	if p.Part == cpgwire.First {
+		r.gathered = 0
 	}
-	o.settle(why)
-	return message
+	r.gathered += len(p.Data)
+	return r.inflight.echo(shape{fragment, len(p.Data), uint64(p.Part)}, nil, r.lost, func(sent *record) error {
+		if sent == nil || sent.kept == nil {
+			return nil
+		}
+		if r.gathered != len(sent.kept.data) {
+			return fmt.Errorf("corosync delivered %d bytes of this member's message of %d", r.gathered, len(sent.kept.data))
+		}
+		r.gathered = 0
+		return r.deliverKept(sent.kept)
+	})
 }
 
-// End implements [redial.Handler].
-func (r *receiver) End(cause error) {
-	r.markerRunning.Wait()
-	<-r.writeLock // so that no send is between the inflight and the daemon
-	defer r.writeLock.Release()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	e := Event{Kind: Disconnected, Err: wrap("connection", cause)}
-	for r.inflight.records.Len() > 0 {
-		if message := r.removeLost(errs.Unconfirmed(cause), false); message != nil {
-			e.Unconfirmed = append(e.Unconfirmed, message)
+func (r *receiver) ownMarker(number uint64) error {
+	return r.inflight.echo(markerShape(number), nil, r.lost, func(sent *record) error {
+		if sent == nil || r.resumeAt == 0 || number < r.resumeAt {
+			return nil
 		}
+		r.stalled, r.resumeAt = false, 0
+		return r.emit(Event{Kind: Resumed})
+	})
+}
+
+func (r *receiver) deliverKept(b *buffer) error {
+	if r.group.sendOnly {
+		b.release()
+		return nil
 	}
-	r.group.stats.unconfirmed.Add(uint64(len(e.Unconfirmed)))
-	r.force(e)
+	size := len(b.data)
+	return r.counted(size, r.queue.Push(item{epoch: r.link.Epoch, from: r.self, kept: b}, size, nil))
+}
+
+// lost reports a dropped message. It does so even if the queue is full, which
+// then ends the epoch.
+func (r *receiver) lost(message []byte) error {
+	r.group.stats.lost.Add(1)
+	e := Event{Kind: Lost, Data: message, Err: wrap("send", errDropped)}
+	err := r.emit(e)
+	if err != nil {
+		r.force(e)
+	}
+	return err
 }

@@ -71,8 +71,9 @@ const (
 	// and Nodes.
 	RingChanged
 
-	// Stalled means that the daemon has stopped answering. The other nodes may
-	// have evicted this one meanwhile. The epoch goes on. It sets Err.
+	// Stalled means that the daemon has stopped answering, or that this program
+	// was not running and cannot tell. The other nodes may have evicted this one
+	// meanwhile. The epoch goes on. It sets Err.
 	Stalled
 
 	// Resumed ends a stall. The changes that the stall caused came before it.

@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/liveness"
+	"github.com/go-corosync/corosync/internal/losslog"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -38,18 +40,23 @@ type Config struct {
 // gone round the cluster. It waits for a daemon that is not up yet. The context
 // bounds only Join itself.
 //
-// The name is 1 to 128 exact bytes; the groups of Pacemaker, dlm and Proxmox
+// The name is 1 to [MaxNameBytes] exact bytes; the groups of Pacemaker, dlm and Proxmox
 // are "name\x00". A process can be in a group once on a node, and a second Join
 // fails with [ipc.CodeExist].
 func Join(ctx context.Context, name string, cfg *Config) (*Group, error) {
 	c := *cmp.Or(cfg, new(Config))
-	if err := checkName(name); err != nil {
+	if err := cpgwire.CheckName(name); err != nil {
 		return nil, wrap("join", err)
 	}
 	if c.MaxMessageBytes < 0 || c.MaxMessageBytes > math.MaxInt32 {
-		return nil, wrap("join", fmt.Errorf("MaxMessageBytes is %d, and must be from 0 to %d", c.MaxMessageBytes, math.MaxInt32))
+		return nil, wrap("join", errs.Invalid("MaxMessageBytes is %d, and must be from 0 to %d", c.MaxMessageBytes, math.MaxInt32))
 	}
-	g := &Group{name: name, sendOnly: c.SendOnly, maxMessage: cmp.Or(c.MaxMessageBytes, 64<<20), losses: newLossLog()}
+	g := &Group{
+		name:       name,
+		sendOnly:   c.SendOnly,
+		maxMessage: cmp.Or(c.MaxMessageBytes, DefaultMaxMessageBytes),
+		losses:     losslog.New(c.IPC.MaxQueueBytes),
+	}
 	err := g.reservation.take(groupKey{dir: c.IPC.SocketDir, name: name, configured: true})
 	if err != nil {
 		return nil, wrap("join", err)
@@ -60,21 +67,13 @@ func Join(ctx context.Context, name string, cfg *Config) (*Group, error) {
 		IPC:       &c.IPC,
 		OnDemand:  !c.SendOnly,
 		Subscribe: g.join,
-		Ended:     func(error) { g.reservation.release() },
+		Ended:     g.reservation.release,
 	})
 	if err != nil {
 		g.reservation.release()
 		return nil, err
 	}
-	g.queueEmpty = g.stream.Queue.Empty
 	return g, nil
-}
-
-func checkName(name string) error {
-	if name == "" || len(name) > cpgwire.MaxName {
-		return fmt.Errorf("the group name %.40q has %d bytes, and must have 1 to %d", name, len(name), cpgwire.MaxName)
-	}
-	return nil
 }
 
 // join joins the group on a new connection.
@@ -124,45 +123,37 @@ func requestJoin(ctx context.Context, l *redial.Link, name string, pid uint32) e
 // awaitJoin waits for this member's own join. Before it, the daemon can drop
 // messages without having set this connection's flow control.
 //
-// If an earlier join under the same pid may come first, which makes the event
-// ambiguous, ours is the last one before a marker that is sent now.
+// The event is ambiguous if an earlier join under the same pid may come first.
+// Ours is then the last one before a marker that is sent now.
 func (r *receiver) awaitJoin(ctx context.Context, ambiguous bool) error {
-	barrier := rand.Uint64()
-	if ambiguous {
-		head, body := cpgwire.Marker(barrier)
-		if _, err := r.link.Call(ctx, head, body); err != nil {
-			return err
-		}
-	}
-	var ring []byte // any connection gets these, at any time
-	for ambiguous || r.early == nil {
-		msg, err := r.link.Recv(ctx, "the join to go round the cluster")
-		if err != nil {
-			return err
-		}
+	const what = "the join to go round the cluster"
+	var ring []byte // Any connection gets ring events, at any time.
+	keep := func(msg []byte) error {
 		fields := wire.NewReader(msg)
 		id := fields.ID()
 		switch {
 		case id == cpgwire.MembersEvent && slices.Contains(decodeMembers(&fields).Joined, Change{r.self, ReasonJoin}):
-			if r.early = [][]byte{msg}; ring != nil {
+			r.early = [][]byte{msg}
+			if ring != nil {
 				r.early = append(r.early, ring)
 			}
-		case id == cpgwire.FragmentEvent && isMarker(cpgwire.ReadPiece(&fields), barrier):
-			ambiguous = false
 		case r.early != nil:
 			r.early = append(r.early, msg)
 		}
 		if id == cpgwire.RingEvent {
 			ring = msg
 		}
-		if fields.Err() != nil {
-			return r.link.Fail(fields.Err())
+		return r.link.Fail(fields.Err())
+	}
+	var err error
+	if ambiguous {
+		err = liveness.RoundTrip(ctx, r.link.Conn, rand.Uint64(), what, keep)
+	}
+	for err == nil && r.early == nil {
+		var msg []byte
+		if msg, err = r.link.Recv(ctx, what); err == nil {
+			err = keep(msg)
 		}
 	}
-	return nil
-}
-
-func isMarker(p cpgwire.Piece, number uint64) bool {
-	n, ok := p.Marker()
-	return ok && n == number
+	return err
 }

@@ -8,13 +8,15 @@ import (
 
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/losslog"
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// How long a close waits for the daemon to accept a finalize.
+// These say how long a close waits for the daemon to accept a finalize.
 const (
-	closeStep      = 50 * time.Millisecond // when in a hurry
-	closePatience  = 500 * time.Millisecond
+	closeStep      = 10 * time.Millisecond // It decides again after each step.
+	closeHurried   = 50 * time.Millisecond
+	closeSilent    = 500 * time.Millisecond
 	closeCongested = 10 * time.Second // while the daemon's send queue is full
 )
 
@@ -26,23 +28,26 @@ var errLeft = fmt.Errorf("%w after a leave in good order", ipc.ErrClosed)
 //
 // The group is closed whatever Leave returns. If it could not leave, as during
 // an outage or when ctx ends, the members see another reason. Losses do not keep
-// it from leaving; it reports them as [Group.Flush] does.
+// it from leaving; it reports them as [Group.Flush] does. A second Leave waits for
+// the first, and gives [ipc.ErrClosed].
 func (g *Group) Leave(ctx context.Context) error {
+	if g.stream == nil {
+		return wrap("leave", errs.ErrZeroHandle)
+	}
+	defer context.AfterFunc(ctx, func() { g.latest.Load().hurry.Store(true) })()
 	if g.leaving.Swap(true) {
-		select { // for the call that came first
-		case <-g.Done():
+		select {
+		case <-g.Done(): // The call that came first has finished.
 		case <-ctx.Done():
-			g.latest.Load().hurry.Store(true)
 		}
-		g.stream.Close()
+		_ = g.Close()
 		return wrap("leave", ipc.ErrClosed)
 	}
-	since := g.losses.cursor()
+	since := g.losses.Cursor()
 	s := g.latest.Load()
 	err := s.explain(errs.Reason(s.leave(ctx)))
-	defer context.AfterFunc(ctx, func() { s.hurry.Store(true) })()
-	g.stream.Close()
-	switch losses := g.losses.take(since, allEpochs).asFailure(); {
+	_ = g.Close()
+	switch losses := g.takeLosses(since, losslog.AllEpochs); {
 	case err == nil:
 		err = losses
 	case losses != nil:
@@ -84,10 +89,7 @@ func (s *Session) leave(ctx context.Context) error {
 // Only while the daemon's send queue is full does it wait for up to 10 s,
 // since a close at that time would leave a ghost member behind. It may be
 // called again, from any goroutine, and returns nil.
-func (g *Group) Close() error {
-	g.stream.Close()
-	return nil
-}
+func (g *Group) Close() error { return g.stream.Close() }
 
 // Leave implements [redial.Leaver]. The daemon tells the members of a close only
 // if its send queue has room, which an accepted finalize shows.
@@ -99,20 +101,25 @@ func (r *receiver) Leave(queueHasRoom func() bool) {
 	defer cancel()
 	finalized, refusals := make(chan error, 1), r.link.Refusals()
 	go func() { finalized <- r.link.Ask(ctx, cpgwire.Finalize(), cpgwire.FinalizeReply, nil) }()
-	for start, held := time.Now(), false; ; {
+	for start, congested := time.Now(), false; ; {
 		select {
 		case <-finalized:
 			return
 		case <-time.After(closeStep):
 		}
-		patience := closePatience
-		switch flowControl := r.link.FlowControl(); {
+		flowControl := r.link.FlowControl()
+		// This is remembered, because a queue that is filled to the brim turns flow control off.
+		congested = congested || flowControl || r.link.Refusals() > refusals
+		limit := closeSilent
+		switch {
+		case r.hurry.Load() && congested:
+			limit = 0
 		case r.hurry.Load(), r.link.Stalled(), flowControl && queueHasRoom():
-			patience = 0
-		case flowControl, held, r.link.Refusals() > refusals: // an overfull queue can turn flow control off
-			patience, held = closeCongested, true
+			limit = closeHurried
+		case congested:
+			limit = closeCongested
 		}
-		if time.Since(start) >= patience {
+		if time.Since(start) >= limit {
 			cancel()
 			<-finalized
 			return

@@ -8,69 +8,79 @@ import (
 	"github.com/go-corosync/corosync/internal/wait"
 )
 
-// markerAfter is how long the inflight may stand still before a marker is sent.
-// Only a later echo can show that the newest messages were dropped.
-const markerAfter = 100 * time.Millisecond
+// Only a later echo can show that the newest messages were dropped. So a marker is
+// sent when no echo has come for markerAfter. It can be dropped too, and is then
+// repeated, with a pause that doubles up to maxMarkerPause.
+const (
+	markerAfter    = 100 * time.Millisecond
+	maxMarkerPause = time.Second
+)
 
 type markerState struct {
-	sent, echoed uint64 // the numbers of the latest
-	wanted       bool   // whatever the inflight holds
-	awake        bool   // markerLoop is awake
+	sent    uint64 // the number of the latest marker
+	wanted  bool   // One is due, whatever is in flight.
+	awake   bool   // markerLoop has its timer running.
+	removed uint64 // how many records had been removed at its last look
 }
 
-// wakeMarkerLoop is cheap enough for every send. The caller holds mu.
-func (s *Session) wakeMarkerLoop() {
-	if !s.markers.awake {
-		s.markers.awake = true
-		wait.Signal(s.markerWake)
-	}
+// wantMarker asks for a new marker, and returns the lowest number that it can have.
+func (f *inflight) wantMarker() uint64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.markers.wanted = true
+	wait.Signal(f.markerWake)
+	return f.markers.sent + 1
 }
 
-// wantMarker asks for a new marker, and returns the lowest number that it can
-// have. The caller holds mu.
-func (s *Session) wantMarker() uint64 {
-	s.markers.wanted = true
-	s.wakeMarkerLoop()
-	return s.markers.sent + 1
+// addMarker adds a marker that is about to be sent, and returns its number.
+func (f *inflight) addMarker() uint64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.markers.sent++
+	f.markers.wanted = false
+	f.added(f.queue.add(record{shape: markerShape(f.markers.sent)}), false)
+	return f.markers.sent
 }
 
-// markerLoop sends the markers of the epoch. It sleeps while nothing is on its way.
+// checkProgress reports whether a marker is due, and whether to look again.
+func (f *inflight) checkProgress(waited bool) (due, again bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	m := &f.markers
+	pending, moved := f.queue.records.Len() > 0, f.queue.removed != m.removed
+	due = m.wanted || waited && pending && !moved
+	// Staying awake through a short gap in the traffic spares the next send a wake-up.
+	m.awake, m.removed = due || pending || moved, f.queue.removed
+	return due, m.awake
+}
+
+// markerLoop sends the markers of the epoch. It sleeps while nothing is in flight.
 func (s *Session) markerLoop() {
-	ctx := s.link.Context()
-	tick := time.NewTimer(markerAfter)
-	defer tick.Stop()
-	var seen uint64 // how far the inflight had got at the last look
-	for awake := false; ; {
-		next := tick.C
-		if !awake {
-			next = nil
-		}
+	timer := time.NewTimer(markerAfter)
+	defer timer.Stop()
+	for pause := markerAfter; ; {
 		waited := false
 		select {
-		case <-ctx.Done():
+		case <-s.link.Context().Done():
 			return
-		case <-s.markerWake:
-		case <-next:
+		case <-s.inflight.markerWake:
+		case <-timer.C:
 			waited = true
 		}
-
-		s.mu.Lock()
-		pending := s.inflight.records.Len() > 0
-		stuck := waited && pending && s.inflight.removed == seen && s.markers.echoed == s.markers.sent
-		due := stuck || s.markers.wanted
-		// Stay awake through a pause in the traffic, which spares the next send a markerWake.
-		awake = pending || due || s.inflight.removed != seen
-		s.markers.awake, seen = awake, s.inflight.removed
-		s.mu.Unlock()
-		if due {
+		switch due, again := s.inflight.checkProgress(waited); {
+		case due:
 			s.sendMarker()
+			timer.Reset(pause)
+			pause = min(2*pause, maxMarkerPause)
+		case again:
+			pause = markerAfter
+			timer.Reset(pause)
 		}
-		tick.Reset(markerAfter)
 	}
 }
 
-// sendMarker waits for as long as the epoch lasts. It cannot split a large
-// message, whose sender holds writeLock.
+// sendMarker waits for as long as the epoch lasts. It cannot split a fragmented
+// message, because the sender of that holds writeLock.
 func (s *Session) sendMarker() {
 	ctx := s.link.Context()
 	select {
@@ -79,12 +89,7 @@ func (s *Session) sendMarker() {
 	case <-ctx.Done():
 		return
 	}
-	s.mu.Lock()
-	s.markers.sent++
-	s.markers.wanted = false
-	head, body := cpgwire.Marker(s.markers.sent)
-	s.inflight.add(record{shape: markerShape(s.markers.sent)})
-	s.mu.Unlock()
+	head, body := cpgwire.Marker(s.inflight.addMarker())
 	// The daemon refuses markers only after a leave.
 	if err := s.callForNewest(ctx, head, body); err != nil && !s.group.leaving.Load() {
 		s.link.End(errs.Reason(err))

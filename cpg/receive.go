@@ -10,12 +10,8 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-const (
-	// safeMembers is the largest group that libcpg and the daemon have room for.
-	safeMembers = 128
-	// eventCost is about the memory of an Event, and changeCost of a list entry.
-	eventCost, changeCost = 240, 12
-)
+// eventCost is about the memory of an Event, and changeCost that of a list entry.
+const eventCost, changeCost = 240, 12
 
 var errRemoved = errors.New("another process on this node has left the group under this member's pid")
 
@@ -26,6 +22,8 @@ type receiver struct {
 	queue *redial.Queue[item]
 	early [][]byte // events that were read while joining
 	large reassembly
+
+	gathered int // the bytes of this member's fragmented message that have come back
 
 	ring      ipc.RingID
 	oversized bool
@@ -42,7 +40,7 @@ func (r *receiver) emit(e Event) error {
 	if r.group.sendOnly {
 		return nil
 	}
-	if r.early != nil { // a Join that has succeeded has an epoch
+	if r.early != nil { // A Join that has succeeded must not fail for lack of room.
 		r.force(e)
 		return nil
 	}
@@ -111,49 +109,37 @@ func (r *receiver) Event(msg []byte) error {
 }
 
 func (r *receiver) message(from Member, data []byte) error {
-	deliver := func() error {
-		if r.group.sendOnly {
-			return nil
-		}
-		if len(data) > r.group.maxMessage {
-			return errPeerTooLarge(from, uint64(len(data)), r.group.maxMessage)
-		}
-		return r.counted(len(data), r.queue.Push(item{epoch: r.link.Epoch, from: from}, 0, data))
+	if from == r.self {
+		return r.ownMessage(data)
 	}
-	if from != r.self {
-		return deliver()
+	return r.deliver(from, data)
+}
+
+func (r *receiver) deliver(from Member, data []byte) error {
+	switch {
+	case r.group.sendOnly:
+		return nil
+	case len(data) > r.group.maxMessage:
+		return errPeerTooLarge(from, uint64(len(data)), r.group.maxMessage)
 	}
-	return r.echo(shape{kind: smallMessage, size: len(data)}, data, deliver)
+	return r.counted(len(data), r.queue.Push(item{epoch: r.link.Epoch, from: from}, 0, data))
 }
 
 func (r *receiver) fragment(p cpgwire.Piece) error {
 	from := Member{ipc.NodeID(p.Node), p.PID}
-	deliver := func() error {
-		if r.group.sendOnly {
-			return nil
-		}
-		data, err := r.large.add(p)
-		if data == nil {
-			return err
-		}
-		return r.counted(len(data), r.emit(Event{Kind: Message, From: from, Data: data}))
+	switch number, isMarker := p.Marker(); {
+	case from == r.self && isMarker:
+		return r.ownMarker(number)
+	case from == r.self:
+		return r.ownFragment(p)
+	case r.group.sendOnly:
+		return nil
 	}
-	if from != r.self {
-		return deliver()
+	data, err := r.large.add(p)
+	if data == nil {
+		return err
 	}
-	number, isMarker := p.Marker()
-	if !isMarker {
-		return r.echo(shape{fragment, len(p.Data), uint64(p.Part)}, nil, deliver)
-	}
-	return r.echo(markerShape(number), nil, func() error {
-		r.markers.echoed = number
-		r.large.drop(from)
-		if r.resumeAt == 0 || number < r.resumeAt {
-			return nil
-		}
-		r.stalled, r.resumeAt = false, 0
-		return r.emit(Event{Kind: Resumed})
-	})
+	return r.counted(len(data), r.emit(Event{Kind: Message, From: from, Data: data}))
 }
 
 func (r *receiver) counted(size int, err error) error {
@@ -186,7 +172,7 @@ func (r *receiver) members(e Event) error {
 	for _, c := range e.Left {
 		r.large.drop(c.Member)
 	}
-	oversized := len(e.Members) > safeMembers
+	oversized := len(e.Members) > MaxMembers
 	if oversized && !r.oversized {
 		r.link.Config.Logger.Warn("a group has over 128 members, which can crash corosync and libcpg programs",
 			"group", r.group.name, "members", len(e.Members))
@@ -205,17 +191,26 @@ func (r *receiver) members(e Event) error {
 
 // Stall implements [redial.Handler]. Resumed waits for a marker of this
 // connection, so that it stands behind all that the daemon has queued for it.
-func (r *receiver) Stall(stalled bool) error {
-	if !stalled {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.resumeAt = r.wantMarker()
+func (r *receiver) Stall(cause error) error {
+	if cause == nil {
+		r.resumeAt = r.inflight.wantMarker()
 		return nil
 	}
-	if r.resumeAt = 0; r.stalled {
+	r.resumeAt = 0
+	if r.stalled {
 		return nil
 	}
 	r.stalled = true
 	r.group.stats.stalls.Add(1)
-	return r.emit(Event{Kind: Stalled, Err: wrap("connection", ipc.ErrStalled)})
+	return r.emit(Event{Kind: Stalled, Err: wrap("connection", cause)})
+}
+
+// End implements [redial.Handler].
+func (r *receiver) End(cause error) {
+	r.markerRunning.Wait()
+	<-r.writeLock // A sender of fragments must first learn whether the daemon took the last.
+	defer r.writeLock.Release()
+	unconfirmed := r.inflight.abort(cause)
+	r.group.stats.unconfirmed.Add(uint64(len(unconfirmed)))
+	r.force(Event{Kind: Disconnected, Err: wrap("connection", cause), Unconfirmed: unconfirmed})
 }

@@ -14,17 +14,17 @@ type groupKey struct {
 	configured bool // dir is what the Config says, and not where the daemon was found
 }
 
-// groups is what this process knows of its groups and the daemon cannot tell it.
+// groups holds what this process knows of its groups, and the daemon cannot tell it.
 var groups = struct {
 	sync.Mutex
-	// The daemon's refusal of a second join looks the same as its refusal just
-	// after a close, which passes.
+	// These are the groups that this process is in. The daemon refuses a second
+	// join just as it refuses one right after a close, which is worth repeating.
 	held map[groupKey]bool
-	// An abandoned join can still be on its way, and looks the same as the next.
+	// In these, a join was abandoned. It can still arrive, and looks like the next one.
 	abandoned map[groupKey]bool
 }{held: map[groupKey]bool{}, abandoned: map[groupKey]bool{}}
 
-// A reservation is the groups that a Group holds until its end, through outages too.
+// A reservation is the keys that a Group holds until its end, through outages too.
 type reservation []groupKey
 
 func (c *reservation) take(p groupKey) error {
@@ -54,7 +54,8 @@ func (p groupKey) setAbandoned(abandoned bool) (was bool) {
 	groups.Lock()
 	defer groups.Unlock()
 	was = groups.abandoned[p]
-	if delete(groups.abandoned, p); abandoned {
+	delete(groups.abandoned, p)
+	if abandoned {
 		groups.abandoned[p] = true
 	}
 	return was

@@ -7,13 +7,10 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/losslog"
 	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
-
-// window bounds what was sent and not yet seen back, so that one member cannot
-// fill the daemon's send queue of 4 MiB.
-const window = 1 << 20
 
 // Send hands a message to the daemon, for all members including this one. It
 // waits while the daemon is busy or too much is on its way, but never for
@@ -48,7 +45,7 @@ func (g *Group) send(ctx context.Context, batch [][]byte, confirm bool) (sent in
 		s := g.Session()
 		n, err := s.send(ctx, batch[sent:], confirm)
 		sent += n
-		if err == nil || !g.sendOnly || !errors.Is(err, ipc.ErrDisconnected) || !errors.Is(err, ipc.ErrNotSent) || g.stream.Err() != nil {
+		if err == nil || !g.sendOnly || !errors.Is(err, ipc.ErrDisconnected) || !errors.Is(err, ipc.ErrNotSent) || g.stream.Cause() != nil {
 			return sent, wrap("send", err)
 		}
 		select {
@@ -62,99 +59,110 @@ func (g *Group) send(ctx context.Context, batch [][]byte, confirm bool) (sent in
 
 // send sends a batch. With confirm, it then waits for its last message.
 func (s *Session) send(ctx context.Context, batch [][]byte, confirm bool) (int, error) {
-	if s.group.sendOnly {
-		if losses := s.group.losses.take(s.group.losses.cursor(), allEpochs); losses != nil {
-			return 0, errs.NotSent(losses)
+	if s.link == nil {
+		return 0, errs.NotSent(errs.ErrZeroHandle)
+	}
+	g := s.group
+	if g.sendOnly {
+		if err := g.takeLosses(g.losses.Cursor(), losslog.AllEpochs); err != nil {
+			return 0, errs.NotSent(err)
 		}
 	}
-	w := s.newWait()
-	n, outcome, err := s.write(ctx, &w, batch, confirm)
-	if err != nil {
+	n, o, err := s.write(ctx, batch, confirm)
+	switch {
+	case err != nil:
 		return n, errs.NotSent(s.explain(err))
-	}
-	if confirm {
-		return n, s.confirm(ctx, outcome)
+	case confirm:
+		return n, s.confirm(ctx, o)
+	case !g.sendOnly && s.link.WorthPolling():
+		wait.Signal(g.stream.Queue.Ready) // A goroutine that is asleep in Next then polls for the echo.
 	}
 	return n, nil
 }
 
-// write gives a batch to the daemon.
-func (s *Session) write(ctx context.Context, w *wait.Wait, batch [][]byte, confirm bool) (sent int, o *outcome, err error) {
-	if err := s.sendLock.Acquire(ctx, w, "earlier sends"); err != nil {
+// write gives a batch to the daemon. A single message that finds nobody else
+// sending needs no lock but the inflight's. All others queue for sendLock.
+func (s *Session) write(ctx context.Context, batch [][]byte, confirm bool) (sent int, o *outcome, err error) {
+	if len(batch) == 1 && ctx.Err() == nil {
+		if sent, o, err = s.writeWhole(batch, confirm, s.nobodySending); sent == 1 || err != nil {
+			return sent, o, err
+		}
+	}
+	w := s.newWait()
+	if err := s.sendLock.Acquire(ctx, &w, "earlier sends"); err != nil {
 		return 0, nil, err
 	}
 	defer s.sendLock.Release()
-	if s.group.leaving.Load() {
+	switch {
+	case s.group.leaving.Load():
 		return 0, nil, ipc.ErrClosed
-	} else if len(batch) == 0 {
+	case len(batch) == 0:
 		return 0, nil, s.link.Err()
 	}
-	for sent < len(batch) {
-		data := batch[sent]
-		if len(data) > s.group.maxMessage {
-			return sent, nil, fmt.Errorf("%w: it has %d bytes, and MaxMessageBytes is %d", ipc.ErrTooLarge, len(data), s.group.maxMessage)
-		}
-		if err := s.awaitWindow(ctx, w); err != nil {
-			return sent, nil, err
-		}
-		if err := s.writeLock.Acquire(ctx, w, "the daemon to take a marker"); err != nil {
-			return sent, nil, err
-		}
-		n := 0
-		if len(data) <= s.maxFragment {
-			n, o, err = s.writeSmall(batch[sent:], confirm)
-			s.link.Flush()
-		} else if o, err = s.writeLarge(ctx, w, data, confirm); err == nil {
-			n = 1
-		}
-		s.writeLock.Release()
-		if sent += n; n == 0 && err == nil {
-			err = s.pause(ctx, w)
-		}
-		if err != nil {
-			return sent, nil, err
+	for n := 0; sent < len(batch) && err == nil; sent += n {
+		if n, o, err = s.writeSome(ctx, &w, batch[sent:], confirm); n == 0 && err == nil {
+			err = s.pause(ctx, &w)
 		}
 	}
-	return sent, o, nil
+	return sent, o, err
 }
 
-// writeSmall writes as many messages as it can without waiting.
-func (s *Session) writeSmall(batch [][]byte, confirm bool) (n int, o *outcome, err error) {
-	// An echo must find its message in the inflight, however quickly it comes.
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	bytes := 0
-	for _, data := range batch {
-		if len(data) > min(s.maxFragment, s.group.maxMessage) || s.inflight.bytes >= window {
-			break
-		}
-		var ok bool
-		if ok, err = s.link.TrySend(s.multicast.For(len(data)), data); !ok {
-			break
-		}
-		o = s.expect(s.inflight.addMessage(data), confirm)
-		n, bytes, err = n+1, bytes+len(data), nil
+func (s *Session) nobodySending() bool {
+	return !s.sendLock.Held() && !s.writeLock.Held() && !s.group.leaving.Load() && s.link.Err() == nil
+}
+
+// writeSome waits for the window, and writes one fragmented message, or as many
+// whole ones as the daemon takes at once. The caller holds sendLock.
+func (s *Session) writeSome(ctx context.Context, w *wait.Wait, batch [][]byte, confirm bool) (int, *outcome, error) {
+	first := batch[0]
+	if len(first) > s.group.maxMessage {
+		return 0, nil, fmt.Errorf("%w: it has %d bytes, and MaxMessageBytes is %d", ipc.ErrTooLarge, len(first), s.group.maxMessage)
 	}
-	s.group.stats.sent(n, bytes)
+	if err := s.awaitWindow(ctx, w); err != nil {
+		return 0, nil, err
+	}
+	if err := s.writeLock.Acquire(ctx, w, "the daemon to take a marker"); err != nil {
+		return 0, nil, err
+	}
+	defer s.writeLock.Release()
+	if len(first) <= s.maxFragment {
+		return s.writeWhole(batch, confirm, func() bool { return true })
+	}
+	o, err := s.writeFragments(ctx, w, first, confirm)
+	if err != nil {
+		return 0, nil, err
+	}
+	return 1, o, nil
+}
+
+// writeWhole writes as many messages as it can without waiting or fragmenting, for
+// as long as allowed reports true. That is asked under the inflight's lock.
+func (s *Session) writeWhole(batch [][]byte, confirm bool, allowed func() bool) (int, *outcome, error) {
+	bytes := 0
+	n, o, err := s.inflight.addMessages(batch, confirm, func(data []byte) (ok bool, err error) {
+		if len(data) <= min(s.maxFragment, s.group.maxMessage) && allowed() {
+			ok, err = s.link.TrySend(s.multicast.For(len(data)), data)
+		}
+		if ok {
+			bytes += len(data)
+		}
+		return ok, err
+	})
+	if n > 0 {
+		s.group.stats.sent(n, bytes)
+		s.link.Flush()
+	}
 	return n, o, err
 }
 
 // awaitWindow waits until the window has room.
 func (s *Session) awaitWindow(ctx context.Context, w *wait.Wait) error {
 	const what = "earlier messages to come back"
-	for err := w.Check(ctx, what); ; err = w.For(ctx, what, s.room) {
-		if err != nil {
-			return err
-		}
-		s.mu.Lock()
-		full := s.inflight.bytes >= window
-		s.wantRoom = full
-		s.mu.Unlock()
-		if !full {
-			return nil
-		}
-		s.readInBackground()
+	err := w.Check(ctx, what)
+	for err == nil && s.inflight.full() {
+		err = w.For(ctx, what, s.inflight.room)
 	}
+	return err
 }
 
 // pause waits for the end of flow control, or for room in the request ring.

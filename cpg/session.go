@@ -23,24 +23,19 @@ type Session struct {
 	self        Member
 	maxFragment int // the longest message that needs no fragments
 
-	// A sender holds sendLock from its first message to its last, also while it
-	// waits for the window. It holds writeLock only to write, or through a large
-	// message; so a marker, which needs only writeLock, can free a window that is
-	// full of lost messages.
-	sendLock, writeLock wait.Lock
-	multicast           cpgwire.Multicast // under writeLock
+	// sendLock keeps senders in order. One holds it from its first message to its
+	// last, also while it waits for the window.
+	sendLock wait.Lock
+	// writeLock is held for a write, or through all fragments of a message. A marker
+	// needs only this, and so can free a window that is full of dropped messages.
+	writeLock wait.Lock
+	inflight  inflight
+	multicast cpgwire.Multicast // under the inflight's lock
 
-	room          chan struct{} // wakes the sender that waits for the window
-	markerWake    chan struct{} // wakes markerLoop
-	replaced      chan struct{} // closed when the next epoch has begun
 	markerRunning sync.WaitGroup
-	left          atomic.Bool // the daemon has accepted a leave
-	hurry         atomic.Bool // a close must not wait
-
-	mu       sync.Mutex
-	inflight inflight
-	wantRoom bool
-	markers  markerState
+	replaced      chan struct{} // It is closed when the next epoch has begun.
+	left          atomic.Bool   // The daemon has accepted a leave.
+	hurry         atomic.Bool   // A close must not wait.
 }
 
 // maxFragment is the longest single message of libcpg, whose event fits the
@@ -56,25 +51,36 @@ func newSession(g *Group, l *redial.Link, self Member) *Session {
 		sendLock:    wait.NewLock(),
 		writeLock:   wait.NewLock(),
 		multicast:   cpgwire.NewMulticast(),
-		room:        make(chan struct{}, 1),
-		markerWake:  make(chan struct{}, 1),
+		inflight:    inflight{link: l, losses: g.losses, room: make(chan struct{}, 1), markerWake: make(chan struct{}, 1)},
 		replaced:    make(chan struct{}),
 	}
 }
 
 // Epoch returns the session's epoch.
-func (s *Session) Epoch() ipc.Epoch { return s.link.Epoch }
+func (s *Session) Epoch() ipc.Epoch {
+	if s.link == nil {
+		return 0
+	}
+	return s.link.Epoch
+}
 
 // Context returns a context that ends at the loss itself, before the
 // [Disconnected] event is taken. [context.Cause] gives the reason.
-func (s *Session) Context() context.Context { return s.link.Context() }
+func (s *Session) Context() context.Context {
+	if s.link == nil {
+		return wait.EndedPeriod(errs.ErrZeroHandle).Context(context.Background())
+	}
+	return s.link.Context()
+}
 
 // End ends the epoch as if the connection were lost, for a program that cannot
 // follow the group any longer. The members see [ReasonProcDown], and the stream
 // yields a [Disconnected] that wraps cause, after which the group joins again as
 // usual. End does not wait, and does nothing if the epoch has ended already.
 func (s *Session) End(cause error) {
-	s.link.End(errs.Hide(cmp.Or(cause, errEnded), ipc.ErrClosed, ipc.ErrGaveUp, ipc.ErrNotSent, ipc.ErrUnconfirmed))
+	if s.link != nil {
+		s.link.End(errs.Hide(cmp.Or(cause, errEnded), ipc.ErrClosed, ipc.ErrGaveUp, ipc.ErrNotSent, ipc.ErrUnconfirmed))
+	}
 }
 
 var errEnded = errors.New("the program has ended the session")
@@ -103,9 +109,9 @@ func (s *Session) Flush(ctx context.Context) error { return wrap("flush", s.flus
 func (s *Session) newWait() wait.Wait { return s.link.NewWait(s.link.Context()) }
 
 // explain replaces the loss of this epoch with the end of the whole group, if
-// that has come since: it is what the caller must act on.
+// that has come since, because the caller must act on the latter.
 func (s *Session) explain(err error) error {
-	if final := s.group.stream.Err(); final != nil && errors.Is(err, ipc.ErrDisconnected) {
+	if final := s.group.stream.Cause(); final != nil && errors.Is(err, ipc.ErrDisconnected) {
 		return errs.Disconnected(final)
 	}
 	return err

@@ -49,6 +49,9 @@ func (c *counters) heldSince(start time.Time) { c.flowControl.Add(int64(time.Sin
 // Stats returns the group's statistics. It works after Close too.
 func (g *Group) Stats() Stats {
 	c, s := &g.stats, g.latest.Load()
+	if s == nil {
+		return Stats{}
+	}
 	stats := Stats{
 		MessagesSent:     c.messagesSent.Load(),
 		BytesSent:        c.bytesSent.Load(),
@@ -59,10 +62,8 @@ func (g *Group) Stats() Stats {
 		Reconnects:       uint64(s.Epoch() - 1),
 		Stalls:           c.stalls.Load(),
 		FlowControlTime:  time.Duration(c.flowControl.Load()),
+		PendingBytes:     s.inflight.bytes(),
 	}
 	stats.QueuedEvents, stats.QueuedBytes = g.stream.Queue.Len()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	stats.PendingBytes = s.inflight.bytes
 	return stats
 }

@@ -5,6 +5,10 @@ import (
 	"time"
 )
 
+// MinDuration is the floor for the library's pauses and time limits. A positive
+// setting below it is too short to be meant, and is raised to it.
+const MinDuration = 10 * time.Millisecond
+
 // Config says where the daemon is and how patient a handle is with it. The
 // zero value works, and so does a nil pointer. A handle keeps its own copy.
 type Config struct {
@@ -17,8 +21,10 @@ type Config struct {
 	// The default is root and the calling user.
 	TrustedUIDs []int
 
-	// Logger is told what a handle is waiting for, and why. Its handler must
-	// not block, or events can wait for it. The default is silent.
+	// Logger is told what a handle is waiting for, and why. The default is
+	// silent. Its handler runs on a goroutine of the handle that does nothing else,
+	// so one that blocks delays only that log. Up to 256 records wait for it, and
+	// further ones are counted. Close waits 100 ms at most for the last of them.
 	Logger *slog.Logger
 
 	// NoReconnect allows one attempt to connect, and makes the first loss of
@@ -36,8 +42,9 @@ type Config struct {
 	GiveUpAfter time.Duration
 
 	// StallTimeout is how long the daemon may be silent before it is reported
-	// as stalled. The default is 2 s; a negative value turns the probe off.
-	// Only streams have a probe: a client's call is bounded by its context.
+	// as stalled. The default is 2 s, and the floor is 100 ms. A negative value
+	// turns the probe off. Only streams have a probe, since a client's call is
+	// bounded by its context.
 	StallTimeout time.Duration
 
 	// MaxQueueBytes bounds the events that were read from the daemon and not

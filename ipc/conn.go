@@ -1,9 +1,13 @@
 package ipc
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/logqueue"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/internal/wire"
 )
 
@@ -13,8 +17,9 @@ import (
 //
 // Events that are not received pile up in the daemon's memory without limit.
 type Conn struct {
-	c       *conn.Conn
-	service string
+	c        *conn.Conn
+	service  string
+	flushLog func()
 }
 
 // A Message is a reply or an event.
@@ -31,16 +36,17 @@ type Message struct {
 // "votequorum", "cfg" or "cmap". Of cfg it uses SocketDir, TrustedUIDs and
 // Logger. The context bounds the attempt only.
 func Dial(ctx context.Context, service string, cfg *Config) (*Conn, error) {
-	var opts conn.Options
-	if cfg != nil {
-		opts = conn.Options{SocketDir: cfg.SocketDir, TrustedUIDs: cfg.TrustedUIDs, Logger: cfg.Logger}
-	}
-	c, err := conn.Dial(ctx, service, opts)
+	cfg = cmp.Or(cfg, new(Config))
+	logger, flushLog := logqueue.New(cfg.Logger)
+	c, err := conn.Dial(ctx, service, conn.Options{SocketDir: cfg.SocketDir, TrustedUIDs: cfg.TrustedUIDs, Logger: logger})
 	if err != nil {
+		flushLog()
 		return nil, &OpError{Service: service, Op: "dial", Err: err}
 	}
-	return &Conn{c, service}, nil
+	return &Conn{c, service, flushLog}, nil
 }
+
+var errZeroConn = &OpError{Service: "corosync", Op: "connection", Err: errs.NotSent(errs.ErrZeroHandle)}
 
 func (c *Conn) wrap(op string, err error) error {
 	if err == nil {
@@ -68,6 +74,9 @@ func (c *Conn) message(op string, raw []byte, err error) (Message, error) {
 // error wraps a [Code] if the daemon refused, and else [ErrNotSent] or
 // [ErrUnconfirmed]. The late reply to a cancelled call is discarded.
 func (c *Conn) Call(ctx context.Context, id int32, body []byte) (Message, error) {
+	if c.c == nil {
+		return Message{}, errZeroConn
+	}
 	reply, err := c.c.Call(ctx, requestHeader(id, body), body)
 	return c.message("call", reply, err)
 }
@@ -75,12 +84,18 @@ func (c *Conn) Call(ctx context.Context, id int32, body []byte) (Message, error)
 // Send is Call for a request that has no reply, which only a cpg multicast is.
 // An error wraps [ErrNotSent].
 func (c *Conn) Send(ctx context.Context, id int32, body []byte) error {
+	if c.c == nil {
+		return errZeroConn
+	}
 	return c.wrap("send", c.c.Send(ctx, requestHeader(id, body), body))
 }
 
 // Recv waits for the next event. After the daemon's death it returns the
 // events that had arrived, and then [ErrDisconnected].
 func (c *Conn) Recv(ctx context.Context) (Message, error) {
+	if c.c == nil {
+		return Message{}, errZeroConn
+	}
 	event, err := c.c.Recv(ctx, "")
 	return c.message("receive", event, err)
 }
@@ -88,22 +103,39 @@ func (c *Conn) Recv(ctx context.Context) (Message, error) {
 // TryRecv is Recv without waiting. If no event is there, ok is false and that
 // is no error.
 func (c *Conn) TryRecv() (m Message, ok bool, err error) {
+	if c.c == nil {
+		return Message{}, false, errZeroConn
+	}
 	event, err := c.c.TryRecv()
 	m, err = c.message("receive", event, err)
 	return m, event != nil, err
 }
 
 // Done returns a channel that is closed when the connection has ended.
-func (c *Conn) Done() <-chan struct{} { return c.c.Context().Done() }
+func (c *Conn) Done() <-chan struct{} {
+	if c.c == nil {
+		return wait.Closed
+	}
+	return c.c.Context().Done()
+}
 
 // Err returns nil until Done is closed, and then an error that wraps
 // [ErrDisconnected] or [ErrClosed].
-func (c *Conn) Err() error { return c.wrap("connection", c.c.Err()) }
+func (c *Conn) Err() error {
+	if c.c == nil {
+		return errZeroConn
+	}
+	return c.wrap("connection", c.c.Err())
+}
 
 // Close disconnects, and ends the calls that are waiting. It is needed after a
 // loss too: it frees the mappings, and removes the files that a dead daemon
 // left for this connection. It may be called again, and returns nil.
 func (c *Conn) Close() error {
+	if c.c == nil {
+		return errZeroConn
+	}
 	c.c.Close()
+	c.flushLog()
 	return nil
 }

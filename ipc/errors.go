@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wire"
 )
 
 // An OpError is the error that all calls on a service return. Test what it
@@ -44,8 +45,21 @@ var (
 	// ErrTooLarge means that a message, ours or a peer's, is over a limit.
 	ErrTooLarge = errs.ErrTooLarge
 
-	// ErrStalled means that the daemon is there but does not answer.
+	// ErrStalled means that the daemon is there but has not been heard. Either it
+	// does not answer, or this program was not running; the text says which.
 	ErrStalled = errs.ErrStalled
+
+	// ErrInvalid means that an argument or a setting is bad, or that a handle is
+	// a zero value. Nothing was sent, and the same call would fail again.
+	ErrInvalid = errs.ErrInvalid
+
+	// ErrNoListener means that nothing listens on the service's socket, most
+	// likely because corosync is not running.
+	ErrNoListener = errs.ErrNoListener
+
+	// ErrMalformed means that bytes from the daemon broke the protocol, which has
+	// ended the connection.
+	ErrMalformed = wire.ErrMalformed
 
 	// ErrSlowConsumer means that the program left more than
 	// [Config.MaxQueueBytes] of events untaken.

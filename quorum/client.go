@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/errs"
@@ -77,7 +76,7 @@ func (c *Client) prepare(ctx context.Context, l *redial.Link) error {
 		return err
 	}
 	// A client's link discards events, but this service sends only those asked for.
-	l.Listen(func() conn.Outlook { return conn.Calm })
+	l.Listen(nil)
 	if err := chooseModel(ctx, l); err != nil {
 		return err
 	}
@@ -107,7 +106,7 @@ func askState(ctx context.Context, l *redial.Link) (State, error) {
 	}
 	// The notices for cancelled calls come first, and ours have the last word.
 	t := tracker{provider: true}
-	_, err := l.ReadEvents(math.MaxInt, func(msg []byte) error {
+	err := l.ReadEvents(conn.AllWaiting, func(msg []byte) error {
 		n, err := decodeNotice(msg)
 		t.take(n)
 		return err
@@ -130,7 +129,4 @@ func needProvider(ctx context.Context, l asker) error {
 
 // Close disconnects, and ends the calls under way with [ipc.ErrClosed]. It may
 // be called again, and returns nil.
-func (c *Client) Close() error {
-	c.c.Close()
-	return nil
-}
+func (c *Client) Close() error { return c.c.Close() }

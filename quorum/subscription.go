@@ -13,7 +13,7 @@ type subscription struct {
 	link    *redial.Link
 	publish func(State)
 
-	mu      sync.Mutex // the timer does not take turns with the other calls
+	mu      sync.Mutex // The timer's call can overlap with the handler's.
 	tracker tracker
 	timer   *time.Timer // runs while the tracker is doubtful
 }
@@ -73,8 +73,8 @@ func (s *subscription) Event(msg []byte) error {
 	return err
 }
 
-func (s *subscription) Stall(stalled bool) error {
-	s.update(func(t *tracker) { t.stalled = stalled })
+func (s *subscription) Stall(cause error) error {
+	s.update(func(t *tracker) { t.stalled, t.stallCause = cause != nil, cause })
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,17 +13,18 @@ import (
 // with a node list, and later gives its verdict on it. A tracker has no clock:
 // its owner calls expire when doubtful has held for too long.
 type tracker struct {
-	provider bool
-	stalled  bool
+	provider   bool
+	stalled    bool
+	stallCause error
 
 	verdict notice       // the latest that counts; its status is Unknown before the first
 	pending *notice      // a node list that awaits its verdict
 	leaving []ipc.NodeID // the nodes that have left since the verdict
 	overdue bool
 
-	told State        // what next returned last
-	base []ipc.NodeID // the members of the last known state told
-	left []ipc.NodeID // the nodes that have left between that and the verdict
+	reported State        // what next returned last
+	base     []ipc.NodeID // the members of the last known state reported
+	left     []ipc.NodeID // the nodes that have left between that and the verdict
 }
 
 func (t *tracker) take(n notice) {
@@ -60,19 +62,19 @@ func (t *tracker) expire() { t.overdue = t.overdue || t.doubtful() }
 
 // next returns the present state, without its epoch, if that is news.
 func (t *tracker) next() (s State, news bool) {
-	if t.told.Status == Unknown && len(t.leaving) > 0 {
+	if t.reported.Status == Unknown && len(t.leaving) > 0 {
 		t.expire() // a doubtful status can stand for a while, but cannot come back
 	}
 	switch {
 	case t.stalled:
-		s, news = State{Err: ipc.ErrStalled}, !errors.Is(t.told.Err, ipc.ErrStalled)
+		s, news = State{Err: cmp.Or(t.stallCause, ipc.ErrStalled)}, !errors.Is(t.reported.Err, ipc.ErrStalled)
 	case t.overdue:
 		if s.Err = ErrNoVerdict; len(t.leaving) > 0 {
 			s.Err = fmt.Errorf("%w (the nodes %v have left)", ErrNoVerdict, t.leaving)
 		}
-		news = !errors.Is(t.told.Err, ErrNoVerdict)
+		news = !errors.Is(t.reported.Err, ErrNoVerdict)
 	case t.verdict.status == Unknown:
-	case t.verdict.status != t.told.Status || t.verdict.ring != t.told.Ring:
+	case t.verdict.status != t.reported.Status || t.verdict.ring != t.reported.Ring:
 		s, news = State{Status: t.verdict.status, Ring: t.verdict.ring, Members: t.verdict.members}, true
 		if t.base != nil {
 			stayed := without(t.base, t.left)
@@ -81,7 +83,7 @@ func (t *tracker) next() (s State, news bool) {
 		t.base, t.left = s.Members, nil
 	}
 	if news {
-		t.told = s
+		t.reported = s
 	}
 	return s, news
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -13,6 +14,9 @@ import (
 // Watcher has ended, or when ctx has; the error then also says what stood in the
 // way. It takes nothing from the stream, and nobody needs to read that.
 func (w *Watcher) WaitQuorate(ctx context.Context) error {
+	if w.stream == nil {
+		return w.Err()
+	}
 	return redial.Wrap(service, "wait for quorum", w.waitQuorate(ctx))
 }
 
@@ -22,8 +26,8 @@ func (w *Watcher) waitQuorate(ctx context.Context) error {
 		why, changed := w.present.whyNotQuorate(), w.changed
 		w.mu.Unlock()
 		switch {
-		case w.stream.Err() != nil:
-			return w.stream.Err()
+		case w.stream.Cause() != nil:
+			return w.stream.Cause()
 		case why == nil:
 			return ctx.Err()
 		case ctx.Err() != nil && errors.Is(why, ipc.ErrDisconnected):
@@ -39,9 +43,6 @@ func (w *Watcher) waitQuorate(ctx context.Context) error {
 	}
 }
 
-// A tenure is a context from WhileQuorate that has not ended.
-type tenure struct{ end context.CancelCauseFunc }
-
 // WhileQuorate returns a child of ctx that ends as soon as the status is not
 // [Quorate], and has ended already if it is not now. A change of members that
 // keeps quorum does not end it, and regaining quorum does not revive it.
@@ -50,28 +51,11 @@ type tenure struct{ end context.CancelCauseFunc }
 // Nobody needs to read the stream. The context ends before the stream shows why.
 // To release it earlier, cancel ctx.
 func (w *Watcher) WhileQuorate(ctx context.Context) context.Context {
-	ctx, end := context.WithCancelCause(ctx)
-	t := &tenure{end}
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.tenures[t] = true
-	w.endTenures()
-	context.AfterFunc(ctx, func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		delete(w.tenures, t)
-	})
-	return ctx
-}
-
-// endTenures does so unless the present state is quorate. The caller holds mu.
-func (w *Watcher) endTenures() {
-	if w.present.Status == Quorate {
-		return
+	period := w.quorate
+	w.mu.Unlock()
+	if period == nil {
+		period = wait.EndedPeriod(w.Err()) // The Watcher is a zero value.
 	}
-	cause := redial.Wrap(service, "watch", w.present.whyNotQuorate())
-	for t := range w.tenures {
-		t.end(cause)
-	}
-	clear(w.tenures)
+	return period.Context(ctx)
 }

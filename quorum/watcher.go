@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -30,7 +31,7 @@ type Watcher struct {
 	present State
 	changed chan struct{} // closed and replaced with each state
 	overrun bool          // the queue ends in ErrSlowConsumer, and takes no more
-	tenures map[*tenure]bool
+	quorate *wait.Period  // It has ended unless present is Quorate.
 }
 
 // Watch waits for the daemon, and subscribes. The context bounds only that. The
@@ -45,8 +46,9 @@ func Watch(ctx context.Context, cfg *Config) (*Watcher, error) {
 	if cfg != nil {
 		c = *cfg
 	}
-	w := &Watcher{changed: make(chan struct{}), tenures: map[*tenure]bool{}}
+	w := &Watcher{changed: make(chan struct{})}
 	w.present.Err = redial.Wrap(service, "watch", ErrNoVerdict)
+	w.quorate = wait.EndedPeriod(w.present.Err)
 	var err error
 	w.stream, err = redial.OpenStream(ctx, redial.StreamConfig[State]{
 		Service: service,
@@ -78,8 +80,13 @@ func Watch(ctx context.Context, cfg *Config) (*Watcher, error) {
 func (w *Watcher) publish(q *redial.Queue[State], s State) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if why := redial.Wrap(service, "watch", s.whyNotQuorate()); why != nil {
+		w.quorate.End(why)
+		w.quorate = wait.EndedPeriod(why)
+	} else if w.present.Status != Quorate {
+		w.quorate = new(wait.Period)
+	}
 	w.present = s
-	w.endTenures()
 	close(w.changed)
 	w.changed = make(chan struct{})
 	if w.overrun {
@@ -99,7 +106,7 @@ func (w *Watcher) publish(q *redial.Queue[State], s State) {
 // ones are not kept. In their place comes one Unknown with [ipc.ErrSlowConsumer],
 // and then the present state, without Joined and Left.
 func (w *Watcher) Next(ctx context.Context) (State, error) {
-	s, _, err := w.stream.Next(ctx, nil)
+	s, err := w.stream.Next(ctx)
 	if errors.Is(s.Err, ipc.ErrSlowConsumer) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -122,12 +129,19 @@ func (w *Watcher) Events(ctx context.Context) iter.Seq2[State, error] {
 func (w *Watcher) State() State {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.stream == nil {
+		return State{Err: w.Err()}
+	}
 	return w.present.clone()
 }
 
 // Close disconnects, which makes the status Unknown. It may be called again,
 // and returns nil.
-func (w *Watcher) Close() error {
-	w.stream.Close()
-	return nil
-}
+func (w *Watcher) Close() error { return w.stream.Close() }
+
+// Done returns a channel that is closed when the Watcher has ended for good, by
+// Close or by giving up. It does not wait for queued events to be taken.
+func (w *Watcher) Done() <-chan struct{} { return w.stream.Done() }
+
+// Err returns nil until Done is closed, and then the reason, as [Watcher.Next] does.
+func (w *Watcher) Err() error { return w.stream.Err() }

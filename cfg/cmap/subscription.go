@@ -3,6 +3,7 @@ package cmap
 import (
 	"context"
 
+	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/wire"
 )
@@ -43,17 +44,15 @@ func (t target) track(ctx context.Context, l *redial.Link) error {
 // They are read one by one, so each that changes meanwhile takes the value of
 // its latest event. The daemon sends an event before any later reply.
 func (t target) read(ctx context.Context, l *redial.Link) (mirror, error) {
-	const allWaiting = 1 << 16
 	latest := map[string]change{}
 	w := walker{Link: l, between: func() error {
-		_, err := l.ReadEvents(allWaiting, func(msg []byte) error {
+		return l.ReadEvents(conn.AllWaiting, func(msg []byte) error {
 			r := wire.NewReader(msg)
 			if c, ok := decodeChange(&r); ok {
 				latest[c.Key] = c
 			}
 			return r.Err()
 		})
-		return err
 	}}
 
 	var entries []Entry

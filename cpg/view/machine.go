@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,7 +33,6 @@ type machine struct {
 	lastID ID
 	quorum quorum.State // the latest, which can be ahead of the group or behind it
 	outbox outbox
-	losses int // counts the times that messages were written off
 
 	membership
 }
@@ -93,16 +93,15 @@ func (m *machine) disconnect(cause error) {
 	for _, p := range flying {
 		e.Unconfirmed = p.messages(e.Unconfirmed)
 	}
-	m.writeOff(waiting)
+	m.reportLost(waiting)
 	m.force(e)
 	m.membership = membership{}
 }
 
-// writeOff reports parcels that no member has.
-func (m *machine) writeOff(parcels []*parcel) {
+// reportLost reports parcels that no member has.
+func (m *machine) reportLost(parcels []*parcel) {
 	for _, p := range parcels {
 		m.sink.force(Event{Kind: Lost, Epoch: m.epoch, View: m.installed, Data: p.data}, !p.large)
-		m.losses++
 	}
 }
 
@@ -129,7 +128,7 @@ func (m *machine) observe(e *cpg.Event) {
 		m.begin(0)
 	case cpg.Stalled:
 		m.stalled = true
-		m.doubt(ipc.ErrStalled)
+		m.doubt(cmp.Or(e.Err, ipc.ErrStalled))
 	case cpg.Resumed:
 		m.stalled = false
 		m.reconsider()

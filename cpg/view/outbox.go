@@ -43,6 +43,7 @@ type outbox struct {
 	open    *parcel // the last that waits, if more can go into it
 	written int     // of the first that waits, if that is large
 	bytes   int
+	removed uint64 // the bytes that have left it so far
 }
 
 func (o *outbox) empty() bool { return o.bytes == 0 }
@@ -96,6 +97,7 @@ func (o *outbox) confirm() {
 	}
 	p := o.flying.Pop()
 	o.bytes -= len(p.data)
+	o.removed += uint64(len(p.data))
 	if !p.large {
 		p.data = p.data[:0]
 		spareParcels.Put(p)
@@ -110,6 +112,7 @@ func (o *outbox) clear() (flying, waiting []*parcel) {
 	for o.waiting.Len() > 0 {
 		waiting = append(waiting, o.waiting.Pop())
 	}
+	o.removed += uint64(o.bytes)
 	o.open, o.written, o.bytes = nil, 0, 0
 	return flying, waiting
 }

@@ -62,7 +62,7 @@ func (m *machine) begin(name uint64) {
 	if m.round.phase == running {
 		m.force(Event{Kind: Ended, View: m.installed})
 		// What has not come back by now is behind the view's end for all members.
-		m.writeOff(slices.Concat(m.outbox.clear()))
+		m.reportLost(slices.Concat(m.outbox.clear()))
 	}
 	m.round = round{callDue: true}
 	if name != 0 {

@@ -12,11 +12,11 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// This file is the shell around the machine: it feeds it, sends its packets and
-// is its clock. None of that waits for the program.
+// This file is the shell around the machine: it gives the machine its inputs,
+// sends its packets and is its clock. None of that waits for the program.
 
 func (g *Group) connect(s *cpg.Session) {
-	g.session = s
+	g.session, g.producer.epoch = s, s.Context()
 	g.machine.connect(s.Epoch(), Member{g.group.Self(), rand.Uint64()})
 }
 
@@ -27,7 +27,8 @@ func (g *Group) readGroup() {
 		// An epoch's last events follow the end of g.ctx.
 		if err := g.group.NextInto(context.Background(), &e); err != nil {
 			g.stop(err)
-			g.reader.queue.End(context.Cause(g.ctx))
+			close(g.done)
+			g.consumer.queue.End(context.Cause(g.ctx))
 			return
 		}
 		g.mu.Lock()
@@ -42,8 +43,8 @@ func (g *Group) readGroup() {
 		g.settle()
 		g.mu.Unlock()
 		if e.Kind == cpg.Disconnected {
-			_ = g.group.Flush(g.ctx)          // frees cpg's copies of the unconfirmed packets
-			g.reader.queue.AwaitDemand(g.ctx) // the next call of NextInto joins again
+			_ = g.group.Flush(g.ctx)            // This frees cpg's copies of the unconfirmed packets.
+			g.consumer.queue.AwaitDemand(g.ctx) // The next call of NextInto joins again.
 		}
 	}
 }
@@ -83,7 +84,7 @@ func (g *Group) writePackets() {
 			case <-g.ctx.Done():
 			}
 		} else if err := session.Send(g.ctx, packet); err != nil && g.ctx.Err() == nil && !errors.Is(err, ipc.ErrClosed) {
-			session.End(err) // most likely it has ended already
+			session.End(err) // Most likely it has ended already.
 		}
 	}
 }
@@ -107,22 +108,23 @@ func (g *Group) settle() {
 	if g.waiting > 0 && (m.outbox.bytes <= window/2 || m.round.phase != running || !m.live()) {
 		wait.Signal(g.room)
 	}
-	if g.leaving.Load() && m.outbox.empty() {
-		wait.Signal(g.drained)
+	if g.progress != nil {
+		close(g.progress)
+		g.progress = nil
 	}
-	g.keep(&g.overdue, m.changing())
-	g.keep(&g.tick, m.changing())
+	g.runTicker(&g.overdue, m.changing())
+	g.runTicker(&g.tick, m.changing())
 }
 
-// An ticker is an input that the machine gets at an interval.
+// A ticker is an input that the machine gets at an interval.
 type ticker struct {
 	interval time.Duration
 	input    func()
 	timer    *time.Timer
 }
 
-// keep starts or stops an ticker. The caller holds mu.
-func (g *Group) keep(a *ticker, running bool) {
+// runTicker starts or stops a ticker. The caller holds mu.
+func (g *Group) runTicker(a *ticker, running bool) {
 	switch {
 	case !running && a.timer != nil:
 		a.timer.Stop()
@@ -132,7 +134,7 @@ func (g *Group) keep(a *ticker, running bool) {
 		timer = time.AfterFunc(a.interval, func() {
 			g.mu.Lock()
 			defer g.mu.Unlock()
-			if a.timer == timer { // or it was stopped too late
+			if a.timer == timer { // Otherwise it was stopped too late.
 				a.timer = nil
 				a.input()
 				g.settle()

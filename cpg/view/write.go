@@ -2,9 +2,9 @@ package view
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/quorum"
 )
@@ -18,11 +18,11 @@ func (m *machine) handOver(id ID, state []byte) error {
 	case len(state) > m.maxMessage:
 		return m.tooLarge(state)
 	case id == 0 || id > m.lastID:
-		return fmt.Errorf("no Exchange has announced view %d", id)
+		return errs.Invalid("no Exchange has announced view %d", id)
 	case r.view == nil || r.view.ID != id:
 		return nil
 	case r.handedOver:
-		return errors.New("the state for this view has been handed over already")
+		return errs.Invalid("the state for this view has been handed over already")
 	}
 	r.handedOver, r.stateDue, r.state = true, true, bytes.Clone(state)
 	return nil

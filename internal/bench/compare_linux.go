@@ -28,6 +28,9 @@ type comparison struct {
 	size         int
 }
 
+// oneThread is put into the environment of the rows whose label has it.
+const oneThread = "GOMAXPROCS=1"
+
 var comparisons = []comparison{
 	{"64 B, `SendBatch` of 64", 1, "batch", "rate", 64},
 	{"64 B, `Send`", 1, "send", "rate", 64},
@@ -35,6 +38,7 @@ var comparisons = []comparison{
 	{"64 KiB, `Send`", 1, "send", "rate", 64 << 10},
 	{"back-to-back `LocalNode`", 1, "ask", "ask", 64},
 	{"from send to own delivery", 1, "echo", "echo", 64},
+	{"the same, " + oneThread, 1, "echo", "echo", 64},
 	{"the same, read by another goroutine", 1, "relay", "echo", 64},
 	{"64 B, `SendBatch` of 64", 3, "batch", "rate", 64},
 	{"1 KiB, `SendBatch`", 3, "batch", "rate", 1 << 10},
@@ -53,9 +57,13 @@ func compare(ctx context.Context) error {
 	if err := cpeer.Compile(ctx, libcpgSource, libcpg); err != nil {
 		return err
 	}
-	heading("Work", "Nodes", "Ours ÷ libcpg (quartiles)", "Ours", "libcpg", "Client CPU each, ours / libcpg", "Daemon CPU each")
+	columns := []string{"Work", "Nodes", "Ours ÷ libcpg (quartiles)", "Ours", "libcpg", "Client CPU each, ours / libcpg", "Daemon CPU each"}
+	for _, base := range bases {
+		columns = append(columns, filepath.Base(base)+" ÷ libcpg, and its CPU each")
+	}
+	heading(columns...)
 	for _, c := range comparisons {
-		if strings.Contains(fmt.Sprintf("%s %d", c.label, c.nodes), *only) {
+		if only.MatchString(fmt.Sprintf("%s %d", c.label, c.nodes)) {
 			if err := c.run(ctx, libcpg); err != nil {
 				return fmt.Errorf("%s: %w", c.label, err)
 			}
@@ -75,7 +83,13 @@ func (c comparison) run(ctx context.Context, libcpg string) error {
 		return err
 	}
 	node, size := cluster.Node(1), strconv.Itoa(c.size)
-	ours := []string{self, "-worker", c.ours, "-time", duration.String(), "-cpuprofile", *profile, size}
+	worker := func(program, profile string) []string {
+		command := []string{program, "-worker", c.ours, "-time", duration.String(), "-cpuprofile", profile, size}
+		if strings.Contains(c.label, oneThread) {
+			return append([]string{"env", oneThread}, command...)
+		}
+		return command
+	}
 	theirs := func(d time.Duration, setting ...string) []string {
 		return append([]string{libcpg, c.theirs, size, fmt.Sprint(d.Seconds())}, setting...)
 	}
@@ -86,16 +100,22 @@ func (c comparison) run(ctx context.Context, libcpg string) error {
 		}
 	}
 
-	var samples [2][]sample
-	for i := range 2 * *pairs {
-		side := (i + i/2) % 2 // each side goes first in every other pair
-		s, err := runOn(ctx, node, [][]string{ours, theirs(*duration, setting...)}[side])
-		if err != nil {
-			return err
-		}
-		samples[side] = append(samples[side], s)
+	sides := [][]string{worker(self, *profile), theirs(*duration, setting...)}
+	for _, base := range bases {
+		sides = append(sides, worker(base, ""))
 	}
-	c.print(samples[0], samples[1])
+	samples := make([][]sample, len(sides))
+	for round := range *rounds {
+		for i := range sides {
+			side := (round + i) % len(sides) // Each side goes first in turn.
+			s, err := runOn(ctx, node, sides[side])
+			if err != nil {
+				return err
+			}
+			samples[side] = append(samples[side], s)
+		}
+	}
+	c.print(samples[0], samples[1], samples[2:])
 	return nil
 }
 
@@ -137,7 +157,7 @@ func runOn(ctx context.Context, node *ipctest.Node, command []string) (s sample,
 	return s, err
 }
 
-func (c comparison) print(ours, theirs []sample) {
+func (c comparison) print(ours, theirs []sample, bases [][]sample) {
 	median := func(samples []sample, figure func(sample) float64) float64 {
 		var values []float64
 		for _, s := range samples {
@@ -145,7 +165,7 @@ func (c comparison) print(ours, theirs []sample) {
 		}
 		return quantile(values, 0.5)
 	}
-	ratio := func(figure func(sample) float64) string {
+	ratio := func(ours []sample, figure func(sample) float64) string {
 		var ratios []float64
 		for i := range ours {
 			ratios = append(ratios, figure(ours[i])/figure(theirs[i]))
@@ -158,14 +178,18 @@ func (c comparison) print(ours, theirs []sample) {
 	latency := func(s sample) float64 { return s.median }
 	clientCPU := func(s sample) float64 { return s.cpu / s.count }
 
-	result := "latency " + ratio(latency)
+	name, figure := "latency", latency
 	absolute := func(samples []sample) string {
 		return span(median(samples, latency)) + ", p99 " + span(median(samples, func(s sample) float64 { return s.p99 }))
 	}
 	if c.theirs == "rate" {
-		result = "rate " + ratio(sample.rate)
+		name, figure = "rate", sample.rate
 		absolute = func(samples []sample) string { return perSecond(median(samples, sample.rate)) }
 	}
-	row(c.label, strconv.Itoa(c.nodes), result, absolute(ours), absolute(theirs), both(clientCPU)+": "+ratio(clientCPU),
-		both(func(s sample) float64 { return s.daemonCPU / s.count }))
+	cells := []string{c.label, strconv.Itoa(c.nodes), name + " " + ratio(ours, figure), absolute(ours), absolute(theirs),
+		both(clientCPU) + ": " + ratio(ours, clientCPU), both(func(s sample) float64 { return s.daemonCPU / s.count })}
+	for _, base := range bases {
+		cells = append(cells, ratio(base, figure)+", "+span(median(base, clientCPU)))
+	}
+	row(cells...)
 }

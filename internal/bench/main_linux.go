@@ -7,19 +7,29 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 )
 
 var (
-	pairs    = flag.Int("pairs", 11, "measure each row of compare this many times on each side")
+	rounds   = flag.Int("pairs", 11, "measure each row of compare this many times on each side")
 	duration = flag.Duration("time", 500*time.Millisecond, "the length of one measurement")
-	only     = flag.String("run", "", "run only the rows of compare whose label contains this")
 	profile  = flag.String("cpuprofile", "", "write the CPU profile of our side's last measurement to this file")
 	role     = flag.String("worker", "", "internal: do one measurement, as this side's child process")
+
+	only  = regexp.MustCompile("")
+	bases []string
 )
 
 func main() {
+	flag.TextVar(only, "run", only, "run only the rows of compare whose label and node count match this `regexp`")
+	flag.Func("base", "measure this other build of bench in compare too, such as a release's; may be repeated", func(program string) error {
+		program, err := filepath.Abs(program)
+		bases = append(bases, program)
+		return err
+	})
 	flag.Parse()
 	if err := run(); err != nil {
 		log.Fatal(err)

@@ -94,10 +94,10 @@ func (c *Conn) Ask(ctx context.Context, request []byte, replyID int32, decode fu
 }
 
 func (c *Conn) exchange(ctx context.Context, w *wait.Wait, head, body []byte) ([]byte, error) {
-	if err := c.calling.Acquire(ctx, w, "an earlier request to be answered"); err != nil {
+	if err := c.callLock.Acquire(ctx, w, "an earlier request to be answered"); err != nil {
 		return nil, errs.NotSent(err)
 	}
-	defer c.calling.Release()
+	defer c.callLock.Release()
 	// Some replies are deferred, and a later request could overtake them.
 	if c.owed {
 		if _, err := c.awaitReply(ctx, w, "the reply to a cancelled request"); err != nil {
@@ -122,7 +122,7 @@ func (c *Conn) awaitReply(ctx context.Context, w *wait.Wait, what string) ([]byt
 			return reply, err
 		}
 	}
-	defer context.AfterFunc(ctx, c.t.wake)()
+	defer context.AfterFunc(ctx, c.t.wakeReply)()
 	for {
 		// The daemon may have answered just before the end, so look once more.
 		ended, sleep := w.Check(ctx, what), replySleep
@@ -139,10 +139,9 @@ func (c *Conn) awaitReply(ctx context.Context, w *wait.Wait, what string) ([]byt
 	}
 }
 
-// takeReply returns the next reply, or nil if none comes within sleep.
+// takeReply returns the next reply, or nil if none comes within sleep. The caller
+// holds callLock.
 func (c *Conn) takeReply(sleep time.Duration) ([]byte, error) {
-	c.replyMu.Lock()
-	defer c.replyMu.Unlock()
 	if c.closed {
 		return nil, c.Err()
 	}

@@ -31,63 +31,69 @@ type Options struct {
 	Small bool
 }
 
-// A transport moves messages. Its three sides (requests, replies, events) are
-// each used by one goroutine at a time, and none after close.
+// A transport moves messages. It has three sides: requests, replies and events.
+// Each side is used by one goroutine at a time, and none after close.
 type transport interface {
 	// maxRequest is the length of the longest request that send takes.
 	maxRequest() int
 	// send queues head and body as one request, or reports that there is no
 	// room. It never blocks. The daemon may not see the request before flush.
 	send(head, body []byte) (bool, error)
-	flush() error
+	// flush never blocks either, and reports whether it could finish.
+	flush() (bool, error)
 	flowControl() (bool, error)
 	// unread reports whether the daemon has yet to read a request.
 	unread() (bool, error)
 
 	// reply returns a copy of the next reply, or nil if none has come.
 	reply() ([]byte, error)
-	// awaitReply returns when a reply may have come, on wake, or after limit.
+	// awaitReply returns when a reply may have come, on wakeReply, or after limit.
 	awaitReply(limit time.Duration) error
-	// wake may be called at any time.
-	wake()
 
 	// events passes up to limit waiting events to f, and returns how many.
 	events(limit int, f func(msg []byte) error) (int, error)
-	// These two may be called at any time; see the methods of Conn.
-	readSoon(limit time.Duration, wanted func() bool)
-	readInBackground()
+	// setNotifications sets whether events end a wait in awaitNotifications.
+	setNotifications(on bool)
+
+	// These two belong to no side. awaitNotifications calls done now and after
+	// each notification or hang-up, until it reports true or interrupt is called.
+	awaitNotifications(done func() bool)
+	// drainNotifications reports whether events may have come, and a hang-up.
+	drainNotifications() (bool, error)
+
+	// These two may be called at any time, even after close.
+	wakeReply()
+	interrupt()
 
 	close()
 }
 
 // A Conn is a connection. Its methods are safe for concurrent use.
 type Conn struct {
-	t      transport
-	log    *slog.Logger
-	daemon Daemon
-	files  []string    // what the daemon made for this connection
-	hangUp func()      // ends the goroutines in workers
-	hungUp func() bool // asks the setup socket
+	Reader
 
+	t             transport
+	log           *slog.Logger
+	daemon        Daemon
+	files         []string    // what the daemon made for this connection
+	hungUp        func() bool // asks the setup socket
 	handshakeTime time.Duration
 
-	ctx     context.Context // ends with the connection, and holds the cause
-	cancel  context.CancelCauseFunc
-	workers sync.WaitGroup
-	closing sync.Once
-	stalled atomic.Bool
-
-	listener atomic.Pointer[func() Outlook]
-	arrived  chan struct{} // events may be waiting, and there is no listener
-
-	calling  wait.Lock // one call at a time, since replies carry no tag
-	owed     bool      // a cancelled call's reply is yet to come
+	ctx      context.Context // ends with the connection, and holds the cause
+	cancel   context.CancelCauseFunc
+	running  sync.WaitGroup
+	closing  sync.Once
 	refusals atomic.Uint64
 
-	// Each side of the transport is used under its own mutex. Close takes all
-	// three to set closed, so nothing is unmapped under a reader.
-	requestMu, replyMu, eventMu sync.Mutex
-	closed                      bool
+	// Replies carry no tag, so only the holder of callLock may wait for one.
+	callLock wait.Lock
+	owed     bool // The reply to a cancelled call is yet to come.
+
+	requestMu  sync.Mutex
+	retryPause time.Duration // It is positive while a flush waits to be tried again.
+
+	// Close sets this under the locks of all three sides, so each can read it.
+	closed bool
 }
 
 // Daemon identifies the process at the other end.
@@ -105,7 +111,8 @@ func newConn(log *slog.Logger, daemon Daemon) *Conn {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	c := &Conn{log: log, daemon: daemon, arrived: make(chan struct{}, 1), calling: wait.NewLock()}
+	c := &Conn{log: log, daemon: daemon, callLock: wait.NewLock()}
+	c.Reader = Reader{conn: c, arrived: make(chan struct{}, 1)}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	return c
 }
@@ -147,16 +154,10 @@ func (c *Conn) Fail(err error) error {
 		return nil
 	}
 	c.cancel(errs.Disconnected(err))
-	c.t.wake()
+	c.t.wakeReply()
+	c.t.interrupt()
 	return c.Err()
 }
-
-// SetStalled records whether the daemon is known to be silent, so that a wait
-// that ends can say so.
-func (c *Conn) SetStalled(stalled bool) { c.stalled.Store(stalled) }
-
-// Stalled returns what SetStalled recorded.
-func (c *Conn) Stalled() bool { return c.stalled.Load() }
 
 // NewWait returns a Wait that also ends with end, which is the connection's
 // context or a child of it.
@@ -168,7 +169,7 @@ func (c *Conn) NewWait(end context.Context) wait.Wait {
 func (c *Conn) Obstacle(time.Duration) error {
 	switch {
 	case c.Stalled():
-		return errs.ErrStalled
+		return *c.stallCause.Load()
 	case c.FlowControl():
 		return errFlowControl
 	}
@@ -176,21 +177,20 @@ func (c *Conn) Obstacle(time.Duration) error {
 }
 
 // Close disconnects and frees everything. If the daemon has hung up, it also
-// removes the connection's files. It must not be called by the listener.
+// removes the connection's files. It waits until the handler has had the events
+// that have arrived, and until no call, send or read is using the transport.
 func (c *Conn) Close() {
 	c.closing.Do(func() {
 		_ = c.Fail(errs.ErrClosed)
-		c.hangUp()
-		c.workers.Wait()
-		// A call under way looks once more for its reply, which a daemon that
-		// it told to exit has sent before it did.
-		<-c.calling
-		defer c.calling.Release()
-		// A reader of events may be waiting for a sender, so it comes first.
-		for _, mu := range []*sync.Mutex{&c.eventMu, &c.replyMu, &c.requestMu} {
-			mu.Lock()
-			defer mu.Unlock()
-		}
+		c.running.Wait()
+		// A call under way looks once more for its reply. A daemon that was
+		// told to exit has sent the reply before it did.
+		<-c.callLock
+		defer c.callLock.Release()
+		c.Reader.mu.Lock()
+		defer c.Reader.mu.Unlock()
+		c.requestMu.Lock()
+		defer c.requestMu.Unlock()
 		c.closed = true
 		c.t.close()
 	})

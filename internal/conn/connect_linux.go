@@ -29,7 +29,7 @@ func abstractName(name string) *syscall.SockaddrUnix {
 // connect finds the service's setup socket, and checks who listens on it.
 func connect(service string, opts Options) (*setup, error) {
 	if service == "" || len(service) >= sunPathSize-1 || strings.ContainsAny(service, "/\x00") {
-		return nil, errs.Permanent(fmt.Errorf("%q is not the name of a service, such as cpg or quorum", service))
+		return nil, errs.Permanent(errs.Invalid("%q is not the name of a service, such as cpg or quorum", service))
 	}
 	dirs := []string{"", "/run", "/tmp"}
 	if opts.SocketDir != "" {
@@ -91,7 +91,7 @@ func absenceHint(service, dir string) string {
 
 func connectTo(name string, addr *syscall.SockaddrUnix, trusted []int) (_ *setup, err error) {
 	if len(name) >= sunPathSize {
-		return nil, errs.Permanent(fmt.Errorf("the socket path %s is longer than the kernel's limit of %d bytes", name, sunPathSize-1))
+		return nil, errs.Permanent(errs.Invalid("the socket path %s is longer than the kernel's limit of %d bytes", name, sunPathSize-1))
 	}
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

@@ -28,9 +28,10 @@ const (
 // socketTransport is the other transport: one datagram socket for requests and
 // replies, one for events, and a few shared counters.
 type socketTransport struct {
+	socket          // the one for events
 	setup           *setup
 	control         *shm.Control
-	request, event  socket
+	request         socket
 	maxMessage      int
 	replies, inflow []byte // read buffers
 }
@@ -45,10 +46,15 @@ func startDatagram(c *Conn, s *setup, o handshakeReply) (err error) {
 		t.control.Close()
 		return err
 	}
-	if t.event, _, err = pair(s.daemon.Dir, o.response+"-event", o.response+"-event-tx", o.maxMessage); err != nil {
+	if t.socket, _, err = pair(s.daemon.Dir, o.response+"-event", o.response+"-event-tx", o.maxMessage); err != nil {
 		t.request.close()
 		t.control.Close()
 		return err
+	}
+	// Only the setup socket shows the daemon's death, so its hang-up must wake the reader too.
+	if err := unix.EpollCtl(t.set, unix.EPOLL_CTL_ADD, s.fd, new(unix.EpollEvent)); err != nil {
+		t.detach()
+		return os.NewSyscallError("epoll_ctl", err)
 	}
 	// The daemon sizes its sockets as we do, under the same wmem_max.
 	t.maxMessage = min(o.maxMessage, room-eventGrowth)
@@ -57,15 +63,6 @@ func startDatagram(c *Conn, s *setup, o handshakeReply) (err error) {
 			"set the sysctl net.core.wmem_max to %d or more", room-messageHead, o.maxMessage))
 	}
 	c.t = t
-	c.hangUp = func() {
-		s.interrupt()
-		t.event.interrupt()
-	}
-	c.workers.Go(func() {
-		s.until(s.hungUp)
-		_ = c.Fail(errHangUp) // unless it has ended already
-	})
-	c.workers.Go(func() { t.watchEvents(c) })
 	return nil
 }
 
@@ -98,17 +95,6 @@ func pair(dir, local, remote string, want int) (socket, int, error) {
 	return s, size - datagramOverhead, err
 }
 
-func (t *socketTransport) watchEvents(c *Conn) {
-	t.event.until(func() bool {
-		for c.Err() == nil {
-			if c.dispatch() != More {
-				return false
-			}
-		}
-		return true
-	})
-}
-
 func (t *socketTransport) maxRequest() int { return t.maxMessage }
 
 func (t *socketTransport) send(head, body []byte) (ok bool, err error) {
@@ -123,7 +109,7 @@ func (t *socketTransport) send(head, body []byte) (ok bool, err error) {
 	return ok, nil
 }
 
-func (*socketTransport) flush() error { return nil }
+func (*socketTransport) flush() (bool, error) { return true, nil }
 
 func (t *socketTransport) flowControl() (held bool, err error) {
 	defer shm.Guard(debug.SetPanicOnFault(true), &err)
@@ -162,16 +148,16 @@ func (t *socketTransport) reply() (reply []byte, err error) {
 
 func (t *socketTransport) awaitReply(limit time.Duration) error {
 	_ = t.request.file.SetReadDeadline(time.Now().Add(limit))
-	t.request.until(func() bool { return t.request.poll(unix.POLLIN, 0) != 0 })
+	t.request.until(func() bool { return t.request.poll(unix.POLLIN) != 0 })
 	return nil
 }
 
-func (t *socketTransport) wake() { t.request.interrupt() }
+func (t *socketTransport) wakeReply() { t.request.interrupt() }
 
 func (t *socketTransport) events(limit int, f func(msg []byte) error) (n int, err error) {
 	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	for ; n < limit; n++ {
-		msg, err := receive(t.event, t.inflow)
+		msg, err := receive(t.socket, t.inflow)
 		if msg == nil {
 			return n, err
 		}
@@ -186,13 +172,21 @@ func (t *socketTransport) events(limit int, f func(msg []byte) error) (n int, er
 	return n, nil
 }
 
-// On this transport, the reading is always left to watchEvents.
-func (*socketTransport) readSoon(time.Duration, func() bool) {}
-func (*socketTransport) readInBackground()                   {}
+// drainNotifications has none to drain, since each datagram is its own.
+func (t *socketTransport) drainNotifications() (bool, error) {
+	if t.setup.hungUp() {
+		return true, errHangUp
+	}
+	return true, nil
+}
 
 func (t *socketTransport) close() {
 	t.setup.close()
+	t.detach()
+}
+
+func (t *socketTransport) detach() {
 	t.request.close()
-	t.event.close()
+	t.socket.close()
 	t.control.Close()
 }

@@ -36,6 +36,7 @@ func Dial(ctx context.Context, service string, opts Options) (*Conn, error) {
 		s.close()
 		return nil, explainAttach(err)
 	}
+	c.running.Go(c.run)
 	return c, nil
 }
 

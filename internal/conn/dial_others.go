@@ -16,3 +16,5 @@ func Dial(context.Context, string, Options) (*Conn, error) { return nil, errPlat
 
 // Ping fails on this system.
 func Ping(context.Context, string, Options) error { return errPlatform }
+
+func yield() {}

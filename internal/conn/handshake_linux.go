@@ -23,12 +23,12 @@ const (
 	helloMaxMessage = 16
 	helloSize       = 24
 
-	offerTransport  = 24
-	offerMaxMessage = 28
-	offerPaths64    = 40
-	offerPaths32    = 36
-	offerPathSize   = 4096
-	offerSize       = 12328
+	replyTransport  = 24
+	replyMaxMessage = 28
+	replyPaths64    = 40
+	replyPaths32    = 36
+	replyPathSize   = 4096
+	replySize       = 12328
 
 	transportSocket = 0
 	transportShm    = 1
@@ -48,7 +48,7 @@ const (
 // the same as a stall.
 var errNoHandshake = fmt.Errorf("%w, or has no file descriptor left for a new client", errs.ErrStalled)
 
-// An handshakeReply is what the daemon has set up for a connection.
+// A handshakeReply is what the daemon has set up for a connection.
 type handshakeReply struct {
 	sharedMemory bool
 	is32Bit      bool
@@ -78,19 +78,26 @@ func handshake(ctx context.Context, s *setup, opts Options) (handshakeReply, err
 	}
 
 	start := time.Now()
-	if opts.Logger != nil {
-		slow := time.AfterFunc(wait.FirstReport, func() { opts.Logger.Warn("waiting for the daemon's handshake", "cause", errNoHandshake) })
-		defer slow.Stop()
-	}
-	reply := make([]byte, offerSize)
+	_ = s.file.SetDeadline(start.Add(wait.FirstReport))
 	stop := context.AfterFunc(ctx, s.interrupt)
+	answered := func() bool { return s.poll(unix.POLLIN) != 0 }
+	s.until(answered)
+	if opts.Logger != nil && ctx.Err() == nil && !answered() {
+		opts.Logger.Warn("waiting for the daemon's handshake", "cause", errNoHandshake)
+	}
+	_ = s.file.SetDeadline(time.Time{})
+	if ctx.Err() != nil {
+		s.interrupt() // The line above may have undone that.
+	}
+	reply := make([]byte, replySize)
 	_, err := io.ReadFull(s, reply)
-	switch interrupted := !stop(); {
+	switch interrupted := !stop() || ctx.Err() != nil; {
 	case interrupted && err == nil:
 		return handshakeReply{}, ctx.Err()
 	case interrupted:
 		expired := errs.Expired{End: ctx.Err(), Waited: time.Since(start).Round(time.Millisecond), What: "the handshake on " + s.file.Name()}
-		if expired.Waited >= slowHandshake {
+		// If the answer is there, it was this program that did not run.
+		if expired.Waited >= slowHandshake && !answered() {
 			expired.Why = errNoHandshake
 		}
 		return handshakeReply{}, expired
@@ -100,7 +107,7 @@ func handshake(ctx context.Context, s *setup, opts Options) (handshakeReply, err
 	case err != nil:
 		return handshakeReply{}, err
 	}
-	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 0) // or each notifier would carry them
+	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 0) // Otherwise each notification would carry them.
 	return decodeHandshakeReply(reply, size)
 }
 
@@ -109,7 +116,7 @@ func decodeHandshakeReply(reply []byte, asked int) (handshakeReply, error) {
 	if status := r.Status(); status != 0 {
 		return handshakeReply{}, refusal(status)
 	}
-	kind, granted := r.I32(offerTransport), r.U32(offerMaxMessage)
+	kind, granted := r.I32(replyTransport), r.U32(replyMaxMessage)
 	if kind != transportShm && kind != transportSocket {
 		return handshakeReply{}, fmt.Errorf("%w: the daemon offers transport %d; set system.qb_ipc_type to shm or socket in corosync.conf",
 			errors.ErrUnsupported, kind)
@@ -117,17 +124,17 @@ func decodeHandshakeReply(reply []byte, asked int) (handshakeReply, error) {
 	if granted < uint32(asked) {
 		return handshakeReply{}, wire.Malformed(fmt.Sprintf("the handshake grants messages of %d bytes in place of %d", granted, asked))
 	}
-	at := offerPaths64
-	if strings.HasPrefix(r.String(offerPaths32, offerPathSize), shmDir+"/") {
-		at = offerPaths32
+	at := replyPaths64
+	if strings.HasPrefix(r.String(replyPaths32, replyPathSize), shmDir+"/") {
+		at = replyPaths32
 	}
 	o := handshakeReply{
 		sharedMemory: kind == transportShm,
-		is32Bit:      at == offerPaths32,
+		is32Bit:      at == replyPaths32,
 		maxMessage:   asked,
-		request:      r.String(at, offerPathSize),
-		response:     r.String(at+offerPathSize, offerPathSize),
-		event:        r.String(at+2*offerPathSize, offerPathSize),
+		request:      r.String(at, replyPathSize),
+		response:     r.String(at+replyPathSize, replyPathSize),
+		event:        r.String(at+2*replyPathSize, replyPathSize),
 	}
 	if r.Err() != nil {
 		return handshakeReply{}, r.Err()

@@ -38,10 +38,10 @@ func FuzzHandshakeReply(f *testing.F) {
 	f.Add([]byte(daemon.Encode(daemon.Paths64, fullBuffer, goodPaths)[:40]), goodPaths[0], goodPaths[1], goodPaths[2])
 	f.Add([]byte(daemon.Encode(daemon.Paths32, fullBuffer, goodPaths)[:40]), goodPaths[0][4:], "x", "")
 	f.Fuzz(func(t *testing.T, head []byte, request, response, event string) {
-		reply := make([]byte, offerSize)
+		reply := make([]byte, replySize)
 		copy(reply, head)
 		for i, path := range []string{request, response, event} {
-			copy(reply[offerPaths64+i*offerPathSize:], path)
+			copy(reply[replyPaths64+i*replyPathSize:], path)
 		}
 		o, err := decodeHandshakeReply(reply, fullBuffer)
 		if err != nil {

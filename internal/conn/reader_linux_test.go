@@ -11,33 +11,45 @@ import (
 	"github.com/go-corosync/corosync/internal/testutil/fakedaemon"
 )
 
-// A daemon that has met a full socket sends all the notifications that it owes in one
-// write. Any that stay unread after a flood wake nobody.
-func TestABacklogOfBellsIsClearedWhenAFloodEnds(t *testing.T) {
-	for _, dies := range []bool{false, true} {
-		l := fakedaemon.Listen(t, "cpg")
-		dialed := await.Go(func() (*Conn, error) { return Dial(t.Context(), "cpg", Options{SocketDir: l.Dir}) })
-		p := l.Accept()
-		c, err := dialed()
-		require.NoError(t, err)
-		defer c.Close()
+// A heldHandler counts events, and holds up the reader at the first.
+type heldHandler struct {
+	events  atomic.Int32
+	release chan struct{}
+}
 
-		var calls atomic.Int32
-		backlogged := make(chan struct{})
-		c.Listen(func() Outlook {
-			if calls.Add(1) > 1 {
-				return Calm
-			}
-			<-backlogged
-			return Flood
-		})
-		p.Write(make([]byte, 1))
-		await.Until(t, "the first bell is heard", func() bool { return calls.Load() == 1 })
+func (h *heldHandler) Stall(error) {}
+
+func (h *heldHandler) Event([]byte) {
+	if h.events.Add(1) == 1 {
+		<-h.release
+	}
+}
+
+func dialFake(t *testing.T) (*Conn, *fakedaemon.Peer) {
+	l := fakedaemon.Listen(t, "cpg")
+	dialed := await.Go(func() (*Conn, error) { return Dial(await.Context(t), "cpg", Options{SocketDir: l.Dir}) })
+	p := l.Accept()
+	c, err := dialed()
+	require.NoError(t, err)
+	t.Cleanup(c.Close)
+	return c, p
+}
+
+// A daemon that has met a full socket sends all the notifications that it owes in
+// one write. Any that stay unread after a backlog wake nobody.
+func TestPiledUpNotificationsAreClearedWhenABacklogEnds(t *testing.T) {
+	for _, dies := range []bool{false, true} {
+		c, p := dialFake(t)
+		h := &heldHandler{release: make(chan struct{})}
+		c.Listen(h)
+		c.SetEchoesDue(backlog)
+		p.Event(fakedaemon.Message(5, 1, ""))
+		await.Until(t, "the first event is read", func() bool { return h.events.Load() == 1 })
 		p.Write(make([]byte, 50_000))
 		if dies {
 			p.Die()
 		}
-		close(backlogged)
+		close(h.release)
 
 		await.Until(t, "the socket is empty, and a hang-up is seen", func() bool {
 			unread, err := unix.IoctlGetInt(c.t.(*shmTransport).setup.fd, unix.SIOCINQ)

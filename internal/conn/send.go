@@ -3,6 +3,7 @@ package conn
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/wait"
@@ -36,9 +37,29 @@ func (c *Conn) TrySend(head, body []byte) (bool, error) {
 func (c *Conn) Flush() {
 	c.requestMu.Lock()
 	defer c.requestMu.Unlock()
-	if c.Err() == nil {
-		_ = c.Fail(c.t.flush())
+	if c.retryPause == 0 {
+		c.flush()
 	}
+}
+
+// flush leaves to a timer what it cannot do now, because the daemon has yet to
+// read earlier notifications. All requests until then go as one batch. The caller
+// holds requestMu.
+func (c *Conn) flush() {
+	if c.Err() != nil {
+		return
+	}
+	done, err := c.t.flush()
+	if c.Fail(err) != nil || done {
+		c.retryPause = 0
+		return
+	}
+	c.retryPause = wait.NextPause(c.retryPause)
+	time.AfterFunc(c.retryPause, func() {
+		c.requestMu.Lock()
+		defer c.requestMu.Unlock()
+		c.flush()
+	})
 }
 
 // FlowControl reports whether the daemon is holding back requests.

@@ -14,7 +14,7 @@ type setup struct {
 	files  []string // what the daemon made for this connection
 }
 
-func (s *setup) hungUp() bool { return s.poll(0, 0)&unix.POLLHUP != 0 }
+func (s *setup) hungUp() bool { return s.poll(0)&unix.POLLHUP != 0 }
 
 // close disconnects. A live daemon then removes the connection's files; if it
 // has hung up first it may be dead, and they would stay for ever.

@@ -9,13 +9,18 @@ import (
 	"github.com/go-corosync/corosync/internal/shm"
 )
 
-// shmTransport is the shared-memory transport: three rings, and the setup socket as a
-// notifier in both directions.
+// shmTransport is the shared-memory transport. It has three rings, and the setup
+// socket carries the notifications in both directions.
 type shmTransport struct {
-	*notifier
-	alive           context.Context
-	response, event *shm.Ring
-	maxMessage      int
+	*setup
+	alive                    context.Context
+	request, response, event *shm.Ring
+	maxMessage               int
+
+	// These belong to the request side.
+	unposted   int // requests in the ring that the daemon does not know of
+	unnotified int // bytes owed for posted requests
+	credit     int // writes left until the next check for room
 }
 
 func startShm(c *Conn, s *setup, o handshakeReply) error {
@@ -30,17 +35,14 @@ func startShm(c *Conn, s *setup, o handshakeReply) error {
 		}
 		rings = append(rings, r)
 	}
-	t := &shmTransport{
-		notifier:   &notifier{eventReader: eventReader{conn: c, setup: s}, request: rings[0]},
+	c.t = &shmTransport{
+		setup:      s,
 		alive:      c.ctx,
+		request:    rings[0],
 		response:   rings[1],
 		event:      rings[2],
 		maxMessage: min(o.maxMessage, rings[0].MaxChunk()),
 	}
-	t.timer = time.AfterFunc(time.Hour, t.tick)
-	t.timer.Stop()
-	c.t, c.hangUp = t, t.stop
-	c.workers.Go(func() { t.listen(t.resumeWrite) })
 	return nil
 }
 
@@ -83,7 +85,7 @@ func (t *shmTransport) awaitReply(limit time.Duration) (err error) {
 	return nil
 }
 
-func (t *shmTransport) wake() { t.response.Wake() }
+func (t *shmTransport) wakeReply() { t.response.Wake() }
 
 func (t *shmTransport) events(limit int, f func(msg []byte) error) (n int, err error) {
 	defer shm.Guard(debug.SetPanicOnFault(true), &err)

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/go-corosync/corosync/internal/shm"
 )
 
 // A socket is a non-blocking descriptor that can be waited for in Go's poller.
@@ -38,26 +40,28 @@ func newSocket(fd int, name string) (socket, error) {
 	return socket{fd, set, file, raw}, nil
 }
 
-// want sets which events end a wait, beside a hang-up. One that holds already
-// may not, so look at the socket afterwards.
-func (s socket) want(events uint32) {
-	_ = unix.EpollCtl(s.set, unix.EPOLL_CTL_MOD, s.fd, &unix.EpollEvent{Events: events}) // which needs no resources
+// setNotifications sets whether input ends a wait, as a hang-up always does. Input
+// that came while they were off may not, so look at the socket afterwards.
+func (s socket) setNotifications(on bool) {
+	var event unix.EpollEvent
+	if on {
+		event.Events = unix.EPOLLIN
+	}
+	_ = unix.EpollCtl(s.set, unix.EPOLL_CTL_MOD, s.fd, &event) // A change needs no resources, and cannot fail.
 }
 
 // until calls done now and after each event of interest, until it reports true
 // or the socket is interrupted.
 func (s socket) until(done func() bool) { _ = s.raw.Read(func(uintptr) bool { return done() }) }
 
-// poll returns which of the events hold, and the errors and hang-ups. It holds
-// an OS thread while it waits for one, which a signal can cut short.
-func (s socket) poll(events int16, limit time.Duration) int16 {
-	fds, timeout := [1]unix.PollFd{{Fd: int32(s.fd), Events: events}}, unix.NsecToTimespec(int64(limit))
-	for {
-		if _, err := unix.Ppoll(fds[:], &timeout, nil); limit > 0 || !errors.Is(err, unix.EINTR) {
-			return fds[0].Revents
-		}
-	}
+// awaitNotifications is until for a socket that may have been interrupted before.
+func (s socket) awaitNotifications(done func() bool) {
+	_ = s.file.SetDeadline(time.Time{})
+	s.until(done)
 }
+
+// poll returns which of the events hold now, and the errors and hang-ups.
+func (s socket) poll(events int16) int16 { return shm.Poll(s.fd, events) }
 
 // Read waits for input, as an io.Reader.
 func (s socket) Read(buf []byte) (n int, err error) {
@@ -96,3 +100,6 @@ func failure(call string, err error) error {
 	}
 	return os.NewSyscallError(call, err)
 }
+
+// yield lets other threads run on this processor.
+func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

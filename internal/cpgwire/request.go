@@ -2,13 +2,24 @@
 // from package cpg because package liveness joins a group too.
 package cpgwire
 
-import "github.com/go-corosync/corosync/internal/wire"
+import (
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wire"
+)
 
 // Service is the name of the daemon's socket.
 const Service = "cpg"
 
 // MaxName is the length of the longest group name.
 const MaxName = 128
+
+// CheckName returns an error unless name can be a group's.
+func CheckName(name string) error {
+	if name == "" || len(name) > MaxName {
+		return errs.Invalid("the group name %.40q has %d bytes, and must have 1 to %d", name, len(name), MaxName)
+	}
+	return nil
+}
 
 // The ids of the replies.
 const (

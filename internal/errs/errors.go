@@ -18,10 +18,23 @@ var (
 	ErrUnconfirmed  = errors.New("sent, but the outcome is unknown")
 	ErrTooLarge     = errors.New("message too large")
 	ErrStalled      = errors.New("corosync is not answering: it is stopped, or is not being scheduled")
+	ErrNoListener   = errors.New("nothing listens")
+	ErrInvalid      = errors.New("invalid argument")
 )
 
-// ErrNoListener means that none of a service's sockets is there.
-var ErrNoListener = errors.New("nothing listens")
+// ErrZeroHandle is the error of a handle that no constructor has made.
+var ErrZeroHandle = Invalid("the handle is a zero value; get one from its package's Open, Watch, Join or Dial")
+
+type marked struct{ err, sentinel error }
+
+func (m *marked) Error() string   { return m.err.Error() }
+func (m *marked) Unwrap() []error { return []error{m.err, m.sentinel} }
+
+// Mark returns err with the same text, but also matching the sentinel.
+func Mark(err, sentinel error) error { return &marked{err, sentinel} }
+
+// Invalid is [fmt.Errorf] for a bad argument. The error matches [ErrInvalid].
+func Invalid(format string, args ...any) error { return Mark(fmt.Errorf(format, args...), ErrInvalid) }
 
 // A failedRequest tells whether a request can have had effect, and why it failed.
 type failedRequest struct{ fate, reason error }

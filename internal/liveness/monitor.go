@@ -6,7 +6,9 @@ import (
 	"time"
 )
 
-// A monitor turns the answers to its probe into verdicts for its watchers.
+// A monitor turns the answers to its probe into verdicts for its watchers. Its
+// goroutines are shared between handles, so they run no code of the program and
+// wait for no handle.
 type monitor struct {
 	probe   probe
 	timeout time.Duration
@@ -15,75 +17,78 @@ type monitor struct {
 
 	mu       sync.Mutex
 	watchers map[*Watcher]bool
-	stalled  bool
+	stall    error // Only run changes it, and so may read it without mu.
 }
 
 func (m *monitor) run(ctx context.Context) {
 	answers := make(chan struct{})
 	m.running.Go(func() { m.probe.run(ctx, m.timeout/3, answers) })
 
-	last := time.Now()
-	watchdog := time.NewTimer(m.timeout)
-	var check *ringCheck // under way, if not nil
+	start := time.Now()
+	s := silence{timeout: m.timeout, answered: start, checked: start}
+	timer := time.NewTimer(m.timeout / 2)
+	var check ringCheck // It is zero unless one is under way.
 	for {
-		var verdict <-chan error
-		if check != nil {
-			verdict = check.verdict
-		}
 		answered, current := false, false
 		select {
 		case <-ctx.Done():
 			return
-		case <-watchdog.C:
+		case <-timer.C:
 		case <-answers:
 			answered = true
-		case err := <-verdict:
-			check.cancel()
-			check, current = nil, err == nil
+		case err := <-check.verdict:
+			check.stop()
+			current = err == nil
 		}
 
-		// The clock decides, whatever woke us. If this process was not running
-		// either, an answer now says nothing about the time in between.
-		if time.Since(last) >= m.timeout {
-			m.set(true)
-			if check != nil {
-				check.cancel()
-			}
-			check, current = nil, false
-		}
-		if current {
-			m.set(false)
+		// The clock decides, whatever has ended the wait. If this program was not
+		// running either, an answer now says nothing about the time in between.
+		now := time.Now()
+		again, cause := s.check(now)
+		if cause != nil {
+			check.stop()
+			m.set(cause)
+		} else if current {
+			m.set(nil)
 		}
 		if answered {
-			last = time.Now()
-			watchdog.Reset(m.timeout)
-			if m.stalled && check == nil {
+			s.answered = now
+			again, _ = s.check(now)
+			if m.stall != nil && check.verdict == nil {
 				check = m.checkRing(ctx)
 			}
 		}
+		timer.Reset(again)
 	}
 }
 
-// set is called by run only, which may therefore read stalled without mu.
-func (m *monitor) set(stalled bool) {
+func (m *monitor) set(stall error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.stalled != stalled {
-		m.stalled = stalled
+	if m.stall != stall { //nolint:errorlint // a change from one cause to another is news
+		m.stall = stall
 		for w := range m.watchers {
-			w.notify(stalled)
+			w.notify(stall)
 		}
 	}
 }
 
+// A ringCheck is a run of checkRing in the background.
 type ringCheck struct {
 	verdict chan error
 	cancel  context.CancelFunc
 }
 
-func (m *monitor) checkRing(ctx context.Context) *ringCheck {
+func (m *monitor) checkRing(ctx context.Context) ringCheck {
 	ctx, cancel := context.WithCancel(ctx)
-	check := &ringCheck{make(chan error, 1), cancel}
-	m.running.Go(func() { check.verdict <- roundTrips(ctx, m.probe.opts) })
-	return check
+	verdict := make(chan error, 1)
+	m.running.Go(func() { verdict <- checkRing(ctx, m.probe.opts) })
+	return ringCheck{verdict, cancel}
+}
+
+func (c *ringCheck) stop() {
+	if c.cancel != nil {
+		c.cancel()
+	}
+	*c = ringCheck{}
 }

@@ -22,7 +22,7 @@ type probe struct {
 
 // run sends on answers each time the daemon is found not to be silent.
 func (p *probe) run(ctx context.Context, interval time.Duration, answers chan<- struct{}) {
-	defer p.hangUp()
+	defer p.disconnect()
 	pause := time.NewTimer(interval)
 	for {
 		if p.ask(ctx, interval/2) {
@@ -41,16 +41,16 @@ func (p *probe) run(ctx context.Context, interval time.Duration, answers chan<- 
 }
 
 // ask blocks for as long as the daemon is silent. A failure to reach it at all
-// is no silence: its death is seen by each connection, and a lack of
-// descriptors here says nothing about it.
-func (p *probe) ask(ctx context.Context, patience time.Duration) bool {
+// does not count as silence. Each connection sees the daemon's death for itself,
+// and a lack of descriptors here says nothing about the daemon.
+func (p *probe) ask(ctx context.Context, limit time.Duration) bool {
 	if c := p.votes.Load(); c == nil || c.Err() != nil {
-		p.hangUp()
+		p.disconnect()
 		if c, err := conn.Dial(ctx, "votequorum", p.opts); err == nil {
 			p.votes.Store(c)
 			return true
 		}
-	} else if !c.FlowControl() && askVotes(ctx, c, patience) {
+	} else if !c.FlowControl() && askVotes(ctx, c, limit) {
 		return true
 	}
 	// Of the services that are always there, cmap sends nothing unasked. A
@@ -62,17 +62,17 @@ func (p *probe) ask(ctx context.Context, patience time.Duration) bool {
 	return ctx.Err() == nil && !errors.Is(err, errs.ErrStalled)
 }
 
-// askVotes gives up after patience, since flow control may have begun just
+// askVotes gives up after limit, since flow control may have begun just
 // after the request was written.
-func askVotes(ctx context.Context, c *conn.Conn, patience time.Duration) bool {
+func askVotes(ctx context.Context, c *conn.Conn, limit time.Duration) bool {
 	const getInfo, size = 0, 24
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	_, err := c.Call(ctx, wire.NewMessage(getInfo, size), nil)
 	return err == nil
 }
 
-func (p *probe) hangUp() {
+func (p *probe) disconnect() {
 	if c := p.votes.Swap(nil); c != nil {
 		c.Close()
 	}

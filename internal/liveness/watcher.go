@@ -26,36 +26,38 @@ type Watcher struct {
 	m      *monitor
 	conn   *conn.Conn
 	key    key
-	notify func(stalled bool)
+	notify func(stall error)
 }
 
-// Watch calls notify(true) when c's daemon has been silent for timeout, and
-// notify(false) once it answers again and its ring is known to be current. The
-// calls alternate. notify must not block, or close the Watcher.
-func Watch(c *conn.Conn, opts conn.Options, timeout time.Duration, notify func(stalled bool)) *Watcher {
+// Watch calls notify with the cause when c's daemon has not been heard for
+// timeout, and again if the cause changes. It calls it with nil once the daemon
+// answers again and its ring is known to be current. The calls come one at a
+// time, on a goroutine that handles share. They must not block or close the Watcher.
+func Watch(c *conn.Conn, opts conn.Options, timeout time.Duration, notify func(stall error)) *Watcher {
 	w := &Watcher{conn: c, key: key{c.Daemon(), timeout}, notify: notify}
 	shared.Lock()
 	defer shared.Unlock()
 	if w.m = shared.monitors[w.key]; w.m == nil || w.m.orphaned() {
-		// A probe that starts only now would not see a silence that c has waited out.
-		wasSilent := c.HandshakeTime() >= timeout
 		opts.Logger, opts.Small = nil, true
 		ctx, cancel := context.WithCancel(context.Background())
-		w.m = &monitor{probe: probe{opts: opts}, timeout: timeout, stop: cancel, watchers: map[*Watcher]bool{}, stalled: wasSilent}
+		w.m = &monitor{probe: probe{opts: opts}, timeout: timeout, stop: cancel, watchers: map[*Watcher]bool{}}
+		if c.HandshakeTime() >= timeout {
+			w.m.stall = errSlow // A probe that starts only now would not see the silence that c has waited out.
+		}
 		w.m.running.Go(func() { w.m.run(ctx) })
 		shared.monitors[w.key] = w.m
 	}
 	w.m.mu.Lock()
 	defer w.m.mu.Unlock()
 	w.m.watchers[w] = true
-	if w.m.stalled {
-		notify(true)
+	if w.m.stall != nil {
+		notify(w.m.stall)
 	}
 	return w
 }
 
 // orphaned reports whether all watchers have lost their connections. The verdict
-// may then be on an earlier daemon: where pids are hidden, the key is the same.
+// may then be about an earlier daemon, which has the same key where pids are hidden.
 func (m *monitor) orphaned() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()

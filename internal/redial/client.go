@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/internal/wire"
@@ -15,7 +14,7 @@ import (
 )
 
 // A Client runs requests on a connection that it makes again on demand. Its
-// methods are safe for concurrent use.
+// methods are safe for concurrent use. Those of a nil Client fail with [ipc.ErrInvalid].
 type Client struct {
 	d     *dialer
 	setup func(context.Context, *Link) error
@@ -37,7 +36,7 @@ func OpenClient(ctx context.Context, service string, cfg *ipc.Config, setup func
 	c := &Client{d: d, setup: setup, dialing: wait.NewLock()}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	if _, err := c.connect(ctx); err != nil {
-		c.Close()
+		_ = c.Close()
 		return nil, Wrap(service, "open", err)
 	}
 	return c, nil
@@ -46,13 +45,20 @@ func OpenClient(ctx context.Context, service string, cfg *ipc.Config, setup func
 // Do runs f, which must be harmless to repeat: it runs again on a new
 // connection whenever the old one is lost under it.
 func (c *Client) Do(ctx context.Context, op string, f func(*Link) error) error {
-	return Wrap(c.d.service, op, c.run(ctx, f, ipc.ErrDisconnected))
+	return c.do(ctx, op, f, ipc.ErrDisconnected)
 }
 
 // Once runs f, which makes a request that must not take effect twice. It runs
 // again only if the connection was lost before the request was sent.
 func (c *Client) Once(ctx context.Context, op string, f func(*Link) error) error {
-	return Wrap(c.d.service, op, c.run(ctx, f, ipc.ErrNotSent))
+	return c.do(ctx, op, f, ipc.ErrNotSent)
+}
+
+func (c *Client) do(ctx context.Context, op string, f func(*Link) error, repeatOn error) error {
+	if c == nil {
+		return zeroHandle(op)
+	}
+	return Wrap(c.d.service, op, c.run(ctx, f, repeatOn))
 }
 
 // run repeats f after a loss of the connection if its error wraps repeatOn.
@@ -105,10 +111,7 @@ func (c *Client) connect(ctx context.Context) (*Link, error) {
 	}
 	// Some services send events to every connection, and the daemon would keep
 	// them in its own memory.
-	l.Listen(func() conn.Outlook {
-		_, _ = l.ReadEvents(allWaiting, func([]byte) error { return nil })
-		return conn.Calm
-	})
+	l.Listen(discard{})
 	c.link.Store(l)
 	// A dead daemon's files and mappings should not wait for the next call.
 	c.closer.Go(func() {
@@ -124,9 +127,19 @@ func (c *Client) connect(ctx context.Context) (*Link, error) {
 }
 
 // Close ends the calls under way with [ipc.ErrClosed], and disconnects.
-func (c *Client) Close() {
+func (c *Client) Close() error {
+	if c == nil {
+		return zeroHandle("close")
+	}
+	defer c.d.flushLog()
 	c.cancel(ipc.ErrClosed)
 	<-c.dialing
 	defer c.dialing.Release()
 	c.closer.Wait()
+	return nil
 }
+
+type discard struct{}
+
+func (discard) Event([]byte) {}
+func (discard) Stall(error)  {}

@@ -2,35 +2,40 @@ package redial
 
 import (
 	"cmp"
-	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/ipc"
 )
 
 // DefaultStallTimeout is what a StallTimeout of zero stands for.
 const DefaultStallTimeout = 2 * time.Second
 
-// resolve returns a copy of cfg with its defaults filled in.
-func resolve(cfg *ipc.Config) (ipc.Config, error) {
-	var c ipc.Config
-	if cfg != nil {
-		c = *cfg
+// AtLeast raises a duration that is too short to be meant to floor. It leaves
+// zero and negative ones alone, which stand for the default or for "off".
+func AtLeast(d, floor time.Duration) time.Duration {
+	if d > 0 {
+		return max(d, floor)
 	}
+	return d
+}
+
+// Resolve checks cfg, and returns a copy with the defaults and floors filled in.
+func Resolve(cfg *ipc.Config) (ipc.Config, error) {
+	c := *cmp.Or(cfg, new(ipc.Config))
 	switch {
 	case c.MinBackoff < 0, c.MaxBackoff < 0, c.GiveUpAfter < 0, c.MaxQueueBytes < 0:
-		return c, fmt.Errorf("MinBackoff (%v), MaxBackoff (%v), GiveUpAfter (%v) and MaxQueueBytes (%d) must not be negative",
+		return c, errs.Invalid("MinBackoff (%v), MaxBackoff (%v), GiveUpAfter (%v) and MaxQueueBytes (%d) must not be negative",
 			c.MinBackoff, c.MaxBackoff, c.GiveUpAfter, c.MaxQueueBytes)
 	case c.MaxBackoff != 0 && c.MinBackoff > c.MaxBackoff:
-		return c, fmt.Errorf("MinBackoff (%v) is above MaxBackoff (%v)", c.MinBackoff, c.MaxBackoff)
+		return c, errs.Invalid("MinBackoff (%v) is above MaxBackoff (%v)", c.MinBackoff, c.MaxBackoff)
 	}
 	c.TrustedUIDs = slices.Clone(c.TrustedUIDs)
-	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	c.MaxBackoff = cmp.Or(c.MaxBackoff, max(c.MinBackoff, 500*time.Millisecond))
-	c.MinBackoff = cmp.Or(c.MinBackoff, min(c.MaxBackoff, 10*time.Millisecond))
-	c.StallTimeout = cmp.Or(c.StallTimeout, DefaultStallTimeout)
+	c.MinBackoff = max(c.MinBackoff, ipc.MinDuration)
+	c.MaxBackoff = cmp.Or(AtLeast(c.MaxBackoff, ipc.MinDuration), max(c.MinBackoff, 500*time.Millisecond))
+	c.GiveUpAfter = AtLeast(c.GiveUpAfter, ipc.MinDuration)
+	c.StallTimeout = cmp.Or(AtLeast(c.StallTimeout, 10*ipc.MinDuration), DefaultStallTimeout)
 	c.MaxQueueBytes = cmp.Or(c.MaxQueueBytes, 64<<20)
 	return c, nil
 }
@@ -42,3 +47,6 @@ func Wrap(service, op string, err error) error {
 	}
 	return &ipc.OpError{Service: service, Op: op, Err: err}
 }
+
+// zeroHandle is the error of a nil Client or Stream, which does not know its service.
+func zeroHandle(op string) error { return Wrap("corosync", op, errs.NotSent(errs.ErrZeroHandle)) }

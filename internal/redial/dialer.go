@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/logqueue"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -24,26 +25,28 @@ const (
 
 // A dialer makes a handle's connections, one after the other.
 type dialer struct {
-	service string
-	cfg     ipc.Config
-	backoff *backoff.ExponentialBackOff
+	service  string
+	cfg      ipc.Config
+	flushLog func()
+	backoff  *backoff.ExponentialBackOff
 
 	epoch   ipc.Epoch
-	retryAt time.Time             // no attempt before this
+	retryAt time.Time             // No attempt is made before this.
 	failure atomic.Pointer[error] // of the latest attempt, during an outage
 }
 
 func newDialer(service string, cfg *ipc.Config) (*dialer, error) {
-	c, err := resolve(cfg)
+	c, err := Resolve(cfg)
 	if err != nil {
 		return nil, err
 	}
-	c.Logger = c.Logger.With("service", service)
-	return &dialer{service: service, cfg: c, backoff: backoff.NewExponentialBackOff(
+	logger, flushLog := logqueue.New(c.Logger)
+	c.Logger = logger.With("service", service)
+	return &dialer{service: service, cfg: c, flushLog: flushLog, backoff: backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(c.MinBackoff),
 		backoff.WithMaxInterval(c.MaxBackoff),
 		backoff.WithRandomizationFactor(jitter),
-		backoff.WithMaxElapsedTime(0), // its default is to stop after 15 minutes
+		backoff.WithMaxElapsedTime(0), // By default it would stop after 15 minutes.
 	)}, nil
 }
 
@@ -120,7 +123,7 @@ func (d *dialer) attempt(ctx context.Context, setup func(context.Context, *Link)
 	}
 	if err != nil {
 		if c.Err() == nil && ctx.Err() == nil {
-			err = errs.Permanent(err) // the daemon is there, and has refused
+			err = errs.Permanent(err) // The daemon is there, and has refused.
 		}
 		c.Close()
 		return nil, err

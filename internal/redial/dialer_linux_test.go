@@ -75,7 +75,7 @@ func open(t *testing.T, cfg ipc.Config) func() (*Client, error) {
 	return await.Go(func() (*Client, error) {
 		c, err := OpenClient(t.Context(), "cpg", &cfg, nil)
 		if err == nil {
-			t.Cleanup(c.Close)
+			t.Cleanup(func() { _ = c.Close() })
 		}
 		return c, err
 	})
@@ -144,7 +144,7 @@ func TestDoRepeatsAfterALossAndOnceDoesNot(t *testing.T) {
 
 	asked = ask(t, c.Do)
 	l.Greet()
-	c.Close()
+	require.NoError(t, c.Close())
 	_, err = asked()
 	assert.ErrorIs(t, err, ipc.ErrClosed)
 }

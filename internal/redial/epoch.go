@@ -2,46 +2,40 @@ package redial
 
 import (
 	"context"
-	"sync"
 
 	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/liveness"
 	"github.com/go-corosync/corosync/ipc"
 )
 
-const (
-	// eventsPerPass bounds one pass over the waiting events, so that doorbells
-	// and hang-ups are noticed during a flood.
-	eventsPerPass = 1024
-	// allWaiting is more events than a connection holds.
-	allWaiting = 1 << 16
-)
-
-// An epoch feeds one link's events to its handler.
+// An epoch is the [conn.Handler] of a stream's link. It passes events on to the
+// service's handler, and ends the link if that refuses one. The connection stays,
+// since it is needed to take leave of the daemon.
 type epoch struct {
 	link    *Link
-	watcher *liveness.Watcher // nil if the probe is off
-	pass    func(msg []byte) error
-
-	mu         sync.Mutex // makes the handler's calls one at a time
-	handler    Handler    // nil until the subscription is made
-	discarding bool       // events are discarded from here on
+	watcher *liveness.Watcher // It is nil if the probe is off.
+	handler Handler
+	refused bool // Nothing may follow a refused event, or the stream would have a gap.
 }
 
-// newEpoch starts the probe before the subscription is made, so that a stall in
-// the midst of that is not missed.
+// newEpoch starts the probe before the subscription is made, so that a stall
+// during the subscription is not missed.
 func newEpoch(l *Link, opts conn.Options) *epoch {
 	e := &epoch{link: l}
-	e.pass = func(msg []byte) error {
-		if !e.discarding {
-			e.check(e.handler.Event(msg))
-		}
-		return nil // the connection is still needed to take leave
-	}
 	if limit := l.Config.StallTimeout; limit > 0 {
-		e.watcher = liveness.Watch(l.Conn, opts, limit, e.stall)
+		e.watcher = liveness.Watch(l.Conn, opts, limit, e.setStalled)
 	}
 	return e
+}
+
+// setStalled runs on the probe's goroutine, and leaves the handler to the reader.
+func (e *epoch) setStalled(cause error) {
+	if cause != nil {
+		e.link.Config.Logger.Warn("the connection to corosync has stalled", "epoch", e.link.Epoch, "cause", cause)
+	} else {
+		e.link.Config.Logger.Info("corosync has resumed, and its ring is current", "epoch", e.link.Epoch)
+	}
+	e.link.SetStalled(cause)
 }
 
 func (e *epoch) stopProbe() {
@@ -50,75 +44,35 @@ func (e *epoch) stopProbe() {
 	}
 }
 
-// start passes events to h from here on.
-func (e *epoch) start(h Handler) {
-	e.begin(h)
-	e.link.Listen(func() conn.Outlook {
-		switch n := e.drain(eventsPerPass); {
-		case n == eventsPerPass:
-			return conn.More
-		case n > 0 && e.link.Flooded(): // what is due but does not come is no flood
-			return conn.Flood
-		}
-		return conn.Calm
-	})
-	e.drain(allWaiting)
+// start passes events to the handler from here on.
+func (e *epoch) start() {
+	e.check(e.handler.Begin())
+	e.link.Listen(e)
 }
 
-// begin reports a known stall before the first event. A daemon that has just
-// woken up still describes the ring that it fell asleep in.
-func (e *epoch) begin(h Handler) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.handler = h
-	e.check(e.handler.Begin())
-	if e.link.Stalled() && e.link.Err() == nil {
-		e.check(e.handler.Stall(true))
+func (e *epoch) Event(msg []byte) {
+	if !e.refused {
+		e.check(e.handler.Event(msg))
 	}
 }
 
-// check ends the epoch if the handler has failed. Nothing may follow an event
-// that was refused, or the stream would have a gap.
+func (e *epoch) Stall(cause error) {
+	if e.link.Err() == nil {
+		e.check(e.handler.Stall(cause))
+	}
+}
+
 func (e *epoch) check(err error) {
 	if err != nil {
-		e.discarding = true
+		e.refused = true
 		e.link.End(err)
-	}
-}
-
-func (e *epoch) drain(limit int) int {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.read(limit)
-}
-
-func (e *epoch) read(limit int) int {
-	n, err := e.link.ReadEvents(limit, e.pass)
-	e.check(err)
-	return n
-}
-
-func (e *epoch) stall(stalled bool) {
-	if stalled {
-		defer e.link.Config.Logger.Warn("corosync has stalled", "epoch", e.link.Epoch, "cause", ipc.ErrStalled)
-	} else {
-		defer e.link.Config.Logger.Info("corosync has resumed, and its ring is current", "epoch", e.link.Epoch)
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.link.SetStalled(stalled)
-	if e.handler == nil {
-		return
-	}
-	e.read(allWaiting) // what the daemon said earlier comes first
-	if e.link.Err() == nil {
-		e.check(e.handler.Stall(stalled))
 	}
 }
 
 // serve waits for the end of the epoch, which the end of ctx brings about too,
 // and returns its cause.
 func (e *epoch) serve(ctx context.Context) error {
+	defer e.stopProbe()
 	l := e.link
 	select {
 	case <-l.ctx.Done():
@@ -128,9 +82,7 @@ func (e *epoch) serve(ctx context.Context) error {
 	if leaver, ok := e.handler.(Leaver); ok {
 		leaver.Leave(func() bool { return e.watcher != nil && e.watcher.QueueHasRoom() })
 	}
-	e.drain(allWaiting)
 	l.Close()
-	e.stopProbe()
 	e.handler.End(l.Err())
 	return l.Err()
 }

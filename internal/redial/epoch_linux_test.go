@@ -15,10 +15,10 @@ import (
 // A stallReporter queues what it is told of stalls.
 type stallReporter struct{ queue *redial.Queue[bool] }
 
-func (stallReporter) Begin() error               { return nil }
-func (stallReporter) Event([]byte) error         { return nil }
-func (r stallReporter) Stall(stalled bool) error { return r.queue.Push(stalled, 0, nil) }
-func (stallReporter) End(error)                  {}
+func (stallReporter) Begin() error              { return nil }
+func (stallReporter) Event([]byte) error        { return nil }
+func (r stallReporter) Stall(cause error) error { return r.queue.Push(cause != nil, 0, nil) }
+func (stallReporter) End(error)                 {}
 
 // A daemon that wakes up answers a subscription with the ring it fell asleep in.
 func TestAStallBetweenHandshakeAndSubscriptionIsReported(t *testing.T) {
@@ -43,7 +43,7 @@ func TestAStallBetweenHandshakeAndSubscriptionIsReported(t *testing.T) {
 	require.NoError(t, node.Continue())
 
 	for _, want := range []bool{true, false} {
-		stalled, _, err := s.Next(ctx, nil)
+		stalled, err := s.Next(ctx)
 		require.NoError(t, err)
 		assert.Equal(t, want, stalled)
 	}

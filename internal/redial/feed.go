@@ -1,12 +1,10 @@
 package redial
 
-import "github.com/go-corosync/corosync/ipc"
-
 // A Phase is a point in an epoch that every watcher reports. A service that uses
 // a [Feed] gives its first four kinds of event these values.
 type Phase int
 
-// The turns of an epoch.
+// The phases of an epoch.
 const (
 	Connected Phase = iota + 1
 	Disconnected
@@ -40,9 +38,9 @@ func (f *Feed[E]) Begin() error {
 }
 
 // Stall queues Stalled or Resumed.
-func (f *Feed[E]) Stall(stalled bool) error {
-	if stalled {
-		return f.Push(f.NewEvent(Stalled, Wrap(f.Service, f.Op, ipc.ErrStalled)))
+func (f *Feed[E]) Stall(cause error) error {
+	if cause != nil {
+		return f.Push(f.NewEvent(Stalled, Wrap(f.Service, f.Op, cause)))
 	}
 	return f.Push(f.NewEvent(Resumed, nil))
 }

@@ -3,7 +3,6 @@ package redial
 import (
 	"cmp"
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-corosync/corosync/internal/conn"
@@ -18,8 +17,6 @@ type Link struct {
 	Epoch ipc.Epoch
 	// Config is the handle's, with its defaults filled in.
 	Config ipc.Config
-	// Due is how many events the service knows to be on their way.
-	Due atomic.Int32
 
 	ctx   context.Context
 	end   context.CancelCauseFunc
@@ -53,7 +50,3 @@ func (l *Link) SiblingOptions() conn.Options {
 
 // End ends the epoch, unless it has ended already.
 func (l *Link) End(cause error) { l.end(errs.Disconnected(cause)) }
-
-// Flooded reports whether more events are due than the daemon can deliver in a
-// millisecond or so.
-func (l *Link) Flooded() bool { return l.Due.Load() >= 256 }

@@ -25,23 +25,27 @@ type entry[E any] struct {
 // a payload, which is copied in and out without allocating. The methods are
 // safe for concurrent use.
 type Queue[E any] struct {
+	// Ready holds a token when TryPop may have something new to say. Whoever
+	// receives from it must call TryPop.
+	Ready chan struct{}
+
 	limit  int
-	filled chan struct{} // wakes a taker
-	demand chan struct{} // wakes awaitDemand
+	demand chan struct{} // wakes AwaitDemand
 
 	mu       sync.Mutex
 	entries  fifo.Queue[entry[E]]
 	payloads fifo.Queue[byte]
 	bytes    int
-	// One event, however large, is admitted beyond the limit.
-	extra, beforeExtra int  // its cost or 0, and the entries before it
-	takers             int  // waiting on filled
-	demanded           bool // a taker has found the queue empty since the last event
+	// One event of any size is admitted beyond the limit. These are its cost, or
+	// 0 if there is none, and the number of entries before it.
+	extra, beforeExtra int
+	demanded           bool // A taker has found the queue empty since the last event.
 	err                error
 }
 
-func newQueue[E any](limit int) *Queue[E] {
-	return &Queue[E]{limit: limit, filled: make(chan struct{}, 1), demand: make(chan struct{}, 1)}
+// NewQueue returns an empty queue that is bounded by limit bytes.
+func NewQueue[E any](limit int) *Queue[E] {
+	return &Queue[E]{Ready: make(chan struct{}, 1), limit: limit, demand: make(chan struct{}, 1)}
 }
 
 // Push appends an event that holds size bytes of memory, and a copy of payload.
@@ -65,8 +69,8 @@ func (q *Queue[E]) Push(event E, size int, payload []byte) error {
 	return nil
 }
 
-// Force appends an event whatever the bound, for those that must not be
-// refused and of which an epoch has few.
+// Force appends an event whatever the bound. It is for events that must not be
+// refused, and of which an epoch has few.
 func (q *Queue[E]) Force(event E, size int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -77,36 +81,24 @@ func (q *Queue[E]) add(e entry[E]) {
 	q.entries.Push(e)
 	q.bytes += e.cost
 	q.demanded = false
-	if q.takers > 0 {
-		wait.Signal(q.filled)
-	}
+	wait.Signal(q.Ready)
 }
 
-// Pop waits for the oldest event, and appends its payload to buf. Once the
-// stream has ended and the queue is empty, it returns the reason.
-func (q *Queue[E]) Pop(ctx context.Context, buf []byte) (event E, payload []byte, err error) {
+// TryPop takes the oldest event if there is one, and appends its payload to buf.
+// Once the queue has ended and is empty, it returns the reason.
+func (q *Queue[E]) TryPop(buf []byte) (event E, payload []byte, ok bool, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for ctx.Err() == nil && q.entries.Len() == 0 && q.err == nil {
+	if q.entries.Len() == 0 && q.err == nil {
 		q.demanded = true
 		wait.Signal(q.demand)
-		q.takers++
-		q.mu.Unlock()
-		select {
-		case <-q.filled:
-		case <-ctx.Done():
-		}
-		q.mu.Lock()
-		q.takers--
+		return event, buf, false, nil
 	}
-	if q.takers > 0 {
-		wait.Signal(q.filled) // there may be something for the next one too
-	}
-	switch {
-	case ctx.Err() != nil:
-		return event, buf, ctx.Err()
-	case q.entries.Len() == 0:
-		return event, buf, q.err
+	// This is due even after the last event, because the call that then finds the
+	// queue empty is what ends AwaitDemand.
+	wait.Signal(q.Ready)
+	if q.entries.Len() == 0 {
+		return event, buf, false, q.err
 	}
 	e := q.entries.Pop()
 	q.bytes -= e.cost
@@ -115,13 +107,16 @@ func (q *Queue[E]) Pop(ctx context.Context, buf []byte) (event E, payload []byte
 	} else {
 		q.beforeExtra--
 	}
-	return e.event, q.payloads.PopAppend(slices.Grow(buf, e.payload), e.payload), nil
+	return e.event, q.payloads.PopAppend(slices.Grow(buf, e.payload), e.payload), true, nil
 }
 
-// Empty reports whether a taker would have to wait.
-func (q *Queue[E]) Empty() bool {
-	events, _ := q.Len()
-	return events == 0
+// Pop is TryPop that waits for an event.
+func (q *Queue[E]) Pop(ctx context.Context, buf []byte) (event E, payload []byte, err error) {
+	err = wait.Until(ctx, q.Ready, func() (ok bool, err error) {
+		event, payload, ok, err = q.TryPop(buf)
+		return ok, err
+	})
+	return event, payload, err
 }
 
 // Len returns the number of events, and what they count toward the bound.
@@ -131,24 +126,20 @@ func (q *Queue[E]) Len() (events, bytes int) {
 	return q.entries.Len(), q.bytes
 }
 
-// awaitDemand returns once all that is queued now has been taken, and a taker
-// has asked for more.
-func (q *Queue[E]) awaitDemand(ctx context.Context) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for !q.demanded && ctx.Err() == nil {
-		q.mu.Unlock()
-		select {
-		case <-q.demand:
-		case <-ctx.Done():
-		}
+// AwaitDemand returns once all that is queued now has been taken and a taker has
+// asked for more, or when ctx ends.
+func (q *Queue[E]) AwaitDemand(ctx context.Context) {
+	_ = wait.Until(ctx, q.demand, func() (bool, error) {
 		q.mu.Lock()
-	}
+		defer q.mu.Unlock()
+		return q.demanded, nil
+	})
 }
 
-func (q *Queue[E]) end(err error) {
+// End gives the error that follows the last event.
+func (q *Queue[E]) End(err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.err = err
-	wait.Signal(q.filled)
+	wait.Signal(q.Ready)
 }

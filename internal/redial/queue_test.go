@@ -14,7 +14,7 @@ import (
 )
 
 func TestEmptyEventsCountTowardTheBound(t *testing.T) {
-	q := newQueue[int](10 * entryCost)
+	q := NewQueue[int](10 * entryCost)
 	for i := range 11 {
 		require.NoError(t, q.Push(i, 0, nil))
 	}
@@ -22,7 +22,7 @@ func TestEmptyEventsCountTowardTheBound(t *testing.T) {
 }
 
 func TestOneEventOfAnySizeIsAdmittedBeyondTheBound(t *testing.T) {
-	q := newQueue[int](1000)
+	q := NewQueue[int](1000)
 	huge := bytes.Repeat([]byte("huge"), 100_000)
 	require.NoError(t, q.Push(1, 0, []byte("before")))
 	require.NoError(t, q.Push(2, 0, huge))
@@ -38,7 +38,7 @@ func TestOneEventOfAnySizeIsAdmittedBeyondTheBound(t *testing.T) {
 }
 
 func TestACancelledPopTakesNothing(t *testing.T) {
-	q := newQueue[int](1000)
+	q := NewQueue[int](1000)
 	q.Force(1, 0)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -50,7 +50,7 @@ func TestACancelledPopTakesNothing(t *testing.T) {
 
 func TestSeveralTakersGetEachEventOnceAndAllSeeTheEnd(t *testing.T) {
 	const count = 20000
-	q := newQueue[int](1 << 30)
+	q := NewQueue[int](1 << 30)
 	var sum atomic.Int64
 	var takers sync.WaitGroup
 	for range 4 {
@@ -65,7 +65,7 @@ func TestSeveralTakersGetEachEventOnceAndAllSeeTheEnd(t *testing.T) {
 	for i := range count {
 		require.NoError(t, q.Push(i+1, 0, nil))
 	}
-	q.end(ipc.ErrClosed)
+	q.End(ipc.ErrClosed)
 	takers.Wait()
 	assert.Equal(t, int64(count*(count+1)/2), sum.Load())
 }

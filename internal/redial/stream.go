@@ -12,17 +12,18 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// A Handler is a service's side of one epoch. Its methods are called one at a
-// time, in the order below, and must not block.
+// A Handler is a service's side of one epoch. Begin is called first, and End last.
+// Event and Stall are called in between, by whoever reads the connection. The calls
+// never overlap, and must not block.
 type Handler interface {
 	// Begin announces the epoch. An error ends it.
 	Begin() error
 	// Event takes an event, which is valid only during the call. An error
 	// ends the epoch, and no later event is passed on.
 	Event(msg []byte) error
-	// Stall says that the daemon has fallen silent, or that it answers again
-	// and its ring is current. An error ends the epoch.
-	Stall(stalled bool) error
+	// Stall says why the daemon counts as stalled, or with nil that it answers
+	// again and its ring is current. An error ends the epoch.
+	Stall(cause error) error
 	// End announces the end of the epoch. All its events have been passed on,
 	// and the connection is closed.
 	End(cause error)
@@ -32,7 +33,7 @@ type Handler interface {
 type Leaver interface {
 	// Leave is called once the epoch has ended, while the connection may still
 	// work and events may still come. It blocks for a bounded time.
-	// queueHasRoom reports whether the daemon's send queue is known to.
+	// queueHasRoom reports whether the daemon's send queue is known to have room.
 	Leave(queueHasRoom func() bool)
 }
 
@@ -48,11 +49,12 @@ type StreamConfig[E any] struct {
 	// events. It puts nothing into the queue; the Handler does. An error is
 	// final unless the connection was lost.
 	Subscribe func(ctx context.Context, l *Link, q *Queue[E]) (Handler, error)
-	// Ended, if not nil, is called when the stream has ended for good.
-	Ended func(cause error)
+	// Ended, if not nil, is called after the last epoch, before Done is closed.
+	Ended func()
 }
 
-// A Stream is a subscription that is renewed after each loss of the daemon.
+// A Stream is a subscription that is renewed after each loss of the daemon. A nil
+// Stream has ended with [ipc.ErrInvalid], as far as Next, Done, Err and Close tell.
 type Stream[E any] struct {
 	Queue *Queue[E]
 
@@ -60,6 +62,7 @@ type Stream[E any] struct {
 	d       *dialer
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
+	done    chan struct{}
 	running sync.WaitGroup
 }
 
@@ -69,18 +72,21 @@ func OpenStream[E any](ctx context.Context, cfg StreamConfig[E]) (*Stream[E], er
 	if err != nil {
 		return nil, Wrap(cfg.Service, cfg.Op, err)
 	}
-	s := &Stream[E]{Queue: newQueue[E](d.cfg.MaxQueueBytes), cfg: cfg, d: d}
+	s := &Stream[E]{Queue: NewQueue[E](d.cfg.MaxQueueBytes), cfg: cfg, d: d, done: make(chan struct{})}
 	first, err := s.begin(ctx)
 	if err != nil {
+		d.flushLog()
 		return nil, Wrap(cfg.Service, cfg.Op, err)
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.running.Go(func() {
 		s.cancel(s.run(first))
 		if cfg.Ended != nil {
-			cfg.Ended(s.Err())
+			cfg.Ended()
 		}
-		s.Queue.end(s.Err())
+		close(s.done)
+		d.flushLog()
+		s.Queue.End(s.Cause())
 	})
 	return s, nil
 }
@@ -88,11 +94,10 @@ func OpenStream[E any](ctx context.Context, cfg StreamConfig[E]) (*Stream[E], er
 func (s *Stream[E]) begin(ctx context.Context) (*epoch, error) {
 	ctx, cancel := s.d.outage(ctx)
 	defer cancel()
-	var h Handler
 	var e *epoch
 	_, err := s.d.connect(ctx, func(ctx context.Context, l *Link) (err error) {
 		e = newEpoch(l, s.d.options())
-		if h, err = s.cfg.Subscribe(ctx, l, s.Queue); err != nil {
+		if e.handler, err = s.cfg.Subscribe(ctx, l, s.Queue); err != nil {
 			e.stopProbe()
 		}
 		return err
@@ -100,7 +105,7 @@ func (s *Stream[E]) begin(ctx context.Context) (*epoch, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.start(h)
+	e.start()
 	return e, nil
 }
 
@@ -118,20 +123,28 @@ func (s *Stream[E]) run(e *epoch) (err error) {
 		s.d.lost(time.Since(e.link.since))
 		// With a full queue, the next epoch would only end the same way.
 		if s.cfg.OnDemand || errors.Is(cause, ipc.ErrSlowConsumer) {
-			s.Queue.awaitDemand(s.ctx)
+			s.Queue.AwaitDemand(s.ctx)
 		}
 	}
 	return err
 }
 
-// Next is [Queue.Pop] with errors for the program. When ctx ends during an
-// outage, the error tells why there is no connection.
-func (s *Stream[E]) Next(ctx context.Context, buf []byte) (E, []byte, error) {
-	event, payload, err := s.Queue.Pop(ctx, buf)
+// Next waits for the next event of a stream without payloads.
+func (s *Stream[E]) Next(ctx context.Context) (event E, err error) {
+	if s == nil {
+		return event, zeroHandle("next")
+	}
+	event, _, err = s.Queue.Pop(ctx, nil)
+	return event, s.NextError(ctx, err)
+}
+
+// NextError turns the error of a wait for the queue into the program's. If ctx has
+// ended during an outage, it tells why there is no connection.
+func (s *Stream[E]) NextError(ctx context.Context, err error) error {
 	if err != nil && errors.Is(err, ctx.Err()) {
 		err = s.Explain(err)
 	}
-	return event, payload, Wrap(s.cfg.Service, "next", err)
+	return Wrap(s.cfg.Service, "next", err)
 }
 
 // Explain adds to err why there is no connection, if there is an outage.
@@ -145,15 +158,39 @@ func (s *Stream[E]) Explain(err error) error {
 // Context returns a context that ends when there will be no further epoch.
 func (s *Stream[E]) Context() context.Context { return s.ctx }
 
-// Err returns nil, or the reason why there will be no further epoch.
-func (s *Stream[E]) Err() error { return wait.Cause(s.ctx) }
+// Cause returns nil, or the reason why there will be no further epoch.
+func (s *Stream[E]) Cause() error { return wait.Cause(s.ctx) }
+
+// Done returns a channel that is closed when the last epoch is over, and all that
+// it held has been freed.
+func (s *Stream[E]) Done() <-chan struct{} {
+	if s == nil {
+		return wait.Closed
+	}
+	return s.done
+}
+
+// Err returns nil until Done is closed, and then Cause as the program's error.
+func (s *Stream[E]) Err() error {
+	switch {
+	case s == nil:
+		return zeroHandle("connection")
+	case !wait.IsClosed(s.done):
+		return nil
+	}
+	return Wrap(s.cfg.Service, "connection", s.Cause())
+}
 
 // Close ends the epoch with [ipc.ErrClosed], and waits until all is freed.
 // What is queued can still be taken.
-func (s *Stream[E]) Close() {
+func (s *Stream[E]) Close() error {
+	if s == nil {
+		return zeroHandle("close")
+	}
 	s.cancel(ipc.ErrClosed)
 	s.running.Wait()
-	s.Queue.end(ipc.ErrClosed)
+	s.Queue.End(ipc.ErrClosed)
+	return nil
 }
 
 // Events yields what next returns. It just ends at [ipc.ErrClosed], and ends

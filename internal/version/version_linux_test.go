@@ -25,7 +25,7 @@ func start(t *testing.T) (context.Context, *ipctest.Node, *redial.Client) {
 	t.Cleanup(cancel)
 	c, err := redial.OpenClient(ctx, "cfg", node.IPC(), nil)
 	require.NoError(t, err)
-	t.Cleanup(c.Close)
+	t.Cleanup(func() { _ = c.Close() })
 	return ctx, node, c
 }
 

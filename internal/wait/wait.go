@@ -74,9 +74,12 @@ func (w *Wait) Report(what string) {
 	}
 }
 
+// NextPause returns the pause that follows the given one, or the first after zero.
+func NextPause(pause time.Duration) time.Duration { return min(max(2*pause, minPause), maxPause) }
+
 // Pause sleeps a little longer each time, for a change that nothing signals.
 func (w *Wait) Pause(ctx context.Context, what string) error {
-	w.pause = min(max(2*w.pause, minPause), maxPause)
+	w.pause = NextPause(w.pause)
 	_, err := w.sleep(ctx, what, w.pause, nil)
 	return err
 }

@@ -39,10 +39,7 @@ func Open(ctx context.Context, cfg *ipc.Config) (*Client, error) {
 
 // Close disconnects, and ends the calls under way with [ipc.ErrClosed]. It may
 // be called again, and returns nil. A quorum device stays registered.
-func (c *Client) Close() error {
-	c.c.Close()
-	return nil
-}
+func (c *Client) Close() error { return c.c.Close() }
 
 // needProvider tells a daemon that is not up yet, which it waits for, from one
 // that will never listen on votequorum. The quorum service knows, but is silent

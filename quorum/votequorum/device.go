@@ -16,16 +16,16 @@ import (
 )
 
 // Every request about the device begins with its name.
-const (
-	nameAt   = 16
-	nameSize = 255
-)
+const nameAt, nameSize = 16, MaxDeviceNameBytes + 1
+
+// MaxDeviceNameBytes is the length of the longest name of a quorum device.
+const MaxDeviceNameBytes = 254
 
 // checkName keeps an unterminated name, which can abort the daemon, from it.
 func checkName(name string) error {
 	if name == "" || len(name) >= nameSize || strings.ContainsRune(name, 0) {
-		return fmt.Errorf("%.40q, of %d bytes, cannot name a quorum device, which takes 1 to %d bytes and no NUL: %w",
-			name, len(name), nameSize-1, ipc.CodeInvalidParam)
+		return errs.Invalid("%.40q, of %d bytes, cannot name a quorum device, which takes 1 to %d bytes and no NUL: %w",
+			name, len(name), MaxDeviceNameBytes, ipc.CodeInvalidParam)
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// A ringBallot is the time for which one ring is the present one.
+// A ringBallot is a Ballot that stands for as long as its ring is the present one.
 type ringBallot struct {
 	Ballot
 	ctx  context.Context // ends with the next ring, or with the link
@@ -66,6 +66,6 @@ func (e *registration) Leave(func() bool) {
 	}
 }
 
-func (e *registration) Begin() error     { return nil }
-func (e *registration) Stall(bool) error { return nil }
-func (e *registration) End(error)        { e.endRing() }
+func (e *registration) Begin() error      { return nil }
+func (e *registration) Stall(error) error { return nil }
+func (e *registration) End(error)         { e.endRing() }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -71,7 +70,7 @@ func RunDevice(ctx context.Context, name string, decide func(context.Context, Ba
 	}
 	defer stream.Close()
 	for {
-		t, _, err := stream.Next(ctx, nil)
+		t, err := stream.Next(ctx)
 		if err != nil {
 			return redial.Wrap(service, op, errors.Unwrap(err))
 		}
@@ -94,19 +93,19 @@ func newDevice(name string, decide func(context.Context, Ballot) bool, cfg *Devi
 	}
 	switch {
 	case decide == nil:
-		return nil, errors.New("the function that decides on the vote is nil")
+		return nil, errs.Invalid("the function that decides on the vote is nil")
 	case d.cfg.Interval < 0 || d.cfg.DecideTimeout < 0:
-		return nil, fmt.Errorf("the Interval (%v) and the DecideTimeout (%v) must not be negative", d.cfg.Interval, d.cfg.DecideTimeout)
+		return nil, errs.Invalid("the Interval (%v) and the DecideTimeout (%v) must not be negative", d.cfg.Interval, d.cfg.DecideTimeout)
 	}
-	d.cfg.Interval = cmp.Or(d.cfg.Interval, time.Second)
-	d.cfg.DecideTimeout = cmp.Or(d.cfg.DecideTimeout, 3*time.Second)
+	d.cfg.Interval = cmp.Or(redial.AtLeast(d.cfg.Interval, ipc.MinDuration), time.Second)
+	d.cfg.DecideTimeout = cmp.Or(redial.AtLeast(d.cfg.DecideTimeout, ipc.MinDuration), 3*time.Second)
 	if err := checkName(name); err != nil {
 		return nil, errs.NotSent(err)
 	}
 	return d, nil
 }
 
-// serve polls until the ringBallot or ctx has ended.
+// serve polls until the ring or ctx has ended.
 func (d *device) serve(ctx context.Context, t ringBallot) error {
 	ctx, cancel := wait.Either(ctx, t.ctx)
 	defer cancel()

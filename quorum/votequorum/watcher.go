@@ -46,10 +46,7 @@ func Watch(ctx context.Context, cfg *Config) (*Watcher, error) {
 
 // Next waits for the next event. After Close, or when the Watcher has given up,
 // it returns what was queued, whose last is Disconnected, and then the reason.
-func (w *Watcher) Next(ctx context.Context) (Event, error) {
-	e, _, err := w.stream.Next(ctx, nil)
-	return e, err
-}
+func (w *Watcher) Next(ctx context.Context) (Event, error) { return w.stream.Next(ctx) }
 
 // Events yields what [Watcher.Next] returns. It just ends after Close, and ends
 // after yielding any other error.
@@ -58,10 +55,14 @@ func (w *Watcher) Events(ctx context.Context) iter.Seq2[Event, error] {
 }
 
 // Close disconnects. It may be called again, and returns nil.
-func (w *Watcher) Close() error {
-	w.stream.Close()
-	return nil
-}
+func (w *Watcher) Close() error { return w.stream.Close() }
+
+// Done returns a channel that is closed when the Watcher has ended for good, by
+// Close or by giving up. It does not wait for queued events to be taken.
+func (w *Watcher) Done() <-chan struct{} { return w.stream.Done() }
+
+// Err returns nil until Done is closed, and then the reason, as [Watcher.Next] does.
+func (w *Watcher) Err() error { return w.stream.Err() }
 
 // track asks for the present state, and for all changes after it.
 func track(ctx context.Context, l *redial.Link) error {

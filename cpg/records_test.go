@@ -18,7 +18,7 @@ func TestEveryMessageInFlightIsAccountedForExactlyOnce(t *testing.T) {
 	}
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		var l inflight
+		var l recordQueue
 		var inFlight []echo
 		// Few contents, so that equal messages meet; some span the queue's blocks.
 		content := func() []byte {
@@ -52,8 +52,8 @@ func TestEveryMessageInFlightIsAccountedForExactlyOnce(t *testing.T) {
 				}
 			case 3: // a large message, whose last fragment is refused unseen
 				whole := []byte{'L', byte(step)}
-				inFlight = append(inFlight, echo{shape: l.addFragment(cpgwire.First, 1, whole).shape})
-				if r := l.addFragment(cpgwire.Last, 1, whole); drop {
+				inFlight = append(inFlight, echo{shape: l.addFragment(cpgwire.First, 1, nil).shape})
+				if r := l.addFragment(cpgwire.Last, 1, &buffer{whole}); drop {
 					dropped[string(whole)]++
 				} else {
 					inFlight = append(inFlight, echo{r.shape, whole})
@@ -81,7 +81,7 @@ func TestEveryMessageInFlightIsAccountedForExactlyOnce(t *testing.T) {
 }
 
 func TestAnEchoThatMatchesNothingProvesNothing(t *testing.T) {
-	var l inflight
+	var l recordQueue
 	r := l.addMessage([]byte("mine"))
 	before, ok := l.find(r.shape, []byte("else"))
 	require.False(t, ok)
