@@ -5,6 +5,7 @@ package await
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -34,7 +35,49 @@ func Until(tb testing.TB, what string, holds func() bool) {
 	}
 }
 
-// Go runs f in the background. The function that it returns waits for f.
+// Recv receives from ch, and fails the test after Patience. A closed channel
+// gives the zero value. It may be called from a cleanup function.
+func Recv[T any](tb testing.TB, ch <-chan T) T {
+	tb.Helper()
+	value, err := recv(ch)
+	require.NoError(tb, err, "receiving from a channel")
+	return value
+}
+
+// Send sends on ch, and fails the test after Patience.
+func Send[T any](tb testing.TB, ch chan<- T, value T) {
+	tb.Helper()
+	select {
+	case ch <- value:
+	case <-time.After(Patience):
+		require.NoError(tb, errTimeout, "sending on a channel")
+	}
+}
+
+// Return calls f, and fails the test if f has not returned after Patience. It
+// is for calls that take no context, such as a WaitGroup's Wait. Since f runs
+// on another goroutine, it must not call FailNow.
+func Return(tb testing.TB, f func()) {
+	tb.Helper()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		f()
+	}()
+	_, err := recv(done)
+	require.NoError(tb, err, "waiting for a call to return")
+}
+
+// Result is [Return] for a function with one result, such as a command's Wait.
+func Result[T any](tb testing.TB, f func() T) T {
+	tb.Helper()
+	var result T
+	Return(tb, func() { result = f() })
+	return result
+}
+
+// Go runs f in the background. The function that it returns waits for f, and
+// returns an error if f is still running after Patience.
 func Go[T any](f func() (T, error)) func() (T, error) {
 	var result T
 	done := make(chan error, 1)
@@ -44,7 +87,24 @@ func Go[T any](f func() (T, error)) func() (T, error) {
 		done <- err
 	}()
 	return sync.OnceValues(func() (T, error) {
-		err := <-done
+		err, timeout := recv(done)
+		if timeout != nil {
+			var zero T
+			return zero, timeout
+		}
 		return result, err
 	})
+}
+
+// errTimeout is not context.DeadlineExceeded, which a test may be expecting.
+var errTimeout = fmt.Errorf("await: still waiting after %v", Patience)
+
+func recv[T any](ch <-chan T) (T, error) {
+	select {
+	case value := <-ch:
+		return value, nil
+	case <-time.After(Patience):
+		var zero T
+		return zero, errTimeout
+	}
 }
