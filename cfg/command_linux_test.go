@@ -74,9 +74,9 @@ func TestCommandsAreNotRepeatedAfterALoss(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx, cluster := start(t, nil)
-			ambush := testcluster.NewAmbush(cluster.Node(1))
-			c := open(t, ctx, ambush.IPC())
-			err := ambush.Spring(t, func() error { return command(ctx, c) })
+			crash := testcluster.NewMidCallCrash(cluster.Node(1))
+			c := open(t, ctx, crash.IPC())
+			err := crash.Run(t, func() error { return command(ctx, c) })
 			assert.ErrorIs(t, err, ipc.ErrUnconfirmed)
 			assert.ErrorIs(t, err, ipc.ErrDisconnected)
 
@@ -89,10 +89,10 @@ func TestCommandsAreNotRepeatedAfterALoss(t *testing.T) {
 
 func TestAQuestionIsRepeatedAfterALoss(t *testing.T) {
 	ctx, cluster := start(t, nil)
-	ambush := testcluster.NewAmbush(cluster.Node(1))
-	c := open(t, ctx, ambush.IPC())
+	crash := testcluster.NewMidCallCrash(cluster.Node(1))
+	c := open(t, ctx, crash.IPC())
 	var id ipc.NodeID
-	require.NoError(t, ambush.Spring(t, func() (err error) {
+	require.NoError(t, crash.Run(t, func() (err error) {
 		id, err = c.LocalNode(ctx)
 		return err
 	}))

@@ -18,8 +18,8 @@ func setVoteTimeout(t *testing.T, node *ipctest.Node, ms string) {
 	corotool.Run(t, node, "cmapctl", "-s", "cfg.shutdown_timeout", "u32", ms)
 }
 
-// startPatient starts a node whose votes never time out.
-func startPatient(t *testing.T) (context.Context, *ipctest.Node) {
+// startWithoutVoteTimeout starts a node whose votes never time out.
+func startWithoutVoteTimeout(t *testing.T) (context.Context, *ipctest.Node) {
 	ctx, cluster := start(t, nil)
 	setVoteTimeout(t, cluster.Node(1), "600000")
 	return ctx, cluster.Node(1)
@@ -41,7 +41,7 @@ func halt(ctx context.Context, node *ipctest.Node) <-chan string {
 }
 
 func TestAVetoStopsCfgtoolAlsoAfterACrash(t *testing.T) {
-	ctx, node := startPatient(t)
+	ctx, node := startWithoutVoteTimeout(t)
 	w := watch(t, ctx, node)
 	for epoch := ipc.Epoch(1); epoch <= 2; epoch++ {
 		output := halt(ctx, node)
@@ -68,7 +68,7 @@ func TestAVetoStopsCfgtoolAlsoAfterACrash(t *testing.T) {
 }
 
 func TestAStopWithoutConsentIsPlannedToo(t *testing.T) {
-	ctx, node := startPatient(t)
+	ctx, node := startWithoutVoteTimeout(t)
 	c, w := open(t, ctx, node.IPC()), watch(t, ctx, node)
 	stoppedInOrder := func() {
 		t.Helper()
@@ -102,10 +102,10 @@ func TestAStopWithoutConsentIsPlannedToo(t *testing.T) {
 }
 
 func TestASecondAnswerDoesNotOutvoteAVeto(t *testing.T) {
-	ctx, node := startPatient(t)
-	eager, wary := watch(t, ctx, node), watch(t, ctx, node)
+	ctx, node := startWithoutVoteTimeout(t)
+	allowing, vetoing := watch(t, ctx, node), watch(t, ctx, node)
 	result := shutdown(ctx, open(t, ctx, node.IPC()), cfg.ShutdownRequest)
-	q := next(t, ctx, eager, cfg.ShutdownAsked).Question
+	q := next(t, ctx, allowing, cfg.ShutdownAsked).Question
 
 	cancelled, cancel := context.WithCancel(ctx)
 	cancel()
@@ -114,7 +114,7 @@ func TestASecondAnswerDoesNotOutvoteAVeto(t *testing.T) {
 	assert.ErrorIs(t, q.Allow(ctx), cfg.ErrAnswered)
 	assert.ErrorIs(t, open(t, ctx, node.IPC()).Shutdown(ctx, cfg.ShutdownRequest), ipc.CodeExist)
 
-	require.NoError(t, next(t, ctx, wary, cfg.ShutdownAsked).Question.Veto(ctx))
+	require.NoError(t, next(t, ctx, vetoing, cfg.ShutdownAsked).Question.Veto(ctx))
 	err := <-result
 	assert.ErrorIs(t, err, ipc.CodeBusy)
 	assert.ErrorContains(t, err, "vetoed")
@@ -146,7 +146,7 @@ func TestALateAnswerCountsForNoOtherQuestion(t *testing.T) {
 }
 
 func TestACancelledShutdownKeepsItsReplyFromTheNextCall(t *testing.T) {
-	ctx, node := startPatient(t)
+	ctx, node := startWithoutVoteTimeout(t)
 	c, w := open(t, ctx, node.IPC()), watch(t, ctx, node)
 	asking, cancel := context.WithCancel(ctx)
 	result := shutdown(asking, c, cfg.ShutdownRequest)
@@ -161,7 +161,7 @@ func TestACancelledShutdownKeepsItsReplyFromTheNextCall(t *testing.T) {
 }
 
 func TestClosingAWatcherConsents(t *testing.T) {
-	ctx, node := startPatient(t)
+	ctx, node := startWithoutVoteTimeout(t)
 	w := watch(t, ctx, node)
 	result := shutdown(ctx, open(t, ctx, node.IPC()), cfg.ShutdownRequest)
 	next(t, ctx, w, cfg.ShutdownAsked)
@@ -171,7 +171,7 @@ func TestClosingAWatcherConsents(t *testing.T) {
 }
 
 func TestAWatcherReportsAStall(t *testing.T) {
-	ctx, node := startPatient(t)
+	ctx, node := startWithoutVoteTimeout(t)
 	w, err := cfg.Watch(ctx, &cfg.Config{IPC: ipc.Config{SocketDir: node.IPC().SocketDir, StallTimeout: time.Second}})
 	require.NoError(t, err)
 	defer w.Close()

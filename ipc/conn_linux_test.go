@@ -24,8 +24,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// impatient is for calls that cannot succeed.
-func impatient(t *testing.T) context.Context { return await.Within(t, 100*time.Millisecond) }
+// shortContext is for calls that cannot succeed.
+func shortContext(t *testing.T) context.Context { return await.Within(t, 100*time.Millisecond) }
 
 func dial(t *testing.T, l *fakedaemon.Listener) func() (*ipc.Conn, error) {
 	return await.Go(func() (*ipc.Conn, error) { return ipc.Dial(await.Context(t), "cpg", &ipc.Config{SocketDir: l.Dir}) })
@@ -75,24 +75,24 @@ func TestEAGAINAndAnEmptyRingAreNoMessage(t *testing.T) {
 	_, got, err := c.TryRecv()
 	require.NoError(t, err)
 	assert.False(t, got)
-	_, err = c.Recv(impatient(t))
+	_, err = c.Recv(shortContext(t))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	p.Event(ok("later"))
 	requireBody(t, "later", recv(t, c))
 }
 
-func TestADoorbellWithoutAChunkIsNoMessage(t *testing.T) {
+func TestANotificationWithoutAChunkIsNoMessage(t *testing.T) {
 	c, p := connect(t)
 	p.Write(make([]byte, 10000))
 	p.Events.Post(1) // nor is a post without one
-	_, err := c.Recv(impatient(t))
+	_, err := c.Recv(shortContext(t))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.NoError(t, c.Err())
 	p.Event(ok("real"))
 	requireBody(t, "real", recv(t, c))
 }
 
-func TestAChunkBeforeItsDoorbellIsOneMessage(t *testing.T) {
+func TestAChunkBeforeItsNotificationIsOneMessage(t *testing.T) {
 	c, p := connect(t)
 	p.Put(p.Events, ok("early"))
 	requireBody(t, "early", recv(t, c))
@@ -136,8 +136,8 @@ func TestEINTRIsNoError(t *testing.T) {
 	requireBody(t, "event", event)
 }
 
-// The doorbell socket gives EAGAIN after some 300 writes that nobody reads.
-func TestAFullDoorbellSocketBlocksNeitherSide(t *testing.T) {
+// The setup socket gives EAGAIN after some 300 writes that nobody reads.
+func TestAFullSetupSocketBlocksNeitherSide(t *testing.T) {
 	c, p := connect(t)
 	const count = 5000
 	for i := range count {
@@ -148,9 +148,9 @@ func TestAFullDoorbellSocketBlocksNeitherSide(t *testing.T) {
 	raw, err := p.Socket.SyscallConn()
 	require.NoError(t, err)
 	require.NoError(t, raw.Control(func(fd uintptr) {
-		rung, err := unix.IoctlGetInt(int(fd), unix.SIOCINQ)
+		notified, err := unix.IoctlGetInt(int(fd), unix.SIOCINQ)
 		require.NoError(t, err)
-		assert.Equal(t, rung, posted, "the daemon would block on a request that is posted and not rung for")
+		assert.Equal(t, notified, posted, "the daemon would block on a request that is posted without a notification")
 	}))
 	assert.Less(t, posted, count)
 	for i := range count {
@@ -161,7 +161,7 @@ func TestAFullDoorbellSocketBlocksNeitherSide(t *testing.T) {
 func TestFlowControlAndAFullRingMakeSendsWait(t *testing.T) {
 	c, p := connect(t)
 	p.Requests.SetFlowControl(2)
-	err := c.Send(impatient(t), 2, nil)
+	err := c.Send(shortContext(t), 2, nil)
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	assert.ErrorIs(t, err, ipc.ErrNotSent)
 	assert.Zero(t, p.Requests.Take(1), "the daemon would spin on this request")
@@ -169,7 +169,7 @@ func TestFlowControlAndAFullRingMakeSendsWait(t *testing.T) {
 	p.Requests.SetFlowControl(0)
 	big := make([]byte, 700_000)
 	require.NoError(t, c.Send(await.Context(t), 2, big))
-	require.ErrorIs(t, c.Send(impatient(t), 2, big), ipc.ErrNotSent)
+	require.ErrorIs(t, c.Send(shortContext(t), 2, big), ipc.ErrNotSent)
 	second := await.Go(func() (struct{}, error) { return struct{}{}, c.Send(await.Context(t), 2, big) })
 	p.Request()
 	p.Request()
@@ -200,7 +200,7 @@ func TestTheLateReplyToACancelledCallIsDiscarded(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	assert.ErrorIs(t, err, ipc.ErrUnconfirmed)
 
-	_, err = call(impatient(t), c, "overtaking")()
+	_, err = call(shortContext(t), c, "overtaking")()
 	require.ErrorIs(t, err, ipc.ErrNotSent)
 	second := call(await.Context(t), c, "second")
 	p.Reply(ok("late"))

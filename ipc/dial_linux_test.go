@@ -86,7 +86,7 @@ func TestTheHandshakeMayArriveInPieces(t *testing.T) {
 	l := fakedaemon.Listen(t, "cpg")
 	dialed := dial(t, l)
 	p := l.Greet()
-	for piece := range slices.Chunk(p.Offer(), 13) {
+	for piece := range slices.Chunk(p.CreateRings(), 13) {
 		p.Write(piece)
 	}
 	c, err := dialed()
@@ -98,7 +98,7 @@ func TestAnUnknownTransportIsRefused(t *testing.T) {
 	l := fakedaemon.Listen(t, "cpg")
 	dialed := dial(t, l)
 	p := l.Greet()
-	answer := p.Offer()
+	answer := p.CreateRings()
 	answer.PutU32(24, 3)
 	p.Write(answer)
 	_, err := dialed()
@@ -110,7 +110,7 @@ func TestDialHonoursItsDeadlineAgainstASilentDaemon(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	dialed := await.Go(func() (*ipc.Conn, error) { return ipc.Dial(ctx, "cpg", &ipc.Config{SocketDir: l.Dir}) })
 	l.Greet()
-	<-impatient(t).Done()
+	<-shortContext(t).Done()
 	cancel()
 	_, err := dialed()
 	assert.ErrorIs(t, err, context.Canceled)

@@ -19,7 +19,7 @@ func TestDeathEndsCallsAndKeepsWhatWasInTheRing(t *testing.T) {
 	c, p := connect(t)
 	reply := call(await.Context(t), c, "")
 	p.Request()
-	p.Event(ok("rung"))
+	p.Event(ok("notified"))
 	p.Put(p.Events, ok("posted"))
 	_, err := p.Events.Write(ok("only written"), nil)
 	require.NoError(t, err)
@@ -29,7 +29,7 @@ func TestDeathEndsCallsAndKeepsWhatWasInTheRing(t *testing.T) {
 	assert.ErrorIs(t, err, ipc.ErrDisconnected)
 	assert.ErrorIs(t, err, ipc.ErrUnconfirmed)
 	<-c.Done()
-	for _, want := range []string{"rung", "posted", "only written"} {
+	for _, want := range []string{"notified", "posted", "only written"} {
 		requireBody(t, want, recv(t, c))
 	}
 	_, err = c.Recv(await.Context(t))

@@ -135,7 +135,7 @@ func TestADaemonThatComesBackWithoutAProviderEndsTheWatcher(t *testing.T) {
 	require.NoError(t, cluster.Reconfigure(map[string]string{"quorum": ""}))
 	require.NoError(t, cluster.Node(1).Restart())
 
-	reach(t, w, quorum.Unknown)
+	awaitState(t, w, quorum.Unknown)
 	_, err := w.Next(qt.Context(t))
 	require.ErrorIs(t, err, quorum.ErrNoProvider)
 	require.ErrorIs(t, w.WaitQuorate(qt.Context(t)), quorum.ErrNoProvider)

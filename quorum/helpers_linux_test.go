@@ -17,8 +17,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// watch is patient unless a tweak says otherwise, so that a busy machine does
-// not add stalls to the stream.
+// watch sets a long StallTimeout unless a tweak changes it, so that a busy machine
+// does not add stalls to the stream.
 func watch(t *testing.T, n *ipctest.Node, tweaks ...func(*quorum.Config)) *quorum.Watcher {
 	t.Helper()
 	cfg := &quorum.Config{IPC: *n.IPC()}
@@ -48,8 +48,8 @@ func openVotes(t *testing.T, n *ipctest.Node) *votequorum.Client {
 	return c
 }
 
-// reach reads the stream up to a status with these members, and returns that state.
-func reach(t *testing.T, w *quorum.Watcher, status quorum.Status, members ...ipc.NodeID) quorum.State {
+// awaitState reads the stream up to a status with these members, and returns that state.
+func awaitState(t *testing.T, w *quorum.Watcher, status quorum.Status, members ...ipc.NodeID) quorum.State {
 	t.Helper()
 	states := qt.Until(t, w.Next, func(s quorum.State) bool { return s.Status == status && slices.Equal(s.Members, members) })
 	return states[len(states)-1]

@@ -16,7 +16,7 @@ import (
 	"github.com/go-corosync/corosync/quorum/votequorum"
 )
 
-func impatient(c *quorum.Config) { c.IPC.StallTimeout = time.Second }
+func shortStallTimeout(c *quorum.Config) { c.IPC.StallTimeout = time.Second }
 
 func known(s quorum.State) bool { return s.Status != quorum.Unknown }
 
@@ -26,9 +26,9 @@ func TestAnEvictedDaemonIsNotBelievedWhenItWakes(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := qt.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 3})
 	node := cluster.Node(3)
-	w := watch(t, node, impatient)
+	w := watch(t, node, shortStallTimeout)
 	work := w.WhileQuorate(ctx)
-	reach(t, w, quorum.Quorate, 1, 2, 3)
+	awaitState(t, w, quorum.Quorate, 1, 2, 3)
 
 	require.NoError(t, node.Stop())
 	require.ErrorIs(t, cause(work), ipc.ErrStalled)
@@ -57,14 +57,14 @@ func TestAnEvictedDaemonIsNotBelievedWhenItWakes(t *testing.T) {
 	require.Equal(t, quorum.Inquorate, last(qt.Until(t, late.Next, known)).Status)
 
 	require.NoError(t, cluster.Heal())
-	require.Equal(t, ipc.Epoch(1), reach(t, w, quorum.Quorate, 1, 2, 3).Epoch)
+	require.Equal(t, ipc.Epoch(1), awaitState(t, w, quorum.Quorate, 1, 2, 3).Epoch)
 }
 
 func TestAStallWithoutEvictionEndsInTheSameRing(t *testing.T) {
 	t.Parallel()
 	node := testcluster.Start(t, &ipctest.Config{Settings: map[string]string{"totem.token": "60000"}}).Node(1)
-	w := watch(t, node, impatient)
-	before := reach(t, w, quorum.Quorate, 1)
+	w := watch(t, node, shortStallTimeout)
+	before := awaitState(t, w, quorum.Quorate, 1)
 	require.NoError(t, node.Stop())
 	require.ErrorIs(t, qt.Next(t, w.Next).Err, ipc.ErrStalled)
 	require.NoError(t, node.Continue())
@@ -95,9 +95,9 @@ func TestAnOverdueVerdictGivesUnknownOnlyIfANodeLeft(t *testing.T) {
 	cfg.Down = qt.IDs(2)
 	ctx, cluster := qt.Context(t), testcluster.Start(t, cfg)
 	node := cluster.Node(1)
-	w, c := watch(t, node, impatient), open(t, node)
+	w, c := watch(t, node, shortStallTimeout), open(t, node)
 	awaitChange := silentDevice(t, node)
-	alone := reach(t, w, quorum.Quorate, 1)
+	alone := awaitState(t, w, quorum.Quorate, 1)
 	work := w.WhileQuorate(ctx)
 
 	require.NoError(t, cluster.Node(2).Restart())
@@ -137,7 +137,7 @@ func TestALatecomerToAChangeIsNotToldTheOldStatus(t *testing.T) {
 	require.NoError(t, cluster.Node(2).Kill())
 	release := awaitChange(1)
 
-	w := watch(t, node, impatient)
+	w := watch(t, node, shortStallTimeout)
 	first := qt.Next(t, w.Next)
 	require.Equal(t, quorum.State{Epoch: 1, Err: first.Err}, first)
 	require.ErrorIs(t, first.Err, quorum.ErrNoVerdict)

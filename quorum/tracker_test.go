@@ -10,20 +10,20 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// A world plays a daemon and a clock against a tracker, and keeps the truth in
+// A simDaemon plays a daemon and a clock against a tracker, and keeps the truth in
 // terms of its own: a node that leaves comes back as a new incarnation.
-type world struct {
+type simDaemon struct {
 	*testing.T
 	rand    *rand.Rand
 	tracker tracker
 
-	ring    ipc.RingID
-	members map[ipc.NodeID]int // to their incarnations
-	births  int
-	decided verdict
-	doubt   bool // a node has left since
-	stalled bool
-	expired bool
+	ring            ipc.RingID
+	members         map[ipc.NodeID]int // to their incarnations
+	lastIncarnation int
+	decided         verdict
+	nodeLeft        bool // a node has left since
+	stalled         bool
+	expired         bool
 
 	told      State
 	toldKnown map[ipc.NodeID]int
@@ -35,11 +35,11 @@ type verdict struct {
 	members map[ipc.NodeID]int
 }
 
-const worldNodes = 5
+const simNodes = 5
 
 // missing returns the nodes of a whose incarnations are not in b.
 func missing(a, b map[ipc.NodeID]int) (ids []ipc.NodeID) {
-	for id := ipc.NodeID(1); id <= worldNodes; id++ {
+	for id := ipc.NodeID(1); id <= simNodes; id++ {
 		if a[id] != 0 && a[id] != b[id] {
 			ids = append(ids, id)
 		}
@@ -47,32 +47,32 @@ func missing(a, b map[ipc.NodeID]int) (ids []ipc.NodeID) {
 	return ids
 }
 
-func (w *world) status() Status { return Inquorate + Status(w.rand.IntN(2)) }
+func (w *simDaemon) status() Status { return Inquorate + Status(w.rand.IntN(2)) }
 
-func (w *world) changeRing() {
+func (w *simDaemon) changeRing() {
 	next := map[ipc.NodeID]int{}
-	for id := ipc.NodeID(1); id <= worldNodes; id++ {
-		switch fate := w.rand.IntN(10); {
-		case fate == 0 && id > 1:
-		case fate == 1 && id > 1, id == 1 && w.members[id] == 0:
-			w.births++
-			next[id] = w.births
+	for id := ipc.NodeID(1); id <= simNodes; id++ {
+		switch roll := w.rand.IntN(10); {
+		case roll == 0 && id > 1:
+		case roll == 1 && id > 1, id == 1 && w.members[id] == 0:
+			w.lastIncarnation++
+			next[id] = w.lastIncarnation
 		default:
 			next[id] = w.members[id]
 		}
 	}
 	w.ring = ipc.RingID{Node: 1, Seq: w.ring.Seq + 4}
 	w.tracker.take(notice{kind: listNotice, ring: w.ring, members: missing(next, nil), left: missing(w.members, next)})
-	w.members, w.doubt = next, w.doubt || missing(w.members, next) != nil
+	w.members, w.nodeLeft = next, w.nodeLeft || missing(w.members, next) != nil
 }
 
-func (w *world) decide() {
-	w.decided, w.doubt, w.expired = verdict{w.status(), w.ring, w.members}, false, false
+func (w *simDaemon) decide() {
+	w.decided, w.nodeLeft, w.expired = verdict{w.status(), w.ring, w.members}, false, false
 	w.tracker.take(notice{kind: verdictNotice, status: w.decided.status, ring: w.ring, members: missing(w.members, nil)})
 }
 
 // flip changes the votes of the decided ring, which may be over by now.
-func (w *world) flip() {
+func (w *simDaemon) flip() {
 	status := w.status()
 	if w.decided.ring == w.ring || status == Inquorate {
 		w.decided.status = status
@@ -80,7 +80,7 @@ func (w *world) flip() {
 	w.tracker.take(notice{kind: verdictNotice, status: status, ring: w.decided.ring, members: missing(w.decided.members, nil)})
 }
 
-func (w *world) step() {
+func (w *simDaemon) step() {
 	switch w.rand.IntN(8) {
 	case 0, 1:
 		w.changeRing()
@@ -95,13 +95,13 @@ func (w *world) step() {
 		if w.tracker.doubtful() {
 			w.tracker.expire()
 		}
-		w.expired = w.doubt
+		w.expired = w.nodeLeft
 	case 7:
 		w.tracker.take(notice{})
 	}
 }
 
-func (w *world) check() {
+func (w *simDaemon) check() {
 	wasKnown := w.told.Status != Unknown
 	if s, news := w.tracker.next(); news {
 		require.NotEqual(w, w.told, s, "no state is told twice")
@@ -119,19 +119,19 @@ func (w *world) check() {
 	switch {
 	case w.stalled:
 		require.Equal(w, State{Err: ipc.ErrStalled}, w.told)
-	case w.expired, w.doubt && !wasKnown:
+	case w.expired, w.nodeLeft && !wasKnown:
 		require.Equal(w, State{Err: w.told.Err}, w.told)
 		require.ErrorIs(w, w.told.Err, ErrNoVerdict)
 	default:
 		want := State{Status: w.decided.status, Ring: w.decided.ring, Members: missing(w.decided.members, nil)}
 		require.Equal(w, want, State{Status: w.told.Status, Ring: w.told.Ring, Members: w.told.Members, Err: w.told.Err})
-		require.Equal(w, w.doubt, w.tracker.doubtful(), "the clock runs while the status rests on a node that has left")
+		require.Equal(w, w.nodeLeft, w.tracker.doubtful(), "the clock runs while the status rests on a node that has left")
 	}
 }
 
 func TestTheTrackerTellsTheTruthUnderAnySchedule(t *testing.T) {
 	for seed := range uint64(300) {
-		w := &world{T: t, rand: rand.New(rand.NewPCG(seed, 0)), tracker: tracker{provider: true}}
+		w := &simDaemon{T: t, rand: rand.New(rand.NewPCG(seed, 0)), tracker: tracker{provider: true}}
 		func() {
 			defer func() {
 				if t.Failed() {

@@ -20,7 +20,7 @@ func TestAPartitionCostsOnlyTheMinorityItsQuorum(t *testing.T) {
 	major, minor := watch(t, cluster.Node(1)), watch(t, cluster.Node(3))
 	majorWork, minorWork := major.WhileQuorate(ctx), minor.WhileQuorate(ctx)
 	require.NoError(t, minorWork.Err())
-	reach(t, minor, quorum.Quorate, 1, 2, 3)
+	awaitState(t, minor, quorum.Quorate, 1, 2, 3)
 
 	require.NoError(t, cluster.Partition(qt.IDs(3)))
 	cut := qt.Next(t, minor.Next)
@@ -28,7 +28,7 @@ func TestAPartitionCostsOnlyTheMinorityItsQuorum(t *testing.T) {
 	require.ErrorIs(t, context.Cause(minorWork), quorum.ErrInquorate, "it ends before the stream shows why")
 	require.ErrorIs(t, context.Cause(minor.WhileQuorate(ctx)), quorum.ErrInquorate)
 	requireAgreement(t, cluster.Node(3), cut)
-	require.Equal(t, qt.IDs(3), reach(t, major, quorum.Quorate, 1, 2).Left)
+	require.Equal(t, qt.IDs(3), awaitState(t, major, quorum.Quorate, 1, 2).Left)
 
 	short, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
 	defer cancel()
@@ -40,8 +40,8 @@ func TestAPartitionCostsOnlyTheMinorityItsQuorum(t *testing.T) {
 	require.NoError(t, minor.WaitQuorate(ctx))
 	require.NoError(t, minor.WhileQuorate(ctx).Err())
 	require.Error(t, minorWork.Err(), "an ended context is not revived")
-	require.Equal(t, qt.IDs(3), reach(t, major, quorum.Quorate, 1, 2, 3).Joined)
-	requireAgreement(t, cluster.Node(3), reach(t, minor, quorum.Quorate, 1, 2, 3))
+	require.Equal(t, qt.IDs(3), awaitState(t, major, quorum.Quorate, 1, 2, 3).Joined)
+	requireAgreement(t, cluster.Node(3), awaitState(t, minor, quorum.Quorate, 1, 2, 3))
 	require.NoError(t, majorWork.Err())
 }
 
@@ -50,7 +50,7 @@ func TestWithTwoNodeBothHalvesAreQuorate(t *testing.T) {
 	cluster := testcluster.Start(t, &ipctest.Config{Nodes: 2, Settings: map[string]string{"quorum.two_node": "1"}})
 	one, two := watch(t, cluster.Node(1)), watch(t, cluster.Node(2))
 	require.NoError(t, cluster.Partition(qt.IDs(1)))
-	a, b := reach(t, one, quorum.Quorate, 1), reach(t, two, quorum.Quorate, 2)
+	a, b := awaitState(t, one, quorum.Quorate, 1), awaitState(t, two, quorum.Quorate, 2)
 	requireAgreement(t, cluster.Node(1), a)
 	requireAgreement(t, cluster.Node(2), b)
 	require.NotEqual(t, a.Ring, b.Ring)
@@ -82,7 +82,7 @@ func TestANodeThatRestartsWithinOneChangeIsInBothLists(t *testing.T) {
 		"totem.transport": "udpu", "totem.token": "30000",
 	}})
 	w := watch(t, cluster.Node(1))
-	reach(t, w, quorum.Quorate, 1, 2)
+	awaitState(t, w, quorum.Quorate, 1, 2)
 	require.NoError(t, cluster.Node(2).Restart())
 	s := qt.Next(t, w.Next)
 	require.Equal(t, quorum.State{Status: quorum.Quorate, Epoch: 1, Ring: s.Ring, Members: qt.IDs(1, 2), Joined: qt.IDs(2), Left: qt.IDs(2)}, s)

@@ -10,10 +10,10 @@ import (
 	"github.com/go-corosync/corosync/internal/wire"
 )
 
-// A script answers each request with itself.
-type script []byte
+// A fixedReply answers each request with itself.
+type fixedReply []byte
 
-func (s script) Ask(_ context.Context, _ []byte, _ int32, decode func(*wire.Reader)) error {
+func (s fixedReply) Ask(_ context.Context, _ []byte, _ int32, decode func(*wire.Reader)) error {
 	r := wire.NewReader(s)
 	decode(&r)
 	return r.Err()
@@ -66,7 +66,7 @@ func FuzzReplies(f *testing.F) {
 	f.Add(message(4, 32, map[int]uint32{24: 1}))
 	f.Add(message(4, 24, nil))
 	f.Fuzz(func(t *testing.T, reply []byte) {
-		provider, err := askProvider(t.Context(), script(reply))
+		provider, err := askProvider(t.Context(), fixedReply(reply))
 		if len(reply) < 28 {
 			require.ErrorIs(t, err, wire.ErrMalformed)
 			return

@@ -65,7 +65,7 @@ func (c *Client) Adjust(ctx context.Context, key string, step int32) error {
 	if err := checkKey(key); err != nil {
 		return refuse(op, err)
 	}
-	return c.s.c.Once(ctx, op, c.s.alone(ctx, func(w *walker) error { return adjust(ctx, w.Link, key, step) }))
+	return c.s.c.Once(ctx, op, c.s.exclusive(ctx, func(w *walker) error { return adjust(ctx, w.Link, key, step) }))
 }
 
 // Keys yields the keys that begin with prefix, in byte order, or else one

@@ -136,9 +136,9 @@ func TestAdjustAddsAndWrapsRound(t *testing.T) {
 
 func TestAdjustIsNotRepeatedAfterALoss(t *testing.T) {
 	ctx, f := start(t, nil)
-	ambush := testcluster.NewAmbush(f.node)
-	c := f.open(ctx, ambush.IPC())
-	err := ambush.Spring(t, func() error { return c.Adjust(ctx, "totem.token", 1) })
+	crash := testcluster.NewMidCallCrash(f.node)
+	c := f.open(ctx, crash.IPC())
+	err := crash.Run(t, func() error { return c.Adjust(ctx, "totem.token", 1) })
 	assert.ErrorIs(t, err, ipc.ErrUnconfirmed)
 	assert.ErrorIs(t, err, ipc.ErrDisconnected)
 	token, err := cmap.Get[uint32](ctx, c, "totem.token")
@@ -148,10 +148,10 @@ func TestAdjustIsNotRepeatedAfterALoss(t *testing.T) {
 
 func TestAListStartsAgainAfterALoss(t *testing.T) {
 	ctx, f := start(t, nil)
-	ambush := testcluster.NewAmbush(f.node)
-	c := f.open(ctx, ambush.IPC())
+	crash := testcluster.NewMidCallCrash(f.node)
+	c := f.open(ctx, crash.IPC())
 	var keys []string
-	require.NoError(t, ambush.Spring(t, func() (err error) {
+	require.NoError(t, crash.Run(t, func() (err error) {
 		keys, err = collect(c.Keys(ctx, "totem.crypto_"))
 		return err
 	}))

@@ -87,7 +87,7 @@ func (l NodeList) Label(id ipc.NodeID) string {
 func (c *Client) Nodes(ctx context.Context) (NodeList, error) {
 	var list NodeList
 	err := c.s.do(ctx, "node list", nil, func(w *walker) error {
-		values, err := w.settled(ctx, nodeListPrefix)
+		values, err := w.stableValues(ctx, nodeListPrefix)
 		if err != nil {
 			return err
 		}

@@ -16,8 +16,8 @@ const service = "cmap"
 // A session is the part that [Client] and [StatsClient] share. It gives each call the
 // connection to itself, because an open iterator is fragile: see [walker].
 type session struct {
-	c    *redial.Client
-	turn wait.Lock
+	c        *redial.Client
+	callLock wait.Lock
 }
 
 func openSession(ctx context.Context, cfg *ipc.Config, setup func(context.Context, *redial.Link) error) (session, error) {
@@ -27,26 +27,26 @@ func openSession(ctx context.Context, cfg *ipc.Config, setup func(context.Contex
 
 func (s session) close() {
 	s.c.Close()
-	<-s.turn
-	s.turn.Release()
+	<-s.callLock
+	s.callLock.Release()
 }
 
-// alone makes f the only user of its connection.
-func (s session) alone(ctx context.Context, f func(*walker) error) func(*redial.Link) error {
+// exclusive makes f the only user of its connection.
+func (s session) exclusive(ctx context.Context, f func(*walker) error) func(*redial.Link) error {
 	return func(l *redial.Link) error {
 		wait := l.NewWait(l.Context())
-		if err := s.turn.Acquire(ctx, &wait, "an earlier call to end"); err != nil {
+		if err := s.callLock.Acquire(ctx, &wait, "an earlier call to end"); err != nil {
 			return errs.NotSent(err)
 		}
 		w := &walker{Link: l}
 		err := f(w)
 		if !w.open {
-			s.turn.Release()
+			s.callLock.Release()
 			return err
 		}
 		// The caller has given up. The next call waits for this, and so does close.
 		go func() {
-			defer s.turn.Release()
+			defer s.callLock.Release()
 			_ = w.closeIterator(l.Context())
 		}()
 		return err
@@ -58,7 +58,7 @@ func (s session) do(ctx context.Context, op string, bad error, f func(*walker) e
 	if bad != nil {
 		return refuse(op, bad)
 	}
-	return s.c.Do(ctx, op, s.alone(ctx, f))
+	return s.c.Do(ctx, op, s.exclusive(ctx, f))
 }
 
 // refuse is the error for a call with a bad argument.

@@ -93,7 +93,7 @@ func (s *StatsClient) SchedMisses(ctx context.Context) ([]SchedMiss, error) {
 	const prefix = "stats.schedmiss."
 	var values map[string]Value
 	err := s.s.do(ctx, about("list", prefix), nil, func(w *walker) (err error) {
-		values, err = w.settled(ctx, prefix)
+		values, err = w.stableValues(ctx, prefix)
 		return err
 	})
 	var misses []SchedMiss

@@ -23,7 +23,7 @@ func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 	ctx, f := start(t, &ipctest.Config{Nodes: 3, Links: 2})
 	s := f.stats(ctx)
 	// The tool has a connection of its own, and most values keep moving.
-	steady := func(keys []corotool.Key) []corotool.Key {
+	withoutVolatile := func(keys []corotool.Key) []corotool.Key {
 		keys = slices.DeleteFunc(keys, func(k corotool.Key) bool {
 			return strings.HasPrefix(k.Name, "stats.ipcs.service") && !strings.HasPrefix(k.Name, ownConnections)
 		})
@@ -38,7 +38,7 @@ func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 		entries, err := collect(s.Entries(ctx, ""))
 		require.NoError(collectT, err)
 		assert.Greater(collectT, len(entries), 200)
-		assert.Equal(collectT, steady(corotool.Keys(t, f.node, "-m", "stats")), steady(asCmapctl(entries)))
+		assert.Equal(collectT, withoutVolatile(corotool.Keys(t, f.node, "-m", "stats")), withoutVolatile(asCmapctl(entries)))
 	}, patience, tick)
 
 	closed := func() uint64 {

@@ -88,9 +88,9 @@ func (w *walker) values(ctx context.Context, keys ...string) ([]Entry, error) {
 	return entries, nil
 }
 
-// settled reads the entries until two readings agree, so that they are not a
+// stableValues reads the entries until two readings agree, so that they are not a
 // mix from before and after a change. It is for keys that seldom change.
-func (w *walker) settled(ctx context.Context, prefix string) (map[string]Value, error) {
+func (w *walker) stableValues(ctx context.Context, prefix string) (map[string]Value, error) {
 	var previous map[string]Value
 	for {
 		entries, err := w.entries(ctx, prefix)

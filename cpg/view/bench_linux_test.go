@@ -20,7 +20,7 @@ func BenchmarkPacked(b *testing.B) {
 		c := testcluster.Start(b, &ipctest.Config{Nodes: nodes})
 		b.Run(fmt.Sprintf("nodes=%d", nodes), func(b *testing.B) {
 			m := join(b, c.Node(1), nil)
-			gather(true, m)
+			awaitView(true, m)
 			ctx, cancel := context.WithCancel(b.Context())
 			var sender sync.WaitGroup
 			defer sender.Wait()

@@ -21,19 +21,19 @@ var (
 	Label   = label
 )
 
-// A stay is one member's time in an announced view.
-type stay struct {
+// A memberView is one member's time in an announced view.
+type memberView struct {
 	self      Member
 	view      *View
 	joined    []Member
-	previous  *stay // the installed one before it, in the same epoch
+	previous  *memberView // the installed one before it, in the same epoch
 	delivered []string
 }
 
 type checker struct {
-	stays     map[string]map[Member]*stay // by view
-	delivered map[string]bool
-	lost      []string
+	memberViews map[string]map[Member]*memberView // by view
+	delivered   map[string]bool
+	lost        []string
 }
 
 func key(v *View) string { return fmt.Sprintf("%#v", *v) }
@@ -41,7 +41,7 @@ func key(v *View) string { return fmt.Sprintf("%#v", *v) }
 // Check returns the first breach of the package's promises in the records of
 // groups whose last epochs have ended.
 func Check(records []Record) error {
-	c := checker{stays: map[string]map[Member]*stay{}, delivered: map[string]bool{}}
+	c := checker{memberViews: map[string]map[Member]*memberView{}, delivered: map[string]bool{}}
 	sentIn := map[string]ID{}
 	for _, r := range records {
 		for label, id := range r.Accepted {
@@ -49,14 +49,14 @@ func Check(records []Record) error {
 		}
 	}
 	for _, r := range records {
-		s := streamChecker{checker: &c, sentIn: sentIn, accepted: r.Accepted, fates: map[string]bool{}}
+		s := streamChecker{checker: &c, sentIn: sentIn, accepted: r.Accepted, accounted: map[string]bool{}}
 		for i, e := range r.Events {
 			if err := s.take(e); err != nil {
 				return fmt.Errorf("%v, event %d (%v, %v): %w", s.self, i, e.Kind, e.View, err)
 			}
 		}
-		if len(s.fates) != len(r.Accepted) {
-			return fmt.Errorf("%v: of %d accepted messages, %d are accounted for", s.self, len(r.Accepted), len(s.fates))
+		if len(s.accounted) != len(r.Accepted) {
+			return fmt.Errorf("%v: of %d accepted messages, %d are accounted for", s.self, len(r.Accepted), len(s.accounted))
 		}
 	}
 	for _, label := range c.lost {
@@ -64,9 +64,9 @@ func Check(records []Record) error {
 			return fmt.Errorf("message %s was reported lost, and delivered", label)
 		}
 	}
-	for _, stays := range c.stays {
-		for _, s := range stays {
-			if err := s.agrees(stays, records); err != nil {
+	for _, memberViews := range c.memberViews {
+		for _, s := range memberViews {
+			if err := s.agrees(memberViews, records); err != nil {
 				return fmt.Errorf("%v in %v: %w", s.self, s.view, err)
 			}
 		}
@@ -78,11 +78,11 @@ func Check(records []Record) error {
 type streamChecker struct {
 	*checker
 	sentIn, accepted map[string]ID
-	fates            map[string]bool
+	accounted        map[string]bool
 
 	self                          Member
 	lastID                        ID
-	announced, installed, running *stay
+	announced, installed, running *memberView
 	trusted                       bool
 }
 
@@ -109,7 +109,7 @@ func (s *streamChecker) take(e Event) error {
 		if s.accepted[label(e.Data)] != e.View.ID {
 			return fmt.Errorf("%s was not sent in that view", label(e.Data))
 		}
-		return s.settle(e.Data)
+		return s.account(e.Data)
 	case QuorumLost:
 		if !s.trusted || e.Err == nil {
 			return errors.New("there was no quorum to lose, or no reason")
@@ -120,7 +120,7 @@ func (s *streamChecker) take(e Event) error {
 			return errors.New("QuorumLost or Ended is missing")
 		}
 		for _, message := range e.Unconfirmed {
-			if err := s.settle(message); err != nil {
+			if err := s.account(message); err != nil {
 				return err
 			}
 		}
@@ -130,12 +130,12 @@ func (s *streamChecker) take(e Event) error {
 	return nil
 }
 
-func (s *streamChecker) settle(message []byte) error {
+func (s *streamChecker) account(message []byte) error {
 	l := label(message)
-	if _, ours := s.accepted[l]; !ours || s.fates[l] {
+	if _, ours := s.accepted[l]; !ours || s.accounted[l] {
 		return fmt.Errorf("%s is not ours, or has two fates", l)
 	}
-	s.fates[l] = true
+	s.accounted[l] = true
 	return nil
 }
 
@@ -149,7 +149,7 @@ func (s *streamChecker) exchange(e Event) error {
 		return errors.New("this member is not in it")
 	}
 	for l, id := range s.accepted {
-		if id <= s.lastID && !s.fates[l] {
+		if id <= s.lastID && !s.accounted[l] {
 			return fmt.Errorf("the fate of %s is still open", l)
 		}
 	}
@@ -160,11 +160,11 @@ func (s *streamChecker) exchange(e Event) error {
 			}
 		}
 	}
-	s.lastID, s.announced = e.View.ID, &stay{self: s.self, view: e.View, joined: e.Joined, previous: s.installed}
-	if s.stays[key(e.View)] == nil {
-		s.stays[key(e.View)] = map[Member]*stay{}
+	s.lastID, s.announced = e.View.ID, &memberView{self: s.self, view: e.View, joined: e.Joined, previous: s.installed}
+	if s.memberViews[key(e.View)] == nil {
+		s.memberViews[key(e.View)] = map[Member]*memberView{}
 	}
-	s.stays[key(e.View)][s.self] = s.announced
+	s.memberViews[key(e.View)][s.self] = s.announced
 	return nil
 }
 
@@ -188,13 +188,13 @@ func (s *streamChecker) message(e Event) error {
 	}
 	s.running.delivered, s.delivered[l] = append(s.running.delivered, l), true
 	if e.From == s.self {
-		return s.settle(e.Data)
+		return s.account(e.Data)
 	}
 	return nil
 }
 
-// agrees compares a stay with the other members' in the same view.
-func (s *stay) agrees(stays map[Member]*stay, records []Record) error {
+// agrees compares a memberView with the other members' in the same view.
+func (s *memberView) agrees(memberViews map[Member]*memberView, records []Record) error {
 	for _, r := range records {
 		var sent []string
 		got := among(s.delivered, func(l string) bool { return r.Accepted[l] != 0 })
@@ -207,10 +207,10 @@ func (s *stay) agrees(stays map[Member]*stay, records []Record) error {
 			return errors.New("a sender's messages have a gap, a repeat or another order")
 		}
 	}
-	if s.delivered != nil && len(stays) != len(s.view.Members) {
-		return fmt.Errorf("it ran, but was announced to only %d members", len(stays))
+	if s.delivered != nil && len(memberViews) != len(s.view.Members) {
+		return fmt.Errorf("it ran, but was announced to only %d members", len(memberViews))
 	}
-	for _, other := range stays {
+	for _, other := range memberViews {
 		if !slices.Equal(common(s.delivered, other.delivered), common(other.delivered, s.delivered)) {
 			return fmt.Errorf("%v has another order", other.self)
 		}

@@ -22,12 +22,12 @@ func TestQuorumGainedWithoutANewRingGivesANewView(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, &ipctest.Config{Nodes: 4, Down: []ipc.NodeID{3, 4}, Settings: map[string]string{"totem.token": "5000"}})
 	a, b := join(t, c.Node(1), nil), join(t, c.Node(2), nil)
-	before := gather(false, a, b)[0].View
+	before := awaitView(false, a, b)[0].View
 	votes, err := votequorum.Open(a.ctx, c.Node(1).IPC())
 	require.NoError(t, err)
 	defer votes.Close()
 	require.NoError(t, votes.SetExpected(a.ctx, 2))
-	after := gather(true, a, b)[0].View
+	after := awaitView(true, a, b)[0].View
 	assert.Equal(t, before.Ring, after.Ring)
 	assert.Greater(t, after.ID, before.ID)
 }
@@ -36,11 +36,11 @@ func TestAStallEndsQuorumAndADeathLeavesMessagesUnconfirmed(t *testing.T) {
 	t.Parallel()
 	n := testcluster.Start(t, nil).Node(1)
 	m := join(t, n, &view.Config{IPC: ipc.Config{StallTimeout: time.Second}})
-	first := gather(true, m)[0].View
+	first := awaitView(true, m)[0].View
 	require.NoError(t, n.Stop())
 	assert.ErrorIs(t, m.next(view.QuorumLost).Err, ipc.ErrStalled)
 	require.NoError(t, n.Continue())
-	second := gather(true, m)[0].View
+	second := awaitView(true, m)[0].View
 	assert.Equal(t, first.Members, second.Members)
 
 	// A send that waits for the window honours its context.
@@ -71,14 +71,14 @@ func TestAStallEndsQuorumAndADeathLeavesMessagesUnconfirmed(t *testing.T) {
 	require.NoError(t, err)
 	assert.NotEmpty(t, e.Unconfirmed)
 	assert.Equal(t, accepted, lost+len(e.Unconfirmed))
-	assert.Greater(t, gather(true, m)[0].View.ID, second.ID)
+	assert.Greater(t, awaitView(true, m)[0].View.ID, second.ID)
 }
 
 func TestALeaveDoesNotWaitForASilentMember(t *testing.T) {
 	t.Parallel()
 	c := ipctest.Start(t, &ipctest.Config{Nodes: 2, Simulated: true})
 	m := join(t, c.Node(1), nil)
-	gather(true, m)
+	awaitView(true, m)
 	require.NoError(t, c.Node(1).SetFlowControl(true))
 	require.NoError(t, m.Send(m.ctx, []byte("overtaken")))
 	silent, err := cpg.Join(m.ctx, t.Name(), &cpg.Config{IPC: *c.Node(2).IPC()})
@@ -96,7 +96,7 @@ func TestAGroupEndsWhenItMayNotReconnect(t *testing.T) {
 	require.ErrorIs(t, err, quorum.ErrNoProvider)
 
 	m := join(t, n, &view.Config{AllowNoProvider: true, IPC: ipc.Config{NoReconnect: true}})
-	gather(true, m)
+	awaitView(true, m)
 	require.NoError(t, n.Kill())
 	assert.ErrorIs(t, m.next(view.Disconnected).Err, ipc.ErrDisconnected)
 	_, err = m.Next(m.ctx)

@@ -18,7 +18,7 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-func noise(n int) []byte {
+func randomBytes(n int) []byte {
 	b := make([]byte, n)
 	_, _ = rand.NewChaCha8([32]byte{byte(n)}).Read(b)
 	return b
@@ -26,8 +26,8 @@ func noise(n int) []byte {
 
 func TestAllMembersGetAllStatesAndThenAllMessages(t *testing.T) {
 	members := joinAll(t, shared(t))
-	members[0].state, members[2].state = noise(16<<20), []byte("three")
-	for _, e := range gather(true, members...) {
+	members[0].state, members[2].state = randomBytes(16<<20), []byte("three")
+	for _, e := range awaitView(true, members...) {
 		require.Equal(t, []ipc.NodeID{1, 2, 3}, e.View.Nodes)
 		for i, m := range members {
 			assert.Equal(t, m.Self(), e.States[i].From)
@@ -36,20 +36,20 @@ func TestAllMembersGetAllStatesAndThenAllMessages(t *testing.T) {
 	}
 	sizes := []int{0, 1, 64<<10 - 4, 64<<10 - 3, 64<<10 - 2, 64 << 10, 64<<10 + 1, 3 << 20, 7}
 	for _, size := range sizes {
-		require.NoError(t, members[1].Send(deadline(t), noise(size)))
+		require.NoError(t, members[1].Send(deadline(t), randomBytes(size)))
 	}
 	for _, m := range members {
 		for _, size := range sizes {
 			e := m.next(view.Message)
 			assert.Equal(t, members[1].Self(), e.From)
-			assert.True(t, e.Data != nil && bytes.Equal(noise(size), e.Data), "the message of %d bytes", size)
+			assert.True(t, e.Data != nil && bytes.Equal(randomBytes(size), e.Data), "the message of %d bytes", size)
 		}
 	}
 }
 
 func TestSendersNeedNoReaderAndKeepTheirOrder(t *testing.T) {
 	m := join(t, shared(t).Node(1), nil)
-	gather(true, m)
+	awaitView(true, m)
 	const senders, each = 4, 4000 // several windows
 	var wg sync.WaitGroup
 	for s := range senders {
@@ -74,7 +74,7 @@ func TestSendersNeedNoReaderAndKeepTheirOrder(t *testing.T) {
 
 func TestALeaveIsToldFromADeathAndFollowsTheMessages(t *testing.T) {
 	members := joinAll(t, shared(t))
-	first := gather(true, members...)[0].View
+	first := awaitView(true, members...)[0].View
 	a, b, c := members[0], members[1], members[2]
 
 	require.NoError(t, b.Send(b.ctx, []byte("last words")))
@@ -110,14 +110,14 @@ func TestALeaveIsToldFromADeathAndFollowsTheMessages(t *testing.T) {
 func TestSilentAndForeignMembersAreNamed(t *testing.T) {
 	c := shared(t)
 	a := join(t, c.Node(1), &view.Config{OverdueAfter: 20 * time.Millisecond})
-	gather(true, a)
+	awaitView(true, a)
 	awaits := func(m cpg.Member) {
 		_, err := a.until(func(e view.Event) bool { return len(e.Awaited) == 1 && e.Awaited[0] == m })
 		require.NoError(t, err)
 	}
 	silent := join(t, c.Node(2), nil)
 	awaits(silent.Self().Member)
-	gather(true, a, silent)
+	awaitView(true, a, silent)
 	require.NoError(t, silent.Close())
 
 	foreign, err := cpg.Join(a.ctx, t.Name(), &cpg.Config{IPC: *c.Node(3).IPC()})
@@ -129,7 +129,7 @@ func TestSilentAndForeignMembersAreNamed(t *testing.T) {
 	assert.Equal(t, "hello", string(e.Data))
 	awaits(foreign.Self())
 	require.NoError(t, foreign.Leave(a.ctx))
-	gather(true, a)
+	awaitView(true, a)
 }
 
 func TestAMemberThatCannotFollowIsDisconnectedAndComesBackAsANewOne(t *testing.T) {
@@ -138,9 +138,9 @@ func TestAMemberThatCannotFollowIsDisconnectedAndComesBackAsANewOne(t *testing.T
 		ipc.ErrTooLarge:     {MaxMessageBytes: 1000},
 	} {
 		a, b := join(t, shared(t).Node(1), nil), join(t, shared(t).Node(2), cfg)
-		before, old := gather(true, a, b)[0].View, b.Self()
+		before, old := awaitView(true, a, b)[0].View, b.Self()
 		for range 3 {
-			if err := a.Send(a.ctx, noise(200_000)); err != nil {
+			if err := a.Send(a.ctx, randomBytes(200_000)); err != nil {
 				require.ErrorIs(t, err, view.ErrNoView)
 			}
 		}
@@ -151,8 +151,8 @@ func TestAMemberThatCannotFollowIsDisconnectedAndComesBackAsANewOne(t *testing.T
 		assert.ErrorIs(t, lost, cause)
 		assert.ErrorIs(t, b.Send(b.ctx, nil), ipc.ErrDisconnected)
 		require.NoError(t, a.HandOver(e.View.ID, nil))
-		gather(true, a) // b stays out until it asks for more
-		assert.Greater(t, gather(true, a, b)[0].View.ID, before.ID)
+		awaitView(true, a) // b stays out until it asks for more
+		assert.Greater(t, awaitView(true, a, b)[0].View.ID, before.ID)
 		assert.Equal(t, old.Member, b.Self().Member)
 		assert.NotEqual(t, old, b.Self())
 		require.NoError(t, a.Close())
@@ -187,7 +187,7 @@ func TestMisuseGetsAClearError(t *testing.T) {
 	id := m.next(view.Exchange).View.ID
 	refused(m.Send(m.ctx, nil), "none is installed yet")
 	refused(m.HandOver(id+1, nil), "no Exchange has announced")
-	refused(m.HandOver(id, noise(11)), "MaxMessageBytes is 10")
+	refused(m.HandOver(id, randomBytes(11)), "MaxMessageBytes is 10")
 
 	cancelled, cancel := context.WithCancel(m.ctx)
 	cancel()
@@ -196,13 +196,13 @@ func TestMisuseGetsAClearError(t *testing.T) {
 	require.NoError(t, m.HandOver(id, nil))
 	refused(m.HandOver(id, nil), "already")
 	m.next(view.Installed)
-	refused(m.Send(m.ctx, noise(11)), "not sent: message too large")
+	refused(m.Send(m.ctx, randomBytes(11)), "not sent: message too large")
 	refused(m.Send(cancelled, nil), "not sent: context canceled")
 }
 
 func TestSmallMessagesAllocateNothing(t *testing.T) {
 	m := join(t, shared(t).Node(1), nil)
-	gather(true, m)
+	awaitView(true, m)
 	const burst = 10_000
 	message := make([]byte, 64)
 	var e view.Event

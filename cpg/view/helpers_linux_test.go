@@ -101,8 +101,8 @@ func (m *member) next(kind view.Kind) view.Event {
 	return e
 }
 
-// gather steps members up to a view of just them, and returns its Installed events.
-func gather(quorate bool, members ...*member) []view.Event {
+// awaitView steps members up to a view of just them, and returns its Installed events.
+func awaitView(quorate bool, members ...*member) []view.Event {
 	tb := members[0].tb
 	tb.Helper()
 	events, errs := make([]view.Event, len(members)), make([]error, len(members))

@@ -16,7 +16,7 @@ import (
 var schedules = flag.Uint64("schedules", 40, "how many random schedules the model runs")
 
 // records ends all epochs.
-func (w *world) records() (records []Record) {
+func (w *simCluster) records() (records []Record) {
 	for _, p := range w.procs {
 		p.machine.disconnect(ipc.ErrClosed)
 		records = append(records, Record{p.stream, p.accepted})
@@ -27,10 +27,10 @@ func (w *world) records() (records []Record) {
 func TestRandomSchedulesKeepThePromisesAndEndInAView(t *testing.T) {
 	seen := map[Kind]int{}
 	for seed := range *schedules {
-		w := newWorld(seed)
+		w := newSimCluster(seed)
 		for range 3 {
 			w.run(1500)
-			require.True(t, w.rest(), "seed %d never comes to rest", seed)
+			require.True(t, w.runUntilIdle(), "seed %d never comes to rest", seed)
 			for _, p := range w.procs {
 				r, m := w.ringOf(p), &p.machine
 				procs, members := w.group(r.nodes)
@@ -58,11 +58,11 @@ func TestRandomSchedulesKeepThePromisesAndEndInAView(t *testing.T) {
 	assert.Greater(t, seen[Exchange], seen[Installed]+int(*schedules), "hardly any exchange is interrupted")
 }
 
-// settled returns a world of at least three nodes, all in one view.
-func settled(t *testing.T) *world {
+// newStableCluster returns a cluster of at least three nodes, all in one view.
+func newStableCluster(t *testing.T) *simCluster {
 	for seed := uint64(0); ; seed++ {
-		if w := newWorld(seed); len(w.rings[0].nodes) >= 3 {
-			require.True(t, w.rest())
+		if w := newSimCluster(seed); len(w.rings[0].nodes) >= 3 {
+			require.True(t, w.runUntilIdle())
 			return w
 		}
 	}
@@ -79,12 +79,12 @@ func TestTheCheckerCatchesPlantedFaults(t *testing.T) {
 			return slices.DeleteFunc(e, func(e Event) bool { return e.Kind == QuorumLost })
 		},
 	} {
-		w := settled(t)
+		w := newStableCluster(t)
 		for range 3 {
 			w.send(w.procs[1])
 			w.send(w.procs[2])
 		}
-		require.True(t, w.rest())
+		require.True(t, w.runUntilIdle())
 		records := w.records()
 		require.NoError(t, Check(records))
 		events := records[0].Events
@@ -94,7 +94,7 @@ func TestTheCheckerCatchesPlantedFaults(t *testing.T) {
 }
 
 func TestAMemberThatKnowsItIsInquorateInstallsNoQuorateView(t *testing.T) {
-	w := settled(t)
+	w := newStableCluster(t)
 	p := w.procs[0]
 	w.regroup(1)
 	for !p.machine.round.handedOver || p.machine.round.phase != exchanging || p.machine.round.stateDue {
@@ -117,7 +117,7 @@ func TestAMemberThatKnowsItIsInquorateInstallsNoQuorateView(t *testing.T) {
 		}
 	}
 	require.Equal(t, running, w.procs[1].machine.round.phase)
-	require.True(t, w.rest())
+	require.True(t, w.runUntilIdle())
 	var kinds []Kind
 	for _, e := range p.stream[from:] {
 		kinds = append(kinds, e.Kind)
@@ -128,7 +128,7 @@ func TestAMemberThatKnowsItIsInquorateInstallsNoQuorateView(t *testing.T) {
 }
 
 func TestAJoinThatOneDaemonHasDiscardedIsMadeAgain(t *testing.T) {
-	w := settled(t)
+	w := newStableCluster(t)
 	joiner, unaware := w.procs[len(w.procs)-1], w.procs[0]
 	w.crash(joiner)
 	for w.observe(joiner) {
@@ -149,13 +149,13 @@ func TestAJoinThatOneDaemonHasDiscardedIsMadeAgain(t *testing.T) {
 	joiner.machine.tick()
 	require.ErrorIs(t, joiner.machine.failure, errDisputed)
 	w.crash(joiner)
-	require.True(t, w.rest())
+	require.True(t, w.runUntilIdle())
 	assert.Len(t, unaware.machine.installed.Members, len(w.procs))
 	assert.NoError(t, Check(w.records()))
 }
 
 func TestARestartThatCorosyncConcealsIsADeparture(t *testing.T) {
-	w := settled(t)
+	w := newStableCluster(t)
 	p, restarted := w.procs[0], w.procs[len(w.procs)-1]
 	old := restarted.machine.self
 	w.crash(restarted)
@@ -164,12 +164,12 @@ func TestARestartThatCorosyncConcealsIsADeparture(t *testing.T) {
 	w.join(restarted)
 	p.events = nil
 	w.regroup(1)
-	require.True(t, w.rest())
+	require.True(t, w.runUntilIdle())
 	assert.Equal(t, []Departure{{old, cpg.ReasonNodeDown}}, p.stream[len(p.stream)-2].Left)
 }
 
 func TestQuorumGainedDuringAStallGivesANewView(t *testing.T) {
-	w := settled(t)
+	w := newStableCluster(t)
 	p, r := w.procs[0], w.rings[0]
 	for _, q := range w.procs[1:] {
 		w.crash(q)
@@ -179,13 +179,13 @@ func TestQuorumGainedDuringAStallGivesANewView(t *testing.T) {
 		p.machine.observe(&cpg.Event{Kind: cpg.Stalled})
 		p.machine.observeQuorum(r.state())
 		p.machine.observe(&cpg.Event{Kind: cpg.Resumed})
-		require.True(t, w.rest())
+		require.True(t, w.runUntilIdle())
 		assert.Equal(t, r.quorate, p.machine.installed.Quorate)
 	}
 }
 
 func TestMessagesAreWrittenOffAtTheEndOfTheirViewWithoutAnyPeersHelp(t *testing.T) {
-	w := settled(t)
+	w := newStableCluster(t)
 	p := w.procs[0]
 	from := len(p.stream)
 	w.send(p)
@@ -199,20 +199,20 @@ func TestMessagesAreWrittenOffAtTheEndOfTheirViewWithoutAnyPeersHelp(t *testing.
 		kinds = append(kinds, e.Kind)
 	}
 	assert.Equal(t, []Kind{Ended, Lost, Lost}, kinds)
-	require.True(t, w.rest())
+	require.True(t, w.runUntilIdle())
 	assert.NoError(t, Check(w.records()))
 }
 
-func TestALoneMessageIsWrittenAtOnceAndAFloodIsPacked(t *testing.T) {
-	p := settled(t).procs[0]
-	const flood = 5000
-	for i := range flood {
+func TestALoneMessageIsWrittenAtOnceAndABurstIsPacked(t *testing.T) {
+	p := newStableCluster(t).procs[0]
+	const burst = 5000
+	for i := range burst {
 		p.machine.outbox.add(make([]byte, 64))
 		if sent := p.transmit(); i < eagerParcels {
 			assert.True(t, sent)
 		}
 	}
-	assert.Len(t, p.requests, eagerParcels+flood*65/maxLoad)
+	assert.Len(t, p.requests, eagerParcels+burst*65/maxLoad)
 	for _, b := range p.requests {
 		assert.LessOrEqual(t, len(b), headerSize+maxLoad)
 	}
@@ -224,7 +224,7 @@ func FuzzPacketsFromAPeerNeverPanic(f *testing.F) {
 	f.Add(uint8(voting), uint8(votePacket), make([]byte, voteSize))
 	f.Add(uint8(exchanging), uint8(statePacket), []byte{0, 0, 0, 2, 1})
 	f.Fuzz(func(t *testing.T, until, kind uint8, body []byte) {
-		w := settled(t)
+		w := newStableCluster(t)
 		p, peer := w.procs[0], w.procs[1]
 		w.regroup(1)
 		for left := true; left || p.machine.round.phase < voting+phase(until%3); {

@@ -13,9 +13,9 @@ import (
 	"github.com/go-corosync/corosync/quorum"
 )
 
-// A world is a model of corosync with machines on it. Every queue between a
+// A simCluster is a model of corosync with machines on it. Every queue between a
 // daemon, a machine and a program advances by itself, at random.
-type world struct {
+type simCluster struct {
 	rng   *rand.Rand
 	procs []*proc
 	rings []*ring
@@ -31,26 +31,26 @@ type ring struct {
 // A proc is a process, and its connection to a daemon.
 type proc struct {
 	cpg.Member
-	machine machine
-	epoch   ipc.Epoch
-	joined  bool
-	stalled bool
-	deaf    map[ipc.NodeID]int // how many more of a node's messages the daemon discards
+	machine   machine
+	epoch     ipc.Epoch
+	joined    bool
+	stalled   bool
+	toDiscard map[ipc.NodeID]int // how many more of a node's messages the daemon discards
 
 	requests [][]byte
 	events   []cpg.Event
 	states   []quorum.State
 
 	// The program's side.
-	stream   []Event
-	taken    int
-	view     ID
-	accepted map[string]ID
-	refuse   bool // the queue is full
+	stream    []Event
+	taken     int
+	view      ID
+	accepted  map[string]ID
+	queueFull bool // the queue is full
 }
 
-func newWorld(seed uint64) *world {
-	w := &world{rng: rand.New(rand.NewPCG(seed, 0))}
+func newSimCluster(seed uint64) *simCluster {
+	w := &simCluster{rng: rand.New(rand.NewPCG(seed, 0))}
 	r := &ring{id: ipc.RingID{Node: 1, Seq: 4}, quorate: true}
 	for node := range ipc.NodeID(1 + w.rng.IntN(5)) {
 		r.nodes = append(r.nodes, node+1)
@@ -76,7 +76,7 @@ func (r *ring) state() quorum.State {
 }
 
 func (p *proc) offer(e Event) error {
-	if p.refuse {
+	if p.queueFull {
 		return ipc.ErrSlowConsumer
 	}
 	p.force(e, false)
@@ -84,7 +84,7 @@ func (p *proc) offer(e Event) error {
 }
 
 func (p *proc) offerPack(epoch ipc.Epoch, v *View, from Member, body []byte) error {
-	if p.refuse {
+	if p.queueFull {
 		return ipc.ErrSlowConsumer
 	}
 	p.force(Event{Kind: Message, Epoch: epoch, View: v, From: from, Data: bytes.Clone(body)}, true)
@@ -97,12 +97,12 @@ func (p *proc) force(e Event, packed bool) {
 	}
 }
 
-func (w *world) ringOf(p *proc) *ring {
+func (w *simCluster) ringOf(p *proc) *ring {
 	return w.rings[slices.IndexFunc(w.rings, func(r *ring) bool { return slices.Contains(r.nodes, p.Node) })]
 }
 
 // group returns the group's members on some nodes.
-func (w *world) group(nodes []ipc.NodeID) (procs []*proc, members []cpg.Member) {
+func (w *simCluster) group(nodes []ipc.NodeID) (procs []*proc, members []cpg.Member) {
 	for _, p := range w.procs {
 		if p.joined && slices.Contains(nodes, p.Node) {
 			procs, members = append(procs, p), append(members, p.Member)
@@ -111,14 +111,14 @@ func (w *world) group(nodes []ipc.NodeID) (procs []*proc, members []cpg.Member) 
 	return procs, members
 }
 
-func (w *world) broadcast(nodes []ipc.NodeID, e cpg.Event) {
+func (w *simCluster) broadcast(nodes []ipc.NodeID, e cpg.Event) {
 	procs, members := w.group(nodes)
 	if e.Kind == cpg.MembersChanged {
 		e.Members = members
 	}
 	for _, p := range procs {
-		if e.Kind == cpg.Message && p.deaf[e.From.Node] > 0 {
-			p.deaf[e.From.Node]--
+		if e.Kind == cpg.Message && p.toDiscard[e.From.Node] > 0 {
+			p.toDiscard[e.From.Node]--
 		} else {
 			p.events = append(p.events, e)
 		}
@@ -132,12 +132,12 @@ func changes(members []cpg.Member, reason cpg.Reason) (list []cpg.Change) {
 	return list
 }
 
-func (w *world) join(p *proc) {
+func (w *simCluster) join(p *proc) {
 	if p.joined || len(p.events) > 0 {
 		return
 	}
 	r := w.ringOf(p)
-	p.joined, p.refuse, p.stalled, p.requests = true, false, false, nil
+	p.joined, p.queueFull, p.stalled, p.requests = true, false, false, nil
 	p.epoch++
 	p.machine.connect(p.epoch, Member{p.Member, w.rng.Uint64()})
 	w.broadcast(r.nodes, cpg.Event{Kind: cpg.MembersChanged, Joined: changes([]cpg.Member{p.Member}, cpg.ReasonJoin)})
@@ -145,7 +145,7 @@ func (w *world) join(p *proc) {
 }
 
 // crash ends a membership, of which the process may have seen only a part.
-func (w *world) crash(p *proc) {
+func (w *simCluster) crash(p *proc) {
 	if p.joined {
 		p.joined = false
 		p.events = append(p.events[:w.rng.IntN(len(p.events)+1)], cpg.Event{Kind: cpg.Disconnected, Err: ipc.ErrDisconnected})
@@ -154,7 +154,7 @@ func (w *world) crash(p *proc) {
 }
 
 // order delivers the oldest request of p on some nodes.
-func (w *world) order(p *proc, nodes []ipc.NodeID) bool {
+func (w *simCluster) order(p *proc, nodes []ipc.NodeID) bool {
 	if !p.joined || len(p.requests) == 0 {
 		return false
 	}
@@ -163,7 +163,7 @@ func (w *world) order(p *proc, nodes []ipc.NodeID) bool {
 	return true
 }
 
-func (w *world) drop(p *proc) {
+func (w *simCluster) drop(p *proc) {
 	if p.joined && len(p.requests) > 0 {
 		p.events = append(p.events, cpg.Event{Kind: cpg.Lost, Data: p.requests[0]})
 		p.requests = p.requests[1:]
@@ -171,7 +171,7 @@ func (w *world) drop(p *proc) {
 }
 
 // regroup forms up to n new rings, from any old ones.
-func (w *world) regroup(n int) {
+func (w *simCluster) regroup(n int) {
 	var seq uint64
 	var all []ipc.NodeID
 	for _, r := range w.rings {
@@ -191,31 +191,31 @@ func (w *world) regroup(n int) {
 			w.transit(old, r)
 		}
 		w.broadcast(side, cpg.Event{Kind: cpg.RingChanged, Ring: r.id, Nodes: side})
-		w.judge(r)
+		w.sendQuorum(r)
 	}
 	// A daemon can discard the first messages of a node that it has merged with.
 	for _, p := range w.procs {
-		p.deaf = map[ipc.NodeID]int{}
+		p.toDiscard = map[ipc.NodeID]int{}
 		if node := all[w.rng.IntN(len(all))]; w.rng.IntN(3) == 0 && !slices.Contains(w.ringOf(p).nodes, node) {
-			p.deaf[node] = 1 + w.rng.IntN(3)
+			p.toDiscard[node] = 1 + w.rng.IntN(3)
 		}
 	}
 	w.rings = rings
 }
 
 // transit tells the nodes that pass from one ring to another.
-func (w *world) transit(from, to *ring) {
+func (w *simCluster) transit(from, to *ring) {
 	only := func(nodes, other []ipc.NodeID, in bool) []ipc.NodeID {
 		return slices.DeleteFunc(slices.Clone(nodes), func(n ipc.NodeID) bool { return slices.Contains(other, n) != in })
 	}
-	stay := only(from.nodes, to.nodes, true)
-	procs, _ := w.group(stay)
+	remaining := only(from.nodes, to.nodes, true)
+	procs, _ := w.group(remaining)
 	for _, p := range procs {
-		for w.rng.IntN(2) == 0 && w.order(p, stay) { // what the others never get
+		for w.rng.IntN(2) == 0 && w.order(p, remaining) { // what the others never get
 		}
 	}
 	if _, gone := w.group(only(from.nodes, to.nodes, false)); gone != nil {
-		w.broadcast(stay, cpg.Event{Kind: cpg.MembersChanged, Left: changes(gone, cpg.ReasonNodeDown)})
+		w.broadcast(remaining, cpg.Event{Kind: cpg.MembersChanged, Left: changes(gone, cpg.ReasonNodeDown)})
 	}
 	if _, come := w.group(only(to.nodes, from.nodes, false)); come != nil {
 		_, members := w.group(to.nodes)
@@ -225,7 +225,7 @@ func (w *world) transit(from, to *ring) {
 	}
 }
 
-func (w *world) judge(r *ring) {
+func (w *simCluster) sendQuorum(r *ring) {
 	for _, p := range w.procs {
 		if slices.Contains(r.nodes, p.Node) {
 			p.states = append(p.states, r.state())
@@ -233,7 +233,7 @@ func (w *world) judge(r *ring) {
 	}
 }
 
-func (w *world) toggleStall(p *proc) {
+func (w *simCluster) toggleStall(p *proc) {
 	if !p.joined {
 		return
 	}
@@ -244,7 +244,7 @@ func (w *world) toggleStall(p *proc) {
 	p.events = append(p.events, cpg.Event{Kind: kind})
 }
 
-func (w *world) observe(p *proc) bool {
+func (w *simCluster) observe(p *proc) bool {
 	if len(p.events) == 0 {
 		return false
 	}
@@ -306,7 +306,7 @@ func (p *proc) take() bool {
 }
 
 // send sends a message whose label sorts behind all earlier ones.
-func (w *world) send(p *proc) {
+func (w *simCluster) send(p *proc) {
 	w.sent++
 	message := fmt.Appendf(nil, "%0*d", labelSize, w.sent)
 	if w.rng.IntN(40) == 0 {
@@ -323,7 +323,7 @@ const labelSize = 8
 func label(message []byte) string { return fmt.Sprintf("%s+%d", message[:labelSize], len(message)) }
 
 // advance moves one of the queues of p, and reports whether it was not empty.
-func (w *world) advance(p *proc, queue int) bool {
+func (w *simCluster) advance(p *proc, queue int) bool {
 	switch queue {
 	case 0:
 		return w.observe(p)
@@ -339,7 +339,7 @@ func (w *world) advance(p *proc, queue int) bool {
 
 const queues = 5
 
-func (w *world) fault(p *proc) {
+func (w *simCluster) fault(p *proc) {
 	switch w.rng.IntN(13) {
 	case 0, 1:
 		w.regroup(1)
@@ -352,13 +352,13 @@ func (w *world) fault(p *proc) {
 	case 8:
 		r := w.ringOf(p)
 		r.quorate = !r.quorate
-		w.judge(r)
+		w.sendQuorum(r)
 	case 9:
 		p.states = append(p.states, quorum.State{Err: errors.New("the quorum connection broke")}, w.ringOf(p).state())
 	case 10:
 		w.toggleStall(p)
 	case 11:
-		p.refuse = true
+		p.queueFull = true
 	case 12:
 		p.machine.tick()
 		p.machine.tick()
@@ -366,7 +366,7 @@ func (w *world) fault(p *proc) {
 }
 
 // run takes random steps. Calm and stormy spells let faults hit every phase.
-func (w *world) run(steps int) {
+func (w *simCluster) run(steps int) {
 	for odds := 0; steps > 0; steps-- {
 		if steps%200 == 0 {
 			odds = 8 << w.rng.IntN(7)
@@ -387,12 +387,12 @@ func (w *world) run(steps int) {
 	}
 }
 
-// rest runs without faults until nothing moves, and reports whether that happened.
-func (w *world) rest() bool {
+// runUntilIdle runs without faults until nothing moves, and reports whether that happened.
+func (w *simCluster) runUntilIdle() bool {
 	for range 10_000 {
 		moved := false
 		for _, p := range w.procs {
-			if p.refuse = false; p.stalled {
+			if p.queueFull = false; p.stalled {
 				w.toggleStall(p)
 			}
 			w.join(p)

@@ -31,8 +31,8 @@ const (
 	goldenHistory = "56494557 01 02 0000 1122334455667702 0000000000000000 1122334455667700 0000000000000007 d65b9d9073c83689 47ad491bea97beb2 00 01"
 )
 
-// loner returns a process that has just joined an empty group.
-func loner() *proc {
+// newSoleMember returns a process that has just joined an empty group.
+func newSoleMember() *proc {
 	p := &proc{Member: cpg.Member{Node: 1, PID: 410}}
 	p.machine = machine{sink: p, maxMessage: 1 << 20, lastID: 6}
 	p.machine.connect(1, Member{p.Member, 0x1122334455667700})
@@ -57,7 +57,7 @@ func (p *proc) loop() []byte {
 func TestPacketsHaveTheBytesOfTheManual(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/view-format.md")
 	require.NoError(t, err)
-	p := loner()
+	p := newSoleMember()
 	expect := func(golden string) {
 		t.Helper()
 		assert.Equal(t, hex.EncodeToString(unhex(t, golden)), hex.EncodeToString(p.loop()))
@@ -79,7 +79,7 @@ func TestPacketsHaveTheBytesOfTheManual(t *testing.T) {
 }
 
 func TestALaterVersionMayLengthenCallsAndVotes(t *testing.T) {
-	p := loner()
+	p := newSoleMember()
 	p.machine.receive(p.Member, unhex(t, goldenCall+"ffff"))
 	p.machine.receive(p.Member, unhex(t, strings.TrimSuffix(goldenVote, "01")+"09 ffff"))
 	assert.Equal(t, Exchange, p.stream[len(p.stream)-1].Kind)
@@ -100,7 +100,7 @@ func TestWhatIsNotOursIsReportedAndSkipped(t *testing.T) {
 		"56494557 01 03" + round + "0000000000000002 00000000":      "does not fit",
 		"56494557 01 05" + round + "0000000000000002 00000001 6161": "does not fit",
 	} {
-		p := loner()
+		p := newSoleMember()
 		p.loop()
 		p.loop()
 		require.NoError(t, p.machine.handOver(7, nil))

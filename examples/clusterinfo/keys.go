@@ -26,8 +26,8 @@ func openMap(ctx context.Context, config *ipc.Config, prefix string) (keyMap, er
 	return cmap.Open(ctx, config)
 }
 
-func printKeys(ctx context.Context, env *cli.Env, patience time.Duration, prefix string) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func printKeys(ctx context.Context, env *cli.Env, timeout time.Duration, prefix string) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	m, err := openMap(ctx, &env.IPC, prefix)
 	if err != nil {

@@ -16,9 +16,9 @@ import (
 	"github.com/go-corosync/corosync/examples/internal/cli"
 )
 
-// defaultPatience is the default of -give-up. Whoever runs this command is usually
+// defaultTimeout is the default of -give-up. Whoever runs this command is usually
 // looking at something that hangs already.
-const defaultPatience = 3 * time.Second
+const defaultTimeout = 3 * time.Second
 
 func main() {
 	var prefix *string
@@ -28,7 +28,7 @@ func main() {
 			"If one of corosync's services does not answer, it prints the rest and exits with 1.",
 		Flags: func(flags *flag.FlagSet) {
 			giveUp := flags.Lookup("give-up")
-			giveUp.DefValue, giveUp.Usage = defaultPatience.String(), "wait this `DURATION` for each of corosync's services; 0 is for ever"
+			giveUp.DefValue, giveUp.Usage = defaultTimeout.String(), "wait this `DURATION` for each of corosync's services; 0 is for ever"
 			_ = giveUp.Value.Set(giveUp.DefValue) // which is well-formed
 			flags.Func("keys", "print only the cmap keys that begin with `PREFIX`; \"stats.\" leads to the statistics", func(s string) error {
 				prefix = &s
@@ -39,19 +39,19 @@ func main() {
 			if len(args) > 0 {
 				return cli.BadUsage("there are no arguments, only flags")
 			}
-			patience := cmp.Or(env.IPC.GiveUpAfter, math.MaxInt64)
+			timeout := cmp.Or(env.IPC.GiveUpAfter, math.MaxInt64)
 			// Each wait ends in an error that explains it, so it need not be logged.
 			env.IPC.GiveUpAfter, env.IPC.Logger, env.IPC.StallTimeout = 0, nil, -1
 			if prefix != nil {
-				return printKeys(ctx, env, patience, *prefix)
+				return printKeys(ctx, env, timeout, *prefix)
 			}
-			return printCluster(ctx, env, patience)
+			return printCluster(ctx, env, timeout)
 		},
 	}.Main(os.Args[1:])
 }
 
-func printCluster(ctx context.Context, env *cli.Env, patience time.Duration) error {
-	f := survey(ctx, env.IPC, patience)
+func printCluster(ctx context.Context, env *cli.Env, timeout time.Duration) error {
+	f := queryCluster(ctx, env.IPC, timeout)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

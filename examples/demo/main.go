@@ -31,7 +31,7 @@ func run(ctx context.Context, env *cli.Env, args []string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	s := &stage{json: env.JSON, start: time.Now(), changed: make(chan struct{}, 1)}
+	s := &monitor{json: env.JSON, start: time.Now(), changed: make(chan struct{}, 1)}
 
 	s.step("Starting three corosync daemons in private namespaces.")
 	cluster, err := ipctest.New(ctx, &ipctest.Config{Nodes: 3})
@@ -54,10 +54,10 @@ func run(ctx context.Context, env *cli.Env, args []string) error {
 		m := s.add(node.Name(), g)
 		readers.Go(func() { s.follow(ctx, m) })
 	}
-	return play(ctx, s, cluster.Node(3))
+	return runScenario(ctx, s, cluster.Node(3))
 }
 
-func play(ctx context.Context, s *stage, victim *ipctest.Node) error {
+func runScenario(ctx context.Context, s *monitor, victim *ipctest.Node) error {
 	all, survivors := s.members, s.members[:2]
 	if err := s.awaitGroup(ctx, all); err != nil {
 		return err
@@ -89,6 +89,6 @@ func play(ctx context.Context, s *stage, victim *ipctest.Node) error {
 		return err
 	}
 	s.step("Done: the members saw each round of messages in the same order.")
-	s.curtain()
+	s.stopPrinting()
 	return nil
 }

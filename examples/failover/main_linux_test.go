@@ -21,8 +21,8 @@ import (
 
 func TestMain(m *testing.M) { clitest.Main(m, main) }
 
-// A rig runs a service whose command notes each start, and each SIGTERM.
-type rig struct {
+// A fixture runs a service whose command notes each start, and each SIGTERM.
+type fixture struct {
 	*ipctest.Cluster
 	tb        testing.TB
 	dir       string
@@ -43,13 +43,13 @@ type instance struct {
 
 func (i instance) alive() bool { return clitest.Alive(i.leader) || clitest.Alive(i.child) }
 
-func newRig(tb testing.TB, nodes int) *rig {
+func newFixture(tb testing.TB, nodes int) *fixture {
 	c := testcluster.Start(tb, &ipctest.Config{Nodes: nodes})
-	return &rig{Cluster: c, tb: tb, dir: clitest.TempDir(tb), processes: map[ipc.NodeID]*clitest.Process{}}
+	return &fixture{Cluster: c, tb: tb, dir: clitest.TempDir(tb), processes: map[ipc.NodeID]*clitest.Process{}}
 }
 
 // start starts failover on nodes, each after the last is in a view.
-func (r *rig) start(ids ...ipc.NodeID) {
+func (r *fixture) start(ids ...ipc.NodeID) {
 	for _, id := range ids {
 		args := append([]string{"-name", "web", "-json"}, r.flags...)
 		r.processes[id] = clitest.Start(r.tb, r.Node(id), nil, append(args, "sh", "-c", script, r.dir, fmt.Sprint(id))...)
@@ -57,14 +57,14 @@ func (r *rig) start(ids ...ipc.NodeID) {
 	}
 }
 
-func (r *rig) lines(file string) []string {
+func (r *fixture) lines(file string) []string {
 	text, _ := os.ReadFile(filepath.Join(r.dir, file))
 	lines := strings.Split(string(text), "\n")
 	return lines[:len(lines)-1]
 }
 
 // next waits for the next start.
-func (r *rig) next() (i instance) {
+func (r *fixture) next() (i instance) {
 	r.tb.Helper()
 	clitest.Await(r.tb, "the command starts", func() bool { return len(r.lines("started")) > r.seen })
 	_, err := fmt.Sscan(r.lines("started")[r.seen], &i.node, &i.leader, &i.child, &i.token)
@@ -73,8 +73,8 @@ func (r *rig) next() (i instance) {
 	return i
 }
 
-// moves waits until a node has taken over from an instance.
-func (r *rig) moves(from instance, to ipc.NodeID) instance {
+// awaitTakeover waits until a node has taken over from an instance.
+func (r *fixture) awaitTakeover(from instance, to ipc.NodeID) instance {
 	r.tb.Helper()
 	i := r.next()
 	require.Equal(r.tb, to, i.node)
@@ -85,7 +85,7 @@ func (r *rig) moves(from instance, to ipc.NodeID) instance {
 
 func TestTheCommandMovesOnlyWhenItMust(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 3)
+	r := newFixture(t, 3)
 	r.flags = []string{"-delay=50ms"}
 	r.start(3)
 	i := r.next()
@@ -95,11 +95,11 @@ func TestTheCommandMovesOnlyWhenItMust(t *testing.T) {
 	r.processes[3].Terminate()
 	r.processes[3].RequireExit(0)
 	assert.Equal(t, []string{"3"}, r.lines("stopped"))
-	i = r.moves(i, 2)
+	i = r.awaitTakeover(i, 2)
 
 	r.start(3)
 	r.processes[2].Signal(syscall.SIGKILL)
-	i = r.moves(i, 1)
+	i = r.awaitTakeover(i, 1)
 
 	// Two more starts on the same node, and then it is the next one's turn.
 	r.start(2)
@@ -107,7 +107,7 @@ func TestTheCommandMovesOnlyWhenItMust(t *testing.T) {
 	require.NoError(t, syscall.Kill(i.leader, syscall.SIGKILL))
 	assert.Equal(t, []ipc.NodeID{1, 1}, []ipc.NodeID{r.next().node, r.next().node})
 	r.processes[1].Stdout.Expect(`\{"kind":"handover"\}`)
-	i = r.moves(i, 3)
+	i = r.awaitTakeover(i, 3)
 
 	admin, err := cfg.Open(t.Context(), r.Node(3).IPC())
 	require.NoError(t, err)
@@ -115,7 +115,7 @@ func TestTheCommandMovesOnlyWhenItMust(t *testing.T) {
 	require.NoError(t, admin.Shutdown(t.Context(), cfg.ShutdownRequest))
 	assert.False(t, i.alive(), "corosync may go only after the command")
 	assert.Equal(t, []string{"3", "3"}, r.lines("stopped"))
-	r.moves(i, 2)
+	r.awaitTakeover(i, 2)
 
 	require.NoError(t, r.Node(3).Wait(t.Context()))
 	require.NoError(t, r.Node(3).Restart())
@@ -125,7 +125,7 @@ func TestTheCommandMovesOnlyWhenItMust(t *testing.T) {
 
 func TestTheCommandStopsWithoutQuorumOrDaemonAndMovesAfterTheFence(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 3)
+	r := newFixture(t, 3)
 	r.flags = []string{"-fence", fmt.Sprintf("cd %s && test -e works && echo $LOCKD_NODE >>fenced", r.dir)}
 	r.start(1, 2, 3)
 	i := r.next()
@@ -138,13 +138,13 @@ func TestTheCommandStopsWithoutQuorumOrDaemonAndMovesAfterTheFence(t *testing.T)
 	}
 	assert.Len(t, r.lines("started"), 1)
 	require.NoError(t, os.WriteFile(filepath.Join(r.dir, "works"), nil, 0o600))
-	i = r.moves(i, 2)
+	i = r.awaitTakeover(i, 2)
 
 	require.NoError(t, r.Heal())
 	r.processes[1].Stdout.Expect(`\{"kind":"view","view":\d+,"quorate":true,.*`)
 	require.True(t, i.alive())
 	require.NoError(t, r.Node(2).Kill())
-	r.moves(i, 3)
+	r.awaitTakeover(i, 3)
 	assert.Equal(t, []string{"1", "2"}, r.lines("fenced"))
 }
 
@@ -172,14 +172,14 @@ func TestBadUsageAndTwoNodeWithoutFencingAreRefused(t *testing.T) {
 func BenchmarkFailover(b *testing.B) {
 	var gone, moved time.Duration
 	for b.Loop() {
-		r := newRig(b, 3)
+		r := newFixture(b, 3)
 		r.start(1, 2, 3)
 		i := r.next()
 		start := time.Now()
 		require.NoError(b, r.Node(i.node).Kill())
 		clitest.Await(b, "the command is gone", func() bool { return !i.alive() })
 		gone = max(gone, time.Since(start))
-		r.moves(i, 2)
+		r.awaitTakeover(i, 2)
 		moved = max(moved, time.Since(start))
 		require.NoError(b, r.Close())
 	}

@@ -27,12 +27,12 @@ type client struct {
 	replies *json.Decoder
 }
 
-// dial connects, and tries again for as long as patience lasts.
-func dial(ctx context.Context, path string, patience time.Duration) (*client, error) {
+// dial connects, and tries again for as long as timeout.
+func dial(ctx context.Context, path string, timeout time.Duration) (*client, error) {
 	if path == "" {
 		return nil, cli.BadUsage("-connect is required")
 	}
-	for deadline := time.Now().Add(patience); ; {
+	for deadline := time.Now().Add(timeout); ; {
 		c, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
 		switch absent := errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED); {
 		case err == nil:

@@ -30,7 +30,9 @@ func (d device) flag() string {
 	return fmt.Sprintf(`-fence=cd %s && test -e works && echo $LOCKD_NODE >>fenced`, d.dir)
 }
 
-func (d device) mend() { require.NoError(d.t, os.WriteFile(filepath.Join(d.dir, "works"), nil, 0o600)) }
+func (d device) repair() {
+	require.NoError(d.t, os.WriteFile(filepath.Join(d.dir, "works"), nil, 0o600))
+}
 
 func (d device) fenced() string {
 	text, _ := os.ReadFile(filepath.Join(d.dir, "fenced"))
@@ -55,7 +57,7 @@ func aDeathIsFencedAndALeaveIsNot(t *testing.T, c *ipctest.Cluster) {
 	assert.Equal(t, "node 3 has yet to be fenced", p.call(try(1, "x"), eventDenied).Error)
 	assert.Equal(t, "timed out after 1ms: node 3 has yet to be fenced", p.call(request{Op: opLock, Name: "x", TimeoutMS: 1}, eventDenied).Error)
 	p.queue(lock(1, "x"), 1)
-	device.mend()
+	device.repair()
 	p.expect(1, eventGranted)
 	assert.Equal(t, "3\n", device.fenced())
 
@@ -115,7 +117,7 @@ func TestAMinorityLosesItsLocksAndTheMajorityWaitsForTheFence(t *testing.T) {
 
 	d[1].Stdout.Expect(`will try again to fence node1: .*`)
 	majority.call(try(2, "free"), eventDenied)
-	device.mend()
+	device.repair()
 	token := majority.expect(1, eventGranted).Token
 	assert.Greater(t, token, old.token)
 	assert.Equal(t, "inquorate", minority.status().State) // and no grant has come before that reply
@@ -147,19 +149,19 @@ func TestAHolderIsToldOfAStallAndOfTheDaemonsDeath(t *testing.T) {
 	refused.RequireExit(1)
 	assert.Contains(t, refused.Stderr.String(), "safe only with -fence")
 
-	device.mend()
+	device.repair()
 	d := startDaemon(t, n, device.flag())
 	d.await("granting", 1)
 	assert.Equal(t, "2\n", device.fenced(), "a first view fences the nodes outside the ring")
 
-	mute := startDaemonWriting(t, n, fullPipe(t), "-fence=true", "-group=mute")
-	p := mute.connect()
+	blocked := startDaemonWriting(t, n, fullPipe(t), "-fence=true", "-group=mute")
+	p := blocked.connect()
 	p.call(lock(1, "x"), eventGranted)
 
 	first := d.hold("x")
 	require.NoError(t, n.Stop())
 	p.expect(1, eventLost) // although its daemon cannot log the stall
-	require.NoError(t, mute.cmd.Process.Kill())
+	require.NoError(t, blocked.cmd.Process.Kill())
 	first.RequireExit(1)
 	assert.Contains(t, first.Stderr.String(), "corosync is not answering")
 	require.NoError(t, n.Continue())

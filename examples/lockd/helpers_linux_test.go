@@ -20,8 +20,8 @@ func TestMain(m *testing.M) { clitest.Main(m, main) }
 
 const patience = time.Minute
 
-// steady starts a cluster whose ring a busy machine does not change.
-func steady(tb testing.TB, nodes int) *ipctest.Cluster {
+// startStableCluster starts a cluster whose ring a busy machine does not change.
+func startStableCluster(tb testing.TB, nodes int) *ipctest.Cluster {
 	return testcluster.Start(tb, &ipctest.Config{Nodes: nodes, Settings: map[string]string{"totem.token": "10000"}})
 }
 

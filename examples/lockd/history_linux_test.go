@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// A tenure is one client's use of a lock.
-type tenure struct {
+// A lockUse is one client's use of a lock.
+type lockUse struct {
 	name                    string
 	token                   uint64 // 0 if shared
 	asked, granted, stopped int64
@@ -21,23 +21,23 @@ type tenure struct {
 type history struct {
 	start time.Time
 
-	mu      sync.Mutex
-	tenures []tenure
+	mu   sync.Mutex
+	uses []lockUse
 }
 
 func (h *history) now() int64 { return int64(time.Since(h.start)) }
 
-func (h *history) add(t tenure) {
+func (h *history) add(t lockUse) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.tenures = append(h.tenures, t)
+	h.uses = append(h.uses, t)
 }
 
-// grantsSince counts the finished tenures that began after a time.
+// grantsSince counts the finished uses that began after a time.
 func (h *history) grantsSince(since int64) (n int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, t := range h.tenures {
+	for _, t := range h.uses {
 		if t.granted > since {
 			n++
 		}
@@ -73,9 +73,9 @@ var lockModel = porcupine.Model{
 	},
 }
 
-func check(tenures []tenure) porcupine.CheckResult {
+func check(uses []lockUse) porcupine.CheckResult {
 	byName := map[string][]porcupine.Operation{}
-	for _, t := range tenures {
+	for _, t := range uses {
 		byName[t.name] = append(byName[t.name],
 			porcupine.Operation{Input: lockStep{false, t.token}, Call: t.asked, Return: t.granted},
 			porcupine.Operation{Input: lockStep{true, t.token}, Call: t.stopped, Return: t.stopped})
@@ -90,14 +90,14 @@ func check(tenures []tenure) porcupine.CheckResult {
 
 // requireLinearizable checks a history, and that the check would have found a
 // fault in it.
-func requireLinearizable(t *testing.T, tenures []tenure) {
-	require.Equal(t, porcupine.Ok, check(tenures))
+func requireLinearizable(t *testing.T, uses []lockUse) {
+	require.Equal(t, porcupine.Ok, check(uses))
 
-	i := slices.IndexFunc(tenures, func(t tenure) bool { return t.token != 0 && t.stopped > t.granted+3 })
+	i := slices.IndexFunc(uses, func(t lockUse) bool { return t.token != 0 && t.stopped > t.granted+3 })
 	require.GreaterOrEqual(t, i, 0)
-	held := tenures[i]
-	double := tenure{held.name, 0, held.granted + 1, held.granted + 2, held.granted + 3}
-	assert.Equal(t, porcupine.Illegal, check(append(slices.Clone(tenures), double)), "a double grant")
+	held := uses[i]
+	double := lockUse{held.name, 0, held.granted + 1, held.granted + 2, held.granted + 3}
+	assert.Equal(t, porcupine.Illegal, check(append(slices.Clone(uses), double)), "a double grant")
 	held.asked, held.granted, held.stopped = 1<<62, 1<<62+1, 1<<62+2
-	assert.Equal(t, porcupine.Illegal, check(append(slices.Clone(tenures[:i+1]), held)), "a token that does not rise")
+	assert.Equal(t, porcupine.Illegal, check(append(slices.Clone(uses[:i+1]), held)), "a token that does not rise")
 }

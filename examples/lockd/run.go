@@ -93,13 +93,13 @@ func runLocked(ctx context.Context, c *client, want request, args []string) erro
 		return fmt.Errorf("did not get the lock %q: %w", want.Name, err)
 	}
 	// The daemon's next word is bad news, unless it confirms the unlock.
-	news := make(chan error, 1)
+	outcome := make(chan error, 1)
 	go func() {
 		r, err := c.receive()
 		if err == nil && r.Event != eventReleased {
 			err = lostError(r.Error)
 		}
-		news <- err
+		outcome <- err
 	}()
 
 	p, err := start(c, grant.Token, args)
@@ -109,7 +109,7 @@ func runLocked(ctx context.Context, c *client, want request, args []string) erro
 	var overdue <-chan time.Time
 	for signalled := ctx.Done(); ; {
 		select {
-		case err := <-news:
+		case err := <-outcome:
 			p.Kill()
 			return fmt.Errorf("lost the lock %q, and killed the command: %w", want.Name, err)
 		case <-signalled:
@@ -118,7 +118,7 @@ func runLocked(ctx context.Context, c *client, want request, args []string) erro
 		case <-overdue:
 			p.Signal(syscall.SIGKILL)
 		case <-p.Done():
-			if err := release(c, want.ID, news); err != nil {
+			if err := release(c, want.ID, outcome); err != nil {
 				return fmt.Errorf("lost the lock %q, perhaps before the command ended with status %d: %w", want.Name, p.Wait(), err)
 			}
 			return cli.Exit(p.Wait())
@@ -133,10 +133,10 @@ func (e lostError) Error() string { return string(e) }
 
 // release unlocks, and returns an error if the lock had been lost by then. Closing
 // would free it too, but then the caller's next try could find it taken.
-func release(c *client, id uint64, news <-chan error) error {
+func release(c *client, id uint64, outcome <-chan error) error {
 	unsent := c.send(request{Op: opUnlock, ID: id})
 	select {
-	case err := <-news:
+	case err := <-outcome:
 		if unsent != nil || errors.As(err, new(lostError)) {
 			return err
 		}

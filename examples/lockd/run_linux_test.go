@@ -81,7 +81,7 @@ func runReportsALateLoss(t *testing.T, c *ipctest.Cluster) {
 
 func TestALossCountsIfItCameBeforeTheUnlock(t *testing.T) {
 	for _, test := range []struct {
-		news         error
+		outcome      error
 		hungUp, lost bool
 	}{{nil, false, false}, {lostError("inquorate"), false, true}, {io.EOF, false, false}, {io.EOF, true, true}} {
 		path := filepath.Join(clitest.TempDir(t), "s")
@@ -92,9 +92,9 @@ func TestALossCountsIfItCameBeforeTheUnlock(t *testing.T) {
 		if test.hungUp {
 			require.NoError(t, c.CloseWrite())
 		}
-		news := make(chan error, 1)
-		news <- test.news
-		assert.Equal(t, test.lost, release(c, 1, news) != nil, "%+v", test)
+		outcome := make(chan error, 1)
+		outcome <- test.outcome
+		assert.Equal(t, test.lost, release(c, 1, outcome) != nil, "%+v", test)
 		require.NoError(t, errors.Join(c.Close(), l.Close()))
 	}
 }

@@ -20,9 +20,9 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-func TestOnASteadyCluster(t *testing.T) {
+func TestOnAStableCluster(t *testing.T) {
 	t.Parallel()
-	c := steady(t, 3)
+	c := startStableCluster(t, 3)
 	for name, test := range map[string]func(*testing.T, *ipctest.Cluster){
 		"locks are granted in order":             locksAreGrantedInOrder,
 		"bad clients harm no other":              badClientsHarmNoOther,
@@ -115,14 +115,14 @@ func theManualsDialogueIsTrue(t *testing.T, c *ipctest.Cluster) {
 	p := startDaemon(t, c.Node(1)).connect()
 	require.NoError(t, p.SetDeadline(time.Now().Add(patience)))
 	replies, token := bufio.NewReader(p), regexp.MustCompile(`"\d+"`)
-	turns := regexp.MustCompile(`(?m)^> (.*\n)< (.*\n)`).FindAllStringSubmatch(string(manual), -1)
-	require.Len(t, turns, 4)
-	for _, turn := range turns {
-		_, err := io.WriteString(p, turn[1])
+	exchanges := regexp.MustCompile(`(?m)^> (.*\n)< (.*\n)`).FindAllStringSubmatch(string(manual), -1)
+	require.Len(t, exchanges, 4)
+	for _, exchange := range exchanges {
+		_, err := io.WriteString(p, exchange[1])
 		require.NoError(t, err)
 		got, err := replies.ReadString('\n')
 		require.NoError(t, err)
-		assert.Equal(t, token.ReplaceAllString(turn[2], "N"), token.ReplaceAllString(got, "N"))
+		assert.Equal(t, token.ReplaceAllString(exchange[2], "N"), token.ReplaceAllString(got, "N"))
 	}
 }
 

@@ -83,7 +83,7 @@ func publish(ctx context.Context, env *cli.Env, name string, next input) (summar
 	if err != nil && !errors.Is(err, context.Canceled) {
 		finish = g.Flush
 	}
-	leaving, cancel := cli.Lingering(ctx)
+	leaving, cancel := cli.GraceContext(ctx)
 	defer cancel()
 	if err := finish(leaving); err != nil {
 		env.Log.Warn("could not finish cleanly", "cause", err)

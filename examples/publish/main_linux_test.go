@@ -38,8 +38,8 @@ func listen(t *testing.T, node *ipctest.Node) listener {
 	return listener{t, ctx, g}
 }
 
-// hear returns up to limit messages, or those before a member goes and why it did.
-func (l listener) hear(limit int) (messages []string, reason cpg.Reason) {
+// receive returns up to limit messages, or those before a member goes and why it did.
+func (l listener) receive(limit int) (messages []string, reason cpg.Reason) {
 	for len(messages) != limit {
 		e, err := l.g.Next(l.ctx)
 		require.NoError(l.t, err)
@@ -81,7 +81,7 @@ func TestEveryKindOfInputArrivesWholeBeforeTheLeave(t *testing.T) {
 		"long tail":     {[]string{"out"}, strings.Join(many, "\n"), many},
 	} {
 		p := clitest.Start(t, node, strings.NewReader(c.stdin), c.args...)
-		got, reason := l.hear(-1)
+		got, reason := l.receive(-1)
 		p.RequireExit(0)
 		assert.True(t, slices.Equal(c.want, got), "%s: got %.100q", name, got)
 		assert.Equal(t, cpg.ReasonLeave, reason, name)
@@ -89,7 +89,7 @@ func TestEveryKindOfInputArrivesWholeBeforeTheLeave(t *testing.T) {
 	}
 
 	p := clitest.Start(t, node, strings.NewReader("sent\n"+strings.Repeat("x", maxMessage+1)+"\nunsent\n"), "out")
-	got, reason := l.hear(-1)
+	got, reason := l.receive(-1)
 	p.RequireExit(1)
 	assert.Equal(t, []string{"sent"}, got)
 	assert.Equal(t, cpg.ReasonProcDown, reason, "a leave would say that it had finished")
@@ -117,10 +117,10 @@ func TestALineIsSentAtOnceAndASignalLeaves(t *testing.T) {
 	l := listen(t, node)
 	p, stdin := pipe(t, node)
 	fmt.Fprint(stdin, "now\nunfinished")
-	got, _ := l.hear(1)
+	got, _ := l.receive(1)
 	assert.Equal(t, []string{"now"}, got)
 	p.Terminate()
-	got, reason := l.hear(-1)
+	got, reason := l.receive(-1)
 	assert.Empty(t, got)
 	assert.Equal(t, cpg.ReasonLeave, reason)
 	p.RequireExit(0)
@@ -132,7 +132,7 @@ func TestItOutlivesTheDaemonAndFailsForWhatWasNotConfirmed(t *testing.T) {
 	l := listen(t, node)
 	p, stdin := pipe(t, node)
 	fmt.Fprintln(stdin, "first")
-	l.hear(1)
+	l.receive(1)
 	require.NoError(t, node.Stop())
 	fmt.Fprintln(stdin, "doomed")
 	// The marker behind that line is what waits.
@@ -152,7 +152,7 @@ func TestWithoutADaemonItFailsRatherThanClaimSuccess(t *testing.T) {
 	l := listen(t, node)
 	idle, stdin := pipe(t, node, "-give-up", "3s")
 	fmt.Fprintln(stdin, "first")
-	l.hear(1)
+	l.receive(1)
 	require.NoError(t, node.Kill())
 
 	waiting := clitest.Start(t, node, nil, "-json", "out", "important")

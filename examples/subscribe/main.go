@@ -45,7 +45,7 @@ func subscribe(ctx context.Context, env *cli.Env, name string) error {
 	}
 
 	// The leave must not depend on the loop below, which a full pipe can block.
-	leaving, cancel := cli.Lingering(ctx)
+	leaving, cancel := cli.GraceContext(ctx)
 	defer cancel()
 	left := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {

@@ -15,8 +15,8 @@ import (
 	"github.com/go-corosync/corosync/quorum"
 )
 
-// A subject is a process's handles on one daemon, in the default configuration.
-type subject struct {
+// A handles is a process's handles on one daemon, in the default configuration.
+type handles struct {
 	node    *ipctest.Node
 	group   *cpg.Group
 	client  *cpg.Client
@@ -31,7 +31,7 @@ type figure struct {
 	values []float64
 }
 
-func (s *subject) record(label string, share bool, value float64) {
+func (s *handles) record(label string, share bool, value float64) {
 	i := slices.IndexFunc(s.figures, func(f *figure) bool { return f.label == label })
 	if i < 0 {
 		i, s.figures = len(s.figures), append(s.figures, &figure{label: label, share: share})
@@ -39,13 +39,13 @@ func (s *subject) record(label string, share bool, value float64) {
 	s.figures[i].values = append(s.figures[i].values, value)
 }
 
-func (s *subject) since(label string, start time.Time) {
+func (s *handles) since(label string, start time.Time) {
 	s.record(label, false, time.Since(start).Seconds())
 }
 
-// busy records the share of a core that this process uses during a call of wait
+// recordCPU records the share of a core that this process uses during a call of wait
 // that times out.
-func (s *subject) busy(ctx context.Context, label string, d time.Duration, wait func(context.Context) error) error {
+func (s *handles) recordCPU(ctx context.Context, label string, d time.Duration, wait func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, d)
 	defer cancel()
 	m, err := measure(func() (int, []float64, error) { return 0, nil, wait(ctx) })
@@ -56,7 +56,7 @@ func (s *subject) busy(ctx context.Context, label string, d time.Duration, wait 
 	return nil
 }
 
-func (s *subject) until(kind cpg.Kind) func(context.Context) error {
+func (s *handles) until(kind cpg.Kind) func(context.Context) error {
 	return func(ctx context.Context) error {
 		for {
 			if e, err := s.group.Next(ctx); err != nil || e.Kind == kind {
@@ -72,7 +72,7 @@ func faults(ctx context.Context) error {
 		return err
 	}
 	defer cluster.Close()
-	s := &subject{node: cluster.Node(1)}
+	s := &handles{node: cluster.Node(1)}
 	if s.group, err = cpg.Join(ctx, "bench", &cpg.Config{IPC: *s.node.IPC()}); err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func faults(ctx context.Context) error {
 
 	for range 5 {
 		idle := 3*time.Second + rand.N(time.Second) // so that the stop falls anywhere between two probes
-		if err := s.busy(ctx, "CPU while idle", idle, s.until(cpg.Disconnected)); err != nil {
+		if err := s.recordCPU(ctx, "CPU while idle", idle, s.until(cpg.Disconnected)); err != nil {
 			return err
 		}
 		if err := errors.Join(s.stall(ctx), s.crash(ctx)); err != nil {
@@ -106,7 +106,7 @@ func faults(ctx context.Context) error {
 	return nil
 }
 
-func (s *subject) stall(ctx context.Context) error {
+func (s *handles) stall(ctx context.Context) error {
 	if err := s.watcher.WaitQuorate(ctx); err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (s *subject) stall(ctx context.Context) error {
 	}
 	<-quorate.Done()
 	s.since("SIGSTOP to `Stalled` and `Unknown`", start)
-	err := s.busy(ctx, "CPU in a stall, with sends waiting", 2*time.Second, func(ctx context.Context) error {
+	err := s.recordCPU(ctx, "CPU in a stall, with sends waiting", 2*time.Second, func(ctx context.Context) error {
 		_, err := s.group.SendBatch(ctx, make([][]byte, 10_000))
 		return err
 	})
@@ -126,7 +126,7 @@ func (s *subject) stall(ctx context.Context) error {
 	return errors.Join(err, s.node.Continue(), s.until(cpg.Resumed)(ctx))
 }
 
-func (s *subject) crash(ctx context.Context) error {
+func (s *handles) crash(ctx context.Context) error {
 	if err := s.group.Flush(ctx); err != nil { // what the stall has left
 		return err
 	}
@@ -151,7 +151,7 @@ func (s *subject) crash(ctx context.Context) error {
 		return errors.Join(errors.New("the call in flight did not fail with the connection"), err)
 	}
 	s.record("SIGKILL to the failure of a call in flight", false, failedAt.Sub(start).Seconds())
-	if err := s.busy(ctx, "CPU in an outage", 4*time.Second, s.until(cpg.Connected)); err != nil {
+	if err := s.recordCPU(ctx, "CPU in an outage", 4*time.Second, s.until(cpg.Connected)); err != nil {
 		return err
 	}
 	start = time.Now()

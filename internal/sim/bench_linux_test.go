@@ -39,7 +39,7 @@ func BenchmarkPartitionAndMerge(b *testing.B) {
 	var watchers []*quorum.Watcher
 	for _, n := range c.Nodes() {
 		groups = append(groups, join(b, n))
-		watchers = append(watchers, closing(quorum.Watch(ctx, &quorum.Config{IPC: steady(n)}))(b))
+		watchers = append(watchers, closing(quorum.Watch(ctx, &quorum.Config{IPC: withoutProbe(n)}))(b))
 	}
 	await := func(sizes ...int) {
 		for i, size := range sizes {

@@ -25,11 +25,11 @@ func watchWaits(config *ipc.Config) *await.Log {
 	return log
 }
 
-// An expiry is a context whose deadline passes when a long wait is logged. A
+// A logDeadline is a context whose deadline passes when a long wait is logged. A
 // deadline by the clock could pass before the call has met what is in its way.
-type expiry struct{ context.Context }
+type logDeadline struct{ context.Context }
 
-func (e expiry) Err() error {
+func (e logDeadline) Err() error {
 	if e.Context.Err() != nil {
 		return context.DeadlineExceeded
 	}
@@ -37,10 +37,10 @@ func (e expiry) Err() error {
 }
 
 // Value hides the inner context, whose error a child would take for its own.
-func (expiry) Value(any) any { return nil }
+func (logDeadline) Value(any) any { return nil }
 
 func untilLogged(t *testing.T, log *await.Log) context.Context {
-	return expiry{log.UntilNext(t, "cause=")}
+	return logDeadline{log.UntilNext(t, "cause=")}
 }
 
 func TestTryAgainIsWaitedOut(t *testing.T) {
@@ -106,11 +106,11 @@ func TestSendWaitsOutFlowControl(t *testing.T) {
 		require.Fail(t, "the send has not waited", "%v", err)
 	}
 	send(t, peer, "overtakes")
-	assert.Equal(t, []string{"message overtakes"}, story(t, g, 1))
+	assert.Equal(t, []string{"message overtakes"}, nextOutcomes(t, g, 1))
 
 	require.NoError(t, n.SetFlowControl(false))
 	require.NoError(t, <-sent)
-	assert.Equal(t, []string{"message overtakes", "message held"}, story(t, peer, 2))
+	assert.Equal(t, []string{"message overtakes", "message held"}, nextOutcomes(t, peer, 2))
 	assert.Greater(t, g.Stats().FlowControlTime, time.Duration(0))
 }
 

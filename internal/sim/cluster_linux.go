@@ -36,7 +36,7 @@ type Cluster struct {
 	model       *model.Cluster
 	processes   map[*model.Node]*process
 	connections map[*model.Client]*connection
-	unrung      []*connection // that have new events
+	toNotify    []*connection // that have new events
 	closed      bool
 }
 
@@ -140,13 +140,13 @@ func (c *Cluster) catchUp() {
 // apply carries out the model's effects.
 func (c *Cluster) apply() {
 	c.dispatch()
-	for _, conn := range c.unrung {
+	for _, conn := range c.toNotify {
 		conn.flush()
 	}
-	c.unrung = nil
+	c.toNotify = nil
 }
 
-// dispatch is apply without the doorbells, of which a batch needs only one write.
+// dispatch is apply without the notifications, of which a batch needs only one write.
 func (c *Cluster) dispatch() {
 	for _, e := range c.model.TakeEffects() {
 		conn, p := c.connections[e.Client], c.processes[e.Node]
@@ -155,8 +155,8 @@ func (c *Cluster) dispatch() {
 			conn.reply(e.Message)
 		case e.Kind == model.Event && conn != nil:
 			conn.event(e.Message)
-		case e.Kind == model.Alarm:
-			p.setAlarm(e.After)
+		case e.Kind == model.SetTimer:
+			p.setTimer(e.After)
 		case e.Kind == model.Crash, e.Kind == model.Exit:
 			p.end(e.Kind)
 		}

@@ -36,7 +36,7 @@ type connection struct {
 	dir    string
 	rings  accept.Rings
 
-	outbox
+	outQueue
 }
 
 func newConnection(p *process, service model.Service, socket *net.UnixConn) *connection {
@@ -44,10 +44,10 @@ func newConnection(p *process, service model.Service, socket *net.UnixConn) *con
 	return &connection{process: p, service: service, socket: socket, raw: raw}
 }
 
-// read serves the client each time that it writes. Doorbells only wake it: the
+// read serves the client each time that it writes. Notifications only wake it: the
 // ring's semaphore tells how many requests there are.
 func (c *connection) read() {
-	hello, bells := make([]byte, accept.HelloSize), make([]byte, 4096)
+	hello, notifications := make([]byte, accept.HelloSize), make([]byte, 4096)
 	_, err := io.ReadFull(c.socket, hello)
 	for {
 		c.cluster.mu.Lock()
@@ -57,7 +57,7 @@ func (c *connection) read() {
 		if err != nil {
 			return
 		}
-		_, err = c.socket.Read(bells)
+		_, err = c.socket.Read(notifications)
 	}
 }
 
@@ -79,16 +79,16 @@ func (c *connection) checkHangUp() {
 	})
 }
 
-// serve does all that is due for the client, if the daemon is awake. As with a
+// serve does all that is due for the client, if the daemon is scheduled. As with a
 // real daemon, a client that hangs up loses the requests that still wait.
 func (c *connection) serve() {
-	if c.closed || !c.awake() {
+	if c.closed || !c.scheduled() {
 		return
 	}
 	switch {
 	case c.gone, c.hello == nil:
 	case c.client == nil:
-		c.gone = !c.greet()
+		c.gone = !c.handshake()
 	default:
 		c.gone = c.takeRequests() != nil || c.gone
 	}
@@ -110,8 +110,8 @@ func (c *connection) showFlowControl() (held bool) {
 	return held
 }
 
-// takeRequests serves the requests that are posted now. Later ones come with
-// a doorbell, so one busy client cannot keep the lock.
+// takeRequests serves the requests that are posted now. Later ones come with a
+// notification, so one busy client cannot keep the lock.
 func (c *connection) takeRequests() (err error) {
 	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	if c.showFlowControl() {

@@ -63,7 +63,7 @@ func TestFaultComesAfterWhatWasSentBeforeIt(t *testing.T) {
 		require.NoError(t, c.Heal())
 		want = append(want, fmt.Sprint("message ", i))
 	}
-	assert.Equal(t, want, story(t, peer, len(want)))
+	assert.Equal(t, want, nextOutcomes(t, peer, len(want)))
 
 	for next(t, peer, cpg.MembersChanged).Joined == nil {
 		continue
@@ -88,11 +88,11 @@ func TestStoppedDaemonIsSilentUntilContinued(t *testing.T) {
 	defer cancel()
 	assert.ErrorIs(t, errorOf(ipc.Dial(brief, "cmap", config)), context.DeadlineExceeded)
 	send(t, peer, "without it")
-	assert.Equal(t, []string{"message without it"}, story(t, peer, 1))
+	assert.Equal(t, []string{"message without it"}, nextOutcomes(t, peer, 1))
 
 	require.NoError(t, n.Continue())
-	assert.Equal(t, []string{"message while stopped"}, story(t, peer, 1))
-	assert.Equal(t, []string{"message while stopped"}, story(t, g, 1))
+	assert.Equal(t, []string{"message while stopped"}, nextOutcomes(t, peer, 1))
+	assert.Equal(t, []string{"message while stopped"}, nextOutcomes(t, g, 1))
 	next(t, g, cpg.Resumed)
 }
 
@@ -122,7 +122,7 @@ func TestShutdownTimeoutWaitsForAStoppedDaemon(t *testing.T) {
 	t.Parallel()
 	n, ctx := start(t, 1).Node(1), await.Context(t)
 	require.NoError(t, cmap.Set(ctx, closing(cmap.Open(ctx, n.IPC()))(t), "cfg.shutdown_timeout", uint32(200)))
-	w := closing(cfg.Watch(ctx, &cfg.Config{IPC: steady(n)}))(t)
+	w := closing(cfg.Watch(ctx, &cfg.Config{IPC: withoutProbe(n)}))(t)
 	client, outcome := closing(cfg.Open(ctx, n.IPC()))(t), make(chan error, 1)
 	go func() { outcome <- client.Shutdown(ctx, cfg.ShutdownRequest) }()
 	for e, err := range w.Events(ctx) {

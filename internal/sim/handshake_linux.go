@@ -17,8 +17,8 @@ const (
 	shmDir      = "/dev/shm"
 )
 
-// greet answers the handshake, and reports whether the client is connected.
-func (c *connection) greet() bool {
+// handshake answers the handshake, and reports whether the client is connected.
+func (c *connection) handshake() bool {
 	size, ok := accept.ReadHello(c.hello)
 	if !ok {
 		return false

@@ -36,8 +36,8 @@ func TestDroppedMessageIsLostInItsPlace(t *testing.T) {
 	require.NoError(t, c.Node(1).DropMessages(2))
 	send(t, g, "b", "", "c")
 
-	assert.Equal(t, []string{"message a", "lost b", "lost ", "message c"}, story(t, g, 4))
-	assert.Equal(t, []string{"message a", "message c"}, story(t, peer, 2))
+	assert.Equal(t, []string{"message a", "lost b", "lost ", "message c"}, nextOutcomes(t, g, 4))
+	assert.Equal(t, []string{"message a", "message c"}, nextOutcomes(t, peer, 2))
 	assert.EqualValues(t, 2, g.Stats().Lost)
 	requireLost(t, g.Flush(await.Context(t)), "b", "")
 	assert.NoError(t, g.Flush(await.Context(t)), "a loss is reported once")
@@ -63,7 +63,7 @@ func TestEqualMessagesAreEachAccountedFor(t *testing.T) {
 	g := join(t, n)
 	require.NoError(t, n.DropMessages(1))
 	send(t, g, "same", "same", "same")
-	assert.ElementsMatch(t, []string{"message same", "message same", "lost same"}, story(t, g, 3))
+	assert.ElementsMatch(t, []string{"message same", "message same", "lost same"}, nextOutcomes(t, g, 3))
 }
 
 func TestSendConfirmedReportsItsOwnLoss(t *testing.T) {
@@ -78,7 +78,7 @@ func TestSendConfirmedReportsItsOwnLoss(t *testing.T) {
 
 	assert.NoError(t, g.SendConfirmed(await.Context(t), []byte("b")))
 	assert.NoError(t, g.Flush(await.Context(t)), "SendConfirmed has reported the loss")
-	assert.Equal(t, []string{"lost a", "message b"}, story(t, g, 2))
+	assert.Equal(t, []string{"lost a", "message b"}, nextOutcomes(t, g, 2))
 }
 
 func TestLeaveReportsLossesAndStillLeaves(t *testing.T) {
@@ -104,7 +104,7 @@ func TestSendOnlyGroupReportsALossAtTheNextSend(t *testing.T) {
 	requireLost(t, g.Send(await.Context(t), []byte("refused")), "a")
 	send(t, g, "b")
 	assert.NoError(t, g.Flush(await.Context(t)))
-	assert.Equal(t, []string{"message b"}, story(t, peer, 1))
+	assert.Equal(t, []string{"message b"}, nextOutcomes(t, peer, 1))
 }
 
 func TestWindowFullOfDroppedMessagesOpensAgain(t *testing.T) {
@@ -122,7 +122,7 @@ func TestWindowFullOfDroppedMessagesOpensAgain(t *testing.T) {
 	send(t, g, "through")
 
 	requireLost(t, g.Flush(await.Context(t)), texts...)
-	assert.Equal(t, append(want, "message through"), story(t, g, len(texts)+1))
+	assert.Equal(t, append(want, "message through"), nextOutcomes(t, g, len(texts)+1))
 	assert.Zero(t, g.Stats().PendingBytes)
 }
 
@@ -134,7 +134,7 @@ func TestLargeMessageShowsUpAnEarlierLoss(t *testing.T) {
 	send(t, g, "a")
 	large := bytes.Repeat([]byte("large"), 1<<19)
 	require.NoError(t, g.SendConfirmed(await.Context(t), large))
-	assert.Equal(t, []string{"lost a"}, story(t, g, 1))
+	assert.Equal(t, []string{"lost a"}, nextOutcomes(t, g, 1))
 	assert.True(t, bytes.Equal(large, next(t, g, cpg.Message).Data))
 }
 

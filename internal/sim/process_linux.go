@@ -22,13 +22,13 @@ type process struct {
 
 	listeners   []*net.UnixListener
 	connections []*connection // oldest first
-	alarm       *time.Timer
+	timer       *time.Timer
 }
 
 func (p *process) ended() bool { return p.cluster.processes[p.node] != p }
 
-// awake reports whether the daemon may do anything.
-func (p *process) awake() bool { return !p.ended() && p.node.Awake() }
+// scheduled reports whether the daemon may do anything.
+func (p *process) scheduled() bool { return !p.ended() && p.node.Scheduled() }
 
 func (p *process) listen(dir string) error {
 	for _, service := range p.node.Services() {
@@ -42,7 +42,7 @@ func (p *process) listen(dir string) error {
 	return nil
 }
 
-// accept goes on while the daemon is frozen, as the kernel does for a real one.
+// accept goes on while the daemon is stopped, as the kernel does for a real one.
 func (p *process) accept(l *net.UnixListener, service model.Service) {
 	for {
 		socket, err := l.AcceptUnix()
@@ -72,10 +72,10 @@ func (p *process) catchUp() {
 	}
 }
 
-func (p *process) setAlarm(after time.Duration) {
-	p.cluster.stopTimer(&p.alarm)
-	p.cluster.startTimer(&p.alarm, after, func() {
-		p.node.Wake()
+func (p *process) setTimer(after time.Duration) {
+	p.cluster.stopTimer(&p.timer)
+	p.cluster.startTimer(&p.timer, after, func() {
+		p.node.TimerExpired()
 		p.cluster.apply()
 	})
 }
@@ -84,7 +84,7 @@ func (p *process) setAlarm(after time.Duration) {
 // an exit removes after it has hung up and before it stops listening.
 func (p *process) end(how model.EffectKind) {
 	delete(p.cluster.processes, p.node)
-	p.cluster.stopTimer(&p.alarm)
+	p.cluster.stopTimer(&p.timer)
 	if how == model.Crash {
 		p.stopListening()
 	}

@@ -42,20 +42,20 @@ func descriptors(t *testing.T) int {
 	return len(entries)
 }
 
-// deafMember joins the group on a connection that takes no events by itself.
-func deafMember(t *testing.T, n *ipctest.Node) *ipc.Conn {
+// joinRaw joins the group on a connection that takes no events by itself.
+func joinRaw(t *testing.T, n *ipctest.Node) *ipc.Conn {
 	c := closing(ipc.Dial(await.Context(t), "cpg", n.IPC()))(t)
 	require.NoError(t, errorOf(c.Call(await.Context(t), 0, cpgwire.Join("g", 1)[wire.RequestHeaderSize:])))
 	return c
 }
 
-// makeMess gives a killed, a stopped and a running daemon a client each, and
+// startWithClients gives a killed, a stopped and a running daemon a client each, and
 // returns the directories that exist then.
-func makeMess(t *testing.T) (*ipctest.Cluster, []*ipc.Conn, []string) {
+func startWithClients(t *testing.T) (*ipctest.Cluster, []*ipc.Conn, []string) {
 	c := start(t, 3)
 	var clients []*ipc.Conn
 	for _, n := range c.Nodes() {
-		clients = append(clients, deafMember(t, n))
+		clients = append(clients, joinRaw(t, n))
 	}
 	require.NoError(t, c.Node(1).Kill())
 	require.NoError(t, c.Node(2).Stop())
@@ -70,7 +70,7 @@ func makeMess(t *testing.T) (*ipctest.Cluster, []*ipc.Conn, []string) {
 func TestCloseLeavesNothingBehind(t *testing.T) {
 	require.NoError(t, start(t, 1).Close()) // which has Go's poller open its own
 	before := descriptors(t)
-	c, clients, dirs := makeMess(t)
+	c, clients, dirs := startWithClients(t)
 	require.NoError(t, c.Close())
 	for _, dir := range dirs {
 		assert.NoDirExists(t, dir)
@@ -120,12 +120,12 @@ func kill(t *testing.T, cmd *exec.Cmd) {
 
 func TestKilledTestLeavesNothingBehind(t *testing.T) {
 	if os.Getenv(childEnv) != "" {
-		_, _, dirs := makeMess(t)
+		_, _, dirs := startWithClients(t)
 		report(strings.Join(dirs, " "))
 		return
 	}
 	t.Parallel()
-	cmd, dirs := child(t, "mess")
+	cmd, dirs := child(t, "clients")
 	require.Regexp(t, ringDir, dirs)
 	kill(t, cmd)
 	for dir := range strings.FieldsSeq(dirs) {
@@ -150,9 +150,9 @@ func TestOtherProcessesCanConnect(t *testing.T) {
 	assert.Equal(t, []cpg.Change{{Member: member, Reason: cpg.ReasonProcDown}}, next(t, g, cpg.MembersChanged).Left)
 }
 
-// flood sends numbered messages that fill an event ring several times over.
-func flood(t *testing.T, n *ipctest.Node) (count int) {
-	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: steady(n), SendOnly: true}))(t)
+// overfillRing sends numbered messages that fill an event ring several times over.
+func overfillRing(t *testing.T, n *ipctest.Node) (count int) {
+	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: withoutProbe(n), SendOnly: true}))(t)
 	for ; count < 300; count++ {
 		send(t, g, fmt.Sprintf("%10000d", count))
 	}
@@ -162,8 +162,8 @@ func flood(t *testing.T, n *ipctest.Node) (count int) {
 
 func TestSlowReaderGetsAllAndThenAllIsIdle(t *testing.T) {
 	c, ctx := start(t, 3), await.Context(t)
-	slow := deafMember(t, c.Node(2))
-	for i, count := 0, flood(t, c.Node(1)); i < count; {
+	slow := joinRaw(t, c.Node(2))
+	for i, count := 0, overfillRing(t, c.Node(1)); i < count; {
 		e, err := slow.Recv(ctx)
 		require.NoError(t, err)
 		if e.ID == cpgwire.MessageEvent {
@@ -190,7 +190,7 @@ func TestSlowReaderGetsAllAndThenAllIsIdle(t *testing.T) {
 
 func TestBrokenRingsEndOnlyTheirConnection(t *testing.T) {
 	n := start(t, 1).Node(1)
-	broken := deafMember(t, n)
+	broken := joinRaw(t, n)
 	dirs := mappedDirs(t)
 	require.Len(t, dirs, 1)
 	require.NoError(t, os.Truncate(filepath.Join(dirs[0], "event-data"), 0))

@@ -54,8 +54,8 @@ func next(tb testing.TB, g *cpg.Group, kinds ...cpg.Kind) cpg.Event {
 	}
 }
 
-// story returns what became of the next n messages, such as "lost a".
-func story(tb testing.TB, g *cpg.Group, n int) (told []string) {
+// nextOutcomes returns what became of the next n messages, such as "lost a".
+func nextOutcomes(tb testing.TB, g *cpg.Group, n int) (told []string) {
 	tb.Helper()
 	for range n {
 		e := next(tb, g, cpg.Message, cpg.Lost)
@@ -71,8 +71,8 @@ func send(tb testing.TB, g *cpg.Group, texts ...string) {
 	}
 }
 
-// steady turns the probe off, for a test that a loaded machine must not stall.
-func steady(n *ipctest.Node) ipc.Config {
+// withoutProbe turns the probe off, for a test that a loaded machine must not stall.
+func withoutProbe(n *ipctest.Node) ipc.Config {
 	config := *n.IPC()
 	config.StallTimeout = -1
 	return config

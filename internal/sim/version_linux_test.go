@@ -62,7 +62,7 @@ func TestWhatOldDaemonsLackNamesTheVersion(t *testing.T) {
 func TestQuorumFallsBackToModel0(t *testing.T) {
 	onOldDaemons(t, 3, func(t *testing.T, _ ipctest.Version, c *ipctest.Cluster) {
 		ctx := await.Context(t)
-		w := closing(quorum.Watch(ctx, &quorum.Config{IPC: steady(c.Node(3))}))(t)
+		w := closing(quorum.Watch(ctx, &quorum.Config{IPC: withoutProbe(c.Node(3))}))(t)
 		require.NoError(t, c.Partition([]ipc.NodeID{3}))
 		require.NoError(t, c.Heal())
 
@@ -90,9 +90,9 @@ func TestOldDaemonsServeTheRest(t *testing.T) {
 		ctx, n := await.Context(t), c.Node(1)
 		g, peer := join(t, n), join(t, c.Node(2))
 		send(t, g, "a")
-		assert.Equal(t, []string{"message a"}, story(t, peer, 1))
+		assert.Equal(t, []string{"message a"}, nextOutcomes(t, peer, 1))
 
-		votes := closing(votequorum.Watch(ctx, &votequorum.Config{IPC: steady(n)}))(t)
+		votes := closing(votequorum.Watch(ctx, &votequorum.Config{IPC: withoutProbe(n)}))(t)
 		for _, want := range []votequorum.Kind{votequorum.Connected, votequorum.RingChanged, votequorum.QuorumChanged} {
 			e, err := votes.Next(ctx)
 			require.NoError(t, err)
@@ -108,7 +108,7 @@ func TestOldDaemonsServeTheRest(t *testing.T) {
 
 		require.NoError(t, c.Reconfigure(map[string]string{"nodelist.node.1.name": "renamed"}))
 		assert.NoError(t, client.Reload(ctx))
-		keys := closing(cmap.Watch(ctx, "nodelist.node.1.name", &cmap.Config{IPC: steady(n), Exact: true}))(t)
+		keys := closing(cmap.Watch(ctx, "nodelist.node.1.name", &cmap.Config{IPC: withoutProbe(n), Exact: true}))(t)
 		e, err := keys.Next(ctx)
 		require.NoError(t, err)
 		assert.Equal(t, []cmap.Entry{{Key: "nodelist.node.1.name", Value: cmap.ValueOf("renamed")}}, e.Snapshot)
@@ -176,8 +176,8 @@ func TestDowngradeUnderOpenHandles(t *testing.T) {
 	t.Parallel()
 	n, ctx := start(t, 1).Node(1), await.Context(t)
 	client := closing(cfg.Open(ctx, n.IPC()))(t)
-	questions := closing(cfg.Watch(ctx, &cfg.Config{IPC: steady(n)}))(t)
-	states := closing(quorum.Watch(ctx, &quorum.Config{IPC: steady(n)}))(t)
+	questions := closing(cfg.Watch(ctx, &cfg.Config{IPC: withoutProbe(n)}))(t)
+	states := closing(quorum.Watch(ctx, &quorum.Config{IPC: withoutProbe(n)}))(t)
 	require.NoError(t, errorOf(client.NodeStatus(ctx, 1)))
 
 	require.NoError(t, n.RestartAs(ipctest.Corosync24))

@@ -20,16 +20,16 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// A mess is what a cluster has that could be left behind.
-type mess struct {
+// A resources is what a cluster has that could be left behind.
+type resources struct {
 	PIDs  []int
 	Paths []string
 }
 
-// makeMess gives each of three daemons a client, and then kills one, stops one
+// createResources gives each of three daemons a client, and then kills one, stops one
 // and leaves one running. It also starts a process that leaves its parent.
-func makeMess(t *testing.T, c *ipctest.Cluster) mess {
-	m := mess{Paths: []string{filepath.Dir(c.Node(1).IPC().SocketDir)}}
+func createResources(t *testing.T, c *ipctest.Cluster) resources {
+	m := resources{Paths: []string{filepath.Dir(c.Node(1).IPC().SocketDir)}}
 	for _, n := range c.Nodes() {
 		client := n.Command(await.Context(t), "corosync-cmapctl", "-t", "totem.")
 		_, err := client.StdinPipe() // it runs until this ends
@@ -56,7 +56,7 @@ func makeMess(t *testing.T, c *ipctest.Cluster) mess {
 	return m
 }
 
-func (m mess) requireGone(t *testing.T) {
+func (m resources) requireGone(t *testing.T) {
 	t.Helper()
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
 		for _, pid := range m.PIDs {
@@ -75,7 +75,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	kept := filepath.Join(t.TempDir(), "kept") // the nodes will have a link to it
 	require.NoError(t, os.WriteFile(kept, nil, 0o600))
 	killed := c.Node(1).PID()
-	m := makeMess(t, c)
+	m := createResources(t, c)
 
 	// As if the killed daemon's pid had gone to somebody else's.
 	foreign, err := os.MkdirTemp("/dev/shm", fmt.Sprintf("qb-%d-", killed))
@@ -103,7 +103,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 func TestKilledTestLeavesNothingBehind(t *testing.T) {
 	const victimEnv = "IPCTEST_VICTIM"
 	if os.Getenv(victimEnv) != "" {
-		m := makeMess(t, ipctest.Start(t, &ipctest.Config{Nodes: 3}))
+		m := createResources(t, ipctest.Start(t, &ipctest.Config{Nodes: 3}))
 		require.NoError(t, json.NewEncoder(os.Stdout).Encode(m))
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		return
@@ -123,7 +123,7 @@ func TestKilledTestLeavesNothingBehind(t *testing.T) {
 
 	report := bufio.NewReader(stdout)
 	line, _ := report.ReadString('\n')
-	var m mess
+	var m resources
 	if err := json.Unmarshal([]byte(line), &m); err != nil {
 		rest, _ := io.ReadAll(report)
 		require.NoError(t, err, "%s%s", line, rest)

@@ -133,8 +133,8 @@ func (c *Cluster) Reconfigure(settings map[string]string) error {
 }
 
 // Close kills all processes on the nodes, those from [Node.Command] and their
-// children too, and removes the cluster's files. Further calls do nothing.
-// It fails if a daemon that plays [Corosync24] was sent an unknown request.
+// children too, and removes the cluster's files. Further calls do nothing. It
+// fails if a daemon that simulates [Corosync24] was sent an unknown request.
 func (c *Cluster) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -20,11 +20,11 @@ const (
 // Config describes a cluster. The zero value gives one node, and so does a nil
 // pointer.
 type Config struct {
-	// Simulated has the daemons played inside this process, and not run. That
-	// needs no corosync, root or namespaces, and faults take effect at once.
+	// Simulated simulates the daemons inside this process, in place of running them.
+	// That needs no corosync, root or namespaces, and faults take effect at once.
 	Simulated bool
 
-	// Version is what the daemons of a simulated cluster play.
+	// Version is the release of corosync that a simulated cluster imitates.
 	Version Version
 
 	// Nodes is the number of nodes, from 1 to 5. Unless Settings says

@@ -144,10 +144,10 @@ func (n *namespaceNode) restart() error {
 
 	d := &daemon{process: cmd.Process, exited: make(chan struct{}), logRead: start}
 	n.daemon = d
-	err = n.cluster.janitor.watchDaemon(d.process.Pid)
+	err = n.cluster.cleaner.watchDaemon(d.process.Pid)
 	go func() {
 		d.status = cmd.Wait()
-		n.cluster.janitor.daemonExited(d.process.Pid)
+		n.cluster.cleaner.daemonExited(d.process.Pid)
 		close(d.exited)
 	}()
 	return err

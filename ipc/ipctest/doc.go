@@ -6,23 +6,23 @@
 // any number of others. The test process reaches every node through [Node.IPC],
 // and runs other programs on a node with [Node.Command].
 //
-// With [Config.Simulated] the daemons are played inside the test process. They
-// speak the real wire protocol, need no corosync, and start in milliseconds.
-// They leave out the quorum device, the statistics map and some quorum options,
-// for which the error wraps [errors.ErrUnsupported].
+// With [Config.Simulated] the daemons are simulated inside the test process. They
+// speak the real wire protocol, need no corosync, and start in milliseconds. They
+// leave out the quorum device, the statistics map and some quorum options, for
+// which the error wraps [errors.ErrUnsupported].
 //
 // # Faults
 //
 // A daemon can be crashed ([Node.Kill]), shut down ([Node.Terminate]), frozen
-// ([Node.Stop], [Node.Continue]) and started again ([Node.Restart]). The
-// network can be split ([Cluster.Partition]), lose single links ([Cluster.Cut])
-// and be mended ([Cluster.Heal]). Each call returns once the fault is in place.
-// Corosync takes some seconds to notice; [Cluster.WaitMembers] waits for that.
-// A simulated cluster has its new membership when the call returns.
+// ([Node.Stop], [Node.Continue]) and started again ([Node.Restart]). The network
+// can be split ([Cluster.Partition]), lose single links ([Cluster.Cut]) and be
+// restored ([Cluster.Heal]). Each call returns once the fault is in place.
+// Corosync takes some seconds to notice; [Cluster.WaitMembers] waits for that. A
+// simulated cluster has its new membership when the call returns.
 //
 // Only a simulated daemon can drop messages ([Node.DropMessages]), answer
 // TRY_AGAIN ([Node.RefuseRequests]), hold back requests ([Node.SetFlowControl])
-// and play an older corosync ([Config.Version], [Node.RestartAs]).
+// and imitate an older corosync ([Config.Version], [Node.RestartAs]).
 //
 // # Cleaning up
 //

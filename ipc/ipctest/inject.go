@@ -9,7 +9,7 @@ import (
 
 var errNotSimulated = fmt.Errorf("%w: only a simulated cluster can do that; set Config.Simulated", errors.ErrUnsupported)
 
-// A Version is a release of corosync that a simulated daemon can play.
+// A Version is a release of corosync that a simulated daemon can imitate.
 type Version int
 
 const (

@@ -62,14 +62,14 @@ func (c *namespaces) addNode(i int) error {
 	if hostname == "" {
 		hostname = "nameless"
 	}
-	holder, err := startScript(detached(append(c.enter(c.hub, "--mount"),
+	holder, err := startScript(detached(append(c.enter(c.bridges, "--mount"),
 		"unshare", "--net", "--mount", "--uts", "sh", "-c", mountScript, "sh",
 		dir, c.path("etc"), hostname, strconv.FormatInt(c.plan.shmSize, 10), strconv.FormatBool(c.plan.abstractSockets))...))
 	if err != nil {
 		return err
 	}
 	c.nodes = append(c.nodes, &namespaceNode{cluster: c, holder: holder, dir: dir, logPath: dir + ".log"})
-	return c.janitor.watchNode(holder.cmd.Process.Pid)
+	return c.cleaner.watchNode(holder.cmd.Process.Pid)
 }
 
 // makeDirs makes directories that any user can enter, whatever the umask.

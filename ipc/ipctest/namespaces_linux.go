@@ -15,14 +15,15 @@ import (
 )
 
 // namespaces is the backend that runs real daemons. Each node is a set of
-// namespaces, and a veth pair leads from it to a bridge in one more, the hub.
+// namespaces, and a veth pair leads from it to a bridge in one more namespace,
+// which holds the bridges.
 type namespaces struct {
 	plan    *plan
-	janitor *janitor
+	cleaner *cleaner
 	// userNS says that all this is inside a user namespace, for lack of privilege.
-	userNS bool
-	hub    *script
-	nodes  []*namespaceNode
+	userNS  bool
+	bridges *script
+	nodes   []*namespaceNode
 }
 
 // holdScript keeps a set of namespaces alive.
@@ -32,11 +33,11 @@ func newNamespaces(ctx context.Context, p *plan) (backend, error) {
 	if err := errors.Join(ctx.Err(), checkPrograms()); err != nil {
 		return nil, err
 	}
-	j, err := startJanitor()
+	cl, err := startCleaner()
 	if err != nil {
 		return nil, err
 	}
-	c := &namespaces{plan: p, janitor: j, userNS: !privileged()}
+	c := &namespaces{plan: p, cleaner: cl, userNS: !privileged()}
 	if err := c.build(); err != nil {
 		return nil, errors.Join(err, c.close())
 	}
@@ -65,7 +66,7 @@ func (c *namespaces) build() error {
 		argv = append(argv, "--user", "--map-root-user")
 	}
 	var err error
-	if c.hub, err = startScript(detached(append(argv, "sh", "-c", holdScript)...)); err != nil {
+	if c.bridges, err = startScript(detached(append(argv, "sh", "-c", holdScript)...)); err != nil {
 		return fmt.Errorf("cannot create namespaces: %w; some systems, such as Ubuntu from 24.04, allow that "+
 			"only to root: use sudo, or in a container --privileged", err)
 	}
@@ -98,7 +99,7 @@ func (c *namespaces) ip(holder *script, commands ...string) error {
 }
 
 func (c *namespaces) path(elem ...string) string {
-	return filepath.Join(c.janitor.dir, filepath.Join(elem...))
+	return filepath.Join(c.cleaner.dir, filepath.Join(elem...))
 }
 
 func (c *namespaces) node(i int) nodeBackend { return c.nodes[i] }
@@ -116,12 +117,12 @@ func (c *namespaces) close() error {
 	for _, n := range c.nodes {
 		n.close()
 	}
-	err := c.janitor.end()
+	err := c.cleaner.end()
 	for _, n := range c.nodes {
-		_ = n.holder.end() // the janitor has killed it
+		_ = n.holder.end() // the cleaner has killed it
 	}
-	if c.hub != nil {
-		err = errors.Join(err, c.hub.end())
+	if c.bridges != nil {
+		err = errors.Join(err, c.bridges.end())
 	}
 	return err
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/go-corosync/corosync/internal/sim/model"
 )
 
-// simulation is the backend whose daemons are played inside this process.
+// simulation is the backend whose daemons are simulated inside this process.
 type simulation struct {
-	janitor *janitor
+	cleaner *cleaner
 	cluster *sim.Cluster
 	nodes   []*simulatedNode
 	closed  atomic.Bool
@@ -25,25 +25,25 @@ func newSimulation(ctx context.Context, p *plan) (backend, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	j, err := startJanitor()
+	cl, err := startCleaner()
 	if err != nil {
 		return nil, err
 	}
-	s := &simulation{janitor: j}
-	cfg := sim.Config{Links: p.links, Dir: j.dir, ShmPrefix: fmt.Sprintf("qb-sim-%s-", rand.Text())}
+	s := &simulation{cleaner: cl}
+	cfg := sim.Config{Links: p.links, Dir: cl.dir, ShmPrefix: fmt.Sprintf("qb-sim-%s-", rand.Text())}
 	for i, n := range p.nodes {
 		cfg.IDs = append(cfg.IDs, n.id)
-		s.nodes = append(s.nodes, &simulatedNode{simulation: s, place: i})
+		s.nodes = append(s.nodes, &simulatedNode{simulation: s, index: i})
 		s.nodes[i].version.Store(int32(p.version))
 	}
-	if err = j.watchShm(cfg.ShmPrefix + "*"); err == nil {
+	if err = cl.watchShm(cfg.ShmPrefix + "*"); err == nil {
 		s.cluster, err = sim.New(cfg)
 	}
 	if err == nil {
 		err = s.configure(p.settings)
 	}
 	if err != nil {
-		return nil, errors.Join(err, j.end())
+		return nil, errors.Join(err, cl.end())
 	}
 	return s, nil
 }
@@ -74,20 +74,20 @@ func (s *simulation) heal(map[link]bool) error { return s.change((*model.Cluster
 
 func (s *simulation) close() error {
 	s.closed.Store(true)
-	return errors.Join(s.cluster.Close(), s.janitor.end())
+	return errors.Join(s.cluster.Close(), s.cleaner.end())
 }
 
 // A simulatedNode is a node of the simulation.
 type simulatedNode struct {
 	*simulation
-	place   int
+	index   int
 	version atomic.Int32 // the Version of its next daemon
 }
 
 // withDaemon calls f if a daemon is running.
 func (n *simulatedNode) withDaemon(f func(*model.Node)) error {
 	return n.cluster.Do(func(m *model.Cluster) error {
-		switch node := m.Nodes()[n.place]; {
+		switch node := m.Nodes()[n.index]; {
 		case n.closed.Load():
 			return errClosed
 		case !node.Running():
@@ -99,7 +99,7 @@ func (n *simulatedNode) withDaemon(f func(*model.Node)) error {
 	})
 }
 
-func (n *simulatedNode) socketDir() string { return n.cluster.SocketDir(n.place) }
+func (n *simulatedNode) socketDir() string { return n.cluster.SocketDir(n.index) }
 
 // command refuses, since the program would look for the host's own corosync.
 func (n *simulatedNode) command(ctx context.Context, name string, args []string) *exec.Cmd {
@@ -115,7 +115,7 @@ func (n *simulatedNode) pid() (pid int) {
 }
 
 func (n *simulatedNode) log() (text string) {
-	_ = n.change(func(m *model.Cluster) { text = m.Nodes()[n.place].Log() })
+	_ = n.change(func(m *model.Cluster) { text = m.Nodes()[n.index].Log() })
 	return text
 }
 
@@ -131,7 +131,7 @@ func (n *simulatedNode) restart() error { return n.restartAs(Version(n.version.L
 
 func (n *simulatedNode) restartAs(v Version) error {
 	n.version.Store(int32(v))
-	err := n.cluster.Start(n.place, versions[v])
+	err := n.cluster.Start(n.index, versions[v])
 	if errors.Is(err, sim.ErrClosed) {
 		return errClosed
 	}
@@ -139,15 +139,15 @@ func (n *simulatedNode) restartAs(v Version) error {
 }
 
 func (n *simulatedNode) kill() error   { return n.withDaemon((*model.Node).Kill) }
-func (n *simulatedNode) stop() error   { return n.withDaemon((*model.Node).Freeze) }
-func (n *simulatedNode) resume() error { return n.withDaemon((*model.Node).Thaw) }
+func (n *simulatedNode) stop() error   { return n.withDaemon((*model.Node).Stop) }
+func (n *simulatedNode) resume() error { return n.withDaemon((*model.Node).Continue) }
 
 func (n *simulatedNode) terminate(context.Context) error {
 	return n.withDaemon((*model.Node).Terminate)
 }
 
 func (n *simulatedNode) wait(ctx context.Context) error {
-	exited := n.cluster.Exited(n.place)
+	exited := n.cluster.Exited(n.index)
 	if exited == nil {
 		return nil
 	}

@@ -5,27 +5,27 @@ import (
 	"fmt"
 )
 
-// A node has one interface, eth0, with an address for each link. The hub has as
-// many bridges as there are nodes, and a partition spreads the nodes over them.
-// No node's own interface ever goes down: corosync takes that for another event.
+// A node has one interface, eth0, with an address for each link. There are as many
+// bridges as there are nodes, and a partition spreads the nodes over them. No
+// node's own interface ever goes down: corosync takes that for another event.
 //
 // Neighbour tables are static. So traffic flows the moment a partition ends,
 // and a link is cut by entering a hardware address that nobody has.
-const nobodysMAC = "02:77:00:00:00:ff"
+const unusedMAC = "02:77:00:00:00:ff"
 
 func mac(node int) string { return fmt.Sprintf("02:77:00:00:00:%02x", node+1) }
 
 func (c *namespaces) wire() error {
-	var hub []string
+	var bridges []string
 	for i := range c.nodes {
-		hub = append(hub, fmt.Sprintf("link add br%d up type bridge mcast_snooping 0", i))
+		bridges = append(bridges, fmt.Sprintf("link add br%d up type bridge mcast_snooping 0", i))
 	}
 	for i, n := range c.nodes {
-		hub = append(hub,
+		bridges = append(bridges,
 			fmt.Sprintf("link add port%d type veth peer name eth0 address %s netns %d", i, mac(i), n.holder.cmd.Process.Pid),
 			fmt.Sprintf("link set port%d master br0 up", i))
 	}
-	if err := c.ip(c.hub, hub...); err != nil {
+	if err := c.ip(c.bridges, bridges...); err != nil {
 		return err
 	}
 
@@ -51,7 +51,7 @@ func (c *namespaces) wire() error {
 }
 
 func (c *namespaces) neighbour(peer, number int, up bool) string {
-	to := nobodysMAC
+	to := unusedMAC
 	if up {
 		to = mac(peer)
 	}
@@ -63,7 +63,7 @@ func (c *namespaces) partition(sides []int) error {
 	for i, side := range sides {
 		commands[i] = fmt.Sprintf("link set port%d master br%d", i, side)
 	}
-	return c.ip(c.hub, commands...)
+	return c.ip(c.bridges, commands...)
 }
 
 func (c *namespaces) setLink(l link, up bool) error {

@@ -16,8 +16,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// patient keeps a busy machine from adding stalls to a stream.
-func patient(n *ipctest.Node) ipc.Config {
+// withoutStalls keeps a busy machine from adding stalls to a stream.
+func withoutStalls(n *ipctest.Node) ipc.Config {
 	cfg := *n.IPC()
 	cfg.StallTimeout = qt.Patience
 	return cfg

@@ -17,7 +17,7 @@ func TestTheStreamFollowsMembersAndRestarts(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := qt.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 2})
 	node := cluster.Node(1)
-	w := watch(t, patient(node))
+	w := watch(t, withoutStalls(node))
 	beginning := func(epoch ipc.Epoch, quorate bool, members []ipc.NodeID, nodes ...vq.Node) {
 		t.Helper()
 		require.Equal(t, vq.Event{Kind: vq.Connected, Epoch: epoch}, qt.Next(t, w.Next))
@@ -63,9 +63,9 @@ func TestAStallIsReportedWithinTheEpoch(t *testing.T) {
 func TestASlowReaderLosesItsEpochAndStartsAgain(t *testing.T) {
 	t.Parallel()
 	ctx, node := qt.Context(t), testcluster.Start(t, nil).Node(1)
-	cfg := patient(node)
+	cfg := withoutStalls(node)
 	cfg.MaxQueueBytes = 1000
-	w, witness, c := watch(t, cfg), watch(t, patient(node)), open(t, node)
+	w, witness, c := watch(t, cfg), watch(t, withoutStalls(node)), open(t, node)
 	for range 20 {
 		require.NoError(t, c.SetExpected(ctx, 1))
 		next(t, witness, vq.ExpectedChanged)

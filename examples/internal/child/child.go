@@ -38,28 +38,28 @@ type Process struct {
 	gone bool // the id may be another group's by now
 }
 
-// StayAwake makes this program deaf to the terminal's Ctrl-Z, which would stop it
-// and leave its commands running unwatched. They do not inherit that.
-func StayAwake() { signal.Notify(suspensions, syscall.SIGTSTP) }
+// IgnoreSuspend makes this program ignore the terminal's Ctrl-Z, which would stop
+// it and leave its commands running unwatched. They do not inherit that.
+func IgnoreSuspend() { signal.Notify(suspensions, syscall.SIGTSTP) }
 
 var suspensions = make(chan os.Signal, 1) // which nobody reads
 
-// Start calls [StayAwake], and starts the command.
+// Start calls [IgnoreSuspend], and starts the command.
 func (c Command) Start() (*Process, error) {
-	StayAwake()
+	IgnoreSuspend()
 	path, err := exec.LookPath(c.Args[0])
 	if err != nil {
 		return nil, err
 	}
-	dog, err := startWatchdog(c.Hold)
+	wd, err := startWatchdog(c.Hold)
 	if err != nil {
 		return nil, fmt.Errorf("starting the watchdog for %s: %w", c.Args[0], err)
 	}
 	cmd := &exec.Cmd{
 		Path:        self,
-		Args:        slices.Concat([]string{gateName, path}, c.Args),
+		Args:        slices.Concat([]string{launcherName, path}, c.Args),
 		Stderr:      os.Stderr,
-		ExtraFiles:  []*os.File{dog.leash},
+		ExtraFiles:  []*os.File{wd.pipeWriter},
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 		Env:         append(os.Environ(), c.Env...),
 	}
@@ -70,7 +70,7 @@ func (c Command) Start() (*Process, error) {
 		cmd.Stdout = c.Stdout
 	}
 	if err := cmd.Start(); err != nil {
-		dog.dismiss()
+		wd.stop()
 		return nil, fmt.Errorf("starting %s: %w", c.Args[0], err)
 	}
 	p := &Process{pid: cmd.Process.Pid, done: make(chan struct{})}
@@ -82,7 +82,7 @@ func (c Command) Start() (*Process, error) {
 		p.gone = true
 		p.mu.Unlock()
 		killGroup(p.pid)
-		dog.dismiss()
+		wd.stop()
 	}()
 	return p, nil
 }

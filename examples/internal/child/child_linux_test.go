@@ -15,15 +15,15 @@ import (
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 )
 
-// family is a command with a child, both deaf to polite signals.
-const family = `trap '' TERM HUP; sleep 300 & echo $$ $!; read -r _; exit 7`
+// groupScript is a command with a child, both of which ignore SIGTERM and SIGHUP.
+const groupScript = `trap '' TERM HUP; sleep 300 & echo $$ $!; read -r _; exit 7`
 
 const asParent = "CHILD_TEST_AS_PARENT"
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asParent) != "" {
 		syscall.CloseOnExec(3)
-		p, err := Command{Args: []string{"sh", "-c", family}, Stdin: os.Stdin, Stdout: os.Stdout, Hold: os.NewFile(3, "hold")}.Start()
+		p, err := Command{Args: []string{"sh", "-c", groupScript}, Stdin: os.Stdin, Stdout: os.Stdout, Hold: os.NewFile(3, "hold")}.Start()
 		if err != nil {
 			panic(err)
 		}
@@ -39,7 +39,7 @@ func pipe(t *testing.T) (r, w *os.File) {
 	return r, w
 }
 
-func readFamily(t *testing.T, r io.Reader) (leader, other int) {
+func readPIDs(t *testing.T, r io.Reader) (leader, other int) {
 	_, err := fmt.Fscan(bufio.NewReader(r), &leader, &other)
 	require.NoError(t, err)
 	return leader, other
@@ -47,14 +47,14 @@ func readFamily(t *testing.T, r io.Reader) (leader, other int) {
 
 func TestTheWholeGroupIsDeadWhenTheCommandIsDone(t *testing.T) {
 	for _, status := range []int{7, 128 + int(syscall.SIGKILL)} {
-		stdin, feed := pipe(t)
+		stdin, stdinWriter := pipe(t)
 		output, stdout := pipe(t)
-		p, err := Command{Args: []string{"sh", "-c", family}, Stdin: stdin, Stdout: stdout}.Start()
+		p, err := Command{Args: []string{"sh", "-c", groupScript}, Stdin: stdin, Stdout: stdout}.Start()
 		require.NoError(t, err)
-		leader, other := readFamily(t, output)
+		leader, other := readPIDs(t, output)
 		assert.Equal(t, leader, p.PID())
 		if status == 7 {
-			require.NoError(t, feed.Close())
+			require.NoError(t, stdinWriter.Close())
 		} else {
 			p.Kill()
 		}
@@ -72,7 +72,7 @@ func TestTheGroupDiesWithItsParentAndBeforeTheHeldFileCloses(t *testing.T) {
 	parent.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	require.NoError(t, parent.Start())
 	require.NoError(t, hold.Close())
-	leader, other := readFamily(t, output)
+	leader, other := readPIDs(t, output)
 
 	require.NoError(t, syscall.Kill(-parent.Process.Pid, syscall.SIGKILL))
 	require.Error(t, parent.Wait())
@@ -83,18 +83,18 @@ func TestTheGroupDiesWithItsParentAndBeforeTheHeldFileCloses(t *testing.T) {
 
 func TestATerminalStopsNeitherTheCommandNorItsParent(t *testing.T) {
 	parent := exec.Command(self)
-	stdin, feed := pipe(t)
+	stdin, stdinWriter := pipe(t)
 	output, stdout := pipe(t)
 	parent.Env, parent.Stdin, parent.Stdout, parent.ExtraFiles = append(os.Environ(), asParent+"=1"), stdin, stdout, []*os.File{stdout}
 	parent.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	require.NoError(t, parent.Start())
 	defer func() { _ = parent.Process.Kill() }()
-	leader, _ := readFamily(t, output)
+	leader, _ := readPIDs(t, output)
 
 	require.NoError(t, parent.Process.Signal(syscall.SIGTSTP))
 	require.NoError(t, syscall.Kill(-leader, syscall.SIGTTIN))
 	require.NoError(t, syscall.Kill(-leader, syscall.SIGTTOU))
-	require.NoError(t, feed.Close())
+	require.NoError(t, stdinWriter.Close())
 	clitest.Await(t, "both have ended", func() bool { return !clitest.Alive(parent.Process.Pid) })
 	assert.EqualError(t, parent.Wait(), "exit status 7")
 }

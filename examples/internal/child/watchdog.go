@@ -24,12 +24,12 @@ while kill -s KILL -- "-$group" && [ $((n += 1)) -le 50 ]; do sleep 0.02; done`
 // A watchdog kills a process group once this program is dead. The kernel's own
 // parent-death signal would reach only the group's leader.
 type watchdog struct {
-	cmd   *exec.Cmd
-	leash *os.File // the other end of its input
+	cmd        *exec.Cmd
+	pipeWriter *os.File // the other end of its input
 }
 
 func startWatchdog(hold *os.File) (*watchdog, error) {
-	input, leash, err := os.Pipe()
+	input, pipeWriter, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
@@ -40,37 +40,37 @@ func startWatchdog(hold *os.File) (*watchdog, error) {
 		cmd.ExtraFiles = []*os.File{hold}
 	}
 	if err := cmd.Start(); err != nil {
-		_ = leash.Close()
+		_ = pipeWriter.Close()
 		return nil, err
 	}
-	return &watchdog{cmd, leash}, nil
+	return &watchdog{cmd, pipeWriter}, nil
 }
 
-func (w *watchdog) dismiss() {
+func (w *watchdog) stop() {
 	_ = w.cmd.Process.Kill()
 	_ = w.cmd.Wait()
-	_ = w.leash.Close()
+	_ = w.pipeWriter.Close()
 }
 
-// A command begins as a copy of this program under the name gateName, which tells
+// A command begins as a copy of this program under the name launcherName, which tells
 // the watchdog its id and only then becomes the command. So the command never
 // runs unwatched, whenever this program dies.
 const (
-	self     = "/proc/self/exe"
-	gateName = "(gate)"
-	leashFD  = 3
+	self         = "/proc/self/exe"
+	launcherName = "(launcher)"
+	watchdogFD   = 3
 )
 
 func init() {
-	if len(os.Args) < 3 || os.Args[0] != gateName {
+	if len(os.Args) < 3 || os.Args[0] != launcherName {
 		return
 	}
 	// To the terminal the command is a background job, which no shell would wake.
 	// So a read must fail, and a write go ahead, in place of stopping it for good.
 	signal.Ignore(syscall.SIGTTIN, syscall.SIGTTOU)
-	leash := os.NewFile(leashFD, "watchdog")
-	_, err := fmt.Fprintln(leash, os.Getpid())
-	if _ = leash.Close(); err == nil {
+	pipeWriter := os.NewFile(watchdogFD, "watchdog")
+	_, err := fmt.Fprintln(pipeWriter, os.Getpid())
+	if _ = pipeWriter.Close(); err == nil {
 		err = syscall.Exec(os.Args[1], os.Args[2:], os.Environ())
 	}
 	fmt.Fprintf(os.Stderr, "cannot run %s: %v\n", os.Args[1], err)

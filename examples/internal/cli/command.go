@@ -115,12 +115,12 @@ func (c Command) runUntilSignal(env *Env, args []string) error {
 	return err
 }
 
-// Lingering returns a context for leaving cleanly. It ends a while after the
+// GraceContext returns a context for leaving cleanly. It ends a while after the
 // context of Run, and in time for the command's exit.
-func Lingering(ctx context.Context) (context.Context, context.CancelFunc) {
-	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+func GraceContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	grace, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	context.AfterFunc(ctx, func() { time.AfterFunc(leaveAfter, cancel) })
-	return lingering, cancel
+	return grace, cancel
 }
 
 func (c Command) usage(w io.Writer, flags *flag.FlagSet) {

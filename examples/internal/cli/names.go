@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// firstList is how long the first line of output may wait for the names. A
+	// firstListTimeout is how long the first line of output may wait for the names. A
 	// daemon that answers at all takes a few milliseconds.
-	firstList = 250 * time.Millisecond
-	// burst is the pause that ends the changes of one reload.
-	burst = 20 * time.Millisecond
+	firstListTimeout = 250 * time.Millisecond
+	// debounce is the pause that ends the changes of one reload.
+	debounce = 20 * time.Millisecond
 )
 
 // Names labels nodes in output for people. It works in the background and never
@@ -36,7 +36,7 @@ func WatchNames(ctx context.Context, env *Env) *Names {
 	n.list.Store(new(cmap.NodeList))
 	ctx, n.stop = context.WithCancel(ctx)
 	var tried context.CancelFunc
-	n.first, tried = context.WithTimeout(ctx, firstList)
+	n.first, tried = context.WithTimeout(ctx, firstListTimeout)
 	n.running.Go(func() {
 		n.refresh(ctx, config)
 		tried()
@@ -55,7 +55,7 @@ func (n *Names) follow(ctx context.Context, config ipc.Config) {
 		if _, err := w.Next(ctx); err != nil {
 			return
 		}
-		soon, cancel := context.WithTimeout(ctx, burst)
+		soon, cancel := context.WithTimeout(ctx, debounce)
 		for range w.Events(soon) { // one refresh serves them all
 		}
 		cancel()

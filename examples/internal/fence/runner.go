@@ -14,37 +14,37 @@ import (
 // The pause between two attempts grows from the first to the second.
 const minPause, maxPause = 250 * time.Millisecond, 2 * time.Second
 
-// A Runner carries out orders, side by side. Its methods must be called one at
-// a time.
+// A Runner carries out actions, side by side. Its methods must be called one at a
+// time.
 type Runner struct {
 	// Command runs through sh -c, with the node's id in LOCKD_NODE.
 	Command string
 	// Tried is told the outcome of each attempt, from another goroutine.
-	Tried func(o Order, err error)
+	Tried func(a Action, err error)
 
-	cancels map[Order]context.CancelFunc
+	cancels map[Action]context.CancelFunc
 	running sync.WaitGroup
 }
 
-// Set starts on the orders that are new, and kills the commands for those that
+// Set starts on the actions that are new, and kills the commands for those that
 // are no longer listed. Each is tried until its command exits with 0.
-func (r *Runner) Set(orders []Order) {
-	for o, cancel := range r.cancels {
-		if !slices.Contains(orders, o) {
+func (r *Runner) Set(actions []Action) {
+	for a, cancel := range r.cancels {
+		if !slices.Contains(actions, a) {
 			cancel()
-			delete(r.cancels, o)
+			delete(r.cancels, a)
 		}
 	}
-	for _, o := range orders {
-		if r.cancels[o] != nil {
+	for _, a := range actions {
+		if r.cancels[a] != nil {
 			continue
 		}
 		if r.cancels == nil {
-			r.cancels = map[Order]context.CancelFunc{}
+			r.cancels = map[Action]context.CancelFunc{}
 		}
 		ctx, cancel := context.WithCancel(context.Background())
-		r.cancels[o] = cancel
-		r.running.Go(func() { r.carryOut(ctx, o) })
+		r.cancels[a] = cancel
+		r.running.Go(func() { r.retryUntilDone(ctx, a) })
 	}
 }
 
@@ -54,13 +54,13 @@ func (r *Runner) Close() {
 	r.running.Wait()
 }
 
-func (r *Runner) carryOut(ctx context.Context, o Order) {
+func (r *Runner) retryUntilDone(ctx context.Context, a Action) {
 	for pause := minPause; ctx.Err() == nil; pause = min(2*pause, maxPause) {
-		err := r.attempt(ctx, o)
+		err := r.attempt(ctx, a)
 		if ctx.Err() != nil {
 			return
 		}
-		if r.Tried(o, err); err == nil {
+		if r.Tried(a, err); err == nil {
 			return
 		}
 		select {
@@ -70,10 +70,10 @@ func (r *Runner) carryOut(ctx context.Context, o Order) {
 	}
 }
 
-func (r *Runner) attempt(ctx context.Context, o Order) error {
+func (r *Runner) attempt(ctx context.Context, a Action) error {
 	p, err := child.Command{
 		Args:   []string{"/bin/sh", "-c", r.Command},
-		Env:    []string{fmt.Sprintf("LOCKD_NODE=%d", o.Node)},
+		Env:    []string{fmt.Sprintf("LOCKD_NODE=%d", a.Node)},
 		Stdout: os.Stderr,
 	}.Start()
 	if err != nil {

@@ -24,9 +24,9 @@ func (m *machine) lock(r *Request, now time.Time) error {
 	if m.requestBytes+r.Size() > maxStateBytes || len(m.unsent) >= maxUnsent {
 		return errors.New("this node has too many requests")
 	}
-	if r.Try && (m.doubt != nil || len(m.awaited) > 0) {
-		r.stage = over
-		r.Notify(Notice{Kind: Denied, Err: m.hindrance()})
+	if r.Try && (m.suspendErr != nil || len(m.awaited) > 0) {
+		r.state = ended
+		r.Notify(Notice{Kind: Denied, Err: m.whyBlocked()})
 		return nil
 	}
 	m.lastID++
@@ -37,7 +37,7 @@ func (m *machine) lock(r *Request, now time.Time) error {
 }
 
 func (r *Request) claim() *claim {
-	return &claim{key: key{id: r.id}, name: r.Name, pid: r.PID, shared: r.Shared, try: r.Try, held: r.stage != waiting, token: r.token}
+	return &claim{key: key{id: r.id}, name: r.Name, pid: r.PID, shared: r.Shared, try: r.Try, held: r.state != waiting, token: r.token}
 }
 
 // unlock ends a request, granted or not.
@@ -46,7 +46,7 @@ func (m *machine) unlock(r *Request) {
 		return
 	}
 	m.forget(r)
-	if m.send(releaseMessage(r.id)) && m.doubt == nil {
+	if m.send(releaseMessage(r.id)) && m.suspendErr == nil {
 		m.releasing[r.id] = r
 	} else {
 		r.Notify(Notice{Kind: Released})
@@ -55,7 +55,7 @@ func (m *machine) unlock(r *Request) {
 
 // withdraw denies a request if it is still waiting.
 func (m *machine) withdraw(r *Request, why error) {
-	if m.requests[r.id] == r && r.stage == waiting {
+	if m.requests[r.id] == r && r.state == waiting {
 		m.forget(r)
 		m.send(releaseMessage(r.id))
 		r.Notify(Notice{Kind: Denied, Err: why})
@@ -63,10 +63,10 @@ func (m *machine) withdraw(r *Request, why error) {
 }
 
 func (m *machine) forget(r *Request) {
-	if r.stage != waiting {
+	if r.state != waiting {
 		m.held--
 	}
-	r.stage = over
+	r.state = ended
 	m.requestBytes -= r.Size()
 	delete(m.requests, r.id)
 }
@@ -78,14 +78,14 @@ func (m *machine) forget(r *Request) {
 // Such an echo is slow, and the view ends before a second one can come.
 func (m *machine) delivered(id uint64, now time.Time) {
 	if r := m.requests[id]; r != nil && now.Sub(r.asked) > slowEcho {
-		r.unsure = m.send(echoMessage(id))
+		r.awaitingEcho = m.send(echoMessage(id))
 	}
 }
 
 // echoed takes the second echo.
 func (m *machine) echoed(id uint64) {
 	if r, c := m.requests[id], m.table.claims[key{m.index, id}]; r != nil && c != nil {
-		if r.unsure = false; c.held {
+		if r.awaitingEcho = false; c.held {
 			m.decided(c)
 		}
 	}
@@ -95,12 +95,12 @@ func (m *machine) echoed(id uint64) {
 func (m *machine) decided(c *claim) {
 	r := m.requests[c.id]
 	switch {
-	case c.member != m.index || r == nil || r.stage != waiting:
+	case c.member != m.index || r == nil || r.state != waiting:
 	case !c.held:
 		m.forget(r)
-		r.Notify(Notice{Kind: Denied, Err: cmp.Or(m.hindrance(), ErrBusy)})
-	case m.doubt == nil && !r.unsure: // or else it waits for its echo, or for the next view
-		r.stage, r.token = holding, c.token
+		r.Notify(Notice{Kind: Denied, Err: cmp.Or(m.whyBlocked(), ErrBusy)})
+	case m.suspendErr == nil && !r.awaitingEcho: // or else it waits for its echo, or for the next view
+		r.state, r.token = holding, c.token
 		m.held++
 		r.Notify(Notice{Kind: Granted, Token: c.token})
 	}
@@ -116,7 +116,7 @@ func (m *machine) confirmReleases() {
 
 // suspend stops granting to this member's clients.
 func (m *machine) suspend(why error) {
-	m.doubt = why
+	m.suspendErr = why
 	m.confirmReleases()
 	m.denyTries(why)
 }
@@ -129,12 +129,12 @@ func (m *machine) denyTries(why error) {
 	}
 }
 
-// resign stops granting for the rest of the membership, and asks for all locks back.
-func (m *machine) resign(why error) {
-	m.resigned = true
+// beginLeave stops granting for the rest of the membership, and asks for all locks back.
+func (m *machine) beginLeave(why error) {
+	m.leaving = true
 	m.suspend(why)
 	for _, r := range m.requests {
-		if r.stage == holding {
+		if r.state == holding {
 			r.Notify(Notice{Kind: Recalled, Err: why})
 		}
 	}
@@ -143,8 +143,8 @@ func (m *machine) resign(why error) {
 // loseAll tells all holders that their locks are no longer safe.
 func (m *machine) loseAll(why error) {
 	for _, r := range m.requests {
-		if r.stage == holding {
-			r.stage = losing
+		if r.state == holding {
+			r.state = losing
 			r.Notify(Notice{Kind: Lost, Err: why})
 		}
 	}

@@ -27,30 +27,30 @@ type machine struct {
 	lastID       uint64
 	requestBytes int
 	held         int   // the requests that are holding or losing
-	doubt        error // why the clients get no grants, or nil
-	resigned     bool
+	suspendErr   error // why the clients get no grants, or nil
+	leaving      bool
 
 	self      view.Member
 	view      *view.View // that the table is of, or nil
 	index     int        // of self in it
 	table     table
-	unread    error // why some member's state is missing from the table, or nil
+	decodeErr error // why some member's state is missing from the table, or nil
 	announced bool  // the state for a view that has not ended is handed over
 	running   bool  // and that view is installed
 	unsent    [][]byte
 	awaited   []cpg.Member // who hold up the next view, once that is overdue
 
-	ledger fence.Ledger
-	fencer bool
-	fenced []fence.Order // carried out here, and still pending
+	fenceState fence.State
+	fencer     bool
+	fenced     []fence.Action // carried out here, and still pending
 }
 
 func newMachine(canFence bool) *machine {
 	return &machine{
-		requests:  map[uint64]*Request{},
-		releasing: map[uint64]*Request{},
-		doubt:     errNoQuorum,
-		ledger:    fence.Ledger{CanFence: canFence},
+		requests:   map[uint64]*Request{},
+		releasing:  map[uint64]*Request{},
+		suspendErr: errNoQuorum,
+		fenceState: fence.State{CanFence: canFence},
 	}
 }
 
@@ -85,14 +85,14 @@ func (m *machine) observe(e *view.Event, now time.Time) error {
 		m.end()
 	case view.Overdue:
 		m.awaited = e.Awaited
-		m.denyTries(m.hindrance())
+		m.denyTries(m.whyBlocked())
 	case view.QuorumLost:
-		m.ledger.Unbroken = false
+		m.fenceState.KeptQuorum = false
 		m.loseAll(e.Err)
 		m.suspend(e.Err)
 	case view.Disconnected:
 		m.end()
-		m.ledger.Disconnect()
+		m.fenceState.Disconnect()
 		m.self, m.view, m.awaited, m.table = view.Member{}, nil, nil, table{token: m.table.token}
 	}
 	return nil
@@ -107,14 +107,14 @@ func (m *machine) end() {
 func (m *machine) exchange(e *view.Event, now time.Time) []byte {
 	m.end()
 	m.announced = true
-	m.ledger.Note(e.Left)
-	for _, o := range m.fenced {
-		m.send(fencedMessage(o))
+	m.fenceState.RecordDepartures(e.Left)
+	for _, a := range m.fenced {
+		m.send(fencedMessage(a))
 	}
-	s := state{token: m.table.token, clock: now, ledger: m.ledger}
+	s := state{token: m.table.token, clock: now, fenceState: m.fenceState}
 	for id, r := range m.requests {
 		c := r.claim()
-		r.unsure = false
+		r.awaitingEcho = false
 		if queued := m.table.claims[key{m.index, id}]; queued != nil && !c.held {
 			c.ticket = queued.ticket
 		}
@@ -125,20 +125,20 @@ func (m *machine) exchange(e *view.Event, now time.Time) []byte {
 
 func (m *machine) install(v *view.View, states []view.State) error {
 	var (
-		ledgers     []fence.Ledger
+		fenceStates []fence.State
 		claims      []*claim
 		token, base uint64
 		sameRing    bool
 	)
-	m.unread = nil
+	m.decodeErr = nil
 	for i, theirs := range states {
 		s, err := decodeState(theirs.Data, i)
 		if err != nil {
-			m.unread = fmt.Errorf("nothing is granted, because the state of %v cannot be read: %w", theirs.From, err)
+			m.decodeErr = fmt.Errorf("nothing is granted, because the state of %v cannot be read: %w", theirs.From, err)
 		}
-		ledgers, claims = append(ledgers, s.ledger), append(claims, s.claims...)
+		fenceStates, claims = append(fenceStates, s.fenceState), append(claims, s.claims...)
 		token, base = max(token, s.token), max(base, floor(v.Ring.Seq, s.clock))
-		sameRing = sameRing || s.ledger.Stamp.Ring == v.Ring
+		sameRing = sameRing || s.fenceState.Stamp.Ring == v.Ring
 	}
 	if v.Quorate {
 		if !sameRing {
@@ -147,43 +147,43 @@ func (m *machine) install(v *view.View, states []view.State) error {
 		token = max(token, base)
 	}
 
-	newest := fence.Newest(ledgers)
+	newest := fence.Newest(fenceStates)
 	for _, c := range claims {
-		if ledgers[c.member].Stamp != newest {
+		if fenceStates[c.member].Stamp != newest {
 			c.ticket = 0 // it is of another queue
 		}
 	}
 	// A node that was frozen through a partition has had no QuorumLost.
-	if m.ledger.Stamp != newest {
+	if m.fenceState.Stamp != newest {
 		m.loseAll(errMissed)
 	}
-	m.ledger.Install(v, ledgers)
+	m.fenceState.Install(v, fenceStates)
 	m.view, m.index, m.running = v, slices.Index(v.Members, m.self), true
-	m.fencer = m.ledger.Fencer(v, ledgers) == m.index
-	m.tidyFences()
-	if v.Quorate && !m.resigned {
-		m.doubt = nil
+	m.fencer = m.fenceState.Fencer(v, fenceStates) == m.index
+	m.pruneFenced()
+	if v.Quorate && !m.leaving {
+		m.suspendErr = nil
 	}
 	m.table = table{token: token, decided: m.decided}
 	m.table.rebuild(claims, m.mayGrant())
-	return m.unread
+	return m.decodeErr
 }
 
 func (m *machine) mayGrant() bool {
-	return m.view.Quorate && len(m.ledger.Pending) == 0 && m.unread == nil
+	return m.view.Quorate && len(m.fenceState.Pending) == 0 && m.decodeErr == nil
 }
 
-// hindrance tells why not even a free lock is granted, or is nil.
-func (m *machine) hindrance() error {
+// whyBlocked tells why not even a free lock is granted, or is nil.
+func (m *machine) whyBlocked() error {
 	switch {
 	case len(m.awaited) > 0:
 		return fmt.Errorf("the next view is waiting for the processes %v", m.awaited)
-	case m.doubt != nil:
-		return m.doubt
-	case len(m.ledger.Pending) > 0:
-		return fmt.Errorf("node %d has yet to be fenced", m.ledger.Pending[0].Node)
+	case m.suspendErr != nil:
+		return m.suspendErr
+	case len(m.fenceState.Pending) > 0:
+		return fmt.Errorf("node %d has yet to be fenced", m.fenceState.Pending[0].Node)
 	}
-	return m.unread
+	return m.decodeErr
 }
 
 // apply takes a message from a member.
@@ -214,9 +214,9 @@ func (m *machine) apply(member int, message []byte, now time.Time) error {
 			return nil
 		}
 	case fencedOp:
-		if o := d.order(); d.err == nil {
-			m.ledger.Done(o)
-			if m.tidyFences(); !m.table.open && m.mayGrant() {
+		if a := d.action(); d.err == nil {
+			m.fenceState.Done(a)
+			if m.pruneFenced(); !m.table.open && m.mayGrant() {
 				m.table.reopen()
 			}
 			return nil
@@ -225,20 +225,20 @@ func (m *machine) apply(member int, message []byte, now time.Time) error {
 	return fmt.Errorf("skipped a message from %v that cannot be read: %.32x", m.view.Members[member], message)
 }
 
-// orders returns the fences that this member should be carrying out.
-func (m *machine) orders() []fence.Order {
-	if !m.fencer || m.doubt != nil {
+// actions returns the fences that this member should be carrying out.
+func (m *machine) actions() []fence.Action {
+	if !m.fencer || m.suspendErr != nil {
 		return nil
 	}
-	return m.ledger.Pending
+	return m.fenceState.Pending
 }
 
-// carriedOut takes the success of a fence command.
-func (m *machine) carriedOut(o fence.Order) {
-	m.fenced = append(m.fenced, o)
-	m.send(fencedMessage(o))
+// fenceSucceeded takes the success of a fence command.
+func (m *machine) fenceSucceeded(a fence.Action) {
+	m.fenced = append(m.fenced, a)
+	m.send(fencedMessage(a))
 }
 
-func (m *machine) tidyFences() {
-	m.fenced = slices.DeleteFunc(m.fenced, func(o fence.Order) bool { return !slices.Contains(m.ledger.Pending, o) })
+func (m *machine) pruneFenced() {
+	m.fenced = slices.DeleteFunc(m.fenced, func(a fence.Action) bool { return !slices.Contains(m.fenceState.Pending, a) })
 }

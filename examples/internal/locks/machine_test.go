@@ -13,16 +13,16 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// quiet returns a cluster in one view, whose clients do nothing unasked.
-func quiet(t *testing.T, size int, fencing bool) *cluster {
+// newIdleCluster returns a cluster in one view, whose clients do nothing unasked.
+func newIdleCluster(t *testing.T, size int, fencing bool) *cluster {
 	c := newCluster(t, 0, size, fencing)
-	c.unprompted = false
-	c.rest()
+	c.randomClients = false
+	c.runUntilIdle()
 	return c
 }
 
 func (c *cluster) ask(node int, name string, shared bool) *Request {
-	defer c.rest()
+	defer c.runUntilIdle()
 	return c.lock(c.nodes[node-1], name, shared, false)
 }
 
@@ -30,82 +30,82 @@ func (c *cluster) cut(ids ...ipc.NodeID) {
 	c.split(func(n *node) int { return min(1, slices.Index(ids, n.id)+1) })
 }
 
-func pending(n *node) []ipc.NodeID { return nodesOf(n.ledger.Pending) }
+func pending(n *node) []ipc.NodeID { return nodesOf(n.fenceState.Pending) }
 
-func stages(requests ...*Request) (list []stage) {
+func requestStates(requests ...*Request) (list []requestState) {
 	for _, r := range requests {
-		list = append(list, r.stage)
+		list = append(list, r.state)
 	}
 	return list
 }
 
 func TestLocksAreGrantedInOrderOfRequestThroughViewChanges(t *testing.T) {
-	c := quiet(t, 3, false)
+	c := newIdleCluster(t, 3, false)
 	r := []*Request{c.ask(3, "x", true), c.ask(2, "x", true), c.ask(3, "x", false), c.ask(1, "x", true), c.ask(2, "x", true)}
-	assert.Equal(t, []stage{holding, holding, waiting, waiting, waiting}, stages(r...))
+	assert.Equal(t, []requestState{holding, holding, waiting, waiting, waiting}, requestStates(r...))
 	c.cut()
 	r = append(r, c.ask(1, "x", false))
 	c.nodes[2].unlock(r[0])
 	c.nodes[1].unlock(r[1])
 	c.cut()
-	c.rest()
-	assert.Equal(t, []stage{over, over, holding, waiting, waiting, waiting}, stages(r...))
+	c.runUntilIdle()
+	assert.Equal(t, []requestState{ended, ended, holding, waiting, waiting, waiting}, requestStates(r...))
 	c.nodes[2].unlock(r[2])
-	c.rest()
-	assert.Equal(t, []stage{over, over, over, holding, holding, waiting}, stages(r...))
-	assert.NoError(t, c.breach)
+	c.runUntilIdle()
+	assert.Equal(t, []requestState{ended, ended, ended, holding, holding, waiting}, requestStates(r...))
+	assert.NoError(t, c.violation)
 }
 
 func TestAMinoritysWaitersComeBackAtTheEndOfTheQueue(t *testing.T) {
-	c := quiet(t, 3, false)
+	c := newIdleCluster(t, 3, false)
 	held := c.ask(2, "x", false)
 	c.cut(1)
-	c.rest()
+	c.runUntilIdle()
 	minority := c.ask(1, "x", false)
 	c.ask(3, "y", false)
 	majority := c.ask(3, "x", false)
 	c.cut()
 	c.nodes[1].unlock(held)
-	c.rest()
-	assert.Equal(t, []stage{holding, waiting}, stages(majority, minority))
+	c.runUntilIdle()
+	assert.Equal(t, []requestState{holding, waiting}, requestStates(majority, minority))
 }
 
 func TestAFenceStaysPendingWhileAnyMemberCarriesIt(t *testing.T) {
-	c := quiet(t, 3, true)
+	c := newIdleCluster(t, 3, true)
 	one, two, three := c.nodes[0], c.nodes[1], c.nodes[2]
 	c.stop(one, cpg.ReasonProcDown)
 	c.form(two, everybody)
 	c.start(one)
 	c.form(two, everybody)
-	assert.Empty(t, one.orders(), "a node does not fence itself")
-	first := two.orders()
+	assert.Empty(t, one.actions(), "a node does not fence itself")
+	first := two.actions()
 	c.stop(two, cpg.ReasonLeave)
 	c.stop(three, cpg.ReasonLeave)
 	c.start(three)
 	r := c.lock(three, "x", false, false)
 	c.form(three, everybody)
 	assert.Equal(t, []ipc.NodeID{1}, pending(three))
-	assert.Equal(t, first, three.orders())
+	assert.Equal(t, first, three.actions())
 
 	// A command that began before the node's next death does not cover that.
 	c.stop(one, cpg.ReasonProcDown)
 	c.form(three, everybody)
-	three.carriedOut(first[0])
+	three.fenceSucceeded(first[0])
 	three.collect()
 	require.True(t, c.order(three, everybody))
-	assert.Equal(t, waiting, r.stage)
-	c.rest()
-	assert.Equal(t, holding, r.stage)
+	assert.Equal(t, waiting, r.state)
+	c.runUntilIdle()
+	assert.Equal(t, holding, r.state)
 }
 
 func TestAMinorityGetsNobodyFenced(t *testing.T) {
-	c := quiet(t, 3, true)
+	c := newIdleCluster(t, 3, true)
 	c.cut(1)
 	c.form(c.nodes[0], everybody)
 	c.stop(c.nodes[1], cpg.ReasonLeave)
 	c.start(c.nodes[1])
 	c.form(c.nodes[1], everybody)
-	assert.Empty(t, c.nodes[0].orders())
+	assert.Empty(t, c.nodes[0].actions())
 	c.cut()
 	c.form(c.nodes[0], everybody)
 	for _, n := range c.nodes {
@@ -114,16 +114,16 @@ func TestAMinorityGetsNobodyFenced(t *testing.T) {
 }
 
 func TestMembersThatAllLostQuorumFenceOnlyTheAbsent(t *testing.T) {
-	c := quiet(t, 3, true)
+	c := newIdleCluster(t, 3, true)
 	c.split(func(n *node) int { return int(n.id) })
-	c.rest()
+	c.runUntilIdle()
 	c.cut(3)
 	c.form(c.nodes[0], everybody)
 	assert.Equal(t, []ipc.NodeID{3}, pending(c.nodes[0]))
 }
 
 func TestAnAbsentNodeIsFencedOnceNobodyHasKeptQuorum(t *testing.T) {
-	c := quiet(t, 3, true)
+	c := newIdleCluster(t, 3, true)
 	c.stop(c.nodes[2], cpg.ReasonLeave)
 	c.cut(3)
 	for i, want := range [][]ipc.NodeID{{}, {3}} {
@@ -144,20 +144,20 @@ func TestAFirstViewFencesTheNodesOutsideTheRing(t *testing.T) {
 }
 
 func TestAHolderThatWasFrozenThroughAPartitionIsToldAtTheMerge(t *testing.T) {
-	c := quiet(t, 3, false)
+	c := newIdleCluster(t, 3, false)
 	old := c.ask(1, "x", false)
 	c.cut(1)
 	current, next := c.lock(c.nodes[1], "x", false, false), c.lock(c.nodes[1], "x", false, false)
 	c.form(c.nodes[1], everybody)
 	c.cut()
-	c.rest()
-	assert.Equal(t, []stage{losing, holding, waiting}, stages(old, current, next))
+	c.runUntilIdle()
+	assert.Equal(t, []requestState{losing, holding, waiting}, requestStates(old, current, next))
 	c.nodes[1].unlock(current)
-	c.rest()
-	assert.Equal(t, waiting, next.stage, "the old holder may still be at work")
+	c.runUntilIdle()
+	assert.Equal(t, waiting, next.state, "the old holder may still be at work")
 	c.nodes[0].unlock(old)
-	c.rest()
-	assert.Equal(t, holding, next.stage)
+	c.runUntilIdle()
+	assert.Equal(t, holding, next.state)
 }
 
 func TestTokensRiseWithStateWithTheRingOrWithTheClock(t *testing.T) {
@@ -171,7 +171,7 @@ func TestTokensRiseWithStateWithTheRingOrWithTheClock(t *testing.T) {
 	}
 	setRing := func(c *cluster, seq uint64) {
 		for _, n := range c.nodes {
-			n.ring.Seq, n.flowing = seq, false
+			n.ring.Seq, n.delivering = seq, false
 		}
 	}
 	for name, change := range map[string]func(*cluster){
@@ -180,7 +180,7 @@ func TestTokensRiseWithStateWithTheRingOrWithTheClock(t *testing.T) {
 		"highest rings": func(c *cluster) { c.now = time.Unix(0, 0); setRing(c, 1<<63); restartAll(c) },
 		"clock":         restartAll,
 	} {
-		c := quiet(t, 3, false)
+		c := newIdleCluster(t, 3, false)
 		first := c.ask(1, "x", false)
 		c.nodes[0].unlock(first)
 		change(c)
@@ -200,32 +200,32 @@ func TestAFloorFollowsTheRingBeforeTheClock(t *testing.T) {
 }
 
 func TestATryDoesNotWaitForAViewThatIsOverdue(t *testing.T) {
-	c := quiet(t, 2, false)
+	c := newIdleCluster(t, 2, false)
 	n := c.nodes[0]
 	held := c.lock(n, "held", false, true)
-	c.rest()
+	c.runUntilIdle()
 	c.tell(n, view.Event{Kind: view.Ended})
-	early, patient := c.lock(n, "x", false, true), c.lock(n, "y", false, false)
+	early, blocking := c.lock(n, "x", false, true), c.lock(n, "y", false, false)
 	c.tell(n, view.Event{Kind: view.Overdue, Awaited: []cpg.Member{{Node: 2, PID: 77}}})
 	late := c.lock(n, "z", false, true)
-	assert.Equal(t, []stage{holding, over, waiting, over}, stages(held, early, patient, late))
-	assert.ErrorContains(t, n.hindrance(), "waiting for the processes [2/77]")
+	assert.Equal(t, []requestState{holding, ended, waiting, ended}, requestStates(held, early, blocking, late))
+	assert.ErrorContains(t, n.whyBlocked(), "waiting for the processes [2/77]")
 
 	c.form(n, everybody)
 	after := c.lock(n, "z", false, true)
-	c.rest()
-	assert.Equal(t, []stage{holding, holding}, stages(patient, after))
-	assert.NoError(t, n.hindrance())
+	c.runUntilIdle()
+	assert.Equal(t, []requestState{holding, holding}, requestStates(blocking, after))
+	assert.NoError(t, n.whyBlocked())
 }
 
 func TestAStateThatCannotBeReadStopsGrantsAndKeepsHolders(t *testing.T) {
-	c := quiet(t, 1, false)
+	c := newIdleCluster(t, 1, false)
 	n := c.nodes[0]
 	held, wanted := c.ask(1, "x", false), c.lock(n, "y", false, false)
 	stranger := view.Member{Member: cpg.Member{Node: 2}}
 	v := &view.View{ID: 9, Ring: n.ring, Quorate: true, Members: []view.Member{n.self, stranger}}
 	states := []view.State{{From: n.self, Data: n.exchange(&view.Event{View: v}, c.now)}, {From: stranger, Data: []byte{2}}}
 	assert.ErrorContains(t, n.observe(&view.Event{Kind: view.Installed, View: v, States: states}, c.now), "version 2")
-	assert.Equal(t, []stage{holding, waiting}, stages(held, wanted))
+	assert.Equal(t, []requestState{holding, waiting}, requestStates(held, wanted))
 	assert.Equal(t, "incompatible", n.state())
 }

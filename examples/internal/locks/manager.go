@@ -83,8 +83,8 @@ func (m *Manager) Unlock(requests ...*Request) {
 // is being granted, the notice adds the reason for that to why.
 func (m *Manager) Withdraw(r *Request, why error) {
 	m.change(func() {
-		if hindrance := m.machine.hindrance(); hindrance != nil {
-			why = fmt.Errorf("%w: %w", why, hindrance)
+		if whyBlocked := m.machine.whyBlocked(); whyBlocked != nil {
+			why = fmt.Errorf("%w: %w", why, whyBlocked)
 		}
 		m.machine.withdraw(r, why)
 	})
@@ -140,15 +140,15 @@ func (m *Manager) observe(e *view.Event) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	err := m.machine.observe(e, time.Now())
-	m.fences.Set(m.machine.orders())
+	m.fences.Set(m.machine.actions())
 	if len(m.machine.unsent) > 0 {
 		wake(m.work)
 	}
-	m.report.event(e, m.machine.ledger.Pending, err)
+	m.report.event(e, m.machine.fenceState.Pending, err)
 }
 
 func (m *Manager) exchange(g *view.Group, e *view.Event) error {
-	if err := m.resurvey(e.View); err != nil {
+	if err := m.rereadConfig(e.View); err != nil {
 		return err
 	}
 	m.mu.Lock()
@@ -156,9 +156,9 @@ func (m *Manager) exchange(g *view.Group, e *view.Event) error {
 	return g.HandOver(e.View.ID, m.machine.exchange(e, time.Now()))
 }
 
-func (m *Manager) triedFence(o fence.Order, err error) {
-	m.report.fence(o.Node, err)
+func (m *Manager) triedFence(a fence.Action, err error) {
+	m.report.fence(a.Node, err)
 	if err == nil {
-		m.change(func() { m.machine.carriedOut(o) })
+		m.change(func() { m.machine.fenceSucceeded(a) })
 	}
 }

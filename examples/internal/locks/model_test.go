@@ -25,31 +25,31 @@ type cluster struct {
 	t       *testing.T
 	rng     *rand.Rand
 	fencing bool
-	// unprompted lets clients act during exchanges.
-	unprompted bool
-	now        time.Time
-	nodes      []*node
-	tokens     map[string]uint64
-	grants     int
-	breach     error
+	// randomClients lets clients act during exchanges.
+	randomClients bool
+	now           time.Time
+	nodes         []*node
+	tokens        map[string]uint64
+	grants        int
+	violation     error
 }
 
 type node struct {
 	id   ipc.NodeID
 	ring ipc.RingID
 
-	*machine  // nil while the daemon is down
-	lastView  view.ID
-	announced []view.Member
-	left      []view.Departure
-	flowing   bool // its view is installed, and nothing has changed since
-	trusted   bool
-	sent      [][]byte
-	clients   []*Request
+	*machine   // nil while the daemon is down
+	lastView   view.ID
+	announced  []view.Member
+	left       []view.Departure
+	delivering bool // its view is installed, and nothing has changed since
+	trusted    bool
+	sent       [][]byte
+	clients    []*Request
 }
 
 func newCluster(t *testing.T, seed uint64, size int, fencing bool) *cluster {
-	c := &cluster{t: t, rng: rand.New(rand.NewPCG(seed, 0)), fencing: fencing, unprompted: true, now: time.Unix(clockStart+1000, 0), tokens: map[string]uint64{}}
+	c := &cluster{t: t, rng: rand.New(rand.NewPCG(seed, 0)), fencing: fencing, randomClients: true, now: time.Unix(clockStart+1000, 0), tokens: map[string]uint64{}}
 	for id := range ipc.NodeID(size) {
 		c.nodes = append(c.nodes, &node{id: id + 1, ring: ipc.RingID{Node: 1, Seq: 4}})
 	}
@@ -81,13 +81,13 @@ func (c *cluster) start(n *node) {
 	*n = node{id: n.id, ring: n.ring, machine: newMachine(c.fencing)}
 	for _, o := range c.nodes {
 		if c.fencing {
-			n.ledger.Configured = append(n.ledger.Configured, o.id)
+			n.fenceState.Configured = append(n.fenceState.Configured, o.id)
 		}
 	}
 	c.tell(n, view.Event{Kind: view.Connected, From: view.Member{Member: cpg.Member{Node: n.id, PID: 1}, Incarnation: c.rng.Uint64()}})
 	_, members := c.side(n)
 	for _, o := range members {
-		o.flowing = false
+		o.delivering = false
 	}
 }
 
@@ -95,7 +95,7 @@ func (n *node) sees(gone view.Member, reason cpg.Reason) {
 	if i := slices.Index(n.announced, gone); i >= 0 {
 		n.announced, n.left = slices.Delete(n.announced, i, i+1), append(n.left, view.Departure{Member: gone, Reason: reason})
 	}
-	n.flowing = false
+	n.delivering = false
 }
 
 // stop ends a daemon and its clients.
@@ -106,23 +106,23 @@ func (c *cluster) stop(n *node, reason cpg.Reason) {
 			o.sees(n.self, reason)
 		}
 	}
-	n.machine, n.clients, n.flowing = nil, nil, false
+	n.machine, n.clients, n.delivering = nil, nil, false
 }
 
 func (n *node) collect() {
-	if _, messages := n.takeUnsent(); n.flowing {
+	if _, messages := n.takeUnsent(); n.delivering {
 		n.sent = append(n.sent, messages...)
 	}
 }
 
 // order delivers the oldest message of n to some nodes.
 func (c *cluster) order(n *node, to func(*node) bool) bool {
-	if !n.flowing || len(n.sent) == 0 {
+	if !n.delivering || len(n.sent) == 0 {
 		return false
 	}
 	_, members := c.side(n)
 	for _, o := range members {
-		if o.flowing && to(o) {
+		if o.delivering && to(o) {
 			c.tell(o, view.Event{Kind: view.Message, From: n.self, Data: n.sent[0]})
 		}
 	}
@@ -155,7 +155,7 @@ func (c *cluster) split(sideOf func(*node) int) {
 			}
 		}
 		first := c.nodes[slices.IndexFunc(c.nodes, func(o *node) bool { return sides[o] == sides[n] })]
-		n.ring, n.flowing = ipc.RingID{Node: first.id, Seq: seq + 4}, false
+		n.ring, n.delivering = ipc.RingID{Node: first.id, Seq: seq + 4}, false
 	}
 }
 
@@ -184,7 +184,7 @@ func (c *cluster) form(n *node, finishes func(*node) bool) {
 	}
 	all := true
 	for _, o := range members {
-		if c.unprompted && c.rng.IntN(3) == 0 {
+		if c.randomClients && c.rng.IntN(3) == 0 {
 			c.act(o)
 		}
 		if !finishes(o) {
@@ -195,7 +195,7 @@ func (c *cluster) form(n *node, finishes func(*node) bool) {
 		c.tell(o, view.Event{Kind: view.Installed, View: v, States: states})
 	}
 	for _, o := range members {
-		o.flowing = all
+		o.delivering = all
 	}
 }
 
@@ -215,18 +215,18 @@ func (c *cluster) lock(n *node, name string, shared, try bool) *Request {
 func (c *cluster) granted(n *node, r *Request, token uint64) {
 	c.grants++
 	if !n.trusted {
-		c.breach = fmt.Errorf("node %d grants without quorum", n.id)
+		c.violation = fmt.Errorf("node %d grants without quorum", n.id)
 	}
 	for _, o := range c.nodes {
 		for _, other := range o.clients {
-			if other != r && other.Name == r.Name && (other.stage == holding || other.stage == losing) && (!r.Shared || !other.Shared) {
-				c.breach = fmt.Errorf("nodes %d and %d both hold %s", n.id, o.id, r.Name)
+			if other != r && other.Name == r.Name && (other.state == holding || other.state == losing) && (!r.Shared || !other.Shared) {
+				c.violation = fmt.Errorf("nodes %d and %d both hold %s", n.id, o.id, r.Name)
 			}
 		}
 	}
 	if !r.Shared {
 		if token <= c.tokens[r.Name] {
-			c.breach = fmt.Errorf("token %d of %s follows %d", token, r.Name, c.tokens[r.Name])
+			c.violation = fmt.Errorf("token %d of %s follows %d", token, r.Name, c.tokens[r.Name])
 		}
 		c.tokens[r.Name] = token
 	}
@@ -243,9 +243,9 @@ func (c *cluster) act(n *node) {
 }
 
 func (c *cluster) fence(n *node) bool {
-	for _, o := range n.orders() {
+	for _, o := range n.actions() {
 		if !slices.Contains(n.fenced, o) {
-			n.carriedOut(o)
+			n.fenceSucceeded(o)
 			c.stop(c.nodes[o.Node-1], cpg.ReasonProcDown)
 			return true
 		}
@@ -272,7 +272,7 @@ func (c *cluster) step() {
 		c.form(n, everybody)
 	case dice < 8:
 		c.form(n, func(*node) bool { return c.rng.IntN(2) == 0 })
-	case dice < 20 && !n.flowing:
+	case dice < 20 && !n.delivering:
 		c.form(n, everybody)
 	case dice < 35:
 		c.fence(n)
@@ -284,12 +284,12 @@ func (c *cluster) step() {
 	}
 }
 
-// rest runs without faults until nothing moves.
-func (c *cluster) rest() {
+// runUntilIdle runs without faults until nothing moves.
+func (c *cluster) runUntilIdle() {
 	for moved := true; moved; {
 		moved = false
 		for _, n := range c.nodes {
-			if n.machine != nil && !n.flowing {
+			if n.machine != nil && !n.delivering {
 				c.form(n, everybody)
 				moved = true
 			}
@@ -304,11 +304,11 @@ func (c *cluster) rest() {
 // drain has each holder unlock until no request is left.
 func (c *cluster) drain() {
 	for moved := true; moved; {
-		c.rest()
+		c.runUntilIdle()
 		moved = false
 		for _, n := range c.nodes {
 			for _, r := range n.clients {
-				if r.stage == holding || r.stage == losing {
+				if r.state == holding || r.state == losing {
 					n.unlock(r)
 					moved = true
 				}
@@ -323,7 +323,7 @@ func runSchedule(t *testing.T, seed uint64, fencing bool) *cluster {
 		c.step()
 	}
 	c.split(func(*node) int { return 0 })
-	c.unprompted = false
+	c.randomClients = false
 	c.drain()
 	for _, n := range c.nodes {
 		if n.machine != nil {
@@ -340,7 +340,7 @@ func TestWithFencingNoLockIsHeldTwiceAndTokensRise(t *testing.T) {
 	grants := 0
 	for seed := range *schedules {
 		c := runSchedule(t, seed, true)
-		require.NoError(t, c.breach, "seed %d", seed)
+		require.NoError(t, c.violation, "seed %d", seed)
 		grants += c.grants
 	}
 	assert.Greater(t, grants, 20*int(*schedules))
@@ -349,7 +349,7 @@ func TestWithFencingNoLockIsHeldTwiceAndTokensRise(t *testing.T) {
 func TestWithoutFencingLocksOverlapButNoRequestIsStuck(t *testing.T) {
 	overlaps := 0
 	for seed := range uint64(50) {
-		if runSchedule(t, seed, false).breach != nil {
+		if runSchedule(t, seed, false).violation != nil {
 			overlaps++
 		}
 	}

@@ -39,7 +39,7 @@ type Reporter struct {
 	// Log writes diagnostics to stderr.
 	Log *slog.Logger
 
-	stdout, stderr *outlet
+	stdout, stderr *asyncWriter
 	names          *cli.Names // nil for JSON
 }
 
@@ -47,8 +47,8 @@ type Reporter struct {
 func NewReporter(env *cli.Env) *Reporter {
 	// Unlike ignoring the signal, this is not passed on to commands.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	r := &Reporter{stdout: newOutlet(), stderr: newOutlet()}
-	r.Log = slog.New(outletHandler{env.Log.Handler(), r.stderr})
+	r := &Reporter{stdout: newAsyncWriter(), stderr: newAsyncWriter()}
+	r.Log = slog.New(asyncHandler{env.Log.Handler(), r.stderr})
 	if !env.JSON {
 		r.names = cli.WatchNames(context.Background(), env)
 	}
@@ -97,7 +97,7 @@ func (r *Reporter) Report(report Report, cause error) {
 }
 
 // event reports an event, and what was wrong with a peer's bytes in it.
-func (r *Reporter) event(e *view.Event, pending []fence.Order, unreadable error) {
+func (r *Reporter) event(e *view.Event, pending []fence.Action, unreadable error) {
 	switch e.Kind {
 	case view.Installed:
 		report := Report{Kind: "view", View: e.View.ID, Quorate: &e.View.Quorate, Members: membersOf(e.View), Fencing: nodesOf(pending)}

@@ -19,23 +19,23 @@ type Request struct {
 	// Notify must neither block nor call the [Manager].
 	Notify func(Notice)
 
-	id     uint64
-	asked  time.Time
-	unsure bool // its place in the table awaits a second echo
-	stage  stage
-	token  uint64
+	id           uint64
+	asked        time.Time
+	awaitingEcho bool // its place in the table awaits a second echo
+	state        requestState
+	token        uint64
 }
 
 // Size is what the request counts toward the limits.
 func (r *Request) Size() int { return len(r.Name) + claimOverhead }
 
-type stage int
+type requestState int
 
 const (
-	waiting stage = iota
+	waiting requestState = iota
 	holding
 	losing // the client has been told, and may still be using the lock
-	over
+	ended
 )
 
 // A Notice is news about a request.

@@ -35,7 +35,7 @@ var (
 // then asks for all locks back, and leaves. It does the same for as long as it
 // takes when corosync asks to shut down, so that the node is not fenced.
 func (m *Manager) Run(ctx context.Context) error {
-	child.StayAwake()
+	child.IgnoreSuspend()
 	defer stopOnHangUp()()
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -63,11 +63,11 @@ func (m *Manager) Run(ctx context.Context) error {
 	}
 
 	for {
-		question, err := m.participate(ctx, daemon)
+		question, err := m.runMembership(ctx, daemon)
 		if question == nil {
 			return err
 		}
-		m.standAside(ctx, question, daemon)
+		m.allowShutdown(ctx, question, daemon)
 	}
 }
 
@@ -97,9 +97,9 @@ func relay(ctx context.Context, w *cfg.Watcher, events chan<- cfg.Event) {
 	}
 }
 
-// participate is one membership. It returns the question that has ended it, if any.
-func (m *Manager) participate(ctx context.Context, daemon <-chan cfg.Event) (*cfg.Question, error) {
-	if err := m.survey(ctx, m.config); err != nil {
+// runMembership is one membership. It returns the question that has ended it, if any.
+func (m *Manager) runMembership(ctx context.Context, daemon <-chan cfg.Event) (*cfg.Question, error) {
+	if err := m.readConfig(ctx, m.config); err != nil {
 		return nil, err
 	}
 	g, err := view.Join(ctx, m.name, &view.Config{IPC: m.config})
@@ -107,7 +107,7 @@ func (m *Manager) participate(ctx context.Context, daemon <-chan cfg.Event) (*cf
 		return nil, err
 	}
 	m.mu.Lock()
-	m.group, m.machine.resigned = g, false
+	m.group, m.machine.leaving = g, false
 	m.mu.Unlock()
 
 	membership, fail := context.WithCancelCause(ctx)
@@ -136,7 +136,7 @@ func (m *Manager) leave(g *view.Group, why error, grace time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), grace+killTime+leaveTime)
 	defer cancel()
 	m.mu.Lock()
-	m.machine.resign(why)
+	m.machine.beginLeave(why)
 	m.mu.Unlock()
 	held := m.awaitIdle(grace)
 	if held > 0 {
@@ -171,9 +171,9 @@ func (m *Manager) awaitIdle(limit time.Duration) int {
 	}
 }
 
-// standAside allows a shutdown, and waits for it. Corosync tells nobody if another
+// allowShutdown allows a shutdown, and waits for it. Corosync tells nobody if another
 // program has vetoed it.
-func (m *Manager) standAside(ctx context.Context, question *cfg.Question, daemon <-chan cfg.Event) {
+func (m *Manager) allowShutdown(ctx context.Context, question *cfg.Question, daemon <-chan cfg.Event) {
 	for vetoed := time.After(vetoedAfter); ; {
 		if question != nil {
 			if err := question.Allow(ctx); err != nil {

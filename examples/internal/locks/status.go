@@ -46,7 +46,7 @@ type Client struct {
 func (m *Manager) Status() Status {
 	m.mu.Lock()
 	v := cmp.Or(m.machine.view, new(view.View))
-	s := Status{m.machine.state(), v.ID, membersOf(v), processesOf(m.machine.awaited), nodesOf(m.machine.ledger.Pending), []LockStatus{}}
+	s := Status{m.machine.state(), v.ID, membersOf(v), processesOf(m.machine.awaited), nodesOf(m.machine.fenceState.Pending), []LockStatus{}}
 	claims := make([]*claim, 0, len(m.machine.table.claims))
 	for _, c := range m.machine.table.claims {
 		clone := *c
@@ -76,11 +76,11 @@ func (m *machine) state() string {
 	switch {
 	case m.view == nil && m.self == view.Member{}:
 		return "disconnected"
-	case m.view != nil && m.doubt != nil:
+	case m.view != nil && m.suspendErr != nil:
 		return "inquorate"
 	case !m.running:
 		return "changing"
-	case m.unread != nil:
+	case m.decodeErr != nil:
 		return "incompatible"
 	case !m.table.open:
 		return "fencing"
@@ -103,10 +103,10 @@ func processesOf(members []cpg.Member) (list []cli.Member) {
 	return list
 }
 
-func nodesOf(orders []fence.Order) []ipc.NodeID {
+func nodesOf(actions []fence.Action) []ipc.NodeID {
 	nodes := []ipc.NodeID{}
-	for _, o := range orders {
-		nodes = append(nodes, o.Node)
+	for _, a := range actions {
+		nodes = append(nodes, a.Node)
 	}
 	return nodes
 }

@@ -26,7 +26,7 @@ const (
 // The flags of a claim, and those of a state.
 const (
 	sharedFlag, tryFlag, heldFlag = 1, 2, 4
-	canFenceFlag, unbrokenFlag    = 1, 2
+	canFenceFlag, keptQuorumFlag  = 1, 2
 )
 
 // claimOverhead is the most that a claim takes beyond its name.
@@ -59,22 +59,22 @@ func releaseMessage(id uint64) []byte { return put(nil, version, releaseOp, id) 
 
 func echoMessage(id uint64) []byte { return put(nil, version, echoOp, id) }
 
-func fencedMessage(o fence.Order) []byte {
-	return put(nil, version, fencedOp, uint64(o.Node), uint64(o.Since))
+func fencedMessage(a fence.Action) []byte {
+	return put(nil, version, fencedOp, uint64(a.Node), uint64(a.Since))
 }
 
 // A state is what a member hands over.
 type state struct {
-	token  uint64
-	clock  time.Time
-	ledger fence.Ledger
-	claims []*claim
+	token      uint64
+	clock      time.Time
+	fenceState fence.State
+	claims     []*claim
 }
 
 func (s *state) encode() []byte {
-	l := &s.ledger
+	l := &s.fenceState
 	b := put(nil, version, version, s.token, uint64(max(s.clock.UnixMicro(), 0)))
-	b = put(b, flagIf(l.CanFence, canFenceFlag)|flagIf(l.Unbroken, unbrokenFlag), uint64(l.Stamp.Ring.Node), l.Stamp.Ring.Seq, uint64(l.Stamp.View))
+	b = put(b, flagIf(l.CanFence, canFenceFlag)|flagIf(l.KeptQuorum, keptQuorumFlag), uint64(l.Stamp.Ring.Node), l.Stamp.Ring.Seq, uint64(l.Stamp.View))
 	b = put(b, uint64(len(l.Configured)))
 	for _, node := range l.Configured {
 		b = put(b, uint64(node))
@@ -84,8 +84,8 @@ func (s *state) encode() []byte {
 		b = put(b, uint64(m.Node), uint64(m.PID), m.Incarnation)
 	}
 	b = put(b, uint64(len(l.Pending)))
-	for _, o := range l.Pending {
-		b = put(b, uint64(o.Node), uint64(o.Since))
+	for _, a := range l.Pending {
+		b = put(b, uint64(a.Node), uint64(a.Since))
 	}
 	b = put(b, uint64(len(s.claims)))
 	for _, c := range s.claims {
@@ -139,7 +139,9 @@ func (d *decoder) count() int {
 
 func (d *decoder) node() ipc.NodeID { return ipc.NodeID(d.number()) }
 
-func (d *decoder) order() fence.Order { return fence.Order{Node: d.node(), Since: view.ID(d.number())} }
+func (d *decoder) action() fence.Action {
+	return fence.Action{Node: d.node(), Since: view.ID(d.number())}
+}
 
 func (d *decoder) claim(member int) *claim {
 	c := &claim{key: key{member, d.number()}}
@@ -162,15 +164,15 @@ func decodeState(data []byte, member int) (state, error) {
 	d := newDecoder(data)
 	d.number() // the highest version that the member knows
 	s := state{token: d.number(), clock: time.UnixMicro(int64(d.number()))}
-	l, flags := &s.ledger, d.number()
-	l.CanFence, l.Unbroken = flags&canFenceFlag != 0, flags&unbrokenFlag != 0
+	l, flags := &s.fenceState, d.number()
+	l.CanFence, l.KeptQuorum = flags&canFenceFlag != 0, flags&keptQuorumFlag != 0
 	l.Stamp = fence.Stamp{Ring: ipc.RingID{Node: d.node(), Seq: d.number()}, View: view.ID(d.number())}
 	l.Configured = decodeList(&d, d.node)
 	l.Suspects = decodeList(&d, func() (m view.Member) {
 		m.Node, m.PID, m.Incarnation = d.node(), uint32(d.number()), d.number()
 		return m
 	})
-	l.Pending = decodeList(&d, d.order)
+	l.Pending = decodeList(&d, d.action)
 	s.claims = decodeList(&d, func() *claim { return d.claim(member) })
 	if d.err != nil {
 		return state{}, d.err

@@ -19,13 +19,13 @@ import (
 var sample = state{
 	token: 300,
 	clock: time.UnixMicro(1_000_000),
-	ledger: fence.Ledger{
+	fenceState: fence.State{
 		CanFence:   true,
 		Configured: []ipc.NodeID{1, 2, 3},
 		Stamp:      fence.Stamp{Ring: ipc.RingID{Node: 1, Seq: 9}, View: 7},
-		Unbroken:   true,
+		KeptQuorum: true,
 		Suspects:   []view.Member{{Member: cpg.Member{Node: 2, PID: 77}, Incarnation: 5}},
-		Pending:    []fence.Order{{Node: 3, Since: 6}},
+		Pending:    []fence.Action{{Node: 3, Since: 6}},
 	},
 	claims: []*claim{{key: key{id: 8}, name: "db", pid: 99, held: true, token: 300}, {key: key{id: 9}, name: "db", pid: 98, shared: true, ticket: 12}},
 }
@@ -39,7 +39,7 @@ func TestStatesAndMessagesHaveTheBytesOfTheManual(t *testing.T) {
 
 		"01 01 0a 03 63 00 00 02 6462": acquireMessage(&claim{key: key{id: 10}, name: "db", pid: 99, shared: true, try: true}),
 		"01 02 0a":                     releaseMessage(10),
-		"01 03 03 06":                  fencedMessage(sample.ledger.Pending[0]),
+		"01 03 03 06":                  fencedMessage(sample.fenceState.Pending[0]),
 		"01 04 0a":                     echoMessage(10),
 	} {
 		assert.Equal(t, strings.ReplaceAll(golden, " ", ""), hex.EncodeToString(got))

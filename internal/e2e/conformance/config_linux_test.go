@@ -39,7 +39,7 @@ func TestMap(t *testing.T) {
 		r.noteKeys(m)
 		r.note(m.Nodes(r.ctx))
 
-		w := keep(cmap.Watch(r.ctx, "mine.", &cmap.Config{IPC: r.ipc(2)}))(r)
+		w := closeAtEnd(cmap.Watch(r.ctx, "mine.", &cmap.Config{IPC: r.ipc(2)}))(r)
 		r.note(cmap.Set(r.ctx, m, "mine.n", uint8(255)), cmap.Set(r.ctx, m, "mine.n", uint8(255)), m.Adjust(r.ctx, "mine.n", 2))
 		r.note(cmap.Set(r.ctx, m, "mine.n", int64(1)), m.Adjust(r.ctx, "mine.n", -3), cmap.Set(r.ctx, m, "mine.b", []byte{}))
 		r.note(cmap.Set(r.ctx, m, "mine.f", 1.5), m.Adjust(r.ctx, "mine.f", 1), m.Adjust(r.ctx, "mine.none", 1))
@@ -84,8 +84,8 @@ func TestLinks(t *testing.T) {
 
 func TestShutdown(t *testing.T) {
 	compare(t, ipctest.Config{Nodes: 2}, func(r *run) {
-		c, w := open(r, 1, cfg.Open), keep(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(1)}))(r)
-		victim := keep(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(2)}))(r)
+		c, w := open(r, 1, cfg.Open), closeAtEnd(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(1)}))(r)
+		victim := closeAtEnd(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(2)}))(r)
 		r.note(c.ReopenLogs(r.ctx), c.Kill(r.ctx, 9, "a stranger"), c.Kill(r.ctx, 2, "a member"))
 		r.must(r.Node(2).Wait(r.ctx))
 		r.notePlanned(victim)

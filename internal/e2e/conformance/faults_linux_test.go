@@ -26,13 +26,13 @@ type observer struct {
 
 func (r *run) observer(id ipc.NodeID) *observer {
 	return &observer{r, id, r.join(id, "g"),
-		keep(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(id)}))(r),
-		keep(votequorum.Watch(r.ctx, &votequorum.Config{IPC: r.ipc(id)}))(r)}
+		closeAtEnd(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(id)}))(r),
+		closeAtEnd(votequorum.Watch(r.ctx, &votequorum.Config{IPC: r.ipc(id)}))(r)}
 }
 
-// look notes where a membership change has led. A real cluster may take several
+// noteMembership notes where a membership change has led. A real cluster may take several
 // rings to get there, so the changes on the way are noted as a set.
-func (o *observer) look() {
+func (o *observer) noteMembership() {
 	now, err := open(o.run, o.id, quorum.Open).State(o.ctx)
 	o.note("node", o.id, now.Status, now.Ring.Node, now.Members, err)
 
@@ -67,7 +67,7 @@ func TestFaults(t *testing.T) {
 			for _, ring := range rings {
 				r.settle(ring...)
 				for _, id := range ring {
-					observers[id].look()
+					observers[id].noteMembership()
 				}
 			}
 		}
@@ -84,19 +84,19 @@ func TestFaults(t *testing.T) {
 		after("stop", r.Node(3).Stop(), majority)
 		after("continue", r.Node(3).Continue(), all)
 
-		fate := keep(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(3)}))(r)
+		shutdowns := closeAtEnd(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(3)}))(r)
 		after("kill", r.Node(3).Kill(), majority)
-		r.notePlanned(fate)
+		r.notePlanned(shutdowns)
 		r.note(observers[3].group.Next(r.ctx))
 		r.must(r.Node(3).Restart())
 		r.settle(all...)
-		observers[1].look()
-		observers[2].look()
+		observers[1].noteMembership()
+		observers[2].noteMembership()
 
 		until(r, observers[3].group.Next, func(e cpg.Event) bool { return e.Kind == cpg.Connected })
-		until(r, fate.Next, func(e cfg.Event) bool { return e.Kind == cfg.Connected })
+		until(r, shutdowns.Next, func(e cfg.Event) bool { return e.Kind == cfg.Connected })
 		after("terminate", r.Node(3).Terminate(r.ctx), majority)
-		r.notePlanned(fate)
+		r.notePlanned(shutdowns)
 	})
 }
 

@@ -61,7 +61,7 @@ func TestRequests(t *testing.T) {
 	compare(t, ipctest.Config{}, func(r *run) {
 		barrier := r.join(1, "barrier")
 		for _, script := range scripts {
-			c := keep(ipc.Dial(r.ctx, script.service, r.Node(1).IPC()))(r)
+			c := closeAtEnd(ipc.Dial(r.ctx, script.service, r.Node(1).IPC()))(r)
 			for _, m := range script.requests {
 				header := wire.NewReader(m)
 				reply, err := c.Call(r.ctx, header.ID(), m[wire.RequestHeaderSize:])

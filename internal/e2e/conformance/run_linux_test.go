@@ -71,8 +71,8 @@ func (r *run) ipc(id ipc.NodeID) ipc.Config {
 	return cfg
 }
 
-// keep closes a handle at the end of the run.
-func keep[H interface{ Close() error }](handle H, err error) func(*run) H {
+// closeAtEnd closes a handle at the end of the run.
+func closeAtEnd[H interface{ Close() error }](handle H, err error) func(*run) H {
 	return func(r *run) H {
 		r.Helper()
 		r.must(err)
@@ -84,12 +84,12 @@ func keep[H interface{ Close() error }](handle H, err error) func(*run) H {
 func open[H interface{ Close() error }](r *run, id ipc.NodeID, open func(context.Context, *ipc.Config) (H, error)) H {
 	r.Helper()
 	cfg := r.ipc(id)
-	return keep(open(r.ctx, &cfg))(r)
+	return closeAtEnd(open(r.ctx, &cfg))(r)
 }
 
 func (r *run) join(id ipc.NodeID, name string) *cpg.Group {
 	r.Helper()
-	return keep(cpg.Join(r.ctx, name, &cpg.Config{IPC: r.ipc(id)}))(r)
+	return closeAtEnd(cpg.Join(r.ctx, name, &cpg.Config{IPC: r.ipc(id)}))(r)
 }
 
 // until returns a stream's events up to the first that is the last.

@@ -33,8 +33,8 @@ func TestVotes(t *testing.T) {
 	settings := map[string]string{"nodelist.node.2.quorum_votes": "2"}
 	compare(t, ipctest.Config{Nodes: 3, Down: []ipc.NodeID{3}, Settings: settings}, func(r *run) {
 		votes := open(r, 1, votequorum.Open)
-		states := keep(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(2)}))(r)
-		events := keep(votequorum.Watch(r.ctx, &votequorum.Config{IPC: r.ipc(2)}))(r)
+		states := closeAtEnd(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(2)}))(r)
+		events := closeAtEnd(votequorum.Watch(r.ctx, &votequorum.Config{IPC: r.ipc(2)}))(r)
 		r.noteVotes("start", nil, 1, 2)
 		r.noteVotes("expect fewer than there are", votes.SetExpected(r.ctx, 1), 1, 2)
 		r.noteVotes("expect those there are", votes.SetExpected(r.ctx, 2), 1, 2)
@@ -70,7 +70,7 @@ func TestNoQuorumProvider(t *testing.T) {
 	compare(t, ipctest.Config{Nodes: 2, Settings: map[string]string{"quorum": ""}}, func(r *run) {
 		r.note(open(r, 1, quorum.Open).Quorate(r.ctx))
 		r.note(votequorum.Open(r.ctx, r.Node(1).IPC()))
-		w := keep(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(1), AllowNoProvider: true}))(r)
+		w := closeAtEnd(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(1), AllowNoProvider: true}))(r)
 		r.must(r.Node(2).Terminate(r.ctx))
 		for _, s := range until(r, w.Next, func(s quorum.State) bool { return len(s.Members) == 1 }) {
 			r.note(s.Status, s.Members, s.Joined, s.Left)

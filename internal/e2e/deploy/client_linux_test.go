@@ -24,11 +24,11 @@ const (
 	tick  = 10 * time.Millisecond
 )
 
-// A place prepares one of the commands to run somewhere.
-type place func(name string, args ...string) *exec.Cmd
+// A launcher prepares one of the commands to run somewhere.
+type launcher func(name string, args ...string) *exec.Cmd
 
-// on is a node itself.
-func on(t *testing.T, n *ipctest.Node) place {
+// on launches commands on the node itself.
+func on(t *testing.T, n *ipctest.Node) launcher {
 	return func(name string, args ...string) *exec.Cmd { return n.Command(t.Context(), native(name), args...) }
 }
 
@@ -61,7 +61,7 @@ type client struct {
 
 // run starts a command. It gives up on the daemon by itself, in case the test
 // process is killed, but only after the test would have.
-func (p place) run(t *testing.T, stdin []byte, name string, args ...string) *client {
+func (p launcher) run(t *testing.T, stdin []byte, name string, args ...string) *client {
 	t.Helper()
 	args = slices.Concat([]string{"-json", "-give-up", (2 * patience).String()}, args, []string{group})
 	c := &client{t: t, cmd: p(name, args...), exited: make(chan struct{})}
@@ -81,13 +81,13 @@ func (p place) run(t *testing.T, stdin []byte, name string, args ...string) *cli
 	return c
 }
 
-func (p place) subscribe(t *testing.T, flags ...string) *client {
+func (p launcher) subscribe(t *testing.T, flags ...string) *client {
 	t.Helper()
 	return p.run(t, nil, "subscribe", flags...)
 }
 
 // publish sends one message, and waits until it was delivered back.
-func (p place) publish(t *testing.T, data []byte) {
+func (p launcher) publish(t *testing.T, data []byte) {
 	t.Helper()
 	require.Zero(t, p.run(t, data, "publish", "-file", "-").status())
 }
@@ -151,8 +151,9 @@ func (c *client) next(kind string) (e event) {
 	return e
 }
 
-// hears expects the next message to be one that is published from a place.
-func (c *client) hears(from place) {
+// receivesFrom expects the next message to be one that is published through the
+// launcher.
+func (c *client) receivesFrom(from launcher) {
 	c.t.Helper()
 	data := []byte(time.Now().String())
 	from.publish(c.t, data)
@@ -175,5 +176,5 @@ func (c *client) survivesCrash(n *ipctest.Node) {
 
 	require.NoError(c.t, n.Restart())
 	assert.EqualValues(c.t, 2, c.next("connected").Epoch)
-	c.hears(on(c.t, n))
+	c.receivesFrom(on(c.t, n))
 }

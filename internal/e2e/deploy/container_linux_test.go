@@ -35,7 +35,7 @@ mount -n --bind "$bin" "$root/bin"
 exec chroot "$root" "$@"
 `
 
-func (c container) place(t *testing.T) place {
+func (c container) launcher(t *testing.T) launcher {
 	root := t.TempDir()
 	return func(name string, args ...string) *exec.Cmd {
 		cmd := exec.Command("sh", slices.Concat(
@@ -51,27 +51,27 @@ func (c container) place(t *testing.T) place {
 	}
 }
 
-// beside is a container with all that it needs to reach a node's daemon.
-func beside(n *ipctest.Node) container { return container{sockets: n.IPC().SocketDir, shm: true} }
+// containerFor is a container with all that it needs to reach a node's daemon.
+func containerFor(n *ipctest.Node) container { return container{sockets: n.IPC().SocketDir, shm: true} }
 
 func TestAContainerNeedsOnlyTheSocketsAndShm(t *testing.T) {
 	t.Parallel()
 	n := oneNode(t, ipctest.Config{Settings: transport("shm")})
-	inside := beside(n).place(t)
+	inside := containerFor(n).launcher(t)
 
 	host := on(t, n).subscribe(t)
 	host.next("connected")
-	host.hears(inside)
+	host.receivesFrom(inside)
 
 	c := inside.subscribe(t)
 	assert.Equal(t, 1, c.next("connected").PID)
-	c.hears(on(t, n))
+	c.receivesFrom(on(t, n))
 
 	require.NoError(t, n.Stop())
 	c.next("stalled")
 	require.NoError(t, n.Continue())
 	assert.EqualValues(t, 1, c.next("resumed").Epoch)
-	c.hears(on(t, n))
+	c.receivesFrom(on(t, n))
 
 	c.survivesCrash(n)
 }
@@ -81,20 +81,20 @@ func TestAContainerIsToldWhatItLacks(t *testing.T) {
 	n := oneNode(t, ipctest.Config{Settings: transport("shm")})
 
 	t.Run("the socket directory", func(t *testing.T) {
-		inside := container{shm: true}.place(t)
+		inside := container{shm: true}.launcher(t)
 		inside.subscribe(t).logs("nothing listens on @cpg, /run/cpg, /tmp/cpg", "must share its network namespace or its socket directory")
 		inside.subscribe(t, "-socket-dir", "/sockets").logs("nothing listens on /sockets/cpg", "does not exist", "shared")
 		inside.subscribe(t, "-socket-dir", "/run").logs("nothing listens on /run/cpg", "force-filesystem-sockets", "shared")
 	})
 	t.Run("/dev/shm", func(t *testing.T) {
-		container{sockets: n.IPC().SocketDir}.place(t).subscribe(t).fails("share the host's /dev/shm")
+		container{sockets: n.IPC().SocketDir}.launcher(t).subscribe(t).fails("share the host's /dev/shm")
 	})
 	t.Run("a pid of its own", func(t *testing.T) {
-		inside := beside(n).place(t)
+		inside := containerFor(n).launcher(t)
 		first := inside.subscribe(t)
 		first.next("connected")
 		inside.subscribe(t).fails(`is in group "deploy" with pid 1`, "different containers need different pids")
-		first.hears(on(t, n))
+		first.receivesFrom(on(t, n))
 		assert.NotContains(t, first.stdout.String(), "disconnected")
 	})
 }
@@ -102,6 +102,6 @@ func TestAContainerIsToldWhatItLacks(t *testing.T) {
 func TestAContainerIsToldWhatTheSocketTransportNeeds(t *testing.T) {
 	t.Parallel()
 	n := oneNode(t, ipctest.Config{Settings: transport("socket")})
-	beside(n).place(t).subscribe(t).fails("uses the socket transport, and is in another network namespace", "qb_ipc_type to shm")
-	container{sockets: n.IPC().SocketDir}.place(t).subscribe(t).fails("share the host's /dev/shm")
+	containerFor(n).launcher(t).subscribe(t).fails("uses the socket transport, and is in another network namespace", "qb_ipc_type to shm")
+	container{sockets: n.IPC().SocketDir}.launcher(t).subscribe(t).fails("share the host's /dev/shm")
 }

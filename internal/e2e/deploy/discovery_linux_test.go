@@ -16,7 +16,7 @@ func TestTheDaemonIsFoundWithoutConfiguration(t *testing.T) {
 
 			c := on(t, n).subscribe(t)
 			c.next("connected")
-			c.hears(on(t, n))
+			c.receivesFrom(on(t, n))
 			c.survivesCrash(n)
 		})
 	}

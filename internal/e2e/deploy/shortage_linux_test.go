@@ -28,13 +28,14 @@ func TestAFullShmIsNamedAndWaitedOut(t *testing.T) {
 
 			shell(t, n, "rm /dev/shm/filler")
 			assert.EqualValues(t, 1, c.next("connected").Epoch)
-			c.hears(on(t, n))
+			c.receivesFrom(on(t, n))
 		})
 	}
 }
 
-// starve lowers the limit on a process's descriptors, until it is fed.
-func starve(t *testing.T, pid, limit int) (feed func()) {
+// limitDescriptors lowers the limit on a process's descriptors, until restore is
+// called.
+func limitDescriptors(t *testing.T, pid, limit int) (restore func()) {
 	t.Helper()
 	var usual unix.Rlimit
 	require.NoError(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, nil, &usual))
@@ -48,14 +49,14 @@ func TestALackOfDescriptorsInTheClientIsNamedAndWaitedOut(t *testing.T) {
 	c := on(t, n).subscribe(t)
 	c.next("connected")
 
-	feed := starve(t, c.cmd.Process.Pid, 3)
-	c.hears(on(t, n))
+	restore := limitDescriptors(t, c.cmd.Process.Pid, 3)
+	c.receivesFrom(on(t, n))
 	require.NoError(t, n.Restart())
 	c.logs("this process is out of file descriptors", "LimitNOFILE")
 
-	feed()
+	restore()
 	assert.EqualValues(t, 2, c.next("connected").Epoch)
-	c.hears(on(t, n))
+	c.receivesFrom(on(t, n))
 }
 
 func TestALackOfDescriptorsInTheDaemonIsNamedAndWaitedOut(t *testing.T) {
@@ -64,13 +65,13 @@ func TestALackOfDescriptorsInTheDaemonIsNamedAndWaitedOut(t *testing.T) {
 		t.Run(fmt.Sprint(spare, " to spare"), func(t *testing.T) {
 			t.Parallel()
 			n := oneNode(t, ipctest.Config{})
-			feed := starve(t, n.PID(), lowestFree(n.PID())+spare)
+			restore := limitDescriptors(t, n.PID(), lowestFree(n.PID())+spare)
 			c := on(t, n).subscribe(t)
 			c.logs(text)
 
-			feed()
+			restore()
 			assert.EqualValues(t, 1, c.next("connected").Epoch)
-			c.hears(on(t, n))
+			c.receivesFrom(on(t, n))
 		})
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // as is a node, for a user with the given ids and supplementary group.
-func as(t *testing.T, n *ipctest.Node, uid, gid, supplementary int) place {
+func as(t *testing.T, n *ipctest.Node, uid, gid, supplementary int) launcher {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can run a client as another user")
 	}
@@ -66,7 +66,7 @@ func TestUidgidLetsAUserIn(t *testing.T) {
 			user := as(t, n, tt.uid, tt.gid, otherGID)
 			c := user.subscribe(t)
 			c.next("connected")
-			c.hears(user)
+			c.receivesFrom(user)
 			c.survivesCrash(n)
 		})
 	}

@@ -39,7 +39,7 @@ func capBuffers(t *testing.T) {
 	plain := conn.DatagramSocket
 	t.Cleanup(func() { conn.DatagramSocket = plain })
 	conn.DatagramSocket = func(dir string) (fd int, err error) {
-		elsewhere(func() {
+		onOtherGoroutine(func() {
 			if fd, err = plain(dir); err == nil {
 				err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, usualWmemMax)
 			}
@@ -48,7 +48,7 @@ func capBuffers(t *testing.T) {
 	}
 }
 
-func elsewhere(f func()) {
+func onOtherGoroutine(f func()) {
 	var wg sync.WaitGroup
 	wg.Go(f)
 	wg.Wait()
@@ -69,7 +69,7 @@ func ignoringBufferRequests(f func() error) (err error) {
 		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
 	}
 	program := &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	elsewhere(func() {
+	onOtherGoroutine(func() {
 		runtime.LockOSThread()
 		if err = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 			return

@@ -30,17 +30,17 @@ func TestA32BitClientTalksToA64BitDaemon(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			n := oneNode(t, ipctest.Config{Settings: transport(name)})
-			narrow := place(func(name string, args ...string) *exec.Cmd {
+			on386 := launcher(func(name string, args ...string) *exec.Cmd {
 				return n.Command(t.Context(), filepath.Join(bin, "386", name), args...)
 			})
-			c := narrow.subscribe(t)
+			c := on386.subscribe(t)
 			c.next("connected")
 			peer := cpeer.Start(t, n, group)
 
 			// The long ones wrap the rings, and the last two are fragmented.
 			for seed, size := range []int{0, 1, 1001, 200_000, 1_047_552, 1_047_553, 2_500_001} {
 				data := cpeer.Payload(size, uint32(seed))
-				narrow.publish(t, data)
+				on386.publish(t, data)
 				senders := 1
 				if name == "shm" || size <= 200_000 { // libcpg's longer ones need a raised wmem_max
 					require.NoError(t, peer.Send(bounded(t), size, uint32(seed)))

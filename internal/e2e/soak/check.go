@@ -35,9 +35,9 @@ const (
 	Accounting Property = "accounting"
 	// Minority: a node that has been told of a minority is not quorate.
 	Minority Property = "no quorum in a minority"
-	// Silence: a frozen daemon's node is not quorate, and does not come back
+	// StalledQuorum: a frozen daemon's node is not quorate, and does not come back
 	// quorate in a ring that it was evicted from.
-	Silence Property = "no quorum from a stalled daemon"
+	StalledQuorum Property = "no quorum from a stalled daemon"
 )
 
 // A Violation is one place where a history breaks a property.
@@ -64,12 +64,12 @@ func Check(h *History) []Violation {
 	if len(k.found) > 0 { // the others look messages up
 		return k.found
 	}
-	fates := k.checkAccounting()
+	outcomes := k.checkAccounting()
 	for _, c := range h.Clients {
 		k.checkForm(c)
 		k.checkCauses(c)
-		k.checkSenders(c, fates)
-		k.checkEpochs(c, fates)
+		k.checkSenders(c, outcomes)
+		k.checkEpochs(c, outcomes)
 	}
 	k.checkOnce()
 	k.checkTotalOrder()

@@ -14,13 +14,13 @@ type segment struct {
 	ring   ipc.RingID
 	// events carry the members of their time, messages too.
 	events []Event
-	place  map[ID]int
+	index  map[ID]int
 
 	// whole says that the client was a member when the ring began.
 	whole bool
-	// heard holds the members from which it had had a message by then, since
+	// received holds the members from which it had had a message by then, since
 	// the two last met.
-	heard map[cpg.Member]bool
+	received map[cpg.Member]bool
 
 	// next is the ring that the client went on to, if its epoch lasted, and kept
 	// are the members that came along.
@@ -31,30 +31,30 @@ type segment struct {
 // segments cuts one epoch of a client at each RingChanged.
 func segments(c *Client, epoch []Event) (all []*segment) {
 	var members []cpg.Member
-	heard, merged := map[cpg.Member]bool{}, map[cpg.Member]bool{}
+	received, merged := map[cpg.Member]bool{}, map[cpg.Member]bool{}
 	s := new(segment) // for what precedes the first ring
 	for _, e := range epoch {
 		switch e.Kind {
 		case cpg.RingChanged:
 			s.next, s.kept = e.Ring, setOf(members)
 			maps.DeleteFunc(s.kept, func(m cpg.Member, _ bool) bool { return merged[m] })
-			s = &segment{client: c, ring: e.Ring, whole: len(all) > 0, heard: maps.Clone(heard)}
+			s = &segment{client: c, ring: e.Ring, whole: len(all) > 0, received: maps.Clone(received)}
 			all = append(all, s)
 			clear(merged)
 		case cpg.MembersChanged:
 			members = e.Members
 			for _, change := range e.Joined {
 				merged[change.Member] = change.Reason == cpg.ReasonNodeUp
-				delete(heard, change.Member)
+				delete(received, change.Member)
 			}
 			s.events = append(s.events, e)
 		case cpg.Message:
-			e.Members, heard[e.From] = members, true
+			e.Members, received[e.From] = members, true
 			s.events = append(s.events, e)
 		}
 	}
 	for _, s := range all {
-		s.place = places(s.events)
+		s.index = indexByID(s.events)
 	}
 	return all
 }
@@ -66,11 +66,11 @@ func (k *checker) checkAgreement() {
 			all = append(all, segments(c, epoch)...)
 		}
 	}
-	home := map[ID]*segment{}
+	firstSeen := map[ID]*segment{}
 	for _, p := range all {
-		for id := range p.place {
-			if q := home[id]; q == nil {
-				home[id] = p
+		for id := range p.index {
+			if q := firstSeen[id]; q == nil {
+				firstSeen[id] = p
 			} else if q.ring != p.ring {
 				k.fail(Agreement, "%v got %v in ring %v, and %v in ring %v", p.client, id, p.ring, q.client, q.ring)
 			}
@@ -89,35 +89,35 @@ func (k *checker) checkAgreement() {
 // q may miss the last messages of a member that it parts from.
 func (k *checker) checkMissing(p, q *segment) {
 	together := p.next == q.next && p.kept[q.client.Self] && q.kept[p.client.Self]
-	heard := maps.Clone(q.heard)
+	received := maps.Clone(q.received)
 	at := -1 // in q, of the latest common message
-	for _, e := range owed(p, q, together) {
+	for _, e := range expectedEvents(p, q, together) {
 		if e.Kind != cpg.Message {
 			continue
 		}
-		switch i, got := q.place[e.ID]; {
+		switch i, got := q.index[e.ID]; {
 		case got:
 			at = i
 			if together && !p.discards() && !q.discards() && !slices.Equal(e.Members, q.events[i].Members) {
 				k.fail(Agreement, "%v got %v among the members %v, and %v among %v", p.client, e.ID, e.Members, q.client, q.events[i].Members)
 			}
-		case q.discards() && !heard[e.From]:
+		case q.discards() && !received[e.From]:
 			continue
-		case k.Sends[e.ID].Fragmented && !heard[e.From]: // it may have been begun before q met its sender
-		case !together && !q.kept[e.From] && !hears(q.events[at+1:], e.From):
+		case k.Sends[e.ID].Fragmented && !received[e.From]: // it may have been begun before q met its sender
+		case !together && !q.kept[e.From] && !hasEventFrom(q.events[at+1:], e.From):
 		default:
 			k.fail(Agreement, "in ring %v, %v got %v of %d bytes at %s, and %v did not",
 				p.ring, p.client, e.ID, k.Sends[e.ID].Size, e.At.Format(clock), q.client)
 		}
-		heard[e.From] = true
+		received[e.From] = true
 	}
 }
 
-// owed returns those of p's events during which q is known to be a member.
-func owed(p, q *segment, together bool) []Event {
+// expectedEvents returns those of p's events during which q is known to be a member.
+func expectedEvents(p, q *segment, together bool) []Event {
 	first, end := len(p.events), 0
 	for i, e := range p.events {
-		if _, common := q.place[e.ID]; common {
+		if _, common := q.index[e.ID]; common {
 			first, end = min(first, i), i+1
 		}
 	}
@@ -136,8 +136,8 @@ func owed(p, q *segment, together bool) []Event {
 	return p.events[min(first, end):end]
 }
 
-// hears reports whether the events hold a message or a leave of a member.
-func hears(events []Event, m cpg.Member) bool {
+// hasEventFrom reports whether the events hold a message or a leave of a member.
+func hasEventFrom(events []Event, m cpg.Member) bool {
 	return slices.ContainsFunc(events, func(e Event) bool {
 		return e.From == m || slices.Contains(e.Left, cpg.Change{Member: m, Reason: cpg.ReasonLeave})
 	})

@@ -27,12 +27,12 @@ func (k *checker) checkOnce() {
 // never have two of them the other way round.
 func (k *checker) checkTotalOrder() {
 	for i, p := range k.Clients {
-		place := places(p.Events)
+		index := indexByID(p.Events)
 		for _, q := range k.Clients[:i] {
 			var before ID
 			for _, e := range q.Events {
-				if at, common := place[e.ID]; common && e.Kind == cpg.Message {
-					if at < place[before] {
+				if at, common := index[e.ID]; common && e.Kind == cpg.Message {
+					if at < index[before] {
 						k.fail(TotalOrder, "%v got %v before %v, and %v got it after", q, before, e.ID, p)
 					}
 					before = e.ID
@@ -42,13 +42,13 @@ func (k *checker) checkTotalOrder() {
 	}
 }
 
-// places returns the index of each message among the events.
-func places(events []Event) map[ID]int {
-	place := map[ID]int{}
+// indexByID returns the index of each message among the events.
+func indexByID(events []Event) map[ID]int {
+	index := map[ID]int{}
 	for i, e := range events {
 		if e.Kind == cpg.Message {
-			place[e.ID] = i
+			index[e.ID] = i
 		}
 	}
-	return place
+	return index
 }

@@ -40,24 +40,24 @@ func (k *checker) checkQuorum() {
 			}
 		}
 	}
-	frozen := map[ipc.NodeID]time.Time{}
+	stopped := map[ipc.NodeID]time.Time{}
 	for _, f := range k.Faults {
 		switch f.Action {
 		case faults.ShortStall, faults.LongStall:
-			frozen[f.Node] = f.Ended
+			stopped[f.Node] = f.Ended
 		case faults.Continue:
-			if f.Began.Sub(frozen[f.Node]) > grace {
-				k.checkThaw(f.Node, f.Began)
+			if f.Began.Sub(stopped[f.Node]) > grace {
+				k.checkContinue(f.Node, f.Began)
 			}
 		}
 	}
 }
 
-// checkThaw looks at a node whose daemon runs again after a long stall.
-func (k *checker) checkThaw(node ipc.NodeID, thaw time.Time) {
-	for _, s := range k.statesFrom(node, thaw) {
-		if s.Status == quorum.Quorate && (s.At.Before(thaw) || k.abandoned(s, thaw)) {
-			k.fail(Silence, "node %d was frozen until %s, and since %s is %v", node, thaw.Format(clock), s.At.Format(clock), s)
+// checkContinue looks at a node whose daemon runs again after a long stall.
+func (k *checker) checkContinue(node ipc.NodeID, continued time.Time) {
+	for _, s := range k.statesFrom(node, continued) {
+		if s.Status == quorum.Quorate && (s.At.Before(continued) || k.abandoned(s, continued)) {
+			k.fail(StalledQuorum, "node %d was frozen until %s, and since %s is %v", node, continued.Format(clock), s.At.Format(clock), s)
 		}
 	}
 }

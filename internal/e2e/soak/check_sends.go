@@ -5,8 +5,8 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// A fate is what a sender was told about its message.
-type fate struct {
+// An outcome is what a sender was told about its message.
+type outcome struct {
 	back, lost, pending int // how often its stream said so
 	// nowhere is the promise that no member has the message.
 	nowhere bool
@@ -14,16 +14,16 @@ type fate struct {
 	first, last ipc.Epoch
 }
 
-func (k *checker) checkAccounting() map[ID]*fate {
-	fates := make(map[ID]*fate, len(k.Sends))
+func (k *checker) checkAccounting() map[ID]*outcome {
+	outcomes := make(map[ID]*outcome, len(k.Sends))
 	for id, s := range k.Sends {
-		fates[id] = &fate{nowhere: s.Result == NotSent, first: s.First, last: s.Last}
+		outcomes[id] = &outcome{nowhere: s.Result == NotSent, first: s.First, last: s.Last}
 	}
 	for _, c := range k.Clients {
-		k.readFates(c, fates)
+		k.readOutcomes(c, outcomes)
 	}
 	for id, s := range k.Sends {
-		f := fates[id]
+		f := outcomes[id]
 		ends := f.back + f.lost + f.pending
 		var ok bool
 		switch {
@@ -43,17 +43,17 @@ func (k *checker) checkAccounting() map[ID]*fate {
 	}
 	for _, c := range k.Clients {
 		for _, e := range c.Events {
-			if e.Kind == cpg.Message && fates[e.ID].nowhere {
+			if e.Kind == cpg.Message && outcomes[e.ID].nowhere {
 				k.fail(Accounting, "%v got %v, whose sender was told that nobody has it", c, e.ID)
 			}
 		}
 	}
-	return fates
+	return outcomes
 }
 
-func (k *checker) readFates(c *Client, fates map[ID]*fate) {
-	endsIn := func(id ID, epoch ipc.Epoch) *fate {
-		f := fates[id]
+func (k *checker) readOutcomes(c *Client, outcomes map[ID]*outcome) {
+	endsIn := func(id ID, epoch ipc.Epoch) *outcome {
+		f := outcomes[id]
 		if epoch < f.first || epoch > f.last {
 			k.fail(NoResend, "%v of %v belongs to the epochs %d to %d, and turns up in %d", id, c, f.first, f.last, epoch)
 		} else {
@@ -74,21 +74,21 @@ func (k *checker) readFates(c *Client, fates map[ID]*fate) {
 		}
 	}
 	for _, id := range c.Lost {
-		fates[id].nowhere = true
-		if !c.SendOnly && fates[id].lost == 0 {
+		outcomes[id].nowhere = true
+		if !c.SendOnly && outcomes[id].lost == 0 {
 			k.fail(Accounting, "a LossError of %v has %v as Lost, and the stream has not", c, id)
 		}
 	}
 	for _, id := range c.Unconfirmed {
-		if !c.SendOnly && fates[id].pending == 0 || k.Sends[id].Result == Confirmed {
+		if !c.SendOnly && outcomes[id].pending == 0 || k.Sends[id].Result == Confirmed {
 			k.fail(Accounting, "a LossError of %v has %v as Unconfirmed, which it is not", c, id)
 		}
 	}
 }
 
-// stays returns the messages that a client got, in one list for each time that
+// memberships returns the messages that a client got, in one list for each time that
 // it and a member were in the group together.
-func stays(c *Client) (stays [][]ID) {
+func memberships(c *Client) (memberships [][]ID) {
 	current := map[cpg.Member]int{}
 	for _, e := range c.Events {
 		if e.Kind == cpg.Connected {
@@ -99,55 +99,55 @@ func stays(c *Client) (stays [][]ID) {
 		}
 		if e.Kind == cpg.Message {
 			if _, ok := current[e.From]; !ok {
-				current[e.From], stays = len(stays), append(stays, nil)
+				current[e.From], memberships = len(memberships), append(memberships, nil)
 			}
-			stays[current[e.From]] = append(stays[current[e.From]], e.ID)
+			memberships[current[e.From]] = append(memberships[current[e.From]], e.ID)
 		}
 	}
-	return stays
+	return memberships
 }
 
-func (k *checker) checkSenders(c *Client, fates map[ID]*fate) {
+func (k *checker) checkSenders(c *Client, outcomes map[ID]*outcome) {
 	latest := map[uint32]ID{}
-	for _, stay := range stays(c) {
-		heard := map[uint32]bool{}
-		for _, id := range stay {
+	for _, membership := range memberships(c) {
+		received := map[uint32]bool{}
+		for _, id := range membership {
 			before := latest[id.Sender]
 			if id.Seq < before.Seq {
 				k.fail(SenderOrder, "%v got %v after %v", c, id, before)
 				continue
 			}
-			for between := (ID{id.Sender, before.Seq + 1}); heard[id.Sender] && between.Seq < id.Seq; between.Seq++ {
-				if !fates[between].nowhere {
+			for between := (ID{id.Sender, before.Seq + 1}); received[id.Sender] && between.Seq < id.Seq; between.Seq++ {
+				if !outcomes[between].nowhere {
 					k.fail(SenderOrder, "%v got %v and %v, but not %v between them", c, before, id, between)
 					break
 				}
 			}
-			latest[id.Sender], heard[id.Sender] = id, true
+			latest[id.Sender], received[id.Sender] = id, true
 		}
 	}
 }
 
-// checkEpochs looks at resending from the receiver's side: the end of an epoch
-// is the end of a membership, so one stay cannot hold messages of two epochs.
-func (k *checker) checkEpochs(c *Client, fates map[ID]*fate) {
-	for _, stay := range stays(c) {
-		early, late := stay[0], stay[0]
-		for _, id := range stay {
-			if fates[id].last < fates[early].last {
+// checkEpochs looks at resending from the receiver's side: the end of an epoch is
+// the end of a membership, so one membership cannot hold messages of two epochs.
+func (k *checker) checkEpochs(c *Client, outcomes map[ID]*outcome) {
+	for _, membership := range memberships(c) {
+		early, late := membership[0], membership[0]
+		for _, id := range membership {
+			if outcomes[id].last < outcomes[early].last {
 				early = id
 			}
-			if fates[id].first > fates[late].first {
+			if outcomes[id].first > outcomes[late].first {
 				late = id
 			}
-			if k.Sends[id].Client != k.Sends[stay[0]].Client {
-				k.fail(NoResend, "%v got %v and %v of two clients within one membership", c, stay[0], id)
+			if k.Sends[id].Client != k.Sends[membership[0]].Client {
+				k.fail(NoResend, "%v got %v and %v of two clients within one membership", c, membership[0], id)
 				break
 			}
 		}
-		if fates[early].last < fates[late].first {
+		if outcomes[early].last < outcomes[late].first {
 			k.fail(NoResend, "%v got %v of epoch %d and %v of epoch %d within one membership",
-				c, early, fates[early].last, late, fates[late].first)
+				c, early, outcomes[early].last, late, outcomes[late].first)
 		}
 	}
 }

@@ -20,8 +20,8 @@ var newRing = regexp.MustCompile(`A new membership \(\w+\.(\w+)\) was formed\. M
 // discarding is in a line of the TOTEM subsystem's debug log.
 const discarding = "fragmented continuation"
 
-// Reveal adds to a client what the log of its daemon shows.
-func (c *Client) Reveal(log string) {
+// ApplyDaemonLog adds to a client what the log of its daemon shows.
+func (c *Client) ApplyDaemonLog(log string) {
 	left := map[uint64][]ipc.NodeID{}
 	c.Discarding = map[uint64]bool{}
 	var seq uint64
@@ -36,7 +36,7 @@ func (c *Client) Reveal(log string) {
 			}
 		}
 	}
-	c.addConcealed(left)
+	c.addUnreported(left)
 }
 
 // discards reports whether a segment's daemon has thrown away a backlog.
@@ -48,7 +48,7 @@ func (c *Client) Reveal(log string) {
 // too, while the sender's side delivers them after the nodeup.
 func (s *segment) discards() bool { return s.client.Discarding[s.ring.Seq] }
 
-// addConcealed adds the changes that corosync has not told a client, given the
+// addUnreported adds the changes that corosync has not told a client, given the
 // nodes that left by ring number.
 //
 // Corosync reports nodedown when it has synchronised a ring, and only for the
@@ -56,7 +56,7 @@ func (s *segment) discards() bool { return s.client.Discarding[s.ring.Seq] }
 // leaves and comes back within rings whose synchronisation is cut short by the
 // next, no member is told. It then seems to have stayed, though it has missed
 // messages and may have been restarted.
-func (c *Client) addConcealed(left map[uint64][]ipc.NodeID) {
+func (c *Client) addUnreported(left map[uint64][]ipc.NodeID) {
 	var (
 		events  []Event
 		ring    ipc.RingID
@@ -94,7 +94,7 @@ func leftBetween(left map[uint64][]ipc.NodeID, node ipc.NodeID, from, to uint64)
 }
 
 func downAndUp(ring Event, m cpg.Member, members []cpg.Member) []Event {
-	down := Event{Event: cpg.Event{Kind: cpg.MembersChanged, Epoch: ring.Epoch}, At: ring.At, Concealed: true}
+	down := Event{Event: cpg.Event{Kind: cpg.MembersChanged, Epoch: ring.Epoch}, At: ring.At, Unreported: true}
 	up := down
 	down.Members = slices.DeleteFunc(slices.Clone(members), func(other cpg.Member) bool { return other == m })
 	down.Left = []cpg.Change{{Member: m, Reason: cpg.ReasonNodeDown}}

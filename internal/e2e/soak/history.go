@@ -10,7 +10,7 @@ import (
 	"github.com/go-corosync/corosync/quorum"
 )
 
-// A History is all that was done and seen in one campaign.
+// A History is all that was done and seen in one run.
 type History struct {
 	// Nodes is the size of the cluster. Each node has one vote.
 	Nodes   int
@@ -62,7 +62,7 @@ type Client struct {
 	// Lost and Unconfirmed are what a [cpg.LossError] has reported.
 	Lost, Unconfirmed []ID
 	// Discarding holds the numbers of the rings in which the client's daemon has
-	// thrown messages away. [Client.Reveal] sets it.
+	// thrown messages away. [Client.ApplyDaemonLog] sets it.
 	Discarding map[uint64]bool
 }
 
@@ -77,8 +77,8 @@ type Event struct {
 	// ID stands for Data, and Pending for Unconfirmed.
 	ID      ID
 	Pending []ID
-	// Concealed marks a change that [Client.Reveal] has added.
-	Concealed bool
+	// Unreported marks a change that [Client.ApplyDaemonLog] has added.
+	Unreported bool
 }
 
 // A State is a state that a node's quorum watcher gave.

@@ -15,7 +15,7 @@ const (
 	shifts    = 251
 )
 
-var noise = sync.OnceValue(func() []byte {
+var randomBytes = sync.OnceValue(func() []byte {
 	b := make([]byte, maxSize+shifts)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // never fails
 	return b
@@ -23,7 +23,9 @@ var noise = sync.OnceValue(func() []byte {
 
 // filler differs between neighbouring messages, so that one pieced together
 // from the fragments of two is found out.
-func filler(id ID, size int) []byte { return noise()[(id.Sender*31+id.Seq)%shifts:][:size-headSize] }
+func filler(id ID, size int) []byte {
+	return randomBytes()[(id.Sender*31+id.Seq)%shifts:][:size-headSize]
+}
 
 func payload(id ID, size int) []byte {
 	data := make([]byte, 0, size)

@@ -12,9 +12,9 @@ import (
 
 const clock = "15:04:05.000000"
 
-// Summary counts what a campaign has exercised.
+// Summary counts what a run has exercised.
 func (h *History) Summary() string {
-	var faultCount, fragmented, unconfirmed, concealed, states int
+	var faultCount, fragmented, unconfirmed, unreported, states int
 	for _, e := range h.Faults {
 		if e.Action.IsFault() {
 			faultCount++
@@ -34,8 +34,8 @@ func (h *History) Summary() string {
 		for _, e := range c.Events {
 			kinds[e.Kind]++
 			unconfirmed += len(e.Pending)
-			if e.Concealed {
-				concealed += len(e.Left)
+			if e.Unreported {
+				unreported += len(e.Left)
 			}
 		}
 	}
@@ -43,8 +43,8 @@ func (h *History) Summary() string {
 		states += len(s)
 	}
 	return fmt.Sprintf("%d nodes, %d faults, %d clients; sends %v, %d fragmented; events %v, %d unconfirmed; %d quorum states; "+
-		"corosync concealed %d nodedowns, and discarded in %d rings",
-		h.Nodes, faultCount, len(h.Clients), results, fragmented, kinds, unconfirmed, states, concealed, len(discarding))
+		"corosync left %d nodedowns unreported, and discarded in %d rings",
+		h.Nodes, faultCount, len(h.Clients), results, fragmented, kinds, unconfirmed, states, unreported, len(discarding))
 }
 
 // Timeline lists the whole history in the order of time, one entry a line.
@@ -87,8 +87,8 @@ func (e Event) String() string {
 		return fmt.Sprintf("lost %v", e.ID)
 	case cpg.MembersChanged:
 		text := fmt.Sprintf("members %v, joined %v, left %v", e.Members, e.Joined, e.Left)
-		if e.Concealed {
-			text += " (concealed by corosync)"
+		if e.Unreported {
+			text += " (not reported by corosync)"
 		}
 		return text
 	case cpg.RingChanged:

@@ -20,9 +20,9 @@ import (
 // recoveryLimit is how long a cluster without faults gets to be whole again.
 const recoveryLimit = 2 * time.Minute
 
-type campaign struct {
+type runner struct {
 	abort context.CancelCauseFunc
-	seats []*seat
+	slots []*clientSlot
 
 	mu      sync.Mutex
 	history *History
@@ -31,70 +31,70 @@ type campaign struct {
 // Run puts a cluster through faults. Each node has a quorum watcher and a member
 // of two groups; in one of them, every other member is SendOnly.
 //
-// It fails if a handle does, or if the clients do not all hear one another again
-// once the faults are over. It returns the history in either case.
+// It fails if a handle does, or if the clients do not all receive from one another
+// again once the faults are over. It returns the history in either case.
 func Run(ctx context.Context, cluster *ipctest.Cluster, cfg faults.Config) (*History, error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	nodes := cluster.Nodes()
-	m := &campaign{abort: abort, history: &History{Nodes: len(nodes), Sends: map[ID]*Send{}, States: map[ipc.NodeID][]State{}}}
+	r := &runner{abort: abort, history: &History{Nodes: len(nodes), Sends: map[ID]*Send{}, States: map[ipc.NodeID][]State{}}}
 
 	working, stop := context.WithCancel(ctx)
 	var workers sync.WaitGroup
 	for i, n := range nodes {
-		workers.Go(func() { m.watch(working, n) })
-		for _, s := range []*seat{{group: "readers"}, {group: "mixed", sendOnly: i%2 == 1}} {
-			s.campaign, s.node, s.rand = m, n, rand.New(rand.NewPCG(cfg.Seed, uint64(1+len(m.seats))))
-			m.seats = append(m.seats, s)
+		workers.Go(func() { r.watch(working, n) })
+		for _, s := range []*clientSlot{{group: "readers"}, {group: "mixed", sendOnly: i%2 == 1}} {
+			s.runner, s.node, s.rand = r, n, rand.New(rand.NewPCG(cfg.Seed, uint64(1+len(r.slots))))
+			r.slots = append(r.slots, s)
 			workers.Go(func() { s.run(working) })
 		}
 	}
 
 	driver := faults.NewDriver(cluster)
-	err := m.settle(ctx, driver)
+	err := r.settle(ctx, driver)
 	if err == nil {
 		err = driver.Run(ctx, cfg)
 	}
 	if err == nil {
-		err = m.settle(ctx, driver)
+		err = r.settle(ctx, driver)
 	}
 	stop()
 	workers.Wait()
-	m.history.Faults = driver.Log()
-	for _, c := range m.history.Clients {
-		c.Reveal(cluster.Node(c.Self.Node).Log())
+	r.history.Faults = driver.Log()
+	for _, c := range r.history.Clients {
+		c.ApplyDaemonLog(cluster.Node(c.Self.Node).Log())
 	}
-	return m.history, errors.Join(context.Cause(ctx), err)
+	return r.history, errors.Join(context.Cause(ctx), err)
 }
 
-func (m *campaign) watch(ctx context.Context, n *ipctest.Node) {
+func (r *runner) watch(ctx context.Context, n *ipctest.Node) {
 	w, err := quorum.Watch(ctx, &quorum.Config{IPC: *n.IPC()})
 	if err != nil {
-		m.abort(fmt.Errorf("node %d: %w", n.ID(), err))
+		r.abort(fmt.Errorf("node %d: %w", n.ID(), err))
 		return
 	}
 	context.AfterFunc(ctx, func() { _ = w.Close() })
 	defer w.Close()
 	for s, err := range w.Events(context.Background()) {
 		if err != nil {
-			m.abort(fmt.Errorf("node %d: %w", n.ID(), err))
+			r.abort(fmt.Errorf("node %d: %w", n.ID(), err))
 			return
 		}
-		m.mu.Lock()
-		m.history.States[n.ID()] = append(m.history.States[n.ID()], State{s, time.Now()})
-		m.mu.Unlock()
+		r.mu.Lock()
+		r.history.States[n.ID()] = append(r.history.States[n.ID()], State{s, time.Now()})
+		r.mu.Unlock()
 	}
 }
 
 // settle waits until the cluster is whole, and all clients show it.
-func (m *campaign) settle(ctx context.Context, driver *faults.Driver) error {
+func (r *runner) settle(ctx context.Context, driver *faults.Driver) error {
 	ctx, cancel := context.WithTimeout(ctx, recoveryLimit)
 	defer cancel()
-	if err := driver.Mend(ctx); err != nil {
+	if err := driver.Recover(ctx); err != nil {
 		return err
 	}
 	for since := time.Now(); ; {
-		err := m.unsettled(since)
+		err := r.unsettled(since)
 		if err == nil || !sleep(ctx, 100*time.Millisecond) {
 			return err
 		}
@@ -102,19 +102,19 @@ func (m *campaign) settle(ctx context.Context, driver *faults.Driver) error {
 }
 
 // unsettled returns what stands between the clients and normal service.
-func (m *campaign) unsettled(since time.Time) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, s := range m.seats {
-		states := m.history.States[s.node.ID()]
+func (r *runner) unsettled(since time.Time) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.slots {
+		states := r.history.States[s.node.ID()]
 		if len(states) == 0 || s.client == nil {
 			return fmt.Errorf("node %d has not begun", s.node.ID())
 		}
-		if last := states[len(states)-1]; last.Status != quorum.Quorate || len(last.Members) != m.history.Nodes {
+		if last := states[len(states)-1]; last.Status != quorum.Quorate || len(last.Members) != r.history.Nodes {
 			return fmt.Errorf("node %d is still %v", s.node.ID(), last)
 		}
 		if !s.sendOnly {
-			if err := s.client.unsettled(since, m.history.Nodes); err != nil {
+			if err := s.client.unsettled(since, r.history.Nodes); err != nil {
 				return err
 			}
 		}
@@ -123,7 +123,7 @@ func (m *campaign) unsettled(since time.Time) error {
 }
 
 func (c *Client) unsettled(since time.Time, nodes int) error {
-	heard := map[ipc.NodeID]bool{}
+	received := map[ipc.NodeID]bool{}
 	for _, e := range slices.Backward(c.Events) {
 		if e.Kind == cpg.Stalled {
 			return fmt.Errorf("%v is still stalled", c)
@@ -132,11 +132,11 @@ func (c *Client) unsettled(since time.Time, nodes int) error {
 			break
 		}
 		if e.Kind == cpg.Message && e.At.After(since) {
-			heard[e.From.Node] = true
+			received[e.From.Node] = true
 		}
 	}
-	if len(heard) < nodes {
-		return fmt.Errorf("%v hears only the nodes %v", c, slices.Sorted(maps.Keys(heard)))
+	if len(received) < nodes {
+		return fmt.Errorf("%v receives only from the nodes %v", c, slices.Sorted(maps.Keys(received)))
 	}
 	return nil
 }

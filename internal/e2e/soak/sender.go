@@ -24,7 +24,7 @@ type route interface {
 
 // A sender is one goroutine that sends in all the ways there are.
 type sender struct {
-	*campaign
+	*runner
 	client *Client
 	group  *cpg.Group
 	rand   *rand.Rand
@@ -42,8 +42,8 @@ func (s *sender) run(ctx context.Context) {
 
 func (s *sender) call(ctx context.Context) {
 	// Some calls are cut short, and some outlast a fault.
-	patience := []time.Duration{time.Millisecond, 300 * time.Millisecond, 2 * time.Second, 10 * time.Second}
-	ctx, cancel := context.WithTimeout(ctx, patience[s.rand.IntN(len(patience))])
+	timeouts := []time.Duration{time.Millisecond, 300 * time.Millisecond, 2 * time.Second, 10 * time.Second}
+	ctx, cancel := context.WithTimeout(ctx, timeouts[s.rand.IntN(len(timeouts))])
 	defer cancel()
 
 	if s.rand.IntN(10) == 0 {

@@ -32,19 +32,19 @@ func TestSoak(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", cfg.Seed), func(t *testing.T) {
 			t.Parallel()
 			t.Logf("to repeat this round: make soak SEED=%d FAULTS=%d", cfg.Seed, cfg.Faults)
-			runCampaign(t, cfg)
+			runSoak(t, cfg)
 		})
 	}
 }
 
-// runCampaign fails the test unless the campaign keeps every property.
-func runCampaign(t *testing.T, cfg faults.Config) *soak.History {
+// runSoak fails the test unless the run keeps every property.
+func runSoak(t *testing.T, cfg faults.Config) *soak.History {
 	t.Helper()
 	cluster := testcluster.Start(t, &ipctest.Config{Nodes: 3 + int(cfg.Seed%3), Settings: map[string]string{
 		"totem.token_coefficient":     "0", // so that more faults are noticed before they end
 		"totem.seqno_unchanged_const": "3", // the token rests sooner, which saves CPU
 
-		"logging.logger_subsys.0.subsys": "TOTEM", // for Client.Reveal
+		"logging.logger_subsys.0.subsys": "TOTEM", // for Client.ApplyDaemonLog
 		"logging.logger_subsys.0.debug":  "on",
 	}})
 	h, err := soak.Run(t.Context(), cluster, cfg)
@@ -56,15 +56,15 @@ func runCampaign(t *testing.T, cfg faults.Config) *soak.History {
 	}
 	if t.Failed() {
 		t.Fatalf("%d violations under these faults:\n%vThe history and the daemons' logs are in %s",
-			len(violations), h.Faults, keep(t, h, cluster))
+			len(violations), h.Faults, saveEvidence(t, h, cluster))
 	}
 	return h
 }
 
-// keep writes the evidence to a directory that outlives the test.
-func keep(t *testing.T, h *soak.History, cluster *ipctest.Cluster) string {
+// saveEvidence writes the evidence to a directory that outlives the test.
+func saveEvidence(t *testing.T, h *soak.History, cluster *ipctest.Cluster) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "campaign")
+	dir, err := os.MkdirTemp("", "soak")
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "history"), []byte(h.Timeline()), 0o644))
 	for _, n := range cluster.Nodes() {

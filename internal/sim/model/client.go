@@ -105,7 +105,7 @@ func (c *Client) Request(msg []byte) {
 		c.refuse(ipc.CodeNotSupported)
 	case len(msg) < table[id].size:
 		c.malformed(&r)
-	case table[id].refusable && useUp(&d.toRefuse):
+	case table[id].refusable && countDown(&d.toRefuse):
 		d.logf("answered TRY_AGAIN to %s request %d, as the test has asked", c.service, id)
 		c.refuse(ipc.CodeTryAgain)
 	default:

@@ -20,7 +20,7 @@ type Cluster struct {
 	misuse  []error
 }
 
-// A path is one link between two nodes, which are given by their places.
+// A path is one link between two nodes, which are given by their indexes.
 type path struct{ low, high, link int }
 
 func pathBetween(a, b, link int) path { return path{min(a, b), max(a, b), link} }
@@ -29,13 +29,13 @@ func pathBetween(a, b, link int) path { return path{min(a, b), max(a, b), link} 
 // ids, and that many links between any two.
 func New(ids []ipc.NodeID, links int) *Cluster {
 	c := &Cluster{sides: make([]int, len(ids)), cut: map[path]bool{}, links: links}
-	for place, id := range ids {
-		c.nodes = append(c.nodes, &Node{cluster: c, place: place, id: id, lastSeq: 1})
+	for index, id := range ids {
+		c.nodes = append(c.nodes, &Node{cluster: c, index: index, id: id, lastSeq: 1})
 	}
 	return c
 }
 
-// Nodes returns the nodes. Other methods take a node by its place in this list.
+// Nodes returns the nodes. Other methods take a node by its index in this list.
 func (c *Cluster) Nodes() []*Node { return c.nodes }
 
 // Configure replaces what daemons read when they start or reload. The keys are
@@ -83,8 +83,8 @@ func (c *Cluster) find(id ipc.NodeID) *Node {
 
 // linked reports whether b's daemon answers a on one link.
 func (c *Cluster) linked(a, b *Node, link int) bool {
-	return b != nil && b.Awake() && link < c.links &&
-		c.sides[a.place] == c.sides[b.place] && !c.cut[pathBetween(a.place, b.place, link)]
+	return b != nil && b.Scheduled() && link < c.links &&
+		c.sides[a.index] == c.sides[b.index] && !c.cut[pathBetween(a.index, b.index, link)]
 }
 
 // reaches reports whether b's daemon answers a on any link.

@@ -122,7 +122,7 @@ func (c *Client) multicast(r *wire.Reader) {
 		c.malformed(r)
 	case !c.inGroup():
 		c.d.logf("dropped a message from a client that is in no group")
-	case useUp(&c.d.toDrop):
+	case countDown(&c.d.toDrop):
 		c.d.logf("dropped a message of %d bytes for group %q, as the test has asked", len(data), c.cpg.group)
 	default:
 		m := newMessage(cpgwire.MessageEvent, dataAt+len(data))

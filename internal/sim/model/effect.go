@@ -7,11 +7,11 @@ type EffectKind int
 
 // The kinds of effect.
 const (
-	Reply EffectKind = iota // send Message to Client as a reply
-	Event                   // send Message to Client as an event
-	Crash                   // Node's daemon is gone, and has left its files behind
-	Exit                    // Node's daemon has shut down in good order
-	Alarm                   // call Node's Wake in After, in place of any earlier alarm
+	Reply    EffectKind = iota // send Message to Client as a reply
+	Event                      // send Message to Client as an event
+	Crash                      // Node's daemon is gone, and has left its files behind
+	Exit                       // Node's daemon has shut down in good order
+	SetTimer                   // call Node's TimerExpired in After, in place of any earlier timer
 )
 
 // An Effect is one thing that a daemon does to the world outside the model.

@@ -71,8 +71,8 @@ func (d *daemon) changeGroup(name string, changed []member, why reason) {
 	}
 }
 
-// gather adds to found the members on one node, as this daemon knows them.
-func (d *daemon) gather(found map[string][]member, node ipc.NodeID) {
+// collectMembers adds to found the members on one node, as this daemon knows them.
+func (d *daemon) collectMembers(found map[string][]member, node ipc.NodeID) {
 	for name, members := range d.groups {
 		for _, m := range members {
 			if m.node == node {
@@ -86,10 +86,10 @@ func (d *daemon) gather(found map[string][]member, node ipc.NodeID) {
 func (d *daemon) syncGroups(t transition) {
 	down, up := map[string][]member{}, map[string][]member{}
 	for _, gone := range t.left {
-		d.gather(down, gone.id)
+		d.collectMembers(down, gone.id)
 	}
 	for _, come := range t.joined {
-		come.gather(up, come.id)
+		come.collectMembers(up, come.id)
 	}
 	for _, name := range slices.Sorted(maps.Keys(down)) {
 		d.changeGroup(name, down[name], reasonNodeDown)

@@ -72,15 +72,15 @@ func TestNodesOfARingAgreeThroughAnyFaults(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const size = 4
 		c, followers, pid := newCluster(t, size, model.V31), map[*model.Client]*follower{}, uint32(0)
-		place := rapid.IntRange(0, size-1)
+		index := rapid.IntRange(0, size-1)
 		on := func(fit func(*model.Node) bool, do func(*model.Node, ipc.NodeID)) func(*rapid.T) {
 			return func(t *rapid.T) {
-				if i := place.Draw(t, "node"); fit(c.Nodes()[i]) {
+				if i := index.Draw(t, "node"); fit(c.Nodes()[i]) {
 					do(c.Nodes()[i], ipc.NodeID(i+1))
 				}
 			}
 		}
-		running, awake := (*model.Node).Running, (*model.Node).Awake
+		running, scheduled := (*model.Node).Running, (*model.Node).Scheduled
 		end := func(how func(*model.Node)) func(*rapid.T) {
 			return on(running, func(n *model.Node, _ ipc.NodeID) {
 				how(n)
@@ -88,13 +88,13 @@ func TestNodesOfARingAgreeThroughAnyFaults(t *testing.T) {
 			})
 		}
 		t.Repeat(map[string]func(*rapid.T){
-			"join": on(awake, func(n *model.Node, id ipc.NodeID) {
+			"join": on(scheduled, func(n *model.Node, id ipc.NodeID) {
 				pid++
 				client := n.Connect(model.CPG, 1<<20)
 				followers[client] = &follower{node: n, self: cpgwire.Address{Node: uint32(id), PID: pid}}
 				client.Request(cpgwire.Join("g", pid))
 			}),
-			"close": on(awake, func(n *model.Node, _ ipc.NodeID) {
+			"close": on(scheduled, func(n *model.Node, _ ipc.NodeID) {
 				for client, f := range followers {
 					if f.node == n && f.self.PID%2 == pid%2 {
 						client.Disconnect()
@@ -105,8 +105,8 @@ func TestNodesOfARingAgreeThroughAnyFaults(t *testing.T) {
 			"kill":      end((*model.Node).Kill),
 			"terminate": end((*model.Node).Terminate),
 			"start":     on(func(n *model.Node) bool { return !n.Running() }, func(n *model.Node, _ ipc.NodeID) { require.NoError(t, n.Start(model.V31)) }),
-			"freeze":    on(running, func(n *model.Node, _ ipc.NodeID) { n.Freeze() }),
-			"thaw":      on(running, func(n *model.Node, _ ipc.NodeID) { n.Thaw() }),
+			"stop":      on(running, func(n *model.Node, _ ipc.NodeID) { n.Stop() }),
+			"continue":  on(running, func(n *model.Node, _ ipc.NodeID) { n.Continue() }),
 			"partition": func(t *rapid.T) { c.Partition(rapid.SliceOfN(rapid.IntRange(0, 1), size, size).Draw(t, "sides")) },
 			"cut":       func(t *rapid.T) { c.SetLink(0, rapid.IntRange(1, size-1).Draw(t, "peer"), 0, false) },
 			"heal":      func(*rapid.T) { c.Heal() },
@@ -118,20 +118,20 @@ func TestNodesOfARingAgreeThroughAnyFaults(t *testing.T) {
 func checkAgreement(t *rapid.T, c *model.Cluster, followers map[*model.Client]*follower) {
 	for _, e := range c.TakeEffects() {
 		if r, f := wire.NewReader(e.Message), followers[e.Client]; e.Kind == model.Event && f != nil {
-			require.True(t, f.node.Awake(), "a frozen daemon has spoken")
+			require.True(t, f.node.Scheduled(), "a stopped daemon has sent an event")
 			if r.ID() == cpgwire.MembersEvent {
 				f.take(t, &r)
 			}
 		}
 	}
 	for _, n := range c.Nodes() {
-		if !n.Awake() {
+		if !n.Scheduled() {
 			continue
 		}
 		ring, members := n.Ring()
 		require.Equal(t, 2*len(members) > len(c.Nodes()), quorate(c, n))
 		for _, id := range members {
-			require.True(t, c.Nodes()[id-1].Awake())
+			require.True(t, c.Nodes()[id-1].Scheduled())
 			theirs, _ := c.Nodes()[id-1].Ring()
 			require.Equal(t, ring, theirs)
 		}

@@ -11,7 +11,7 @@ import (
 // daemon, and the methods from Kill on need one that has a daemon.
 type Node struct {
 	cluster *Cluster
-	place   int
+	index   int
 	id      ipc.NodeID
 	lastSeq uint64 // of the latest ring, which a daemon keeps on disk
 	log     strings.Builder
@@ -22,7 +22,7 @@ type Node struct {
 type daemon struct {
 	*Node
 	version Version
-	frozen  bool
+	stopped bool
 	clients []*Client // oldest first
 
 	ring    ipc.RingID
@@ -43,12 +43,12 @@ func (n *Node) logf(format string, args ...any) { fmt.Fprintf(&n.log, format+"\n
 // Log returns what the node's daemons have logged.
 func (n *Node) Log() string { return n.log.String() }
 
-// Running reports whether the node has a daemon, frozen or not.
+// Running reports whether the node has a daemon, stopped or not.
 func (n *Node) Running() bool { return n.daemon != nil }
 
-// Awake reports whether the node has a daemon that is not frozen. Only such a
+// Scheduled reports whether the node has a daemon that is not stopped. Only such a
 // daemon may be given connections, requests and disconnections.
-func (n *Node) Awake() bool { return n.daemon != nil && !n.daemon.frozen }
+func (n *Node) Scheduled() bool { return n.daemon != nil && !n.daemon.stopped }
 
 // Start starts a daemon, unless it cannot use the configuration. As a real one
 // does, it first forms a ring of its own.
@@ -82,7 +82,7 @@ func (n *Node) Terminate() { n.daemon.exit("shut down by a signal") }
 func (d *daemon) exit(why string) {
 	clients := d.clients
 	d.clients = nil
-	if d.Awake() { // or the ring has gone on without it
+	if d.Scheduled() { // or the ring has gone on without it
 		for _, c := range clients {
 			c.abandonGroup()
 		}
@@ -97,17 +97,17 @@ func (n *Node) end(how EffectKind, why string) {
 	n.cluster.regroup()
 }
 
-// Freeze stops the daemon from running, and the others go on without it.
-func (n *Node) Freeze() {
+// Stop stops the daemon from running, and the others go on without it.
+func (n *Node) Stop() {
 	n.logf("stopped")
-	n.daemon.frozen = true
+	n.daemon.stopped = true
 	n.cluster.regroup()
 }
 
-// Thaw undoes Freeze.
-func (n *Node) Thaw() {
+// Continue undoes Stop.
+func (n *Node) Continue() {
 	n.logf("continued")
-	n.daemon.frozen = false
+	n.daemon.stopped = false
 	n.cluster.regroup()
 	n.daemon.decideShutdown()
 }
@@ -131,8 +131,8 @@ func (n *Node) RefuseRequests(count int) { n.daemon.toRefuse = count }
 // DropMessages has the daemon drop the next count multicasts of its clients.
 func (n *Node) DropMessages(count int) { n.daemon.toDrop = count }
 
-// useUp counts down an injected fault, and reports whether it strikes.
-func useUp(count *int) bool {
+// countDown counts down an injected fault, and reports whether it strikes.
+func countDown(count *int) bool {
 	if *count == 0 {
 		return false
 	}

@@ -109,8 +109,8 @@ func (c *Client) sendVerdict() {
 	c.event(m)
 }
 
-// tell calls send for each client of a service that is tracking.
-func (d *daemon) tell(service Service, send func(*Client)) {
+// notifyTrackers calls send for each client of a service that is tracking.
+func (d *daemon) notifyTrackers(service Service, send func(*Client)) {
 	for c := range d.clientsOf(service) {
 		if c.quorum.tracking {
 			send(c)
@@ -119,11 +119,11 @@ func (d *daemon) tell(service Service, send func(*Client)) {
 }
 
 // syncQuorum announces a new ring, and then the verdict on it.
-func (d *daemon) syncQuorum(t transition, claims []claim) {
-	d.tell(Quorum, func(c *Client) { c.sendNodeList(t) })
+func (d *daemon) syncQuorum(t transition, infos []nodeInfo) {
+	d.notifyTrackers(Quorum, func(c *Client) { c.sendNodeList(t) })
 	if d.votes != nil {
-		d.tell(VoteQuorum, (*Client).sendVoteRing)
-		d.changeVotes(func(t *tally) { t.merge(claims) }, true)
+		d.notifyTrackers(VoteQuorum, (*Client).sendVoteRing)
+		d.changeVotes(func(t *tally) { t.merge(infos) }, true)
 	}
 }
 
@@ -134,13 +134,13 @@ func (d *daemon) changeVotes(change func(*tally), newRing bool) {
 	change(t)
 	if t.announce {
 		t.announce = false
-		d.tell(VoteQuorum, (*Client).sendExpected)
+		d.notifyTrackers(VoteQuorum, (*Client).sendExpected)
 	}
 	d.publishVotes()
 	if newRing || t.quorate != wasQuorate {
 		d.logf("%d votes of %d needed; quorate: %t", t.total(), t.needed, t.quorate)
-		d.tell(Quorum, (*Client).sendVerdict)
-		d.tell(VoteQuorum, (*Client).sendVoters)
+		d.notifyTrackers(Quorum, (*Client).sendVerdict)
+		d.notifyTrackers(VoteQuorum, (*Client).sendVoters)
 	}
 }
 

@@ -13,17 +13,17 @@ const seqStep = 4
 // regroup gives each set of daemons that can talk a ring, unless it has one.
 // Where some of a set's nodes do not reach each other, lower ids come first.
 func (c *Cluster) regroup() {
-	var awake []*daemon
+	var scheduled []*daemon
 	for _, n := range c.nodes {
-		if n.Awake() {
-			awake = append(awake, n.daemon)
+		if n.Scheduled() {
+			scheduled = append(scheduled, n.daemon)
 		}
 	}
-	slices.SortFunc(awake, func(a, b *daemon) int { return cmp.Compare(a.id, b.id) })
+	slices.SortFunc(scheduled, func(a, b *daemon) int { return cmp.Compare(a.id, b.id) })
 
-	for len(awake) > 0 {
+	for len(scheduled) > 0 {
 		var set, rest []*daemon
-		for _, d := range awake {
+		for _, d := range scheduled {
 			if slices.ContainsFunc(set, func(other *daemon) bool { return !c.reaches(d.Node, other.Node) }) {
 				rest = append(rest, d)
 			} else {
@@ -33,7 +33,7 @@ func (c *Cluster) regroup() {
 		if slices.ContainsFunc(set, func(d *daemon) bool { return d.ring != set[0].ring || !slices.Equal(d.members, set) }) {
 			form(set)
 		}
-		awake = rest
+		scheduled = rest
 	}
 }
 
@@ -45,7 +45,7 @@ type transition struct{ joined, left []*daemon }
 func form(members []*daemon) {
 	ring := ipc.RingID{Node: members[0].id}
 	transitions := make([]transition, len(members))
-	var claims []claim
+	var infos []nodeInfo
 	for i, d := range members {
 		ring.Seq = max(ring.Seq, d.lastSeq+seqStep)
 		stays := func(other *daemon) bool {
@@ -56,7 +56,7 @@ func form(members []*daemon) {
 			left:   slices.DeleteFunc(slices.Clone(d.members), stays),
 		}
 		if d.votes != nil {
-			claims = append(claims, d.votes.claim())
+			infos = append(infos, d.votes.nodeInfo())
 		}
 	}
 
@@ -66,7 +66,7 @@ func form(members []*daemon) {
 		d.logf("ring %v has the members %v; joined %v, left %v", ring, ids(members), ids(t.joined), ids(t.left))
 		d.publishMembers(t)
 		d.syncGroups(t)
-		d.syncQuorum(t, claims)
+		d.syncQuorum(t, infos)
 	}
 }
 

@@ -45,7 +45,7 @@ func (c *Client) tryShutdown(r *wire.Reader) {
 		}
 	}
 	timeout := time.Duration(d.number("cfg.shutdown_timeout", defaultTimeout)) * time.Millisecond
-	d.cluster.emit(Effect{Kind: Alarm, Node: d.Node, After: timeout})
+	d.cluster.emit(Effect{Kind: SetTimer, Node: d.Node, After: timeout})
 	d.decideShutdown()
 }
 
@@ -105,14 +105,14 @@ func (c *Client) abandonShutdown() {
 	}
 }
 
-// Wake tells the daemon that the time of its last [Alarm] has come. A frozen one
-// acts on that when it is thawed.
-func (n *Node) Wake() {
+// TimerExpired tells the daemon that the time of its last [SetTimer] has come. A
+// stopped one acts on that when it is continued.
+func (n *Node) TimerExpired() {
 	if v := n.daemon.shutdown; v != nil {
 		n.logf("the time for answers is up")
 		v.overdue = true
 	}
-	if n.Awake() {
+	if n.Scheduled() {
 		n.daemon.decideShutdown()
 	}
 }

@@ -20,8 +20,8 @@ type tally struct {
 	announce bool // clients are yet to hear of new expected votes
 }
 
-// A claim is what a node says of itself when a ring forms.
-type claim struct {
+// A nodeInfo is what a node says of itself when a ring forms.
+type nodeInfo struct {
 	voter
 	node    ipc.NodeID
 	quorate bool // in the ring that it comes from
@@ -29,7 +29,7 @@ type claim struct {
 
 func (t *tally) own() *voter { return t.voters[t.self] }
 
-func (t *tally) claim() claim { return claim{*t.own(), t.self, t.quorate} }
+func (t *tally) nodeInfo() nodeInfo { return nodeInfo{*t.own(), t.self, t.quorate} }
 
 func (t *tally) total() (votes uint32) {
 	for _, v := range t.voters {
@@ -75,11 +75,11 @@ func (t *tally) recount(mayLower bool) {
 	t.waiting = t.waitForAll && !t.quorate
 }
 
-// merge takes the claims of a new ring's members. A node without quorum adopts
+// merge takes the nodeInfos of a new ring's members. A node without quorum adopts
 // the view of one that has it.
-func (t *tally) merge(claims []claim) {
+func (t *tally) merge(infos []nodeInfo) {
 	adopted := false
-	for _, c := range claims {
+	for _, c := range infos {
 		if c.quorate && !t.quorate {
 			t.own().expected, t.waiting, adopted = c.expected, false, true
 		}
@@ -88,7 +88,7 @@ func (t *tally) merge(claims []claim) {
 	for _, v := range t.voters {
 		v.member = false
 	}
-	for _, c := range claims {
+	for _, c := range infos {
 		if !c.quorate {
 			c.expected = expected
 		}

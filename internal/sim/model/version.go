@@ -1,6 +1,6 @@
 package model
 
-// A Version is the release of corosync that a daemon plays.
+// A Version is the release of corosync that a daemon imitates.
 type Version int
 
 // The versions, oldest first.

@@ -153,10 +153,10 @@ func (p *Peer) do(ctx context.Context, command string) error {
 	// This fails only if the peer has exited, and await says why it did.
 	_, _ = fmt.Fprintln(p.stdin, command)
 	p.issued++
-	turn := p.issued
+	seq := p.issued
 	p.writeMu.Unlock()
 
-	if err := p.await(ctx, func() bool { return p.done >= turn }); err != nil {
+	if err := p.await(ctx, func() bool { return p.done >= seq }); err != nil {
 		return fmt.Errorf("cpeer: %s: %w", command, err)
 	}
 	return nil

@@ -67,12 +67,12 @@ func (l *Listener) Greet() *Peer {
 // Accept waits for a client, and connects it.
 func (l *Listener) Accept() *Peer {
 	p := l.Greet()
-	p.Write(p.Offer())
+	p.Write(p.CreateRings())
 	return p
 }
 
-// Offer makes the rings, and returns the reply to the handshake.
-func (p *Peer) Offer() wire.Message {
+// CreateRings makes the rings, and returns the reply to the handshake.
+func (p *Peer) CreateRings() wire.Message {
 	var err error
 	p.Dir, err = os.MkdirTemp("/dev/shm", "qb-fakedaemon-")
 	require.NoError(p.tb, err)
@@ -97,10 +97,10 @@ func (p *Peer) read(n int) []byte {
 	return data
 }
 
-// Request waits for a doorbell, and returns the request that must be behind it.
+// Request waits for a notification, and returns the request that must be behind it.
 func (p *Peer) Request() []byte {
 	p.read(1)
-	require.Equal(p.tb, 1, p.Requests.Take(1), "the doorbell came before the post")
+	require.Equal(p.tb, 1, p.Requests.Take(1), "the notification came before the post")
 	chunk, err := p.Requests.Peek()
 	require.NoError(p.tb, err)
 	require.NotNil(p.tb, chunk, "the post came before the chunk")
@@ -119,7 +119,7 @@ func (p *Peer) Put(r *shm.Ring, msg []byte) {
 // Reply sends a reply.
 func (p *Peer) Reply(msg []byte) { p.Put(p.Replies, msg) }
 
-// Event sends an event, and rings for it.
+// Event sends an event, and its notification.
 func (p *Peer) Event(msg []byte) {
 	p.Put(p.Events, msg)
 	p.Write([]byte{0})

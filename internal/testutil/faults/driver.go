@@ -2,7 +2,7 @@
 //
 //	d := faults.NewDriver(cluster)
 //	err := d.Run(ctx, faults.Config{Seed: faults.Seed(t), Faults: 10})
-//	err = d.Mend(ctx)
+//	err = d.Recover(ctx)
 //	t.Log(d.Log())
 //
 // The seed repeats the faults and their timing, but not the scheduling of the
@@ -95,7 +95,7 @@ func (d *Driver) Do(ctx context.Context, s Step) error {
 		return fmt.Errorf("faults: %s: %w", s, err)
 	}
 	if s.Action.IsFault() {
-		d.open[s.Node] = courses[s.Action].end
+		d.open[s.Node] = faultSpecs[s.Action].end
 	} else {
 		delete(d.open, s.Node)
 	}
@@ -137,10 +137,10 @@ func shutDown(ctx context.Context, n *ipctest.Node) error {
 	return err
 }
 
-// Mend ends the faults that are in force, and waits until all daemons report one
+// Recover ends the faults that are in force, and waits until all daemons report one
 // membership. After a fault so recent that they have yet to notice it, another
 // membership change can follow.
-func (d *Driver) Mend(ctx context.Context) error {
+func (d *Driver) Recover(ctx context.Context) error {
 	for _, node := range slices.Sorted(maps.Keys(d.open)) {
 		if err := d.Do(ctx, Step{Action: d.open[node], Node: node}); err != nil {
 			return err

@@ -14,7 +14,7 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-func TestFaultsTakeEffectAndAreMended(t *testing.T) {
+func TestFaultsTakeEffectAndAreRecoveredFrom(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	c := testcluster.Start(t, &ipctest.Config{Nodes: 4})
@@ -22,7 +22,7 @@ func TestFaultsTakeEffectAndAreMended(t *testing.T) {
 
 	cfg := faults.Config{Seed: 1, Faults: 2, Kinds: []faults.Action{faults.Terminate, faults.ShortStall}, MeanGap: time.Millisecond}
 	require.NoError(t, d.Run(ctx, cfg))
-	require.NoError(t, d.Mend(ctx))
+	require.NoError(t, d.Recover(ctx))
 	var taken []faults.Step
 	for _, e := range d.Log() {
 		taken = append(taken, e.Step)
@@ -34,6 +34,6 @@ func TestFaultsTakeEffectAndAreMended(t *testing.T) {
 	require.NoError(t, d.Do(ctx, faults.Step{Action: faults.Partition, Sides: [][]ipc.NodeID{{1, 2, 3}, {4}}}))
 	require.NoError(t, c.WaitMembers(ctx, 3))
 
-	require.NoError(t, d.Mend(ctx))
+	require.NoError(t, d.Recover(ctx))
 	assert.Regexp(t, `partition \[\[1 2 3\] \[4\]\]\n.* heal\n.* restart node 1\n.* continue node 2\n$`, d.Log().String())
 }

@@ -36,8 +36,8 @@ const (
 	Heal     Action = "heal"
 )
 
-// courses says how each fault ends, and how soon.
-var courses = map[Action]struct {
+// faultSpecs says how each fault ends, and how soon.
+var faultSpecs = map[Action]struct {
 	end               Action
 	shortest, longest time.Duration
 }{
@@ -50,7 +50,7 @@ var courses = map[Action]struct {
 
 // IsFault tells a fault from the end of one.
 func (a Action) IsFault() bool {
-	_, ok := courses[a]
+	_, ok := faultSpecs[a]
 	return ok
 }
 
@@ -108,20 +108,20 @@ func Plan(nodes []ipc.NodeID, cfg Config) ([]Step, error) {
 	}
 
 	var (
-		r     = rand.New(rand.NewPCG(cfg.Seed, 0))
-		gap   = cmp.Or(cfg.MeanGap, 3*time.Second)
-		busy  = map[ipc.NodeID]time.Duration{} // until when
-		now   time.Duration
-		deck  []Action
-		steps []Step
+		r       = rand.New(rand.NewPCG(cfg.Seed, 0))
+		gap     = cmp.Or(cfg.MeanGap, 3*time.Second)
+		busy    = map[ipc.NodeID]time.Duration{} // until when
+		now     time.Duration
+		undrawn []Action
+		steps   []Step
 	)
 	for range cfg.Faults {
-		if len(deck) == 0 {
-			deck = shuffled(r, kinds)
+		if len(undrawn) == 0 {
+			undrawn = shuffled(r, kinds)
 		}
 		now += between(r, 0, 2*gap)
-		fault := Step{Action: deck[0], Node: network}
-		deck = deck[1:]
+		fault := Step{Action: undrawn[0], Node: network}
+		undrawn = undrawn[1:]
 		if fault.Action == Partition {
 			fault.Sides = split(r, nodes)
 		} else { // any node that is free, or else the first to be
@@ -132,9 +132,9 @@ func Plan(nodes []ipc.NodeID, cfg Config) ([]Step, error) {
 		now = max(now, busy[fault.Node])
 		fault.At = now
 
-		course := courses[fault.Action]
-		busy[fault.Node] = now + between(r, course.shortest, course.longest)
-		steps = append(steps, fault, Step{At: busy[fault.Node], Action: course.end, Node: fault.Node})
+		spec := faultSpecs[fault.Action]
+		busy[fault.Node] = now + between(r, spec.shortest, spec.longest)
+		steps = append(steps, fault, Step{At: busy[fault.Node], Action: spec.end, Node: fault.Node})
 	}
 	slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(a.At, b.At) })
 	return steps, nil

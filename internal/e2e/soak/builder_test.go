@@ -14,9 +14,9 @@ import (
 
 type nodes = []ipc.NodeID
 
-// A story is a made-up history of three nodes with one client each. A message is
+// A historyBuilder is a made-up history of three nodes with one client each. A message is
 // called by its sender's node and its number: 23 is the third of node 2.
-type story struct {
+type historyBuilder struct {
 	*soak.History
 	now     time.Time
 	epoch   [4]ipc.Epoch
@@ -27,9 +27,9 @@ func id(name int) soak.ID { return soak.ID{Sender: uint32(name / 10), Seq: uint3
 
 func member(n ipc.NodeID) cpg.Member { return cpg.Member{Node: n, PID: 7} }
 
-// newStory has all that corosync may do and a simpler checker would refuse.
-func newStory() *story {
-	s := &story{History: &soak.History{Nodes: 3, Sends: map[soak.ID]*soak.Send{}, States: map[ipc.NodeID][]soak.State{}}}
+// newValidHistory has all that corosync may do and a simpler checker would refuse.
+func newValidHistory() *historyBuilder {
+	s := &historyBuilder{History: &soak.History{Nodes: 3, Sends: map[soak.ID]*soak.Send{}, States: map[ipc.NodeID][]soak.State{}}}
 	all := nodes{1, 2, 3}
 	for _, n := range all {
 		s.Clients = append(s.Clients, &soak.Client{Number: int(n), Group: "g", Self: member(n)})
@@ -95,27 +95,27 @@ func newStory() *story {
 	return s
 }
 
-func (s *story) tick() time.Time {
+func (s *historyBuilder) tick() time.Time {
 	s.now = s.now.Add(time.Millisecond)
 	return s.now
 }
 
-func (s *story) client(n ipc.NodeID) *soak.Client { return s.Clients[n-1] }
+func (s *historyBuilder) client(n ipc.NodeID) *soak.Client { return s.Clients[n-1] }
 
-func (s *story) emit(n ipc.NodeID, e soak.Event) {
+func (s *historyBuilder) emit(n ipc.NodeID, e soak.Event) {
 	e.At, e.Epoch = s.tick(), s.epoch[n]
 	s.client(n).Events = append(s.client(n).Events, e)
 }
 
-func (s *story) state(n ipc.NodeID, state quorum.State) {
+func (s *historyBuilder) state(n ipc.NodeID, state quorum.State) {
 	s.States[n] = append(s.States[n], soak.State{State: state, At: s.tick()})
 }
 
-func (s *story) fault(a faults.Action, n ipc.NodeID) {
+func (s *historyBuilder) fault(a faults.Action, n ipc.NodeID) {
 	s.Faults = append(s.Faults, faults.Entry{Step: faults.Step{Action: a, Node: n}, Began: s.tick(), Ended: s.tick()})
 }
 
-func (s *story) connect(n ipc.NodeID, members ...ipc.NodeID) {
+func (s *historyBuilder) connect(n ipc.NodeID, members ...ipc.NodeID) {
 	s.epoch[n]++
 	s.emit(n, soak.Event{Event: cpg.Event{Kind: cpg.Connected}})
 	s.members[n] = nil
@@ -127,7 +127,7 @@ func (s *story) connect(n ipc.NodeID, members ...ipc.NodeID) {
 	s.change(nodes{n}, cpg.ReasonJoin, n)
 }
 
-func (s *story) change(told nodes, reason cpg.Reason, who ...ipc.NodeID) {
+func (s *historyBuilder) change(told nodes, reason cpg.Reason, who ...ipc.NodeID) {
 	for _, n := range told {
 		e := cpg.Event{Kind: cpg.MembersChanged, Members: slices.Clone(s.members[n])}
 		for _, other := range who {
@@ -144,7 +144,7 @@ func (s *story) change(told nodes, reason cpg.Reason, who ...ipc.NodeID) {
 	}
 }
 
-func (s *story) ring(told nodes, seq uint64, of nodes) {
+func (s *historyBuilder) ring(told nodes, seq uint64, of nodes) {
 	ring, status := ipc.RingID{Node: of[0], Seq: seq}, quorum.Quorate
 	if len(of) == 1 {
 		status = quorum.Inquorate
@@ -155,7 +155,7 @@ func (s *story) ring(told nodes, seq uint64, of nodes) {
 	}
 }
 
-func (s *story) send(to nodes, names ...int) {
+func (s *historyBuilder) send(to nodes, names ...int) {
 	for _, name := range names {
 		from := ipc.NodeID(name / 10)
 		s.Sends[id(name)] = &soak.Send{Client: s.client(from), Result: soak.Accepted, First: s.epoch[from], Last: s.epoch[from]}
@@ -166,24 +166,24 @@ func (s *story) send(to nodes, names ...int) {
 }
 
 // find returns the place of a message, or of its Lost, in a node's events.
-func (s *story) find(n ipc.NodeID, name int) int {
+func (s *historyBuilder) find(n ipc.NodeID, name int) int {
 	return slices.IndexFunc(s.client(n).Events, func(e soak.Event) bool { return e.ID == id(name) })
 }
 
-func (s *story) remove(n ipc.NodeID, name int) {
+func (s *historyBuilder) remove(n ipc.NodeID, name int) {
 	i := s.find(n, name)
 	s.client(n).Events = slices.Delete(s.client(n).Events, i, i+1)
 }
 
 // insert delivers a message to a node, just after another.
-func (s *story) insert(n ipc.NodeID, name, after int) {
+func (s *historyBuilder) insert(n ipc.NodeID, name, after int) {
 	c, i := s.client(n), s.find(n, after)
 	e := c.Events[i]
 	e.ID, e.From = id(name), member(ipc.NodeID(name/10))
 	c.Events = slices.Insert(c.Events, i+1, e)
 }
 
-func (s *story) move(n ipc.NodeID, name, after int) {
+func (s *historyBuilder) move(n ipc.NodeID, name, after int) {
 	s.remove(n, name)
 	s.insert(n, name, after)
 }

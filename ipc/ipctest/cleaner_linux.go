@@ -8,13 +8,13 @@ import (
 	"path/filepath"
 )
 
-// janitorScript cleans up when its input ends. Until then each line is the pid
+// cleanerScript cleans up when its input ends. Until then each line is the pid
 // of a process on a new node. Its argument is the cluster's directory.
 //
 // A node's processes are those in its UTS namespace, which they keep even if
 // they make other namespaces of their own. The script holds that namespace open,
 // or else the kernel could give its identity to somebody else's.
-const janitorScript = `
+const cleanerScript = `
 trap '' HUP INT TERM PIPE
 dir=$1
 echo ready
@@ -49,18 +49,18 @@ done
 rm -rf "$dir" && exit $status
 `
 
-// A janitor is the process that cleans up after a cluster. Close and the death
+// A cleaner is the process that cleans up after a cluster. Close and the death
 // of the test process look the same to it, so there is one way of cleaning up.
-type janitor struct {
+type cleaner struct {
 	*script
 	dir string
 }
 
-// startJanitor also makes the cluster's directory, once the janitor is there to
+// startCleaner also makes the cluster's directory, once the cleaner is there to
 // remove it. The name is short, for the sockets in it, but cannot be guessed.
-func startJanitor() (*janitor, error) {
+func startCleaner() (*cleaner, error) {
 	dir := "/tmp/ipctest." + rand.Text()[:16]
-	s, err := startScript(detached("sh", "-c", janitorScript, "janitor", dir))
+	s, err := startScript(detached("sh", "-c", cleanerScript, "cleaner", dir))
 	if err != nil {
 		return nil, fmt.Errorf("start the process that cleans up: %w", err)
 	}
@@ -70,15 +70,15 @@ func startJanitor() (*janitor, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("make the cluster's directory: %w", err), s.end())
 	}
-	return &janitor{script: s, dir: dir}, nil
+	return &cleaner{script: s, dir: dir}, nil
 }
 
 // watchNode has every process killed in the end that shares a node with pid.
-func (j *janitor) watchNode(pid int) error {
-	if _, err := fmt.Fprintln(j.stdin, pid); err != nil {
+func (cl *cleaner) watchNode(pid int) error {
+	if _, err := fmt.Fprintln(cl.stdin, pid); err != nil {
 		return err
 	}
-	answer, err := j.stdout.ReadString('\n')
+	answer, err := cl.stdout.ReadString('\n')
 	if err == nil && answer != "ok\n" {
 		err = fmt.Errorf("cannot open /proc/%d/ns/uts", pid)
 	}
@@ -91,13 +91,15 @@ func shmPatterns(pid int) []string {
 }
 
 // watchShm has what matches a pattern in /dev/shm removed in the end.
-func (j *janitor) watchShm(pattern string) error { return os.WriteFile(j.note(pattern), nil, 0o600) }
+func (cl *cleaner) watchShm(pattern string) error {
+	return os.WriteFile(cl.patternFile(pattern), nil, 0o600)
+}
 
 // watchDaemon has a daemon's files in /dev/shm removed in the end.
-func (j *janitor) watchDaemon(pid int) error {
+func (cl *cleaner) watchDaemon(pid int) error {
 	var errs []error
 	for _, pattern := range shmPatterns(pid) {
-		errs = append(errs, j.watchShm(pattern))
+		errs = append(errs, cl.watchShm(pattern))
 	}
 	return errors.Join(errs...)
 }
@@ -105,17 +107,17 @@ func (j *janitor) watchDaemon(pid int) error {
 // daemonExited narrows the patterns to the files that there are now, because
 // the pid may go to another cluster's daemon before this cluster is closed. If
 // that fails, the pattern stays.
-func (j *janitor) daemonExited(pid int) {
+func (cl *cleaner) daemonExited(pid int) {
 	for _, pattern := range shmPatterns(pid) {
 		paths, err := filepath.Glob("/dev/shm/" + pattern)
 		for _, path := range paths {
-			err = errors.Join(err, j.watchShm(filepath.Base(path)))
+			err = errors.Join(err, cl.watchShm(filepath.Base(path)))
 		}
 		if err == nil {
-			_ = os.Remove(j.note(pattern))
+			_ = os.Remove(cl.patternFile(pattern))
 		}
 	}
 }
 
-// note returns the file whose name tells the script what to remove from /dev/shm.
-func (j *janitor) note(pattern string) string { return filepath.Join(j.dir, "shm", pattern) }
+// patternFile returns the file whose name tells the script what to remove from /dev/shm.
+func (cl *cleaner) patternFile(pattern string) string { return filepath.Join(cl.dir, "shm", pattern) }

@@ -20,7 +20,7 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-var campaignFaults = flag.Int("faults", 5, "how many faults the campaign injects")
+var soakFaults = flag.Int("faults", 5, "how many faults the soak test injects")
 
 // A recorder is a member that sends all the time, and keeps what it sees.
 type recorder struct {
@@ -75,8 +75,8 @@ func TestCampaignKeepsThePromisesOnARealCluster(t *testing.T) {
 	}
 
 	d := faults.NewDriver(c)
-	assert.NoError(t, d.Run(ctx, faults.Config{Seed: faults.Seed(t), Faults: *campaignFaults}))
-	assert.NoError(t, d.Mend(deadline(t)))
+	assert.NoError(t, d.Run(ctx, faults.Config{Seed: faults.Seed(t), Faults: *soakFaults}))
+	assert.NoError(t, d.Recover(deadline(t)))
 	assert.Eventually(t, func() bool {
 		first := recorders[0].latest.Load()
 		for _, r := range recorders {

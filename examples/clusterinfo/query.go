@@ -17,7 +17,7 @@ import (
 )
 
 // facts is what the services have answered. Each paragraph is filled in by one
-// question, and stays zero without an answer.
+// query, and stays zero without an answer.
 type facts struct {
 	cmapAnswers bool
 	nodes       cmap.NodeList
@@ -27,7 +27,7 @@ type facts struct {
 	groups []cpg.GroupInfo
 
 	state    quorum.State
-	changing bool // a membership change has outlasted the question
+	changing bool // a membership change has outlasted the query
 
 	noProvider bool
 	ownVotes   *votequorum.Info
@@ -66,19 +66,19 @@ func (f *facts) ids() []ipc.NodeID {
 	return slices.Compact(ids)
 }
 
-type question func(context.Context, *ipc.Config) error
+type query func(context.Context, *ipc.Config) error
 
-// survey asks first about the cluster, and then about each node that this has
-// turned up. The questions of a round run side by side, so that a service that
+// queryCluster asks first about the cluster, and then about each node that this
+// has turned up. The queries of a round run side by side, so that a service that
 // hangs holds up no other.
-func survey(ctx context.Context, config ipc.Config, patience time.Duration) *facts {
+func queryCluster(ctx context.Context, config ipc.Config, timeout time.Duration) *facts {
 	f := &facts{votes: map[ipc.NodeID]uint32{}, addrs: map[ipc.NodeID][]netip.Addr{}, status: map[ipc.NodeID]cfg.NodeStatus{}}
-	round := func(questions ...question) {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+	round := func(queries ...query) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		errs := make([]error, len(questions))
+		errs := make([]error, len(queries))
 		var asking sync.WaitGroup
-		for i, ask := range questions {
+		for i, ask := range queries {
 			asking.Go(func() { errs[i] = ask(ctx, &config) })
 		}
 		asking.Wait()

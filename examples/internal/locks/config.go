@@ -13,9 +13,9 @@ import (
 
 var errTwoNode = errors.New("quorum.two_node is set, so both halves of a split are quorate; that is safe only with -fence")
 
-// survey reads what matters of corosync's configuration: the nodes that may need
+// readConfig reads what matters of corosync's configuration: the nodes that may need
 // fencing, or else whether it is safe to do without.
-func (m *Manager) survey(ctx context.Context, config ipc.Config) error {
+func (m *Manager) readConfig(ctx context.Context, config ipc.Config) error {
 	if m.fences.Command == "" {
 		return refuseTwoNode(ctx, &config)
 	}
@@ -30,9 +30,9 @@ func (m *Manager) survey(ctx context.Context, config ipc.Config) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.machine.ledger.Configured = nil
+	m.machine.fenceState.Configured = nil
 	for _, n := range nodes {
-		m.machine.ledger.Configured = append(m.machine.ledger.Configured, n.ID)
+		m.machine.fenceState.Configured = append(m.machine.fenceState.Configured, n.ID)
 	}
 	return nil
 }
@@ -50,20 +50,20 @@ func refuseTwoNode(ctx context.Context, config *ipc.Config) error {
 	return err
 }
 
-// resurvey surveys again before a view for which a reload can make a difference.
-// If the daemon does not answer, the last survey stands.
-func (m *Manager) resurvey(v *view.View) error {
+// rereadConfig reads the configuration again before a view for which a reload can
+// make a difference. If the daemon does not answer, the last reading stands.
+func (m *Manager) rereadConfig(v *view.View) error {
 	m.mu.Lock()
-	l := m.machine.ledger
+	l := m.machine.fenceState
 	m.mu.Unlock()
-	if matters := l.CanFence && !l.Unbroken || !l.CanFence && len(v.Nodes) == 1; !matters || !v.Quorate {
+	if matters := l.CanFence && !l.KeptQuorum || !l.CanFence && len(v.Nodes) == 1; !matters || !v.Quorate {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	config := m.config
 	config.NoReconnect = true
-	if err := m.survey(ctx, config); errors.Is(err, errTwoNode) {
+	if err := m.readConfig(ctx, config); errors.Is(err, errTwoNode) {
 		return err
 	}
 	return nil

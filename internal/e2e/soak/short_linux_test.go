@@ -13,11 +13,11 @@ import (
 	"github.com/go-corosync/corosync/internal/testutil/faults"
 )
 
-func TestAShortCampaignKeepsEveryProperty(t *testing.T) {
-	h := runCampaign(t, faults.Config{Seed: faults.Seed(t), Faults: 10, MeanGap: 1500 * time.Millisecond})
+func TestAShortSoakKeepsEveryProperty(t *testing.T) {
+	h := runSoak(t, faults.Config{Seed: faults.Seed(t), Faults: 10, MeanGap: 1500 * time.Millisecond})
 
 	// A real history must not be so irregular that the checker excuses anything.
-	c, i := calmPassage(t, h)
+	c, i := findConsecutive(t, h)
 	recorded := c.Events
 	for _, tt := range []struct {
 		plant  string
@@ -33,9 +33,9 @@ func TestAShortCampaignKeepsEveryProperty(t *testing.T) {
 	}
 }
 
-// calmPassage finds the middle one of three messages in a row from one sender on
+// findConsecutive finds the middle one of three messages in a row from one sender on
 // another node.
-func calmPassage(t *testing.T, h *soak.History) (*soak.Client, int) {
+func findConsecutive(t *testing.T, h *soak.History) (*soak.Client, int) {
 	t.Helper()
 	for _, c := range h.Clients {
 		for i := 1; i+1 < len(c.Events); i++ {

@@ -18,10 +18,10 @@ const (
 	meanLife = time.Minute
 )
 
-// A seat is a place in one group on one node, which one client after another
+// A clientSlot is a place in one group on one node, which one client after another
 // takes.
-type seat struct {
-	*campaign
+type clientSlot struct {
+	*runner
 	node     *ipctest.Node
 	group    string
 	sendOnly bool
@@ -30,7 +30,7 @@ type seat struct {
 	client *Client // the latest, under mu
 }
 
-func (s *seat) run(ctx context.Context) {
+func (s *clientSlot) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		g, err := cpg.Join(ctx, s.group, &cpg.Config{IPC: *s.node.IPC(), SendOnly: s.sendOnly})
 		if err == nil {
@@ -42,7 +42,7 @@ func (s *seat) run(ctx context.Context) {
 }
 
 // serve uses a group for a while, and then ends it in the midst of its sends.
-func (s *seat) serve(ctx context.Context, g *cpg.Group) {
+func (s *clientSlot) serve(ctx context.Context, g *cpg.Group) {
 	s.mu.Lock()
 	c := &Client{Number: len(s.history.Clients), Group: s.group, Self: g.Self(), SendOnly: s.sendOnly}
 	s.history.Clients, s.client = append(s.history.Clients, c), c
@@ -55,7 +55,7 @@ func (s *seat) serve(ctx context.Context, g *cpg.Group) {
 	sending, stop := context.WithCancel(ctx)
 	for i := range sendersPerClient {
 		first := ID{Sender: uint32(1 + c.Number*sendersPerClient + i)}
-		w := &sender{campaign: s.campaign, client: c, group: g, last: first, rand: rand.New(rand.NewPCG(s.rand.Uint64(), 0))}
+		w := &sender{runner: s.runner, client: c, group: g, last: first, rand: rand.New(rand.NewPCG(s.rand.Uint64(), 0))}
 		workers.Go(func() { w.run(sending) })
 	}
 
@@ -71,7 +71,7 @@ func (s *seat) serve(ctx context.Context, g *cpg.Group) {
 	s.noteLosses(c, g.Flush(ending))
 }
 
-func (s *seat) read(c *Client, g *cpg.Group) {
+func (s *clientSlot) read(c *Client, g *cpg.Group) {
 	for got, err := range g.Events(context.Background()) {
 		if err != nil {
 			s.abort(fmt.Errorf("%v: %w", c, err))
@@ -85,11 +85,11 @@ func (s *seat) read(c *Client, g *cpg.Group) {
 	}
 }
 
-func (m *campaign) noteLosses(c *Client, err error) {
+func (r *runner) noteLosses(c *Client, err error) {
 	var losses *cpg.LossError
 	if errors.As(err, &losses) {
-		m.mu.Lock()
-		defer m.mu.Unlock()
+		r.mu.Lock()
+		defer r.mu.Unlock()
 		c.Lost = append(c.Lost, identifyAll(losses.Lost)...)
 		c.Unconfirmed = append(c.Unconfirmed, identifyAll(losses.Unconfirmed)...)
 	}

@@ -22,17 +22,17 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-var campaignFaults = flag.Int("faults", 4, "how many faults each campaign injects")
+var soakFaults = flag.Int("faults", 4, "how many faults each soak test injects")
 
 // A host is a node's lockd and clients, with a power switch. A fence command
 // leaves a file named for the node, and waits for the host to remove it.
 type host struct {
-	t       *testing.T
-	node    *ipctest.Node
-	dir     string
-	history *history
-	fences  *atomic.Int64
-	calm    context.Context // ends when the host is to cause no more faults of its own
+	t        *testing.T
+	node     *ipctest.Node
+	dir      string
+	history  *history
+	fences   *atomic.Int64
+	faulting context.Context // ends when the host is to cause no more faults of its own
 }
 
 const fenceScript = `f=$(mktemp %s/fence.$LOCKD_NODE.XXXXXX) && while [ -e $f ]; do sleep 0.05; done`
@@ -88,7 +88,7 @@ func (h *host) powerOn(ctx context.Context) {
 	})
 	for pause(power, 20*time.Millisecond) && len(h.fenceRequests()) == 0 {
 		switch dice := rand.IntN(4000); {
-		case h.calm.Err() != nil:
+		case h.faulting.Err() != nil:
 		case dice == 0:
 			cut()
 		case dice == 1 && output.String() != "":
@@ -117,7 +117,7 @@ func (h *host) work(power context.Context, kind string, longest time.Duration) {
 	}
 	for pause(power, rand.N(40*time.Millisecond)) {
 		r := request{Op: opLock, Name: fmt.Sprint(kind, rand.IntN(3)), Shared: rand.IntN(3) == 0, Try: rand.IntN(5) == 0, TimeoutMS: rand.Uint32N(3) * 100}
-		t := tenure{name: r.Name, asked: h.history.now()}
+		t := lockUse{name: r.Name, asked: h.history.now()}
 		answer, err := until(r, eventGranted, eventDenied)
 		if answer.Event == eventGranted {
 			t.token, t.granted = answer.Token, h.history.now()
@@ -138,21 +138,21 @@ func TestCampaignHistoriesAreLinearizable(t *testing.T) {
 	for _, nodes := range []int{3, 5} {
 		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
 			t.Parallel()
-			campaign(t, testcluster.Start(t, &ipctest.Config{Nodes: nodes}))
+			soak(t, testcluster.Start(t, &ipctest.Config{Nodes: nodes}))
 		})
 	}
 }
 
-func campaign(t *testing.T, c *ipctest.Cluster) {
+func soak(t *testing.T, c *ipctest.Cluster) {
 	dir, history, fences := clitest.TempDir(t), &history{start: time.Now()}, new(atomic.Int64)
 	ctx, stop := context.WithCancel(t.Context())
-	calm, calmDown := context.WithCancel(ctx)
+	faulting, stopFaulting := context.WithCancel(ctx)
 	var hosts sync.WaitGroup
 	defer hosts.Wait()
 	defer stop()
-	defer calmDown()
+	defer stopFaulting()
 	for _, n := range c.Nodes() {
-		hosts.Go(func() { (&host{t, n, dir, history, fences, calm}).run(ctx) })
+		hosts.Go(func() { (&host{t, n, dir, history, fences, faulting}).run(ctx) })
 	}
 	clitest.Await(t, "locks are granted", func() bool { return history.grantsSince(0) > 0 })
 
@@ -162,15 +162,15 @@ func campaign(t *testing.T, c *ipctest.Cluster) {
 			t.Log(d.Log())
 		}
 	}()
-	require.NoError(t, d.Run(ctx, faults.Config{Seed: faults.Seed(t), Faults: *campaignFaults, MeanGap: 4 * time.Second}))
-	calmDown()
-	require.NoError(t, d.Mend(ctx))
+	require.NoError(t, d.Run(ctx, faults.Config{Seed: faults.Seed(t), Faults: *soakFaults, MeanGap: 4 * time.Second}))
+	stopFaulting()
+	require.NoError(t, d.Recover(ctx))
 	mended := history.now()
 	clitest.Await(t, "locks are granted again", func() bool { return history.grantsSince(mended) > 100 })
 	stop()
 	hosts.Wait()
 
-	t.Logf("%d grants and %d fences", len(history.tenures), fences.Load())
+	t.Logf("%d grants and %d fences", len(history.uses), fences.Load())
 	assert.Positive(t, fences.Load()) // any four faults have one that ends a membership
-	requireLinearizable(t, history.tenures)
+	requireLinearizable(t, history.uses)
 }

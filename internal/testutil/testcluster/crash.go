@@ -11,25 +11,25 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// An Ambush crashes a daemon between a request and its reply.
-type Ambush struct {
+// A MidCallCrash crashes a daemon between a request and its reply.
+type MidCallCrash struct {
 	node *ipctest.Node
 	log  await.Log
 }
 
-// NewAmbush returns an Ambush for one call on a node.
-func NewAmbush(node *ipctest.Node) *Ambush { return &Ambush{node: node} }
+// NewMidCallCrash returns a MidCallCrash for one call on a node.
+func NewMidCallCrash(node *ipctest.Node) *MidCallCrash { return &MidCallCrash{node: node} }
 
 // IPC returns the configuration for the client that makes the call.
-func (a *Ambush) IPC() *ipc.Config {
+func (a *MidCallCrash) IPC() *ipc.Config {
 	cfg := a.node.IPC()
 	cfg.Logger = a.log.Logger()
 	return cfg
 }
 
-// Spring returns the result of call, whose first request goes to a daemon that
+// Run returns the result of call, whose first request goes to a daemon that
 // is then killed and started again.
-func (a *Ambush) Spring(tb testing.TB, call func() error) error {
+func (a *MidCallCrash) Run(tb testing.TB, call func() error) error {
 	tb.Helper()
 	require.NoError(tb, a.node.Stop())
 	result, sent := make(chan error, 1), a.log.UntilNext(tb, "waiting for the daemon's reply")

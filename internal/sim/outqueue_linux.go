@@ -16,15 +16,15 @@ const (
 	maxRetry = 50 * time.Millisecond
 )
 
-var bells [4096]byte
+var notifications [4096]byte
 
-// An outbox holds what a client has had no room for. Like a real daemon's, it
+// An outQueue holds what a client has had no room for. Like a real daemon's, it
 // has no limit.
-type outbox struct {
-	backlog fifo.Queue[[]byte]
-	owed    int // doorbells
-	retry   *time.Timer
-	pause   time.Duration
+type outQueue struct {
+	backlog    fifo.Queue[[]byte]
+	unnotified int // notifications
+	retry      *time.Timer
+	pause      time.Duration
 }
 
 // put writes and posts one message, if the ring has room. A client whose ring
@@ -47,10 +47,10 @@ func (c *connection) put(r *shm.Ring, msg []byte) (ok bool) {
 // reply drops a reply that does not fit, as the real daemon does.
 func (c *connection) reply(msg []byte) { c.put(c.rings.Replies, msg) }
 
-// event queues an event. Its doorbell comes with the next flush.
+// event queues an event. Its notification comes with the next flush.
 func (c *connection) event(msg []byte) {
-	if c.owed == 0 && c.backlog.Len() == 0 {
-		c.cluster.unrung = append(c.cluster.unrung, c)
+	if c.unnotified == 0 && c.backlog.Len() == 0 {
+		c.cluster.toNotify = append(c.cluster.toNotify, c)
 	}
 	c.backlog.Push(msg)
 	c.moveEvents()
@@ -59,21 +59,21 @@ func (c *connection) event(msg []byte) {
 func (c *connection) moveEvents() {
 	for c.backlog.Len() > 0 && c.put(c.rings.Events, *c.backlog.Front()) {
 		c.backlog.Pop()
-		c.owed++
+		c.unnotified++
 		c.pause = 0
 	}
 }
 
 // flush sends what waits, and sees to it that the rest is tried again.
 func (c *connection) flush() {
-	if c.closed || !c.awake() {
+	if c.closed || !c.scheduled() {
 		return
 	}
 	c.moveEvents()
-	for sent := 1; c.owed > 0 && sent > 0; c.owed -= sent {
-		sent = c.send(bells[:min(c.owed, len(bells))])
+	for sent := 1; c.unnotified > 0 && sent > 0; c.unnotified -= sent {
+		sent = c.send(notifications[:min(c.unnotified, len(notifications))])
 	}
-	if c.retry == nil && c.owed+c.backlog.Len() > 0 {
+	if c.retry == nil && c.unnotified+c.backlog.Len() > 0 {
 		c.pause = min(max(2*c.pause, minRetry), maxRetry)
 		c.cluster.startTimer(&c.retry, c.pause, c.flush)
 	}

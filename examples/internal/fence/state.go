@@ -22,16 +22,16 @@ func (s Stamp) compare(o Stamp) int {
 	return cmp.Or(cmp.Compare(s.Ring.Seq, o.Ring.Seq), cmp.Compare(s.View, o.View), cmp.Compare(o.Ring.Node, s.Ring.Node))
 }
 
-// An Order is a node that must be fenced by a command that starts in the view
+// An Action is a node that must be fenced by a command that starts in the view
 // Since or later.
-type Order struct {
+type Action struct {
 	Node  ipc.NodeID
 	Since view.ID
 }
 
-// A Ledger is what one member knows about fencing, and hands over as part of its
+// A State is what one member knows about fencing, and hands over as part of its
 // state. It is a plain value.
-type Ledger struct {
+type State struct {
 	// CanFence is set if this member has a fence command.
 	CanFence bool
 	// Configured are the nodes in this member's corosync.conf.
@@ -39,55 +39,54 @@ type Ledger struct {
 
 	// Stamp is the last quorate view that the rest is about.
 	Stamp Stamp
-	// Unbroken is set if this member has had quorum ever since.
-	Unbroken bool
+	// KeptQuorum is set if this member has had quorum ever since.
+	KeptQuorum bool
 	// Suspects have gone without a leave since.
 	Suspects []view.Member
 	// Pending is sorted by node. Nothing may be granted until it is empty.
-	Pending []Order
+	Pending []Action
 }
 
-// Note takes the departures of an exchange.
-func (l *Ledger) Note(left []view.Departure) {
+// RecordDepartures takes the departures of an exchange.
+func (s *State) RecordDepartures(left []view.Departure) {
 	for _, d := range left {
 		if d.Reason != cpg.ReasonLeave {
-			l.Suspects = append(l.Suspects, d.Member)
+			s.Suspects = append(s.Suspects, d.Member)
 		}
 	}
 }
 
-// Disconnect makes the ledger yield to any that stayed in the same ring, whose
-// view ids may have started again meanwhile.
-func (l *Ledger) Disconnect() { l.Stamp.View, l.Unbroken = 0, false }
+// Disconnect makes the state yield to any that stayed in the same ring, whose view
+// ids may have started again meanwhile.
+func (s *State) Disconnect() { s.Stamp.View, s.KeptQuorum = 0, false }
 
-// Done takes the news that an order has been carried out.
-func (l *Ledger) Done(o Order) {
-	l.Pending = slices.DeleteFunc(l.Pending, func(p Order) bool { return p == o })
+// Done takes the news that an action has been carried out.
+func (s *State) Done(a Action) {
+	s.Pending = slices.DeleteFunc(s.Pending, func(p Action) bool { return p == a })
 }
 
-// Newest returns the last quorate view that any of the ledgers knows of.
-func Newest(all []Ledger) Stamp {
-	return slices.MaxFunc(all, func(a, b Ledger) int { return a.Stamp.compare(b.Stamp) }).Stamp
+// Newest returns the last quorate view that any of the states knows of.
+func Newest(all []State) Stamp {
+	return slices.MaxFunc(all, func(a, b State) int { return a.Stamp.compare(b.Stamp) }).Stamp
 }
 
-// Install merges all members' ledgers into this one, with the same outcome
-// everywhere.
+// Install merges all members' states into this one, with the same outcome everywhere.
 //
-// Only the newest ledgers count. To a minority it is the majority that has gone,
+// Only the newest states count. To a minority it is the majority that has gone,
 // and that must get nobody fenced when the two meet again.
-func (l *Ledger) Install(v *view.View, all []Ledger) {
+func (s *State) Install(v *view.View, all []State) {
 	newest := Newest(all)
 	var suspects []view.Member
 	var configured []ipc.NodeID
-	pending, unbroken, canFence := map[ipc.NodeID]view.ID{}, false, false
+	pending, keptQuorum, canFence := map[ipc.NodeID]view.ID{}, false, false
 	for _, theirs := range all {
 		configured, canFence = append(configured, theirs.Configured...), canFence || theirs.CanFence
 		if theirs.Stamp != newest {
 			continue
 		}
-		unbroken = unbroken || theirs.Unbroken
-		for _, o := range theirs.Pending {
-			pending[o.Node] = max(pending[o.Node], o.Since)
+		keptQuorum = keptQuorum || theirs.KeptQuorum
+		for _, a := range theirs.Pending {
+			pending[a.Node] = max(pending[a.Node], a.Since)
 		}
 		for _, m := range theirs.Suspects {
 			// One that is back before anybody went on without it speaks for itself.
@@ -103,7 +102,7 @@ func (l *Ledger) Install(v *view.View, all []Ledger) {
 		}
 		// Unless somebody has been watching, any absent node may have had quorum.
 		for _, node := range configured {
-			if !unbroken && !slices.Contains(v.Nodes, node) {
+			if !keptQuorum && !slices.Contains(v.Nodes, node) {
 				pending[node] = v.ID
 			}
 		}
@@ -112,19 +111,19 @@ func (l *Ledger) Install(v *view.View, all []Ledger) {
 		}
 		newest, suspects = Stamp{v.Ring, v.ID}, nil
 	}
-	l.Stamp, l.Unbroken, l.Suspects, l.Pending = newest, v.Quorate, suspects, nil
+	s.Stamp, s.KeptQuorum, s.Suspects, s.Pending = newest, v.Quorate, suspects, nil
 	for _, node := range slices.Sorted(maps.Keys(pending)) {
-		l.Pending = append(l.Pending, Order{node, pending[node]})
+		s.Pending = append(s.Pending, Action{node, pending[node]})
 	}
 }
 
-// Fencer returns the index of the member that carries out the pending orders: the
+// Fencer returns the index of the member that carries out the pending actions: the
 // first that can, and if possible one that is not to be fenced itself.
-func (l *Ledger) Fencer(v *view.View, all []Ledger) int {
+func (s *State) Fencer(v *view.View, all []State) int {
 	for i, m := range v.Members {
-		if all[i].CanFence && !slices.ContainsFunc(l.Pending, func(o Order) bool { return o.Node == m.Node }) {
+		if all[i].CanFence && !slices.ContainsFunc(s.Pending, func(a Action) bool { return a.Node == m.Node }) {
 			return i
 		}
 	}
-	return slices.IndexFunc(all, func(theirs Ledger) bool { return theirs.CanFence })
+	return slices.IndexFunc(all, func(theirs State) bool { return theirs.CanFence })
 }

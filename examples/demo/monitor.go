@@ -13,16 +13,16 @@ import (
 	"github.com/go-corosync/corosync/examples/internal/cli"
 )
 
-// A stage prints what the members see, and lets the script wait for it.
-type stage struct {
+// A monitor prints what the members see, and lets the scenario wait for it.
+type monitor struct {
 	json    bool
 	start   time.Time
 	members []*member
 	changed chan struct{}
 
-	mu   sync.Mutex // also guards the members' size and messages
-	err  error
-	over bool // the members are only closing now
+	mu       sync.Mutex // also guards the members' size and messages
+	err      error
+	finished bool // the members are only closing now
 }
 
 type member struct {
@@ -32,7 +32,7 @@ type member struct {
 	messages []string // of the present round
 }
 
-func (s *stage) add(name string, g *cpg.Group) *member {
+func (s *monitor) add(name string, g *cpg.Group) *member {
 	m := &member{name: name, group: g}
 	s.members = append(s.members, m)
 	return m
@@ -47,7 +47,7 @@ type line struct {
 }
 
 // print is called with mu held.
-func (s *stage) print(kind, name, text string) {
+func (s *monitor) print(kind, name, text string) {
 	l := line{time.Since(s.start).Round(time.Millisecond).Seconds(), kind, name, text}
 	var err error
 	switch {
@@ -61,24 +61,24 @@ func (s *stage) print(kind, name, text string) {
 	s.err = cmp.Or(s.err, err)
 }
 
-func (s *stage) step(text string) {
+func (s *monitor) step(text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.print("step", "", text)
 }
 
-func (s *stage) curtain() {
+func (s *monitor) stopPrinting() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.over = true
+	s.finished = true
 }
 
 // follow is all that a member does to survive the daemon: it keeps reading.
-func (s *stage) follow(ctx context.Context, m *member) {
+func (s *monitor) follow(ctx context.Context, m *member) {
 	for e, err := range m.group.Events(ctx) {
 		s.mu.Lock()
 		s.err = cmp.Or(s.err, err)
-		if text := m.apply(e); text != "" && !s.over {
+		if text := m.apply(e); text != "" && !s.finished {
 			s.print(e.Kind.String(), m.name, text)
 		}
 		s.mu.Unlock()
@@ -108,7 +108,7 @@ func (m *member) apply(e cpg.Event) string {
 }
 
 // await waits until done holds for all the members.
-func (s *stage) await(ctx context.Context, members []*member, done func(*member) bool) error {
+func (s *monitor) await(ctx context.Context, members []*member, done func(*member) bool) error {
 	for {
 		s.mu.Lock()
 		waiting, err := slices.ContainsFunc(members, func(m *member) bool { return !done(m) }), s.err
@@ -125,12 +125,12 @@ func (s *stage) await(ctx context.Context, members []*member, done func(*member)
 }
 
 // awaitGroup waits until the members see each other, and nobody else.
-func (s *stage) awaitGroup(ctx context.Context, members []*member) error {
+func (s *monitor) awaitGroup(ctx context.Context, members []*member) error {
 	return s.await(ctx, members, func(m *member) bool { return m.size == len(members) })
 }
 
 // exchange has each member send a message, and checks the order that they see.
-func (s *stage) exchange(ctx context.Context, members []*member, text string) error {
+func (s *monitor) exchange(ctx context.Context, members []*member, text string) error {
 	var senders sync.WaitGroup
 	errs := make([]error, len(members))
 	for i, m := range members {

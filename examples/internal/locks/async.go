@@ -1,0 +1,69 @@
+package locks
+
+import (
+	"context"
+	"log/slog"
+)
+
+// An asyncWriter does the writes to a file in the background, and drops them while
+// that is blocked.
+type asyncWriter struct {
+	writes       chan func() error
+	closed, done chan struct{}
+}
+
+func newAsyncWriter() *asyncWriter {
+	w := &asyncWriter{make(chan func() error, 1024), make(chan struct{}), make(chan struct{})}
+	go w.run()
+	return w
+}
+
+func (w *asyncWriter) run() {
+	defer close(w.done)
+	for {
+		select {
+		case write := <-w.writes:
+			_ = write() // the service goes on without its output
+		case <-w.closed:
+			if len(w.writes) == 0 {
+				return
+			}
+		}
+	}
+}
+
+func (w *asyncWriter) post(write func() error) {
+	select {
+	case w.writes <- write:
+	default:
+	}
+}
+
+// close waits for the writes so far, as long as ctx lasts.
+func (w *asyncWriter) close(ctx context.Context) {
+	close(w.closed)
+	select {
+	case <-w.done:
+	case <-ctx.Done():
+	}
+}
+
+// An asyncHandler passes log records through an asyncWriter.
+type asyncHandler struct {
+	slog.Handler
+	asyncWriter *asyncWriter
+}
+
+func (h asyncHandler) Handle(ctx context.Context, r slog.Record) error {
+	r = r.Clone()
+	h.asyncWriter.post(func() error { return h.Handler.Handle(ctx, r) })
+	return nil
+}
+
+func (h asyncHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return asyncHandler{h.Handler.WithAttrs(attrs), h.asyncWriter}
+}
+
+func (h asyncHandler) WithGroup(name string) slog.Handler {
+	return asyncHandler{h.Handler.WithGroup(name), h.asyncWriter}
+}
