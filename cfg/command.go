@@ -63,7 +63,7 @@ func (c *Client) Kill(ctx context.Context, node ipc.NodeID, reason string) error
 	})
 }
 
-// A ShutdownMode says what weight the answers of a node's watchers have.
+// A ShutdownMode says whether a node's watchers are asked, and whether they can veto.
 type ShutdownMode uint32
 
 // The modes of [Client.Shutdown].

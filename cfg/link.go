@@ -47,8 +47,9 @@ func (c *Client) Links(ctx context.Context) ([]Link, error) {
 	const request, reply = 0, 0
 	var links []Link
 	err := c.c.Do(ctx, "links", func(l *redial.Link) error {
-		// The daemon would look up the status of a second link, and crash. That of
-		// the first is a constant under these transports.
+		// If the node is entered twice, the daemon would look up the status of a
+		// second link, and crash. Under udp and udpu, where that happens, the status
+		// of the first link is a constant.
 		switch addrs, doubled, err := c.distinctAddrs(ctx, l, 0); {
 		case err != nil:
 			return err

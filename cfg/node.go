@@ -44,16 +44,16 @@ func (c *Client) Addrs(ctx context.Context, node ipc.NodeID) (addrs []netip.Addr
 	return addrs, err
 }
 
-// distinctAddrs is nodeAddrs with a fault of the daemon mended: under udp and
-// udpu, which have one link, it enters a node twice that has neither a nodeid
-// nor a name. Under knet, two links may really share an address.
+// distinctAddrs is nodeAddrs with a workaround for a bug in the daemon. Under udp
+// and udpu, which have one link, the daemon enters a node twice if it has neither
+// a nodeid nor a name. Under knet, two links may really share an address.
 func (c *Client) distinctAddrs(ctx context.Context, l *redial.Link, node ipc.NodeID) (addrs []netip.Addr, doubled bool, err error) {
 	addrs, err = nodeAddrs(ctx, l, node)
 	if len(addrs) < 2 || addrs[0] != addrs[1] {
 		return addrs, false, err
 	}
 	switch s, err := c.nodeStatus(ctx, l, node); {
-	case errors.Is(err, errors.ErrUnsupported): // it is older than the fault
+	case errors.Is(err, errors.ErrUnsupported): // this version is older than the bug
 	case err != nil:
 		return nil, false, err
 	case !slices.ContainsFunc(s.Links, func(link NodeLink) bool { return link.Local.IsValid() }): // not knet
@@ -81,8 +81,9 @@ func decodeAddrs(r *wire.Reader) []netip.Addr {
 	addrs := make([]netip.Addr, r.Count(uint64(r.U32(countAt)), slotsAt, slotSize))
 	for i := range addrs {
 		slot := [slotSize]byte(r.Bytes(slotsAt+i*slotSize, slotSize))
-		// Links can mix families, and only that of the first is given. An IPv6
-		// address that ends in twelve zero bytes would name a network.
+		// Links can mix address families, and the reply gives only the family of the
+		// first. Any other that ends in twelve zero bytes is taken for IPv4, because
+		// as an IPv6 address it would name a network.
 		is4 := [12]byte(slot[4:]) == [12]byte{}
 		if i == 0 {
 			is4 = r.U32(familyAt) == familyIPv4

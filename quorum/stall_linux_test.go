@@ -36,7 +36,8 @@ func TestAnEvictedDaemonIsNotBelievedWhenItWakes(t *testing.T) {
 	require.Equal(t, quorum.State{Epoch: 1, Err: stalled.Err}, stalled)
 	require.ErrorIs(t, stalled.Err, ipc.ErrStalled)
 
-	// This one has no probe running yet, and only its handshake to go by.
+	// This watcher has no probe running yet, so it can learn of the stall only from
+	// its slow handshake.
 	latecomer := make(chan *quorum.Watcher, 1)
 	go func() {
 		cfg := &quorum.Config{IPC: *node.IPC()}
@@ -72,7 +73,8 @@ func TestAStallWithoutEvictionEndsInTheSameRing(t *testing.T) {
 }
 
 // A silent quorum device holds a membership change open between its node list and
-// its verdict. The function that is returned waits for that; its result ends it.
+// its verdict. silentDevice registers one, and returns a function that waits for
+// such a change. Calling release then ends the change.
 func silentDevice(t *testing.T, node *ipctest.Node) func(members ...ipc.NodeID) (release func()) {
 	ctx, votes := qt.Context(t), openVotes(t, node)
 	rings, err := votequorum.Watch(ctx, &votequorum.Config{IPC: *node.IPC()})

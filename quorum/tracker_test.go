@@ -10,8 +10,9 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// A simDaemon plays a daemon and a clock against a tracker, and keeps the truth in
-// terms of its own: a node that leaves comes back as a new incarnation.
+// A simDaemon drives a tracker as a daemon and a clock would. It keeps its own
+// record of the true state, in which a node that leaves comes back as a new
+// incarnation.
 type simDaemon struct {
 	*testing.T
 	rand    *rand.Rand

@@ -11,7 +11,8 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// Recent daemons publish the ids that they derive, so they cannot show this.
+// Recent daemons publish the ids that they derive, so a test on a real daemon
+// would not reach this code.
 func TestMissingIDsAreDerivedFromAddresses(t *testing.T) {
 	values := map[string]Value{
 		"nodelist.node.0.ring0_addr":  ValueOf("192.168.0.1"),

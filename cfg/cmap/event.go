@@ -46,8 +46,8 @@ type Event struct {
 
 	// Key is set for Added, Modified and Deleted.
 	Key string
-	// Value is the new value, and Old the one that the stream gave last. The
-	// one that a key did not have is the zero Value.
+	// Value is the new value, and Old the one that the stream gave last. Old is the
+	// zero Value for Added, and Value is for Deleted.
 	Value, Old Value
 
 	// Err is set for Disconnected and Stalled, and says why.

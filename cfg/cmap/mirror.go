@@ -15,14 +15,15 @@ const (
 	trackPrefix = 8
 )
 
-// A change is what a key is from now on.
+// A change is a key's new value, or its deletion.
 type change struct {
 	Entry
 	deleted bool
 }
 
-// decodeChange reports false for any other event. It leaves the old value
-// aside, which is missing for the daemon's counters and wrong for statistics.
+// decodeChange reports false for any other event. It ignores the event's old
+// value, because that is missing for the daemon's counters and wrong for
+// statistics.
 func decodeChange(r *wire.Reader) (c change, ok bool) {
 	const event, keyAt, kindAt, typeAt, lengthAt, valueAt = 9, 32, 296, 304, 320, 336
 	if r.ID() != event {
@@ -35,8 +36,8 @@ func decodeChange(r *wire.Reader) (c change, ok bool) {
 	return c, r.Err() == nil
 }
 
-// A mirror is the watched keys as the stream has told them. All changes pass
-// through it, so that each event follows from those before it.
+// A mirror holds the watched keys with the values that the stream has reported.
+// All changes pass through it, so that each event follows from those before it.
 type mirror map[string]Value
 
 // apply returns the event for a change, unless it changes nothing.

@@ -16,9 +16,10 @@ var keyRefusals = errs.Meanings[ipc.Code]{
 	ipc.CodeAccess:   "the key is read-only",
 }
 
-// get always offers room for the longest value. Then a value cannot outgrow a
-// probe of its size, and the statistics map, which does not check the room and
-// crashes on some probes, is safe.
+// get always asks with a buffer for the longest value, and never probes for the
+// size first. A value could grow between the probe and the read. Also, the
+// statistics map does not check the buffer's size, and some probes crash the
+// daemon.
 func get(ctx context.Context, l *redial.Link, key string) (Value, error) {
 	const id, size, capacityAt = 2, 288, 280
 	m := keyRequest(id, size, key)

@@ -44,7 +44,8 @@ func (s session) exclusive(ctx context.Context, f func(*walker) error) func(*red
 			s.callLock.Release()
 			return err
 		}
-		// The caller has given up. The next call waits for this, and so does close.
+		// The caller has given up with an iterator open, so it is closed in the
+		// background. The next call waits for that, and so does close.
 		go func() {
 			defer s.callLock.Release()
 			_ = w.closeIterator(l.Context())
@@ -53,7 +54,8 @@ func (s session) exclusive(ctx context.Context, f func(*walker) error) func(*red
 	}
 }
 
-// do runs f, which is harmless to repeat, unless an argument is bad.
+// do runs f, which must be harmless to repeat. If bad is not nil, it reports that
+// bad argument and does not run f.
 func (s session) do(ctx context.Context, op string, bad error, f func(*walker) error) error {
 	if bad != nil {
 		return refuse(op, bad)

@@ -56,8 +56,8 @@ func (f fixture) stats(ctx context.Context) *cmap.StatsClient {
 	return s
 }
 
-// watch returns a watcher and its first snapshot. Unless config asks for them,
-// there are no stalls, which a busy machine could add.
+// watch returns a watcher and its first snapshot. Stall detection is off unless
+// config asks for it, because a busy machine could add stall events.
 func (f fixture) watch(ctx context.Context, prefix string, config cmap.Config) (*cmap.Watcher, []cmap.Entry) {
 	f.t.Helper()
 	config.IPC.SocketDir = f.node.IPC().SocketDir

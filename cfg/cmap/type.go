@@ -33,8 +33,8 @@ var types = [...]struct {
 	TypeString: {"str", 0}, TypeBinary: {"bin", 0},
 }
 
-// known can be false for a stored value: the daemon takes any type's number
-// with an empty one.
+// known reports whether t is one of the twelve types. It can be false for a stored
+// value, because the daemon accepts any type number with an empty value.
 func (t Type) known() bool { return t >= TypeInt8 && t <= TypeBinary }
 
 func (t Type) width() int {

@@ -148,7 +148,8 @@ func TestAStallIsReportedAndRecorded(t *testing.T) {
 	require.NoError(t, f.node.Continue())
 	assert.Equal(t, ipc.Epoch(1), f.next(ctx, w, cmap.Resumed).Epoch)
 
-	// Reading these keys is what a probe of their size would crash the daemon on.
+	// A probe for the size of these keys would crash the daemon, so reading them
+	// shows that none is sent.
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
 		misses, err := stats.SchedMisses(ctx)
 		require.NoError(collect, err)

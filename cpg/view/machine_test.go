@@ -15,7 +15,7 @@ import (
 
 var schedules = flag.Uint64("schedules", 40, "how many random schedules the model runs")
 
-// records ends all epochs.
+// records ends every process's epoch, and returns what each has seen and sent.
 func (w *simCluster) records() (records []Record) {
 	for _, p := range w.procs {
 		p.machine.disconnect(ipc.ErrClosed)
@@ -104,7 +104,8 @@ func TestAMemberThatKnowsItIsInquorateInstallsNoQuorateView(t *testing.T) {
 			}
 		}
 	}
-	// The verdict overtakes the states, and our call comes behind them.
+	// This member learns that it is inquorate before the states arrive, and its call
+	// packet is delivered after them.
 	from := len(p.stream)
 	p.machine.observeQuorum(quorum.State{Status: quorum.Inquorate, Ring: p.machine.ring, Members: p.machine.nodes})
 	for range 100 {

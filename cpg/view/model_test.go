@@ -203,7 +203,8 @@ func (w *simCluster) regroup(n int) {
 	w.rings = rings
 }
 
-// transit tells the nodes that pass from one ring to another.
+// transit sends the membership changes to the nodes that pass from one ring to
+// another.
 func (w *simCluster) transit(from, to *ring) {
 	only := func(nodes, other []ipc.NodeID, in bool) []ipc.NodeID {
 		return slices.DeleteFunc(slices.Clone(nodes), func(n ipc.NodeID) bool { return slices.Contains(other, n) != in })
@@ -365,7 +366,8 @@ func (w *simCluster) fault(p *proc) {
 	}
 }
 
-// run takes random steps. Calm and stormy spells let faults hit every phase.
+// run takes random steps. The rate of faults changes every 200 steps, so that they
+// hit every phase.
 func (w *simCluster) run(steps int) {
 	for odds := 0; steps > 0; steps-- {
 		if steps%200 == 0 {

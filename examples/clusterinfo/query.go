@@ -16,8 +16,8 @@ import (
 	"github.com/go-corosync/corosync/quorum/votequorum"
 )
 
-// facts is what the services have answered. Each paragraph is filled in by one
-// query, and stays zero without an answer.
+// facts holds what the services have answered. Each group of fields is filled in
+// by one query, and stays zero if that gets no answer.
 type facts struct {
 	cmapAnswers bool
 	nodes       cmap.NodeList
@@ -44,7 +44,7 @@ type facts struct {
 	failures []string
 }
 
-// members returns nil if they are not known.
+// members returns the ring and its members, which are nil if they are not known.
 func (f *facts) members() (ipc.RingID, []ipc.NodeID) {
 	if f.state.Status != quorum.Unknown {
 		return f.state.Ring, f.state.Members
@@ -132,7 +132,8 @@ func (f *facts) askGroups(ctx context.Context, config *ipc.Config) error {
 	return err
 }
 
-// answered returns nil only for no answer.
+// answered returns nil if the query has failed, and otherwise a list that is not
+// nil, even if it is empty.
 func answered[E any](list []E, err error) []E {
 	if err != nil {
 		return nil
@@ -140,7 +141,8 @@ func answered[E any](list []E, err error) []E {
 	return append([]E{}, list...)
 }
 
-// askQuorum watches, because that gives the members without a provider too.
+// askQuorum uses a watcher, because that reports the members even if there is no
+// quorum provider.
 func (f *facts) askQuorum(ctx context.Context, config *ipc.Config) error {
 	w, err := quorum.Watch(ctx, &quorum.Config{IPC: *config, AllowNoProvider: true})
 	if err != nil {
@@ -204,7 +206,8 @@ func (f *facts) askNodeVotes(ctx context.Context, config *ipc.Config) error {
 		return err
 	}
 	defer c.Close()
-	// The verdict may have been waited for, and the totals must not be older.
+	// askQuorum may have waited for a membership change to end. The totals are read
+	// again, so that they are not older than its answer.
 	own, err := c.Info(ctx, 0)
 	if err != nil {
 		return err

@@ -152,7 +152,8 @@ func linksTo(f *facts, id ipc.NodeID) (links []link) {
 		}
 		return links
 	}
-	// Peers are in the order of all configured ids, so that must be known.
+	// Peers are in the order of the configured ids, so they can be matched to nodes
+	// only if all those ids are known.
 	ids := f.ids()
 	for _, l := range f.links {
 		peer := cfg.Peer{Unknown: id != f.local}

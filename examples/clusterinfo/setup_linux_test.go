@@ -40,7 +40,7 @@ func run(t *testing.T, node *ipctest.Node, args ...string) result {
 	return result{p.Stdout.String(), p.Stderr.String(), status}
 }
 
-// output returns what a run prints that is given all the time it needs.
+// output runs the command without a limit on its waits, and returns what it prints.
 func output(t *testing.T, node *ipctest.Node, args ...string) string {
 	r := run(t, node, append([]string{"-give-up", "0"}, args...)...)
 	assert.Equal(t, result{stdout: r.stdout}, r)

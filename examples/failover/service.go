@@ -45,7 +45,8 @@ func (s *service) run(ctx context.Context, manager *locks.Manager) error {
 // hold keeps the command running until the lock must go, or it keeps failing.
 func (s *service) hold(token uint64, notices <-chan locks.Notice) {
 	for failures := 0; failures < s.maxFailures; failures++ {
-		// Without fencing, this is also the time that the last holder has to die.
+		// Without fencing, this delay is also all the time that the previous holder's
+		// command gets to stop.
 		select {
 		case <-time.After(s.delay):
 		case <-notices:
@@ -65,7 +66,8 @@ func (s *service) hold(token uint64, notices <-chan locks.Notice) {
 	s.report.Report(locks.Report{Kind: "handover", Text: "the command keeps failing, so it is the next node's turn"}, nil)
 }
 
-// runOnce runs the command to its end, and reports whether a notice has stopped it.
+// runOnce runs the command to its end, and reports whether it was stopped because
+// the lock was recalled or lost.
 func (s *service) runOnce(token uint64, notices <-chan locks.Notice) (stopped bool) {
 	p, err := child.Command{Args: s.args, Env: []string{fmt.Sprintf("LOCKD_TOKEN=%d", token)}, Stdout: os.Stderr}.Start()
 	if err != nil {

@@ -27,7 +27,7 @@ type client struct {
 	replies *json.Decoder
 }
 
-// dial connects, and tries again for as long as timeout.
+// dial connects, and tries again until timeout has passed.
 func dial(ctx context.Context, path string, timeout time.Duration) (*client, error) {
 	if path == "" {
 		return nil, cli.BadUsage("-connect is required")
@@ -63,8 +63,8 @@ func (c *client) receive() (r reply, err error) {
 	return r, err
 }
 
-// ask sends a request and waits for a reply, which must be of the wanted event.
-// With a limit, it does not count on the daemon to answer.
+// ask sends a request and waits for a reply, which must be of the wanted event. If
+// limit is not zero, it fails when the daemon has not answered by then.
 func (c *client) ask(ctx context.Context, r request, want string, limit time.Duration) (reply, error) {
 	if limit > 0 {
 		_ = c.SetDeadline(time.Now().Add(limit))
@@ -87,8 +87,9 @@ func (c *client) ask(ctx context.Context, r request, want string, limit time.Dur
 	return answer, err
 }
 
-// file returns a second descriptor of the connection. Unlike that of the File
-// method, it can go to a child without making the connection block.
+// file returns a second descriptor of the connection. Unlike the descriptor from
+// the File method, it can be passed to a child without putting the connection into
+// blocking mode.
 func (c *client) file() (*os.File, error) {
 	raw, err := c.SyscallConn()
 	if err != nil {

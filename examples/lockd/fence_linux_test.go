@@ -18,7 +18,8 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// A device is a fence command that fails until it is mended, and notes its successes.
+// A device is a fence command that fails until it is repaired, and notes its
+// successes.
 type device struct {
 	t   *testing.T
 	dir string
@@ -61,7 +62,7 @@ func aDeathIsFencedAndALeaveIsNot(t *testing.T, c *ipctest.Cluster) {
 	p.expect(1, eventGranted)
 	assert.Equal(t, "3\n", device.fenced())
 
-	// A daemon whose client keeps its lock cannot promise that all is over.
+	// A daemon whose client keeps its lock cannot leave cleanly, so its node is fenced.
 	d[1].Terminate()
 	p.expect(1, eventLost)
 	d[0].Stdout.Expect(`\{"kind":"fenced","node":2\}`)

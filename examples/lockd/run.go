@@ -92,7 +92,8 @@ func runLocked(ctx context.Context, c *client, want request, args []string) erro
 	if err != nil {
 		return fmt.Errorf("did not get the lock %q: %w", want.Name, err)
 	}
-	// The daemon's next word is bad news, unless it confirms the unlock.
+	// Any further reply from the daemon means that the lock is lost, unless it
+	// confirms the unlock.
 	outcome := make(chan error, 1)
 	go func() {
 		r, err := c.receive()

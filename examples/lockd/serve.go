@@ -44,7 +44,8 @@ func serveCommand() cli.Command {
 			if _, err := new(cli.GroupFlag).Name([]string{group}); err != nil {
 				return err
 			}
-			// A request passes through five goroutines in turn. On one thread that needs no wake-ups.
+			// A request passes through five goroutines in turn. With a single thread, no
+			// other thread has to be woken on the way.
 			if os.Getenv("GOMAXPROCS") == "" {
 				runtime.GOMAXPROCS(1)
 			}

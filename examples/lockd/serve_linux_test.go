@@ -94,7 +94,7 @@ func badClientsHarmNoOther(t *testing.T, c *ipctest.Cluster) {
 	assert.Contains(t, bad.call(lock(7, "other"), eventError).Error, "in use")
 	good.call(try(1, "mine"), eventDenied)
 
-	// One that never reads is soon not read either.
+	// The daemon soon stops reading from a client that never reads its replies.
 	requests := strings.Repeat(`{"v":1,"op":"status"}`+"\n", 1000)
 	var err error
 	for sent := 0; err == nil; sent += len(requests) {

@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// maxUnread is how much a client may leave unread before its requests wait.
-	// Beyond it come only the few replies that each open request can still get.
+	// maxUnread is how much a client may leave unread before its requests wait. The
+	// buffer can exceed it only by the few replies that each open request can still
+	// get.
 	maxUnread = 1 << 20
 	// maxSessionBytes bounds a client's requests, so that it leaves room for others.
 	maxSessionBytes = 16 << 20
@@ -203,8 +204,9 @@ func (s *session) reply(r reply) {
 	s.changed.Broadcast()
 }
 
-// write writes replies until the session has ended. If that fails, it is still
-// for the reader to find the connection closed: only then are the locks free.
+// write writes replies until the session has ended. It ignores write errors,
+// because the locks must stay held until the reader has found the connection
+// closed.
 func (s *session) write() {
 	var lines []byte
 	for {

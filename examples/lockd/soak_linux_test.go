@@ -55,7 +55,8 @@ func pause(ctx context.Context, d time.Duration) bool {
 func (h *host) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		h.powerOn(ctx)
-		// Booting takes long enough for the fence that the power cut itself causes.
+		// The host stays off for long enough to answer the fence that the power cut
+		// itself causes.
 		for boot := time.Now(); time.Since(boot) < time.Second && pause(ctx, 20*time.Millisecond); {
 			for _, file := range h.fenceRequests() {
 				assert.NoError(h.t, os.Remove(file))

@@ -16,8 +16,9 @@ import (
 // maxMessage is the longest message that members accept by default.
 const maxMessage = 64 << 20
 
-// An input returns the next messages. Its error, which is io.EOF at the end,
-// comes behind them. It stops waiting when the group has ended.
+// An input returns the next messages. It can return messages and an error
+// together, and the messages then come first. The error is io.EOF at the end of
+// the input. It stops waiting when the group has ended.
 type input func(ctx context.Context, g *cpg.Group) ([][]byte, error)
 
 func openInput(file *string, texts []string) (input, error) {

@@ -93,8 +93,8 @@ func publish(ctx context.Context, env *cli.Env, name string, next input) (summar
 	return summary{stats.MessagesSent, stats.MessagesSent - stats.Lost - stats.Unconfirmed, stats.Lost, stats.Unconfirmed}, err
 }
 
-// conclude decides on success. A signal is the usual end of endless input, but
-// cuts short the texts or the file.
+// conclude decides on success. A signal is the usual way to stop reading lines
+// from stdin. With texts or a file, it is a failure if some are still unsent.
 func conclude(env *cli.Env, s summary, failure error, endless bool) error {
 	if errors.Is(failure, context.Canceled) {
 		if failure = fmt.Errorf("interrupted before the end of the input, after %d messages", s.Sent); endless {

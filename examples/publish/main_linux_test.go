@@ -38,7 +38,8 @@ func listen(t *testing.T, node *ipctest.Node) listener {
 	return listener{t, ctx, g}
 }
 
-// receive returns up to limit messages, or those before a member goes and why it did.
+// receive returns up to limit messages. If a member goes first, it returns the
+// messages so far and the reason why it went.
 func (l listener) receive(limit int) (messages []string, reason cpg.Reason) {
 	for len(messages) != limit {
 		e, err := l.g.Next(l.ctx)
@@ -135,7 +136,7 @@ func TestItOutlivesTheDaemonAndFailsForWhatWasNotConfirmed(t *testing.T) {
 	l.receive(1)
 	require.NoError(t, node.Stop())
 	fmt.Fprintln(stdin, "doomed")
-	// The marker behind that line is what waits.
+	// The call that waits is the marker that follows that line.
 	p.Stderr.Expect(`publish: waiting for the daemon's reply.*`)
 	require.NoError(t, node.Restart())
 	p.Stderr.Expect(`publish: connected to corosync.*`)

@@ -36,7 +36,7 @@ type Cluster struct {
 	model       *model.Cluster
 	processes   map[*model.Node]*process
 	connections map[*model.Client]*connection
-	toNotify    []*connection // that have new events
+	toNotify    []*connection // the connections that have new events
 	closed      bool
 }
 
@@ -67,7 +67,7 @@ func (c *Cluster) Do(f func(*model.Cluster) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.catchUp()
-	defer c.catchUp() // with what f has released
+	defer c.catchUp() // serves the requests that f has unblocked
 	defer c.apply()
 	return f(c.model)
 }
@@ -108,8 +108,8 @@ func (c *Cluster) Exited(node int) <-chan struct{} {
 	return nil
 }
 
-// Close kills all daemons at one stroke, and waits for their goroutines. It
-// returns what clients have done that would have crashed a real daemon.
+// Close kills all daemons at once, and waits for their goroutines. It returns what
+// clients have done that would have crashed a real daemon.
 func (c *Cluster) Close() error {
 	defer c.running.Wait()
 	return c.Do(func(m *model.Cluster) error {
@@ -146,7 +146,8 @@ func (c *Cluster) apply() {
 	c.toNotify = nil
 }
 
-// dispatch is apply without the notifications, of which a batch needs only one write.
+// dispatch carries out the effects but sends no notifications, so that a batch of
+// events needs only one write to each socket.
 func (c *Cluster) dispatch() {
 	for _, e := range c.model.TakeEffects() {
 		conn, p := c.connections[e.Client], c.processes[e.Node]

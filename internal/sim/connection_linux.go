@@ -18,9 +18,9 @@ import (
 	"github.com/go-corosync/corosync/internal/sim/model"
 )
 
-// A connection is the daemon's side of one client's socket and rings. All but
-// its first four fields are under the cluster's mutex, which its methods other
-// than read need.
+// A connection is the daemon's side of one client's socket and rings. The
+// cluster's mutex guards all but its first four fields. Callers must hold it for
+// every method except read.
 type connection struct {
 	*process
 	service model.Service

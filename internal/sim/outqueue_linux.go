@@ -18,8 +18,8 @@ const (
 
 var notifications [4096]byte
 
-// An outQueue holds what a client has had no room for. Like a real daemon's, it
-// has no limit.
+// An outQueue holds the events and notifications for which a client has had no
+// room. Like a real daemon's, it has no limit.
 type outQueue struct {
 	backlog    fifo.Queue[[]byte]
 	unnotified int // notifications
@@ -27,8 +27,9 @@ type outQueue struct {
 	pause      time.Duration
 }
 
-// put writes and posts one message, if the ring has room. A client whose ring
-// is broken is cut off, which its goroutine then finds.
+// put writes and posts one message, if the ring has room. If the ring is broken,
+// it shuts the socket for reading, and the connection's goroutine then drops the
+// client.
 func (c *connection) put(r *shm.Ring, msg []byte) (ok bool) {
 	var err error
 	defer func() {
@@ -64,7 +65,8 @@ func (c *connection) moveEvents() {
 	}
 }
 
-// flush sends what waits, and sees to it that the rest is tried again.
+// flush sends as many queued events and notifications as fit, and sets a timer to
+// try the rest again.
 func (c *connection) flush() {
 	if c.closed || !c.scheduled() {
 		return

@@ -13,8 +13,9 @@ import (
 // acceptPause is how long a listener rests when it is out of descriptors.
 const acceptPause = 10 * time.Millisecond
 
-// A process is the sockets of one run of a daemon. All but its first three
-// fields are under the cluster's mutex, which its methods other than accept need.
+// A process holds the sockets of one run of a daemon. The cluster's mutex guards
+// all but its first three fields. Callers must hold it for every method except
+// accept.
 type process struct {
 	cluster *Cluster
 	node    *model.Node
@@ -80,8 +81,9 @@ func (p *process) setTimer(after time.Duration) {
 	})
 }
 
-// end closes everything. Clients tell an exit from a crash by their files, which
-// an exit removes after it has hung up and before it stops listening.
+// end closes everything. Clients tell an exit from a crash by whether their files
+// are gone. An exit removes them after it has hung up and before it stops
+// listening.
 func (p *process) end(how model.EffectKind) {
 	delete(p.cluster.processes, p.node)
 	p.cluster.stopTimer(&p.timer)

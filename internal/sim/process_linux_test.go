@@ -68,7 +68,7 @@ func startWithClients(t *testing.T) (*ipctest.Cluster, []*ipc.Conn, []string) {
 }
 
 func TestCloseLeavesNothingBehind(t *testing.T) {
-	require.NoError(t, start(t, 1).Close()) // which has Go's poller open its own
+	require.NoError(t, start(t, 1).Close()) // so that Go's poller has opened its descriptors
 	before := descriptors(t)
 	c, clients, dirs := startWithClients(t)
 	require.NoError(t, c.Close())
@@ -172,7 +172,8 @@ func TestSlowReaderGetsAllAndThenAllIsIdle(t *testing.T) {
 		}
 	}
 
-	// Neither a request that is held back nor a stopped daemon is polled for.
+	// The simulator must not poll, even while a request is held back or a daemon is
+	// stopped.
 	require.NoError(t, c.Node(2).Stop())
 	require.NoError(t, slow.Send(ctx, 2, make([]byte, 24)))
 	require.NoError(t, c.Node(1).SetFlowControl(true))

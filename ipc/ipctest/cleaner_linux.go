@@ -73,7 +73,8 @@ func startCleaner() (*cleaner, error) {
 	return &cleaner{script: s, dir: dir}, nil
 }
 
-// watchNode has every process killed in the end that shares a node with pid.
+// watchNode tells the cleaner to kill, when the cluster ends, every process on the
+// same node as pid.
 func (cl *cleaner) watchNode(pid int) error {
 	if _, err := fmt.Fprintln(cl.stdin, pid); err != nil {
 		return err
@@ -90,12 +91,13 @@ func shmPatterns(pid int) []string {
 	return []string{fmt.Sprintf("qb-%d-*", pid), fmt.Sprintf("qb-corosync-%d-*", pid)}
 }
 
-// watchShm has what matches a pattern in /dev/shm removed in the end.
+// watchShm tells the cleaner to remove, when the cluster ends, the files in
+// /dev/shm that match a pattern.
 func (cl *cleaner) watchShm(pattern string) error {
 	return os.WriteFile(cl.patternFile(pattern), nil, 0o600)
 }
 
-// watchDaemon has a daemon's files in /dev/shm removed in the end.
+// watchDaemon is watchShm for the files of one daemon.
 func (cl *cleaner) watchDaemon(pid int) error {
 	var errs []error
 	for _, pattern := range shmPatterns(pid) {

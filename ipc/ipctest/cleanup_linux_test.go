@@ -20,7 +20,7 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// A resources is what a cluster has that could be left behind.
+// resources lists the processes and files of a cluster that could be left behind.
 type resources struct {
 	PIDs  []int
 	Paths []string

@@ -96,7 +96,7 @@ func mirror(host, dir string) error {
 		path := filepath.Join(host, e.Name())
 		target := filepath.Join("/run", hostDir, path)
 		if e.Type() == fs.ModeSymlink {
-			// Copied, because a relative link would not work from hostDir.
+			// The link's target is copied, because a relative link would not work from hostDir.
 			if t, err := os.Readlink(path); err == nil {
 				target = t
 			}

@@ -105,7 +105,7 @@ func (c *namespaces) path(elem ...string) string {
 func (c *namespaces) node(i int) nodeBackend { return c.nodes[i] }
 
 func (c *namespaces) configure(s settings) error {
-	// By renaming, so that a daemon never reads half a file.
+	// The file is replaced by renaming, so that a daemon never reads half a file.
 	path := c.path("etc", "corosync", "corosync.conf")
 	if err := os.WriteFile(path+".new", []byte(s.String()), 0o644); err != nil {
 		return err

@@ -32,7 +32,7 @@ func (n *Node) Addrs() []netip.Addr { return slices.Clone(n.plan.addrs) }
 // test process and from any program that it starts. It stays good across
 // restarts.
 //
-// It does not serve with [Config.AbstractSockets], [Config.ShmSize] or a real
+// It does not work with [Config.AbstractSockets], [Config.ShmSize] or a real
 // daemon's socket transport. Run the client through [Node.Command] then.
 func (n *Node) IPC() *ipc.Config { return &ipc.Config{SocketDir: n.backend.socketDir()} }
 

@@ -106,7 +106,7 @@ func (s settings) write(b *strings.Builder, indent string) {
 		sections[m[1]][m[2]] = s[key]
 	}
 
-	// Shorter first puts node.2 before node.10.
+	// Sorting shorter names first puts node.2 before node.10.
 	order := func(x, y string) int { return cmp.Or(cmp.Compare(len(x), len(y)), cmp.Compare(x, y)) }
 	for _, step := range slices.SortedFunc(maps.Keys(sections), order) {
 		name, _, _ := strings.Cut(step, ".")

@@ -54,7 +54,7 @@ func (s *simulation) configure(settings settings) error {
 	return s.cluster.Do(func(m *model.Cluster) error { return m.Configure(settings) })
 }
 
-// change runs what cannot fail.
+// change applies a change to the model that cannot fail.
 func (s *simulation) change(f func(*model.Cluster)) error {
 	return s.cluster.Do(func(m *model.Cluster) error {
 		f(m)

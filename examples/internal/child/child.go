@@ -35,11 +35,12 @@ type Process struct {
 	status int
 
 	mu   sync.Mutex
-	gone bool // the id may be another group's by now
+	gone bool // the command has exited, so its id may belong to another group
 }
 
 // IgnoreSuspend makes this program ignore the terminal's Ctrl-Z, which would stop
-// it and leave its commands running unwatched. They do not inherit that.
+// it and leave its commands running unwatched. The commands do not inherit this
+// setting.
 func IgnoreSuspend() { signal.Notify(suspensions, syscall.SIGTSTP) }
 
 var suspensions = make(chan os.Signal, 1) // which nobody reads

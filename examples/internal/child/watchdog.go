@@ -12,9 +12,10 @@ import (
 	"time"
 )
 
-// watchScript reads a group's id, and kills the group when its input ends. It is
-// a shell so that killing this program by name does not hit it too. Zombies
-// still count for kill, so its wait is bounded.
+// watchScript reads a group's id, and kills the group when its input ends. It is a
+// shell so that killing this program by name does not hit it too. It waits for the
+// group to disappear for a limited time only, because kill succeeds on zombies
+// too.
 const watchScript = `trap '' HUP INT QUIT TERM
 read -r group || exit
 read -r _
@@ -65,8 +66,9 @@ func init() {
 	if len(os.Args) < 3 || os.Args[0] != launcherName {
 		return
 	}
-	// To the terminal the command is a background job, which no shell would wake.
-	// So a read must fail, and a write go ahead, in place of stopping it for good.
+	// To the terminal the command is a background job. SIGTTIN or SIGTTOU would stop
+	// it for good, because no shell would continue it. With both ignored, a read
+	// from the terminal fails and a write succeeds.
 	signal.Ignore(syscall.SIGTTIN, syscall.SIGTTOU)
 	pipeWriter := os.NewFile(watchdogFD, "watchdog")
 	_, err := fmt.Fprintln(pipeWriter, os.Getpid())
@@ -84,13 +86,14 @@ func killGroup(id int) {
 	}
 }
 
-// groupLives reports whether a group has more than zombies, which nobody may
-// ever collect.
+// groupLives reports whether a group has a process that is not a zombie. Zombies
+// do not count, because it may be that nobody ever reaps them.
 func groupLives(id int) bool {
 	paths, _ := filepath.Glob("/proc/[0-9]*/stat")
 	for _, path := range paths {
 		stat, _ := os.ReadFile(path)
-		// Behind the name, which can hold anything, come state, parent and group.
+		// The name can contain any byte. The state, the parent and the group follow
+		// its closing parenthesis.
 		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
 		if len(fields) > 2 && string(fields[2]) == strconv.Itoa(id) && string(fields[0]) != "Z" {
 			return true

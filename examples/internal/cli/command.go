@@ -21,7 +21,8 @@ import (
 const (
 	// exitAfter is how long a command has to finish after SIGINT or SIGTERM.
 	exitAfter = 2 * time.Second
-	// leaveAfter leaves some of that time to close and report.
+	// leaveAfter is how long a command has to leave its group. The rest of exitAfter
+	// is for closing and reporting.
 	leaveAfter = exitAfter - 300*time.Millisecond
 )
 

@@ -14,7 +14,8 @@ const (
 	// firstListTimeout is how long the first line of output may wait for the names. A
 	// daemon that answers at all takes a few milliseconds.
 	firstListTimeout = 250 * time.Millisecond
-	// debounce is the pause that ends the changes of one reload.
+	// debounce is how long further changes are collected, so that one reload causes
+	// one refresh.
 	debounce = 20 * time.Millisecond
 )
 

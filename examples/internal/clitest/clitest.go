@@ -26,7 +26,8 @@ func Main(m *testing.M, main func()) {
 	m.Run()
 }
 
-// Command prepares the command on a node, for a test that minds the process itself.
+// Command prepares the command on a node, for a test that starts and waits for the
+// process itself.
 func Command(ctx context.Context, tb testing.TB, node *ipctest.Node, args ...string) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(tb, err)

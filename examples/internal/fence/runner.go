@@ -11,7 +11,7 @@ import (
 	"github.com/go-corosync/corosync/examples/internal/child"
 )
 
-// The pause between two attempts grows from the first to the second.
+// The pause between two attempts doubles, from minPause up to maxPause.
 const minPause, maxPause = 250 * time.Millisecond, 2 * time.Second
 
 // A Runner carries out actions, side by side. Its methods must be called one at a

@@ -37,17 +37,18 @@ type State struct {
 	// Configured are the nodes in this member's corosync.conf.
 	Configured []ipc.NodeID
 
-	// Stamp is the last quorate view that the rest is about.
+	// Stamp is the last quorate view that this member knows of. The fields below
+	// refer to it.
 	Stamp Stamp
-	// KeptQuorum is set if this member has had quorum ever since.
+	// KeptQuorum is set if this member has had quorum ever since that view.
 	KeptQuorum bool
-	// Suspects have gone without a leave since.
+	// Suspects are the members that have gone without a leave since that view.
 	Suspects []view.Member
 	// Pending is sorted by node. Nothing may be granted until it is empty.
 	Pending []Action
 }
 
-// RecordDepartures takes the departures of an exchange.
+// RecordDepartures makes a suspect of each member that has gone without a leave.
 func (s *State) RecordDepartures(left []view.Departure) {
 	for _, d := range left {
 		if d.Reason != cpg.ReasonLeave {
@@ -56,11 +57,12 @@ func (s *State) RecordDepartures(left []view.Departure) {
 	}
 }
 
-// Disconnect makes the state yield to any that stayed in the same ring, whose view
-// ids may have started again meanwhile.
+// Disconnect clears the stamp's view id, so that this state counts as older than
+// that of any member that stayed in the same ring. View ids may start again from
+// the beginning while this member is away.
 func (s *State) Disconnect() { s.Stamp.View, s.KeptQuorum = 0, false }
 
-// Done takes the news that an action has been carried out.
+// Done removes an action that has been carried out.
 func (s *State) Done(a Action) {
 	s.Pending = slices.DeleteFunc(s.Pending, func(p Action) bool { return p == a })
 }
@@ -72,8 +74,8 @@ func Newest(all []State) Stamp {
 
 // Install merges all members' states into this one, with the same outcome everywhere.
 //
-// Only the newest states count. To a minority it is the majority that has gone,
-// and that must get nobody fenced when the two meet again.
+// Only the newest states count. A minority has the majority's members as its
+// suspects, and they must not be fenced when the two sides merge.
 func (s *State) Install(v *view.View, all []State) {
 	newest := Newest(all)
 	var suspects []view.Member
@@ -89,7 +91,8 @@ func (s *State) Install(v *view.View, all []State) {
 			pending[a.Node] = max(pending[a.Node], a.Since)
 		}
 		for _, m := range theirs.Suspects {
-			// One that is back before anybody went on without it speaks for itself.
+			// A suspect that is back before any quorate view has formed without it needs
+			// no fence, because it hands over its own state.
 			if !slices.Contains(v.Members, m) && !slices.Contains(suspects, m) {
 				suspects = append(suspects, m)
 			}
@@ -100,7 +103,8 @@ func (s *State) Install(v *view.View, all []State) {
 		for _, m := range suspects {
 			pending[m.Node] = v.ID
 		}
-		// Unless somebody has been watching, any absent node may have had quorum.
+		// If no member has kept quorum throughout, any absent node may have had quorum
+		// meanwhile.
 		for _, node := range configured {
 			if !keptQuorum && !slices.Contains(v.Nodes, node) {
 				pending[node] = v.ID

@@ -5,8 +5,8 @@ import (
 	"log/slog"
 )
 
-// An asyncWriter does the writes to a file in the background, and drops them while
-// that is blocked.
+// An asyncWriter writes to a file in the background. While the file is blocked and
+// the queue is full, it drops new writes.
 type asyncWriter struct {
 	writes       chan func() error
 	closed, done chan struct{}

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// This file is the side of a machine that faces its clients.
+// This file has the methods of machine that serve its local clients.
 
 const (
 	// maxStateBytes bounds this member's requests, so that they fit its state.
@@ -71,18 +71,22 @@ func (m *machine) forget(r *Request) {
 	delete(m.requests, r.id)
 }
 
-// delivered takes the echo of a request, before the table does.
+// delivered is called when one of this member's requests is delivered back, before
+// the table applies it.
 //
 // As a ring breaks up, corosync delivers each side's last messages even if one
 // from the other side is missing before them. So both sides could grant one lock.
-// Such an echo is slow, and the view ends before a second one can come.
+// A request that is delivered in this way comes back slowly. So a slow request is
+// granted only after a second message has come back too, which cannot happen
+// before a broken view ends.
 func (m *machine) delivered(id uint64, now time.Time) {
 	if r := m.requests[id]; r != nil && now.Sub(r.asked) > slowEcho {
 		r.awaitingEcho = m.send(echoMessage(id))
 	}
 }
 
-// echoed takes the second echo.
+// echoed is called when that second message comes back. It passes on a grant that
+// was held back.
 func (m *machine) echoed(id uint64) {
 	if r, c := m.requests[id], m.table.claims[key{m.index, id}]; r != nil && c != nil {
 		if r.awaitingEcho = false; c.held {
@@ -91,7 +95,7 @@ func (m *machine) echoed(id uint64) {
 	}
 }
 
-// decided takes the table's decision on a claim.
+// decided tells a local client that the table has granted or denied its request.
 func (m *machine) decided(c *claim) {
 	r := m.requests[c.id]
 	switch {
@@ -106,7 +110,8 @@ func (m *machine) decided(c *claim) {
 	}
 }
 
-// confirmReleases is for when no echo can be expected any more.
+// confirmReleases reports all pending releases as done. It is called when their
+// messages can no longer come back.
 func (m *machine) confirmReleases() {
 	for _, r := range m.releasing {
 		r.Notify(Notice{Kind: Released})

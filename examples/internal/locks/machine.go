@@ -19,8 +19,9 @@ var (
 // A machine is one member's part in the lock service. It is a plain value,
 // without I/O, locks or a clock.
 //
-// Its clients' requests are the truth, and the table follows from them. So no
-// message is ever repeated: if a view ends, the next state has its effect.
+// The table is derived from the requests of each member's clients. So no message
+// is ever sent again: if a view ends before one is delivered, the state that is
+// handed over for the next view includes its effect.
 type machine struct {
 	requests     map[uint64]*Request
 	releasing    map[uint64]*Request // unlocked, and not yet out of the table
@@ -31,14 +32,14 @@ type machine struct {
 	leaving      bool
 
 	self      view.Member
-	view      *view.View // that the table is of, or nil
-	index     int        // of self in it
+	view      *view.View // the view that the table belongs to, or nil
+	index     int        // the position of self in that view
 	table     table
 	decodeErr error // why some member's state is missing from the table, or nil
 	announced bool  // the state for a view that has not ended is handed over
 	running   bool  // and that view is installed
 	unsent    [][]byte
-	awaited   []cpg.Member // who hold up the next view, once that is overdue
+	awaited   []cpg.Member // the processes that hold up the next view, once it is overdue
 
 	fenceState fence.State
 	fencer     bool
@@ -54,7 +55,8 @@ func newMachine(canFence bool) *machine {
 	}
 }
 
-// send queues a message, unless the next state will say the same.
+// send queues a message and returns true, unless the state for the next view is
+// yet to be handed over and will include its effect.
 func (m *machine) send(message []byte) bool {
 	if m.announced {
 		m.unsent = append(m.unsent, message)
@@ -71,7 +73,8 @@ func (m *machine) takeUnsent() (id view.ID, messages [][]byte) {
 	return m.view.ID, messages
 }
 
-// observe takes any event but Exchange. An error is about a peer's bytes.
+// observe applies any event other than Exchange. An error means that a peer's
+// state or message could not be read.
 func (m *machine) observe(e *view.Event, now time.Time) error {
 	switch e.Kind {
 	case view.Connected:
@@ -150,7 +153,7 @@ func (m *machine) install(v *view.View, states []view.State) error {
 	newest := fence.Newest(fenceStates)
 	for _, c := range claims {
 		if fenceStates[c.member].Stamp != newest {
-			c.ticket = 0 // it is of another queue
+			c.ticket = 0 // its ticket is from an older view's queue
 		}
 	}
 	// A node that was frozen through a partition has had no QuorumLost.
@@ -173,7 +176,7 @@ func (m *machine) mayGrant() bool {
 	return m.view.Quorate && len(m.fenceState.Pending) == 0 && m.decodeErr == nil
 }
 
-// whyBlocked tells why not even a free lock is granted, or is nil.
+// whyBlocked returns the reason why not even a free lock can be granted, or nil.
 func (m *machine) whyBlocked() error {
 	switch {
 	case len(m.awaited) > 0:
@@ -233,7 +236,8 @@ func (m *machine) actions() []fence.Action {
 	return m.fenceState.Pending
 }
 
-// fenceSucceeded takes the success of a fence command.
+// fenceSucceeded records that a fence command has succeeded, and tells the other
+// members.
 func (m *machine) fenceSucceeded(a fence.Action) {
 	m.fenced = append(m.fenced, a)
 	m.send(fencedMessage(a))

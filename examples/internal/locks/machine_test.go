@@ -13,7 +13,8 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// newIdleCluster returns a cluster in one view, whose clients do nothing unasked.
+// newIdleCluster returns a cluster in one view, whose clients act only when the
+// test tells them to.
 func newIdleCluster(t *testing.T, size int, fencing bool) *cluster {
 	c := newCluster(t, 0, size, fencing)
 	c.randomClients = false

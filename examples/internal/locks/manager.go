@@ -90,8 +90,9 @@ func (m *Manager) Withdraw(r *Request, why error) {
 	})
 }
 
-// change changes the machine, and sends what that makes due. So it can wait for
-// corosync, which the handling of events must never do.
+// change calls f under the lock, and then sends the messages that f has queued.
+// Sending can wait for corosync, so the goroutine that handles events must never
+// call change.
 func (m *Manager) change(f func()) {
 	m.mu.Lock()
 	f()
@@ -108,7 +109,7 @@ func (m *Manager) flush() {
 	m.mu.Unlock()
 	for _, message := range messages {
 		if g.SendIn(context.Background(), id, message) != nil {
-			return // the view has ended, and the next state will say it all
+			return // the view has ended, and the next state includes the rest
 		}
 	}
 }
@@ -120,8 +121,8 @@ func wake(ch chan<- struct{}) {
 	}
 }
 
-// follow handles a group's events to their end. After a failure of its own it
-// goes on, and leaves it to its caller to close the group.
+// follow handles a group's events to their end. If an exchange fails, it calls
+// fail and keeps reading until its caller closes the group.
 func (m *Manager) follow(g *view.Group, fail func(error)) {
 	for e := new(view.Event); ; {
 		if err := g.NextInto(context.Background(), e); err != nil {

@@ -132,8 +132,9 @@ func (c *cluster) order(n *node, to func(*node) bool) bool {
 
 func everybody(*node) bool { return true }
 
-// split forms new rings. As the old ones break, one side delivers messages that
-// the other misses, and much later each delivers what it had sent behind those.
+// split forms new rings. As the old rings break, one side delivers messages that
+// the other misses. Much later, each side delivers the messages that it had sent
+// after those.
 func (c *cluster) split(sideOf func(*node) int) {
 	sides, seq := map[*node]int{}, uint64(0)
 	for _, n := range c.nodes {

@@ -9,7 +9,7 @@ import (
 // MaxName is the length of the longest name of a lock, in bytes.
 const MaxName = 255
 
-// A Request is a client's wish for a lock. It is used once.
+// A Request is a client's request for a lock. It is used once.
 type Request struct {
 	Name string
 	// PID names the client in the status.
@@ -38,7 +38,7 @@ const (
 	ended
 )
 
-// A Notice is news about a request.
+// A Notice tells a client what has happened to its request.
 type Notice struct {
 	Kind NoticeKind
 	// Token is set when an exclusive lock is granted.

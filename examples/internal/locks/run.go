@@ -17,12 +17,15 @@ import (
 )
 
 const (
-	// Recalled holders have this long before they are told that their locks are
-	// lost. A command has 2 s after a signal, and corosync waits 5 s for an answer.
+	// These are how long recalled holders have before they are told that their locks
+	// are lost. They fit in the 2 s that a command has after a signal, and in the 5
+	// s that corosync waits for an answer about a shutdown.
 	signalGrace, shutdownGrace = time.Second, 3 * time.Second
-	// After that they have killTime, and then the leave has at least leaveTime.
+	// Holders then have killTime to unlock, which leaves at least leaveTime for
+	// leaving the group.
 	killTime, leaveTime = 400 * time.Millisecond, 500 * time.Millisecond
-	// vetoedAfter is when a daemon that is still there is taken to stay.
+	// vetoedAfter is how long after a shutdown question the shutdown counts as
+	// vetoed, if corosync is still running.
 	vetoedAfter = 10 * time.Second
 )
 
@@ -31,9 +34,9 @@ var (
 	errShutdown = errors.New("corosync is shutting down")
 )
 
-// Run takes part in the service until ctx ends or corosync is given up on. It
-// then asks for all locks back, and leaves. It does the same for as long as it
-// takes when corosync asks to shut down, so that the node is not fenced.
+// Run takes part in the service until ctx ends or corosync is given up on. It then
+// asks for all locks back, and leaves. It also does so when corosync asks to shut
+// down, so that the node is not fenced, and joins again after a restart or a veto.
 func (m *Manager) Run(ctx context.Context) error {
 	child.IgnoreSuspend()
 	defer stopOnHangUp()()
@@ -97,7 +100,8 @@ func relay(ctx context.Context, w *cfg.Watcher, events chan<- cfg.Event) {
 	}
 }
 
-// runMembership is one membership. It returns the question that has ended it, if any.
+// runMembership joins the group, and takes part until it has to leave. It returns
+// the shutdown question that made it leave, if any.
 func (m *Manager) runMembership(ctx context.Context, daemon <-chan cfg.Event) (*cfg.Question, error) {
 	if err := m.readConfig(ctx, m.config); err != nil {
 		return nil, err
@@ -129,8 +133,8 @@ func (m *Manager) runMembership(ctx context.Context, daemon <-chan cfg.Event) (*
 	}
 }
 
-// leave ends the membership. It makes the promise of a leave only if all locks
-// have come back.
+// leave ends the membership. A leave tells the other members that this node needs
+// no fence, so it is sent only if all locks have been given back.
 func (m *Manager) leave(g *view.Group, why error, grace time.Duration) {
 	defer g.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), grace+killTime+leaveTime)
@@ -154,7 +158,8 @@ func (m *Manager) leave(g *view.Group, why error, grace time.Duration) {
 	}
 }
 
-// awaitIdle waits until no lock is held, and else returns how many still are.
+// awaitIdle waits until no lock is held or the limit has passed, and returns how
+// many are still held.
 func (m *Manager) awaitIdle(limit time.Duration) int {
 	for timeout, late := time.After(limit), false; ; {
 		m.mu.Lock()

@@ -11,8 +11,9 @@ const (
 	tickBits   = 14         // 16,384 ticks a second
 	clockBits  = 44         // which last until 2059
 
-	// Higher sequences share the next quarter of the numbers, in smaller steps.
-	// Each still outweighs a clock that has gone back by nine hours.
+	// Ring sequences from firstRings on share the third quarter of the uint64 range,
+	// in smaller steps. Each step still outweighs a clock that has gone back by nine
+	// hours.
 	firstRings    = 1 << (63 - clockBits)
 	laterRingBits = 29
 	laterRings    = 1 << (62 - laterRingBits)
@@ -22,7 +23,8 @@ const (
 	unseenGrants = 1 << 24
 )
 
-// ticks returns the low bits of a floor. It leaves room for grants above the highest.
+// ticks returns the clock's part of a floor. Its highest value leaves room for the
+// tokens that are granted above it.
 func ticks(t time.Time) uint64 {
 	const lastSecond = 1<<(clockBits-tickBits) - 1<<24
 	if seconds := t.Unix() - clockStart; seconds >= 0 {

@@ -11,8 +11,8 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// The formats of states and messages, which docs/view-format.md specifies. Each
-// is a sequence of varints, but for the bytes of names.
+// The formats of states and messages, which docs/view-format.md specifies. Each is
+// a sequence of varints, except for the bytes of names.
 const version = 1
 
 // The kinds of message.

@@ -14,7 +14,7 @@ import (
 
 var onlyReal = regexp.MustCompile(`^runtime\.config\.totem\.token_|\.(bindnetaddr|ev_barrier|atb_type)$`)
 
-// noteKeys notes all keys that the simulator has.
+// noteKeys records all keys that the simulator has.
 func (r *run) noteKeys(m *cmap.Client) {
 	for _, prefix := range []string{
 		"config.", "logging.", "mine.", "nodelist.", "quorum.", "system.", "totem.", "uidgid.", "runtime.members.",

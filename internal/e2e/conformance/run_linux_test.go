@@ -92,7 +92,8 @@ func (r *run) join(id ipc.NodeID, name string) *cpg.Group {
 	return closeAtEnd(cpg.Join(r.ctx, name, &cpg.Config{IPC: r.ipc(id)}))(r)
 }
 
-// until returns a stream's events up to the first that is the last.
+// until returns a stream's events, up to and including the first for which last is
+// true.
 func until[E any](r *run, next func(context.Context) (E, error), last func(E) bool) (events []E) {
 	r.Helper()
 	for len(events) == 0 || !last(events[len(events)-1]) {
@@ -104,7 +105,9 @@ func until[E any](r *run, next func(context.Context) (E, error), last func(E) bo
 }
 
 // settle waits until the nodes are one ring, and have done what they were told.
-// Daemons act in the order of cpg, and an order can lead to one more round.
+// Daemons act on commands in the same order as on cpg messages, so a join and a
+// leave flush them. That is repeated, because a command can cause further
+// messages.
 func (r *run) settle(ids ...ipc.NodeID) {
 	r.Helper()
 	r.must(r.WaitMembers(r.ctx, ids...))

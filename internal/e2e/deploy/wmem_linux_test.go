@@ -28,8 +28,9 @@ import (
 // so the test leaves it alone and gives both sides the buffers that it would.
 const usualWmemMax = 212992
 
-// capBuffers does so for the C programs that start from here on, and for the
-// connections that are made through [ignoringBufferRequests].
+// capBuffers limits the send buffers to usualWmemMax for the C programs that start
+// from here on, and for the connections that are made through
+// [ignoringBufferRequests].
 func capBuffers(t *testing.T) {
 	library := filepath.Join(t.TempDir(), "wmem.so")
 	out, err := exec.Command("gcc", "-shared", "-fPIC", fmt.Sprint("-DWMEM_MAX=", usualWmemMax), "-o", library, "testdata/wmem.c").CombinedOutput()
@@ -118,7 +119,8 @@ func TestTheUsualWmemMaxLosesNothingThatWeSend(t *testing.T) {
 	assert.Contains(t, log.String(), "set the sysctl net.core.wmem_max to 1048576 or more")
 	assert.Contains(t, log.String(), fmt.Sprintf("silently drops messages of over %d bytes", datagram-184))
 
-	// Each header's edge: of a fragment's event, a message's, and their requests.
+	// These sizes lie on both sides of the limit for each header: those of a
+	// fragment's event, of a message's event, and of their requests.
 	sizes := []int{0, usualWmemMax, 2 * (datagram - 200), 1_047_552, 1_047_553, 3 << 20}
 	for _, header := range []int{200, 184, 56, 40, 0} {
 		sizes = append(sizes, datagram-header, datagram-header+1)

@@ -14,8 +14,9 @@ import (
 
 type nodes = []ipc.NodeID
 
-// A historyBuilder is a made-up history of three nodes with one client each. A message is
-// called by its sender's node and its number: 23 is the third of node 2.
+// A historyBuilder builds a made-up history of three nodes with one client each. A
+// message is called by its sender's node and its number: 23 is the third of node
+// 2.
 type historyBuilder struct {
 	*soak.History
 	now     time.Time
@@ -27,7 +28,8 @@ func id(name int) soak.ID { return soak.ID{Sender: uint32(name / 10), Seq: uint3
 
 func member(n ipc.NodeID) cpg.Member { return cpg.Member{Node: n, PID: 7} }
 
-// newValidHistory has all that corosync may do and a simpler checker would refuse.
+// newValidHistory returns a history with everything that corosync may do and a
+// simpler checker would refuse.
 func newValidHistory() *historyBuilder {
 	s := &historyBuilder{History: &soak.History{Nodes: 3, Sends: map[soak.ID]*soak.Send{}, States: map[ipc.NodeID][]soak.State{}}}
 	all := nodes{1, 2, 3}

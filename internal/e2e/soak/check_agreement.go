@@ -12,14 +12,14 @@ import (
 type segment struct {
 	client *Client
 	ring   ipc.RingID
-	// events carry the members of their time, messages too.
+	// events each have Members set to the membership at that time, also the messages.
 	events []Event
 	index  map[ID]int
 
-	// whole says that the client was a member when the ring began.
+	// whole is set if the client was a member when the ring began.
 	whole bool
-	// received holds the members from which it had had a message by then, since
-	// the two last met.
+	// received holds the members from which the client had received a message when
+	// the ring began, counted from when each last joined.
 	received map[cpg.Member]bool
 
 	// next is the ring that the client went on to, if its epoch lasted, and kept

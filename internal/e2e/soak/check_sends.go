@@ -8,7 +8,7 @@ import (
 // An outcome is what a sender was told about its message.
 type outcome struct {
 	back, lost, pending int // how often its stream said so
-	// nowhere is the promise that no member has the message.
+	// nowhere is set if the sender was told that no member has the message.
 	nowhere bool
 	// The message belongs to one of the epochs from first to last.
 	first, last ipc.Epoch

@@ -16,7 +16,8 @@ import (
 func TestAShortSoakKeepsEveryProperty(t *testing.T) {
 	h := runSoak(t, faults.Config{Seed: faults.Seed(t), Faults: 10, MeanGap: 1500 * time.Millisecond})
 
-	// A real history must not be so irregular that the checker excuses anything.
+	// Faults that are planted in a real history must be found. Otherwise the history
+	// is so irregular that the checker excuses anything.
 	c, i := findConsecutive(t, h)
 	recorded := c.Events
 	for _, tt := range []struct {

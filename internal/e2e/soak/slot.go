@@ -18,8 +18,7 @@ const (
 	meanLife = time.Minute
 )
 
-// A clientSlot is a place in one group on one node, which one client after another
-// takes.
+// A clientSlot runs one client after another, in one group on one node.
 type clientSlot struct {
 	*runner
 	node     *ipctest.Node

@@ -9,7 +9,7 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// Each reply has the id of its request, but for the last.
+// Each reply has the id of its request, except the reply to selectMap.
 var cmapRequests = []request{
 	0: {serve: (*Client).setKey, size: 296},
 	1: {serve: (*Client).deleteKey, size: 280},

@@ -175,7 +175,8 @@ func (c *Client) deliver(m wire.Message) {
 	}
 }
 
-// listensTo holds after a leave too: the real daemon goes on delivering.
+// listensTo reports whether the client is sent a group's events. That is still so
+// after a leave, because the real daemon goes on delivering.
 func (c *Client) listensTo(group string) bool {
 	return c.cpg.joined && !c.cpg.finalized && c.cpg.group == group
 }

@@ -61,8 +61,9 @@ func (t *tally) neededFor(expected uint32) uint32 {
 	return max(expected, t.total())/2 + 1
 }
 
-// recount decides on quorum. Nodes that come and go never lower the threshold:
-// that takes an order, or a quorate node's word.
+// recount decides on quorum. Nodes that come and go never lower the threshold.
+// Only a client's request does, or the expected votes of a quorate node at a
+// merge.
 func (t *tally) recount(mayLower bool) {
 	total, own := t.total(), t.own()
 	if total > own.expected {

@@ -1,4 +1,5 @@
-// Package corotool runs corosync's own tools on a test's nodes, as witnesses.
+// Package corotool runs corosync's own tools on a test's nodes, so that tests can
+// compare the library with them.
 package corotool
 
 import (

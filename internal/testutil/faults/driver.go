@@ -74,7 +74,8 @@ func (d *Driver) Run(ctx context.Context, cfg Config) error {
 	}
 	var last time.Duration
 	for _, s := range steps {
-		// From step to step, so that a slow one cuts no fault short.
+		// The pause is measured from the end of the previous step, so that a slow step
+		// does not shorten a fault.
 		select {
 		case <-time.After(s.At - last):
 		case <-ctx.Done():

@@ -90,7 +90,7 @@ type Config struct {
 	MeanGap time.Duration
 }
 
-// network stands for the network where faults' targets are node ids.
+// network is the target of a fault that affects the network and no single node.
 const network ipc.NodeID = 0
 
 // Plan draws faults and their ends for the given nodes, in the order of time.
@@ -124,7 +124,7 @@ func Plan(nodes []ipc.NodeID, cfg Config) ([]Step, error) {
 		undrawn = undrawn[1:]
 		if fault.Action == Partition {
 			fault.Sides = split(r, nodes)
-		} else { // any node that is free, or else the first to be
+		} else { // a node without a fault, or else the one whose fault ends first
 			fault.Node = slices.MinFunc(shuffled(r, nodes), func(a, b ipc.NodeID) int {
 				return cmp.Compare(max(now, busy[a]), max(now, busy[b]))
 			})
