@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
@@ -25,7 +26,7 @@ func TestReloadReachesAllMembersAndReportsABadFile(t *testing.T) {
 	for _, node := range cluster.Nodes() {
 		assert.EventuallyWithT(t, func(collect *assert.CollectT) {
 			assert.Contains(collect, corotool.Run(t, node, "cmapctl", "-g", "runtime.config.totem.token"), "= 1700")
-		}, patience, tick)
+		}, await.Patience, tick)
 	}
 
 	require.NoError(t, cluster.Reconfigure(map[string]string{"totem.token": "soon"}))
@@ -58,7 +59,7 @@ func TestKillStopsAMemberAndLogsTheReason(t *testing.T) {
 	assert.False(t, next(t, ctx, w, cfg.Disconnected).Planned)
 	assert.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.Contains(t, cluster.Node(2).Log(), "Killed by node 1 : "+reason)
-	}, patience, tick)
+	}, await.Patience, tick)
 
 	require.NoError(t, cluster.WaitMembers(ctx, 1))
 	require.NoError(t, c.Kill(ctx, 1, "myself"))

@@ -4,13 +4,15 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 func ExampleClient_NodeStatus() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	cluster, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Nodes: 2, Links: 2})
 	if err != nil {
 		log.Panic(err)

@@ -9,24 +9,20 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cfg"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-const (
-	patience = time.Minute
-	tick     = 20 * time.Millisecond
-)
+const tick = 20 * time.Millisecond
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func start(t *testing.T, config *ipctest.Config) (context.Context, *ipctest.Cluster) {
 	t.Parallel()
 	cluster := testcluster.Start(t, config)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	t.Cleanup(cancel)
-	return ctx, cluster
+	return await.Context(t), cluster
 }
 
 func open(t *testing.T, ctx context.Context, config *ipc.Config) *cfg.Client {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -49,7 +50,7 @@ func TestAVetoStopsCfgtoolAlsoAfterACrash(t *testing.T) {
 		assert.Equal(t, epoch, e.Epoch)
 		assert.Equal(t, cfg.ShutdownRequest, e.Question.Mode)
 		require.NoError(t, e.Question.Veto(ctx))
-		assert.Contains(t, <-output, "Could not shutdown (error = 10)")
+		assert.Contains(t, await.Recv(t, output), "Could not shutdown (error = 10)")
 
 		require.NoError(t, node.Kill())
 		e = next(t, ctx, w, cfg.Disconnected)
@@ -62,7 +63,7 @@ func TestAVetoStopsCfgtoolAlsoAfterACrash(t *testing.T) {
 
 	output := halt(ctx, node)
 	require.NoError(t, next(t, ctx, w, cfg.ShutdownAsked).Question.Allow(ctx))
-	assert.NotContains(t, <-output, "Could not")
+	assert.NotContains(t, await.Recv(t, output), "Could not")
 	assert.True(t, next(t, ctx, w, cfg.Disconnected).Planned)
 	require.NoError(t, node.Wait(ctx))
 }
@@ -83,7 +84,7 @@ func TestAStopWithoutConsentIsPlannedToo(t *testing.T) {
 	q := next(t, ctx, w, cfg.ShutdownAsked).Question
 	assert.Equal(t, cfg.ShutdownRegardless, q.Mode)
 	require.NoError(t, q.Veto(ctx))
-	require.NoError(t, <-result)
+	require.NoError(t, await.Recv(t, result))
 	stoppedInOrder()
 
 	require.NoError(t, c.Shutdown(ctx, cfg.ShutdownImmediate))
@@ -115,7 +116,7 @@ func TestASecondAnswerDoesNotOutvoteAVeto(t *testing.T) {
 	assert.ErrorIs(t, open(t, ctx, node.IPC()).Shutdown(ctx, cfg.ShutdownRequest), ipc.CodeExist)
 
 	require.NoError(t, next(t, ctx, vetoing, cfg.ShutdownAsked).Question.Veto(ctx))
-	err := <-result
+	err := await.Recv(t, result)
 	assert.ErrorIs(t, err, ipc.CodeBusy)
 	assert.ErrorContains(t, err, "vetoed")
 }
@@ -135,12 +136,12 @@ func TestALateAnswerCountsForNoOtherQuestion(t *testing.T) {
 	current := next(t, ctx, w, cfg.ShutdownAsked).Question
 	assert.ErrorIs(t, stale.Allow(ctx), cfg.ErrTooLate)
 	require.NoError(t, current.Veto(ctx))
-	assert.ErrorIs(t, <-result, ipc.CodeBusy)
+	assert.ErrorIs(t, await.Recv(t, result), ipc.CodeBusy)
 
 	result = shutdown(ctx, c, cfg.ShutdownRequest)
 	orphan := next(t, ctx, w, cfg.ShutdownAsked).Question
 	require.NoError(t, node.Restart())
-	assert.ErrorIs(t, <-result, ipc.ErrUnconfirmed)
+	assert.ErrorIs(t, await.Recv(t, result), ipc.ErrUnconfirmed)
 	assert.False(t, next(t, ctx, w, cfg.Disconnected).Planned)
 	assert.ErrorIs(t, orphan.Allow(ctx), ipc.ErrDisconnected)
 }
@@ -152,7 +153,7 @@ func TestACancelledShutdownKeepsItsReplyFromTheNextCall(t *testing.T) {
 	result := shutdown(asking, c, cfg.ShutdownRequest)
 	q := next(t, ctx, w, cfg.ShutdownAsked).Question
 	cancel()
-	assert.ErrorIs(t, <-result, ipc.ErrUnconfirmed)
+	assert.ErrorIs(t, await.Recv(t, result), ipc.ErrUnconfirmed)
 
 	require.NoError(t, q.Veto(ctx))
 	id, err := c.LocalNode(ctx)
@@ -166,7 +167,7 @@ func TestClosingAWatcherConsents(t *testing.T) {
 	result := shutdown(ctx, open(t, ctx, node.IPC()), cfg.ShutdownRequest)
 	next(t, ctx, w, cfg.ShutdownAsked)
 	require.NoError(t, w.Close())
-	require.NoError(t, <-result)
+	require.NoError(t, await.Recv(t, result))
 	require.NoError(t, node.Wait(ctx))
 }
 

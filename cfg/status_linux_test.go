@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -121,7 +122,7 @@ func checkStatus(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, lo
 			}
 			assert.Equal(collect, want, link)
 		}
-	}, patience, tick)
+	}, await.Patience, tick)
 }
 
 func TestACutLinkAndAStoppedNodeShowAsDown(t *testing.T) {
@@ -142,7 +143,7 @@ func TestACutLinkAndAStoppedNodeShowAsDown(t *testing.T) {
 		require.Len(t, links, 2)
 		assert.Equal(t, []cfg.Peer{{Local: true}, {LinkState: up}, {LinkState: down}}, links[0].Peers)
 		assert.Equal(t, []cfg.Peer{{Local: true}, {LinkState: down}, {LinkState: down}}, links[1].Peers)
-	}, patience, tick)
+	}, await.Patience, tick)
 
 	addrs, err := c.Addrs(ctx, 3)
 	require.NoError(t, err)

@@ -114,9 +114,9 @@ func TestEINTRIsNoError(t *testing.T) {
 	})
 	event := recv(t, c)
 	p.Request()
-	caller := <-thread
-	for signals := 0; signals < 20; {
-		require.NoError(t, t.Context().Err())
+	caller := await.Recv(t, thread)
+	for ctx, signals := await.Context(t), 0; signals < 20; {
+		require.NoError(t, ctx.Err())
 		// Only a signal that finds the caller asleep counts.
 		stat, err := os.ReadFile(fmt.Sprintf("/proc/self/task/%d/stat", caller))
 		require.NoError(t, err)
@@ -192,7 +192,7 @@ func TestTryAgainIsWaitedOutAndOtherCodesAreErrors(t *testing.T) {
 
 func TestTheLateReplyToACancelledCallIsDiscarded(t *testing.T) {
 	c, p := connect(t)
-	ctx, cancel := context.WithCancel(t.Context())
+	ctx, cancel := context.WithCancel(await.Context(t))
 	first := call(ctx, c, "first")
 	p.Request()
 	cancel()

@@ -41,17 +41,17 @@ func TestEveryServiceOfARealDaemonAnswers(t *testing.T) {
 
 func TestDialSaysWhereItLooked(t *testing.T) {
 	dir := t.TempDir()
-	_, err := ipc.Dial(t.Context(), "cpg", &ipc.Config{SocketDir: dir})
+	_, err := ipc.Dial(await.Context(t), "cpg", &ipc.Config{SocketDir: dir})
 	var op *ipc.OpError
 	require.ErrorAs(t, err, &op)
 	assert.Equal(t, []string{"cpg", "dial"}, []string{op.Service, op.Op})
 	assert.ErrorContains(t, err, "nothing listens on "+dir+"/cpg")
 
-	_, err = ipc.Dial(t.Context(), "cpg", &ipc.Config{SocketDir: filepath.Join(dir, "missing")})
+	_, err = ipc.Dial(await.Context(t), "cpg", &ipc.Config{SocketDir: filepath.Join(dir, "missing")})
 	assert.ErrorContains(t, err, "the socket directory does not exist")
-	_, err = ipc.Dial(t.Context(), "cpg", &ipc.Config{SocketDir: filepath.Join(dir, strings.Repeat("x", 108))})
+	_, err = ipc.Dial(await.Context(t), "cpg", &ipc.Config{SocketDir: filepath.Join(dir, strings.Repeat("x", 108))})
 	assert.ErrorContains(t, err, "longer than the kernel's limit")
-	_, err = ipc.Dial(t.Context(), "../cpg", &ipc.Config{SocketDir: dir})
+	_, err = ipc.Dial(await.Context(t), "../cpg", &ipc.Config{SocketDir: dir})
 	assert.ErrorContains(t, err, "not the name of a service")
 }
 
@@ -107,7 +107,7 @@ func TestAnUnknownTransportIsRefused(t *testing.T) {
 
 func TestDialHonoursItsDeadlineAgainstASilentDaemon(t *testing.T) {
 	l := fakedaemon.Listen(t, "cpg")
-	ctx, cancel := context.WithCancel(t.Context())
+	ctx, cancel := context.WithCancel(await.Context(t))
 	dialed := await.Go(func() (*ipc.Conn, error) { return ipc.Dial(ctx, "cpg", &ipc.Config{SocketDir: l.Dir}) })
 	l.Greet()
 	<-shortContext(t).Done()

@@ -28,7 +28,7 @@ func TestDeathEndsCallsAndKeepsWhatWasInTheRing(t *testing.T) {
 	_, err = reply()
 	assert.ErrorIs(t, err, ipc.ErrDisconnected)
 	assert.ErrorIs(t, err, ipc.ErrUnconfirmed)
-	<-c.Done()
+	await.Recv(t, c.Done())
 	for _, want := range []string{"notified", "posted", "only written"} {
 		requireBody(t, want, recv(t, c))
 	}
@@ -60,12 +60,13 @@ func TestCloseRemovesOnlyItsOwnFilesAndOnlyAfterADeath(t *testing.T) {
 func TestCloseEndsEveryWaitAndNeverUnmapsUnderAReader(t *testing.T) {
 	for range 20 {
 		c, p := connect(t)
+		ctx := await.Context(t)
 		var all sync.WaitGroup
 		for _, work := range []func() error{
-			func() error { _, err := c.Call(t.Context(), 4, nil); return err },
-			func() error { _, err := c.Recv(t.Context()); return err },
+			func() error { _, err := c.Call(ctx, 4, nil); return err },
+			func() error { _, err := c.Recv(ctx); return err },
 			func() error { _, _, err := c.TryRecv(); runtime.Gosched(); return err },
-			func() error { return c.Send(t.Context(), 2, make([]byte, 1000)) },
+			func() error { return c.Send(ctx, 2, make([]byte, 1000)) },
 		} {
 			all.Go(func() {
 				err := work()
@@ -78,7 +79,7 @@ func TestCloseEndsEveryWaitAndNeverUnmapsUnderAReader(t *testing.T) {
 		p.Request()
 		all.Go(func() { _ = c.Close() })
 		require.NoError(t, c.Close())
-		all.Wait()
+		await.Return(t, all.Wait)
 	}
 }
 

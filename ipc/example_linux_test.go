@@ -15,7 +15,8 @@ import (
 
 // A handle waits for the daemon for ever, unless it is told when to give up.
 func ExampleConfig() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	cluster, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Down: []ipc.NodeID{1}})
 	if err != nil {
 		log.Panic(err)
@@ -32,7 +33,8 @@ func ExampleConfig() {
 
 // An error names what was being done, and wraps the daemon's code.
 func ExampleOpError() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	cluster, err := ipctest.New(ctx, &ipctest.Config{Simulated: true})
 	if err != nil {
 		log.Panic(err)
@@ -58,7 +60,8 @@ func ExampleOpError() {
 
 // A raw connection asks what cpg's Client.LocalNode does.
 func ExampleDial() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	cluster, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Nodes: 2})
 	if err != nil {
 		log.Panic(err)
@@ -82,7 +85,10 @@ func ExampleDial() {
 	if err := cluster.Node(2).Kill(); err != nil {
 		log.Panic(err)
 	}
-	<-c.Done()
+	select {
+	case <-c.Done():
+	case <-ctx.Done():
+	}
 	fmt.Println("disconnected:", errors.Is(c.Err(), ipc.ErrDisconnected))
 	// Output:
 	// this is node 2

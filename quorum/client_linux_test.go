@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -31,7 +32,7 @@ func TestEveryNodeAgreesWithQuorumtool(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ctx, cluster := qt.Context(t), testcluster.Start(t, tc.cluster)
+			ctx, cluster := await.Context(t), testcluster.Start(t, tc.cluster)
 			for _, id := range tc.members {
 				node := cluster.Node(id)
 				first := qt.Next(t, watch(t, node).Next)
@@ -55,7 +56,7 @@ func TestEveryNodeAgreesWithQuorumtool(t *testing.T) {
 
 func TestAClientIsSharedAndOutlivesTheDaemon(t *testing.T) {
 	t.Parallel()
-	ctx, node := qt.Context(t), testcluster.Start(t, nil).Node(1)
+	ctx, node := await.Context(t), testcluster.Start(t, nil).Node(1)
 	c := open(t, node)
 	var askers sync.WaitGroup
 	for range 4 {
@@ -67,7 +68,7 @@ func TestAClientIsSharedAndOutlivesTheDaemon(t *testing.T) {
 			}
 		})
 	}
-	askers.Wait()
+	await.Return(t, askers.Wait)
 
 	require.NoError(t, node.Restart())
 	s, err := c.State(ctx)
@@ -82,7 +83,7 @@ func TestAClientIsSharedAndOutlivesTheDaemon(t *testing.T) {
 
 func TestALateReplyDoesNotGoToTheNextCall(t *testing.T) {
 	t.Parallel()
-	ctx := qt.Context(t)
+	ctx := await.Context(t)
 	node := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: qt.IDs(2)}).Node(1)
 	cfg := node.IPC()
 	unanswered := qt.Unanswered(t, cfg)
@@ -102,7 +103,7 @@ func TestALateReplyDoesNotGoToTheNextCall(t *testing.T) {
 
 func TestWithoutAProviderQuorumIsRefusedUnlessAllowed(t *testing.T) {
 	t.Parallel()
-	ctx := qt.Context(t)
+	ctx := await.Context(t)
 	cluster := testcluster.Start(t, &ipctest.Config{Nodes: 2, Settings: map[string]string{"quorum": ""}})
 	node := cluster.Node(1)
 
@@ -136,16 +137,16 @@ func TestADaemonThatComesBackWithoutAProviderEndsTheWatcher(t *testing.T) {
 	require.NoError(t, cluster.Node(1).Restart())
 
 	awaitState(t, w, quorum.Unknown)
-	_, err := w.Next(qt.Context(t))
+	_, err := w.Next(await.Context(t))
 	require.ErrorIs(t, err, quorum.ErrNoProvider)
-	require.ErrorIs(t, w.WaitQuorate(qt.Context(t)), quorum.ErrNoProvider)
+	require.ErrorIs(t, w.WaitQuorate(await.Context(t)), quorum.ErrNoProvider)
 }
 
 func TestADaemonThatMayBeOldIsFollowedWithModel0(t *testing.T) {
 	t.Parallel()
 	for name, disguise := range map[string]func(*testing.T, *ipctest.Node){
 		"it has the key of 2.4": func(t *testing.T, n *ipctest.Node) {
-			require.NoError(t, n.Command(qt.Context(t), "corosync-cmapctl", "-s", "runtime.connections.active", "u64", "1").Run())
+			require.NoError(t, n.Command(await.Context(t), "corosync-cmapctl", "-s", "runtime.connections.active", "u64", "1").Run())
 		},
 		"cmap is out of reach": func(t *testing.T, n *ipctest.Node) {
 			require.NoError(t, os.Remove(filepath.Join(n.IPC().SocketDir, "cmap")))
@@ -175,7 +176,7 @@ func TestOldDaemonsAreAskedInModel0(t *testing.T) {
 	t.Parallel()
 	for _, version := range []ipctest.Version{ipctest.Corosync30, ipctest.Corosync24} {
 		node := ipctest.Start(t, &ipctest.Config{Simulated: true, Version: version, Nodes: 2}).Node(1)
-		asked, err := open(t, node).State(qt.Context(t))
+		asked, err := open(t, node).State(await.Context(t))
 		require.NoError(t, err)
 		require.Equal(t, quorum.State{Status: quorum.Quorate, Epoch: 1, Ring: ipc.RingID{Seq: asked.Ring.Seq}, Members: qt.IDs(1, 2)}, asked)
 		require.Equal(t, asked, qt.Next(t, watch(t, node).Next))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -13,7 +14,8 @@ import (
 
 // A node that is cut off loses its quorum, and regains it with the others.
 func ExampleWatcher_WhileQuorate() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	cluster, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Nodes: 3})
 	if err != nil {
 		log.Panic(err)

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -22,11 +23,11 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func watch(t *testing.T, n *ipctest.Node, tweaks ...func(*quorum.Config)) *quorum.Watcher {
 	t.Helper()
 	cfg := &quorum.Config{IPC: *n.IPC()}
-	cfg.IPC.StallTimeout = qt.Patience
+	cfg.IPC.StallTimeout = await.Patience
 	for _, tweak := range tweaks {
 		tweak(cfg)
 	}
-	w, err := quorum.Watch(qt.Context(t), cfg)
+	w, err := quorum.Watch(await.Context(t), cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, w.Close()) })
 	return w
@@ -34,7 +35,7 @@ func watch(t *testing.T, n *ipctest.Node, tweaks ...func(*quorum.Config)) *quoru
 
 func open(t *testing.T, n *ipctest.Node) *quorum.Client {
 	t.Helper()
-	c, err := quorum.Open(qt.Context(t), n.IPC())
+	c, err := quorum.Open(await.Context(t), n.IPC())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	return c
@@ -42,7 +43,7 @@ func open(t *testing.T, n *ipctest.Node) *quorum.Client {
 
 func openVotes(t *testing.T, n *ipctest.Node) *votequorum.Client {
 	t.Helper()
-	c, err := votequorum.Open(qt.Context(t), n.IPC())
+	c, err := votequorum.Open(await.Context(t), n.IPC())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	return c

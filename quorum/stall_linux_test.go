@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -24,7 +25,7 @@ func last(states []quorum.State) quorum.State { return states[len(states)-1] }
 
 func TestAnEvictedDaemonIsNotBelievedWhenItWakes(t *testing.T) {
 	t.Parallel()
-	ctx, cluster := qt.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 3})
+	ctx, cluster := await.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 3})
 	node := cluster.Node(3)
 	w := watch(t, node, shortStallTimeout)
 	work := w.WhileQuorate(ctx)
@@ -52,7 +53,7 @@ func TestAnEvictedDaemonIsNotBelievedWhenItWakes(t *testing.T) {
 
 	woken := last(qt.Until(t, w.Next, known))
 	require.Equal(t, quorum.State{Status: quorum.Inquorate, Epoch: 1, Ring: woken.Ring, Members: qt.IDs(3), Left: qt.IDs(1, 2)}, woken)
-	late := <-latecomer
+	late := await.Recv(t, latecomer)
 	require.NotNil(t, late)
 	defer late.Close()
 	require.Equal(t, quorum.Inquorate, last(qt.Until(t, late.Next, known)).Status)
@@ -76,7 +77,7 @@ func TestAStallWithoutEvictionEndsInTheSameRing(t *testing.T) {
 // its verdict. silentDevice registers one, and returns a function that waits for
 // such a change. Calling release then ends the change.
 func silentDevice(t *testing.T, node *ipctest.Node) func(members ...ipc.NodeID) (release func()) {
-	ctx, votes := qt.Context(t), openVotes(t, node)
+	ctx, votes := await.Context(t), openVotes(t, node)
 	rings, err := votequorum.Watch(ctx, &votequorum.Config{IPC: *node.IPC()})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, rings.Close()) })
@@ -95,7 +96,7 @@ func TestAnOverdueVerdictGivesUnknownOnlyIfANodeLeft(t *testing.T) {
 	t.Parallel()
 	cfg := qt.WithDevice(2)
 	cfg.Down = qt.IDs(2)
-	ctx, cluster := qt.Context(t), testcluster.Start(t, cfg)
+	ctx, cluster := await.Context(t), testcluster.Start(t, cfg)
 	node := cluster.Node(1)
 	w, c := watch(t, node, shortStallTimeout), open(t, node)
 	awaitChange := silentDevice(t, node)
@@ -133,7 +134,7 @@ func TestAnOverdueVerdictGivesUnknownOnlyIfANodeLeft(t *testing.T) {
 // status of the ring that is over.
 func TestALatecomerToAChangeIsNotToldTheOldStatus(t *testing.T) {
 	t.Parallel()
-	ctx, cluster := qt.Context(t), testcluster.Start(t, qt.WithDevice(2))
+	ctx, cluster := await.Context(t), testcluster.Start(t, qt.WithDevice(2))
 	node := cluster.Node(1)
 	awaitChange := silentDevice(t, node)
 	require.NoError(t, cluster.Node(2).Kill())

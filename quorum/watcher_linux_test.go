@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -16,7 +17,7 @@ import (
 
 func TestAPartitionCostsOnlyTheMinorityItsQuorum(t *testing.T) {
 	t.Parallel()
-	ctx, cluster := qt.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 3})
+	ctx, cluster := await.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 3})
 	major, minor := watch(t, cluster.Node(1)), watch(t, cluster.Node(3))
 	majorWork, minorWork := major.WhileQuorate(ctx), minor.WhileQuorate(ctx)
 	require.NoError(t, minorWork.Err())
@@ -58,7 +59,7 @@ func TestWithTwoNodeBothHalvesAreQuorate(t *testing.T) {
 
 func TestACrashGivesUnknownAndARestartThePresentState(t *testing.T) {
 	t.Parallel()
-	ctx, node := qt.Context(t), testcluster.Start(t, nil).Node(1)
+	ctx, node := await.Context(t), testcluster.Start(t, nil).Node(1)
 	w := watch(t, node)
 	work := w.WhileQuorate(ctx)
 	require.NoError(t, node.Kill())
@@ -90,7 +91,7 @@ func TestANodeThatRestartsWithinOneChangeIsInBothLists(t *testing.T) {
 
 func TestAnUnreadStreamDoesNotStopTheWatcher(t *testing.T) {
 	t.Parallel()
-	ctx := qt.Context(t)
+	ctx := await.Context(t)
 	node := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: qt.IDs(2)}).Node(1)
 	w := watch(t, node, func(c *quorum.Config) { c.IPC.MaxQueueBytes = 500 })
 	votes := openVotes(t, node)
@@ -122,7 +123,7 @@ func TestAnUnreadStreamDoesNotStopTheWatcher(t *testing.T) {
 
 func TestCloseEndsEverything(t *testing.T) {
 	t.Parallel()
-	ctx, node := qt.Context(t), testcluster.Start(t, nil).Node(1)
+	ctx, node := await.Context(t), testcluster.Start(t, nil).Node(1)
 	w := watch(t, node)
 	work := w.WhileQuorate(ctx)
 	w.State().Members[0] = 9
@@ -146,8 +147,8 @@ func TestGivingUpEndsAWait(t *testing.T) {
 	node := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: qt.IDs(2)}).Node(1)
 	w := watch(t, node, func(c *quorum.Config) { c.IPC.NoReconnect = true })
 	waited := make(chan error, 1)
-	ctx := qt.Context(t)
+	ctx := await.Context(t)
 	go func() { waited <- w.WaitQuorate(ctx) }()
 	require.NoError(t, node.Kill())
-	require.ErrorIs(t, <-waited, ipc.ErrGaveUp)
+	require.ErrorIs(t, await.Recv(t, waited), ipc.ErrGaveUp)
 }

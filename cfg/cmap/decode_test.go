@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -22,14 +23,14 @@ func TestMissingIDsAreDerivedFromAddresses(t *testing.T) {
 		false: {0xc0a80001: "192.168.0.1", 0x7f000001: "localhost"},
 		true:  {0x40a80001: "192.168.0.1", 0x7f000001: "localhost"},
 	} {
-		list, err := parseNodes(t.Context(), values, clearHighBit)
+		list, err := parseNodes(await.Context(t), values, clearHighBit)
 		require.NoError(t, err)
 		require.Len(t, list, len(want))
 		for id, label := range want {
 			assert.Equal(t, label, list.Label(id))
 		}
 	}
-	_, err := parseNodes(t.Context(), map[string]Value{"nodelist.node.3.ring0_addr": ValueOf("fd77::1")}, false)
+	_, err := parseNodes(await.Context(t), map[string]Value{"nodelist.node.3.ring0_addr": ValueOf("fd77::1")}, false)
 	assert.ErrorContains(t, err, "nodelist.node.3 has no nodeid")
 }
 

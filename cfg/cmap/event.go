@@ -47,7 +47,7 @@ type Event struct {
 	// Key is set for Added, Modified and Deleted.
 	Key string
 	// Value is the new value, and Old the one that the stream gave last. Old is the
-	// zero Value for Added, and Value is for Deleted.
+	// zero Value for Added, and so is Value for Deleted.
 	Value, Old Value
 
 	// Err is set for Disconnected and Stalled, and says why.

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -73,8 +74,7 @@ func TestTheNodeListIsTheClusters(t *testing.T) {
 
 // It replaces the resolver, so it is not parallel.
 func TestCloseDoesNotWaitForANameServer(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
+	ctx := await.Context(t)
 	c, err := cmap.Open(ctx, ipctest.Start(t, &ipctest.Config{Simulated: true, Version: ipctest.Corosync24}).Node(1).IPC())
 	require.NoError(t, err)
 	defer c.Close()
@@ -93,8 +93,8 @@ func TestCloseDoesNotWaitForANameServer(t *testing.T) {
 		_, err := c.Nodes(ctx)
 		done <- err
 	}()
-	<-asked.Done()
+	await.Recv(t, asked.Done())
 	require.NoError(t, c.Close())
-	require.ErrorIs(t, <-done, ipc.ErrClosed)
+	require.ErrorIs(t, await.Recv(t, done), ipc.ErrClosed)
 	require.NoError(t, ctx.Err())
 }

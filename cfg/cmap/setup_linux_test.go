@@ -10,15 +10,13 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-const (
-	patience = time.Minute
-	tick     = 20 * time.Millisecond
-)
+const tick = 20 * time.Millisecond
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -33,8 +31,7 @@ type fixture struct {
 func start(t *testing.T, config *ipctest.Config) (context.Context, fixture) {
 	t.Parallel()
 	f := fixture{t: t, cluster: testcluster.Start(t, config)}
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	t.Cleanup(cancel)
+	ctx := await.Context(t)
 	f.node = f.cluster.Nodes()[0]
 	f.c = f.open(ctx, f.node.IPC())
 	return ctx, f

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -39,7 +40,7 @@ func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 		require.NoError(collectT, err)
 		assert.Greater(collectT, len(entries), 200)
 		assert.Equal(collectT, withoutVolatile(corotool.Keys(t, f.node, "-m", "stats")), withoutVolatile(asCmapctl(entries)))
-	}, patience, tick)
+	}, await.Patience, tick)
 
 	closed := func() uint64 {
 		n, err := cmap.Get[uint64](ctx, s, "stats.ipcs.global.closed")

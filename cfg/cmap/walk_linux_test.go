@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -45,7 +46,7 @@ func TestTheWholeMapAgreesWithCmapctl(t *testing.T) {
 			require.NoError(collectT, err)
 			assert.Greater(collectT, len(entries), 100)
 			assert.Equal(collectT, corotool.Keys(t, node, "-b"), asCmapctl(entries))
-		}, patience, tick)
+		}, await.Patience, tick)
 	}
 }
 
@@ -87,7 +88,7 @@ func TestConcurrentListsKeepTheirPrefixes(t *testing.T) {
 			}
 		})
 	}
-	wg.Wait()
+	await.Return(t, wg.Wait)
 }
 
 func TestACancelledListLeavesNoIteratorAndNoReply(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -63,7 +64,7 @@ func TestASnapshotIsOfOneMomentAndLeavesNoGap(t *testing.T) {
 	keys := f.fill(ctx, 40)
 	writing, stop := context.WithCancel(ctx)
 	var writer sync.WaitGroup
-	defer writer.Wait()
+	defer await.Return(t, writer.Wait)
 	defer stop()
 	writer.Go(func() {
 		for i := 0; writing.Err() == nil; i++ {
@@ -121,7 +122,7 @@ func TestASlowReaderGetsANewSnapshotInPlaceOfAGap(t *testing.T) {
 	}
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
 		assert.Contains(collect, corotool.Run(t, f.node, "cmapctl", "-m", "stats", "-g", "stats.ipcs.global.active"), "= 2", "our client and the tool")
-	}, patience, tick)
+	}, await.Patience, tick)
 
 	count := uint32(0)
 	for e, err := range w.Events(ctx) {
@@ -161,7 +162,7 @@ func TestAStallIsReportedAndRecorded(t *testing.T) {
 		require.NoError(collect, err)
 		assert.InDelta(collect, delay, misses[0].Delay, float64(time.Microsecond))
 		assert.Equal(collect, tool[1].Value, cmap.ValueOf(misses[0].At.UnixMilli()).String())
-	}, patience, tick)
+	}, await.Patience, tick)
 	_, snapshot := f.watch(ctx, "stats.schedmiss.0.delay", cmap.Config{Stats: true, Exact: true})
 	assert.Len(t, snapshot, 1)
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -21,9 +22,9 @@ func BenchmarkPacked(b *testing.B) {
 		b.Run(fmt.Sprintf("nodes=%d", nodes), func(b *testing.B) {
 			m := join(b, c.Node(1), nil)
 			awaitView(true, m)
-			ctx, cancel := context.WithCancel(b.Context())
+			ctx, cancel := context.WithCancel(await.Context(b))
 			var sender sync.WaitGroup
-			defer sender.Wait()
+			defer await.Return(b, sender.Wait)
 			defer cancel()
 			sender.Go(func() {
 				message := make([]byte, 64)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -11,7 +12,8 @@ import (
 
 // A member hands over its state, gets all states back, and can then send.
 func ExampleJoin() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	cluster, err := ipctest.New(ctx, &ipctest.Config{Simulated: true})
 	if err != nil {
 		log.Panic(err)

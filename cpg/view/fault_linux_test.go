@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -58,7 +59,7 @@ func TestAStallEndsQuorumAndADeathLeavesMessagesUnconfirmed(t *testing.T) {
 	waiting := make(chan error)
 	go func() { waiting <- m.Send(m.ctx, make([]byte, 10_000)) }()
 	require.NoError(t, n.Restart())
-	if err := <-waiting; err == nil {
+	if err := await.Recv(t, waiting); err == nil {
 		accepted++
 	}
 	lost := 0
@@ -92,7 +93,7 @@ func TestALeaveDoesNotWaitForASilentMember(t *testing.T) {
 func TestAGroupEndsWhenItMayNotReconnect(t *testing.T) {
 	t.Parallel()
 	n := testcluster.Start(t, &ipctest.Config{Settings: map[string]string{"quorum": ""}}).Node(1)
-	_, err := view.Join(deadline(t), "x", &view.Config{IPC: *n.IPC()})
+	_, err := view.Join(await.Context(t), "x", &view.Config{IPC: *n.IPC()})
 	require.ErrorIs(t, err, quorum.ErrNoProvider)
 
 	m := join(t, n, &view.Config{AllowNoProvider: true, IPC: ipc.Config{NoReconnect: true}})
@@ -107,25 +108,21 @@ func TestTheRegistrySurvivesAPartition(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, &ipctest.Config{Nodes: 3})
 	var running sync.WaitGroup
-	t.Cleanup(running.Wait)
+	t.Cleanup(func() { await.Return(t, running.Wait) })
 	var registries []*Registry
 	for _, m := range joinAll(t, c) {
 		r := &Registry{group: m.Group}
 		running.Go(func() { assert.NoError(t, r.Run(context.Background())) })
 		registries = append(registries, r)
 	}
-	ctx := deadline(t)
-	eventually := func(what string, holds func() bool) {
-		t.Helper()
-		require.Eventually(t, holds, patience, 10*time.Millisecond, what)
-	}
+	ctx := await.Context(t)
 	has := func(r *Registry, value string) bool { got, _ := r.Get("k"); return got == value }
 
-	eventually("a change spreads", func() bool { return registries[2].Set(ctx, "k", "old") == nil && has(registries[0], "old") })
+	await.Until(t, "a change spreads", func() bool { return registries[2].Set(ctx, "k", "old") == nil && has(registries[0], "old") })
 	require.NoError(t, c.Partition([]ipc.NodeID{1}))
 	_ = registries[0].Set(ctx, "k", "minority") // which may or may not be delivered there
-	eventually("the minority refuses", func() bool { _, err := registries[0].Get("k"); return err != nil })
-	eventually("the majority goes on", func() bool { return registries[2].Set(ctx, "k", "new") == nil && has(registries[1], "new") })
+	await.Until(t, "the minority refuses", func() bool { _, err := registries[0].Get("k"); return err != nil })
+	await.Until(t, "the majority goes on", func() bool { return registries[2].Set(ctx, "k", "new") == nil && has(registries[1], "new") })
 	require.NoError(t, c.Heal())
-	eventually("the minority catches up", func() bool { return has(registries[0], "new") })
+	await.Until(t, "the minority catches up", func() bool { return has(registries[0], "new") })
 }

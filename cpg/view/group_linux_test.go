@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -36,7 +37,7 @@ func TestAllMembersGetAllStatesAndThenAllMessages(t *testing.T) {
 	}
 	sizes := []int{0, 1, 64<<10 - 4, 64<<10 - 3, 64<<10 - 2, 64 << 10, 64<<10 + 1, 3 << 20, 7}
 	for _, size := range sizes {
-		require.NoError(t, members[1].Send(deadline(t), randomBytes(size)))
+		require.NoError(t, members[1].Send(await.Context(t), randomBytes(size)))
 	}
 	for _, m := range members {
 		for _, size := range sizes {
@@ -61,7 +62,7 @@ func TestSendersNeedNoReaderAndKeepTheirOrder(t *testing.T) {
 			}
 		})
 	}
-	wg.Wait()
+	await.Return(t, wg.Wait)
 	var counts [senders]int
 	var e view.Event
 	for range senders * each {
@@ -175,10 +176,10 @@ func TestMisuseGetsAClearError(t *testing.T) {
 		"must not be negative":  {IPC: ipc.Config{SocketDir: nowhere.SocketDir, MaxQueueBytes: -1}},
 		"gave up":               {IPC: ipc.Config{SocketDir: nowhere.SocketDir, NoReconnect: true}},
 	} {
-		_, err := view.Join(deadline(t), "x", &cfg)
+		_, err := view.Join(await.Context(t), "x", &cfg)
 		refused(err, text)
 	}
-	_, err := view.Join(deadline(t), strings.Repeat("x", 129), &view.Config{IPC: nowhere})
+	_, err := view.Join(await.Context(t), strings.Repeat("x", 129), &view.Config{IPC: nowhere})
 	refused(err, "129 bytes")
 
 	m := join(t, shared(t).Node(1), &view.Config{MaxMessageBytes: 10})

@@ -8,22 +8,20 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-const patience = 90 * time.Second
-
 var (
 	sharedStarted atomic.Bool
 	startShared   = sync.OnceValues(func() (*ipctest.Cluster, error) {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
 		defer cancel()
 		c, err := testcluster.New(ctx, &ipctest.Config{Nodes: 3, Settings: map[string]string{"totem.token": "10000"}})
 		sharedStarted.Store(err == nil)
@@ -53,12 +51,6 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-func deadline(tb testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	tb.Cleanup(cancel)
-	return ctx
-}
-
 // A member is a group that a test steps through.
 type member struct {
 	*view.Group
@@ -71,7 +63,7 @@ func join(tb testing.TB, n *ipctest.Node, cfg *view.Config) *member {
 	tb.Helper()
 	c := *cmp.Or(cfg, new(view.Config))
 	c.IPC.SocketDir = n.IPC().SocketDir
-	m := &member{tb: tb, ctx: deadline(tb)}
+	m := &member{tb: tb, ctx: await.Context(tb)}
 	var err error
 	m.Group, err = view.Join(m.ctx, tb.Name(), &c)
 	require.NoError(tb, err)
@@ -114,7 +106,7 @@ func awaitView(quorate bool, members ...*member) []view.Event {
 			})
 		})
 	}
-	wg.Wait()
+	await.Return(tb, wg.Wait)
 	for i, err := range errs {
 		require.NoError(tb, err)
 		require.Equal(tb, events[0].View, events[i].View)

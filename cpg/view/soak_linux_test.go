@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
@@ -76,7 +77,7 @@ func TestCampaignKeepsThePromisesOnARealCluster(t *testing.T) {
 
 	d := faults.NewDriver(c)
 	assert.NoError(t, d.Run(ctx, faults.Config{Seed: faults.Seed(t), Faults: *soakFaults}))
-	assert.NoError(t, d.Recover(deadline(t)))
+	assert.NoError(t, d.Recover(await.Context(t)))
 	assert.Eventually(t, func() bool {
 		first := recorders[0].latest.Load()
 		for _, r := range recorders {
@@ -85,14 +86,14 @@ func TestCampaignKeepsThePromisesOnARealCluster(t *testing.T) {
 			}
 		}
 		return true
-	}, patience, 10*time.Millisecond, "the members do not find together again")
+	}, await.Patience, 10*time.Millisecond, "the members do not find together again")
 
 	stop()
-	senders.Wait()
+	await.Return(t, senders.Wait)
 	for _, r := range recorders {
 		require.NoError(t, r.group.Close())
 	}
-	readers.Wait()
+	await.Return(t, readers.Wait)
 	var records []view.Record
 	seen := map[view.Kind]int{}
 	for _, r := range recorders {

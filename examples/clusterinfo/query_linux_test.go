@@ -6,12 +6,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 func TestTheTotalsAreNoOlderThanTheVerdict(t *testing.T) {
-	ctx, cluster := t.Context(), ipctest.Start(t, &ipctest.Config{Simulated: true, Nodes: 3})
+	ctx, cluster := await.Context(t), ipctest.Start(t, &ipctest.Config{Simulated: true, Nodes: 3})
 	config, f := cluster.Node(1).IPC(), &facts{votes: map[ipc.NodeID]uint32{}}
 	require.NoError(t, f.askVoters(ctx, config))
 	require.NoError(t, cluster.Partition([]ipc.NodeID{1}))

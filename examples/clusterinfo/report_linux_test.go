@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -50,7 +51,7 @@ func TestTheReportAgreesWithTheTools(t *testing.T) {
 					// The tool's status tells whether there is quorum.
 					tool, _ := local.Command(ctx, "corosync-quorumtool", "-s").Output()
 					checkQuorum(c, r, string(tool))
-				}, patience, tick)
+				}, await.Patience, tick)
 			}
 		})
 	}
@@ -138,7 +139,7 @@ a\tb\x00  node1/*
 `
 	assert.EventuallyWithT(t, func(c *assert.CollectT) {
 		assert.Regexp(c, "^"+strings.ReplaceAll(regexp.QuoteMeta(want), `\*`, ".+")+"$", output(t, local))
-	}, patience, tick)
+	}, await.Patience, tick)
 	assert.NotEmpty(t, parse(t, output(t, local, "-json")).NotScheduled)
 
 	// Without node status, the local links tell the same.

@@ -10,23 +10,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-const (
-	patience = time.Minute
-	tick     = 50 * time.Millisecond
-)
+const tick = 50 * time.Millisecond
 
 func TestMain(m *testing.M) { clitest.Main(m, main) }
 
 func start(t *testing.T, config *ipctest.Config) (context.Context, *ipctest.Cluster) {
 	t.Parallel()
 	cluster := testcluster.Start(t, config)
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
-	t.Cleanup(cancel)
-	return ctx, cluster
+	return await.Context(t), cluster
 }
 
 type result struct {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -66,7 +67,7 @@ func (r *fixture) lines(file string) []string {
 // next waits for the next start.
 func (r *fixture) next() (i instance) {
 	r.tb.Helper()
-	clitest.Await(r.tb, "the command starts", func() bool { return len(r.lines("started")) > r.seen })
+	await.Until(r.tb, "the command starts", func() bool { return len(r.lines("started")) > r.seen })
 	_, err := fmt.Sscan(r.lines("started")[r.seen], &i.node, &i.leader, &i.child, &i.token)
 	require.NoError(r.tb, err)
 	r.seen++
@@ -79,7 +80,7 @@ func (r *fixture) awaitTakeover(from instance, to ipc.NodeID) instance {
 	i := r.next()
 	require.Equal(r.tb, to, i.node)
 	require.Greater(r.tb, i.token, from.token)
-	clitest.Await(r.tb, "the old command is gone", func() bool { return !from.alive() })
+	await.Until(r.tb, "the old command is gone", func() bool { return !from.alive() })
 	return i
 }
 
@@ -109,15 +110,15 @@ func TestTheCommandMovesOnlyWhenItMust(t *testing.T) {
 	r.processes[1].Stdout.Expect(`\{"kind":"handover"\}`)
 	i = r.awaitTakeover(i, 3)
 
-	admin, err := cfg.Open(t.Context(), r.Node(3).IPC())
+	admin, err := cfg.Open(await.Context(t), r.Node(3).IPC())
 	require.NoError(t, err)
 	defer admin.Close()
-	require.NoError(t, admin.Shutdown(t.Context(), cfg.ShutdownRequest))
+	require.NoError(t, admin.Shutdown(await.Context(t), cfg.ShutdownRequest))
 	assert.False(t, i.alive(), "corosync may go only after the command")
 	assert.Equal(t, []string{"3", "3"}, r.lines("stopped"))
 	r.awaitTakeover(i, 2)
 
-	require.NoError(t, r.Node(3).Wait(t.Context()))
+	require.NoError(t, r.Node(3).Wait(await.Context(t)))
 	require.NoError(t, r.Node(3).Restart())
 	r.processes[3].Stdout.Expect(`\{"kind":"stopped",.*"error":"corosync is shutting down"\}`)
 	r.processes[3].Stdout.Expect(`\{"kind":"view","view":\d+,"quorate":true,.*`)
@@ -177,7 +178,7 @@ func BenchmarkFailover(b *testing.B) {
 		i := r.next()
 		start := time.Now()
 		require.NoError(b, r.Node(i.node).Kill())
-		clitest.Await(b, "the command is gone", func() bool { return !i.alive() })
+		await.Until(b, "the command is gone", func() bool { return !i.alive() })
 		gone = max(gone, time.Since(start))
 		r.awaitTakeover(i, 2)
 		moved = max(moved, time.Since(start))

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -26,7 +27,8 @@ func quantile(samples []time.Duration, percent int) float64 {
 func BenchmarkUncontendedLock(b *testing.B) {
 	c := testcluster.Start(b, &ipctest.Config{Nodes: 3})
 	p := startDaemons(b, c)[0].connect()
-	g, err := cpg.Join(b.Context(), "echo", &cpg.Config{IPC: *c.Node(1).IPC()})
+	ctx := await.Context(b)
+	g, err := cpg.Join(ctx, "echo", &cpg.Config{IPC: *c.Node(1).IPC()})
 	require.NoError(b, err)
 	defer g.Close()
 	var locks, echoes []time.Duration
@@ -43,9 +45,9 @@ func BenchmarkUncontendedLock(b *testing.B) {
 		}
 		for range 100 {
 			start := time.Now()
-			err := g.Send(b.Context(), make([]byte, 64))
+			err := g.Send(ctx, make([]byte, 64))
 			for e.Kind = 0; err == nil && e.Kind != cpg.Message; {
-				err = g.NextInto(b.Context(), &e)
+				err = g.NextInto(ctx, &e)
 			}
 			echoes = append(echoes, time.Since(start))
 			require.NoError(b, err)
@@ -90,7 +92,7 @@ func BenchmarkResume(b *testing.B) {
 
 func (p *peer) holdMany(first, end, step int) {
 	var sender sync.WaitGroup
-	defer sender.Wait()
+	defer await.Return(p.tb, sender.Wait)
 	sender.Go(func() {
 		for i := first; i < end; i += step {
 			assert.NoError(p.tb, p.send(lock(uint64(i), fmt.Sprintf("resource/%08d", i))))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -83,7 +84,7 @@ func aTerminalGetsNobodyFenced(t *testing.T, c *ipctest.Cluster) {
 	require.NoError(t, d.cmd.Process.Signal(syscall.SIGTSTP))
 	p.call(unlock(1), eventReleased)
 	require.NoError(t, d.cmd.Process.Signal(syscall.SIGHUP))
-	require.NoError(t, d.cmd.Wait())
+	require.NoError(t, await.Result(t, d.cmd.Wait))
 	witness.await("granting", 1)
 }
 
@@ -131,10 +132,10 @@ func TestAMinorityLosesItsLocksAndTheMajorityWaitsForTheFence(t *testing.T) {
 
 	// A node that shuts down in good order gives its locks back, and is not fenced.
 	last := d[2].hold("y")
-	admin, err := cfg.Open(t.Context(), c.Node(3).IPC())
+	admin, err := cfg.Open(await.Context(t), c.Node(3).IPC())
 	require.NoError(t, err)
 	defer admin.Close()
-	require.NoError(t, admin.Shutdown(t.Context(), cfg.ShutdownRequest))
+	require.NoError(t, admin.Shutdown(await.Context(t), cfg.ShutdownRequest))
 	last.RequireExit(1)
 	keeper.call(lock(1, "y"), eventGranted)
 	assert.Equal(t, "1\n", device.fenced())

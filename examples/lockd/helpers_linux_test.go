@@ -12,13 +12,12 @@ import (
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/examples/internal/locks"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 func TestMain(m *testing.M) { clitest.Main(m, main) }
-
-const patience = time.Minute
 
 // startStableCluster starts a cluster whose ring a busy machine does not change.
 func startStableCluster(tb testing.TB, nodes int) *ipctest.Cluster {
@@ -43,10 +42,10 @@ func startDaemon(tb testing.TB, n *ipctest.Node, flags ...string) *daemon {
 // startDaemonWriting starts one whose stdout and stderr are a file.
 func startDaemonWriting(tb testing.TB, n *ipctest.Node, output *os.File, flags ...string) *daemon {
 	d := &daemon{Process: new(clitest.Process), tb: tb, node: n, socket: filepath.Join(clitest.TempDir(tb), "lockd")}
-	d.cmd = clitest.Command(tb.Context(), tb, n, d.args(flags)...)
+	d.cmd = clitest.Command(await.Context(tb), tb, n, d.args(flags)...)
 	d.cmd.Stdout, d.cmd.Stderr = output, output
 	require.NoError(tb, d.cmd.Start())
-	tb.Cleanup(func() { _ = d.cmd.Wait() })
+	tb.Cleanup(func() { _ = await.Result(tb, d.cmd.Wait) })
 	return d
 }
 
@@ -73,7 +72,7 @@ func (d *daemon) await(state string, members int) {
 	d.tb.Helper()
 	p := d.connect()
 	defer p.Close()
-	clitest.Await(d.tb, fmt.Sprintf("node %d is %s with %d members", d.node.ID(), state, members), func() bool {
+	await.Until(d.tb, fmt.Sprintf("node %d is %s with %d members", d.node.ID(), state, members), func() bool {
 		s := p.status()
 		return s.State == state && len(s.Members) == members
 	})
@@ -110,9 +109,10 @@ type peer struct {
 
 func (d *daemon) connect() *peer {
 	d.tb.Helper()
-	c, err := dial(d.tb.Context(), d.socket, patience)
+	c, err := dial(await.Context(d.tb), d.socket, await.Patience)
 	require.NoError(d.tb, err, "%s", d.Stderr)
 	d.tb.Cleanup(func() { _ = c.Close() })
+	require.NoError(d.tb, c.SetDeadline(time.Now().Add(await.Patience)))
 	return &peer{c, d.tb}
 }
 
@@ -120,7 +120,7 @@ func (p *peer) post(r request) { require.NoError(p.tb, p.send(r)) }
 
 func (p *peer) expect(id uint64, event string) reply {
 	p.tb.Helper()
-	require.NoError(p.tb, p.SetReadDeadline(time.Now().Add(patience)))
+	require.NoError(p.tb, p.SetReadDeadline(time.Now().Add(await.Patience)))
 	r, err := p.receive()
 	require.NoError(p.tb, err)
 	require.True(p.tb, r.ID == id && r.Event == event, "want %d %s, and got %+v", id, event, r)
@@ -143,7 +143,7 @@ func (p *peer) status() *locks.Status {
 func (p *peer) queue(r request, nth int) {
 	p.tb.Helper()
 	p.post(r)
-	clitest.Await(p.tb, "the request waits", func() bool {
+	await.Until(p.tb, "the request waits", func() bool {
 		for _, l := range p.status().Locks {
 			if l.Name == r.Name {
 				return len(l.Waiters) == nth

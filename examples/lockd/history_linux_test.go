@@ -9,6 +9,8 @@ import (
 	"github.com/anishathalye/porcupine"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/testutil/await"
 )
 
 // A lockUse is one client's use of a lock.
@@ -81,7 +83,7 @@ func check(uses []lockUse) porcupine.CheckResult {
 			porcupine.Operation{Input: lockStep{true, t.token}, Call: t.stopped, Return: t.stopped})
 	}
 	for _, operations := range byName {
-		if result := porcupine.CheckOperationsTimeout(lockModel, operations, patience); result != porcupine.Ok {
+		if result := porcupine.CheckOperationsTimeout(lockModel, operations, await.Patience); result != porcupine.Ok {
 			return result
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -74,7 +75,7 @@ func runReportsALateLoss(t *testing.T, c *ipctest.Cluster) {
 	d.Signal(syscall.SIGKILL)
 	d.Wait()
 	require.NoError(t, syscall.Kill(h.child, syscall.SIGKILL))
-	clitest.Await(t, "the command has succeeded", func() bool { return !h.alive() })
+	await.Until(t, "the command has succeeded", func() bool { return !h.alive() })
 	h.Signal(syscall.SIGCONT)
 	h.RequireExit(1)
 }
@@ -87,7 +88,7 @@ func TestALossCountsIfItCameBeforeTheUnlock(t *testing.T) {
 		path := filepath.Join(clitest.TempDir(t), "s")
 		l, err := listen(path, 0o600)
 		require.NoError(t, err)
-		c, err := dial(t.Context(), path, 0)
+		c, err := dial(await.Context(t), path, 0)
 		require.NoError(t, err)
 		if test.hungUp {
 			require.NoError(t, c.CloseWrite())

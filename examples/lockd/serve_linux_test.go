@@ -113,7 +113,6 @@ func theManualsDialogueIsTrue(t *testing.T, c *ipctest.Cluster) {
 	manual, err := os.ReadFile("../../docs/view-format.md")
 	require.NoError(t, err)
 	p := startDaemon(t, c.Node(1)).connect()
-	require.NoError(t, p.SetDeadline(time.Now().Add(patience)))
 	replies, token := bufio.NewReader(p), regexp.MustCompile(`"\d+"`)
 	exchanges := regexp.MustCompile(`(?m)^> (.*\n)< (.*\n)`).FindAllStringSubmatch(string(manual), -1)
 	require.Len(t, exchanges, 4)

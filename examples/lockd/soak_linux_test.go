@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -103,7 +104,7 @@ func (h *host) powerOn(ctx context.Context) {
 // work takes locks until the power is cut. It takes no notice of a lost lock, so
 // that only the fence keeps it from overlapping with the next holder.
 func (h *host) work(power context.Context, kind string, longest time.Duration) {
-	c, err := dial(power, h.socket(), patience)
+	c, err := dial(power, h.socket(), await.Patience)
 	if err != nil {
 		return
 	}
@@ -149,13 +150,13 @@ func soak(t *testing.T, c *ipctest.Cluster) {
 	ctx, stop := context.WithCancel(t.Context())
 	faulting, stopFaulting := context.WithCancel(ctx)
 	var hosts sync.WaitGroup
-	defer hosts.Wait()
+	defer await.Return(t, hosts.Wait)
 	defer stop()
 	defer stopFaulting()
 	for _, n := range c.Nodes() {
 		hosts.Go(func() { (&host{t, n, dir, history, fences, faulting}).run(ctx) })
 	}
-	clitest.Await(t, "locks are granted", func() bool { return history.grantsSince(0) > 0 })
+	await.Until(t, "locks are granted", func() bool { return history.grantsSince(0) > 0 })
 
 	d := faults.NewDriver(c)
 	defer func() {
@@ -165,11 +166,11 @@ func soak(t *testing.T, c *ipctest.Cluster) {
 	}()
 	require.NoError(t, d.Run(ctx, faults.Config{Seed: faults.Seed(t), Faults: *soakFaults, MeanGap: 4 * time.Second}))
 	stopFaulting()
-	require.NoError(t, d.Recover(ctx))
-	mended := history.now()
-	clitest.Await(t, "locks are granted again", func() bool { return history.grantsSince(mended) > 100 })
+	require.NoError(t, d.Recover(await.Context(t)))
+	recovered := history.now()
+	await.Until(t, "locks are granted again", func() bool { return history.grantsSince(recovered) > 100 })
 	stop()
-	hosts.Wait()
+	await.Return(t, hosts.Wait)
 
 	t.Logf("%d grants and %d fences", len(history.uses), fences.Load())
 	assert.Positive(t, fences.Load()) // any four faults have one that ends a membership

@@ -9,13 +9,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -30,8 +30,7 @@ type listener struct {
 }
 
 func listen(t *testing.T, node *ipctest.Node) listener {
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	t.Cleanup(cancel)
+	ctx := await.Context(t)
 	g, err := cpg.Join(ctx, "out", &cpg.Config{IPC: *node.IPC()})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = g.Close() })

@@ -1,18 +1,17 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -23,8 +22,7 @@ func TestMain(m *testing.M) { clitest.Main(m, main) }
 func TestItPrintsEachEventOutlivesTheDaemonAndLeavesOnASignal(t *testing.T) {
 	t.Parallel()
 	node := testcluster.Start(t, &ipctest.Config{Down: []ipc.NodeID{1}}).Node(1)
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
+	ctx := await.Context(t)
 	json := clitest.Start(t, node, nil, "-json", "-nul", "news")
 	json.Stderr.Expect(`subscribe: waiting for corosync.*: nothing listens on .*`)
 	require.NoError(t, node.Restart())

@@ -1,16 +1,15 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 )
 
@@ -18,8 +17,7 @@ import (
 func TestWhatWasInTheRingComesBeforeDisconnected(t *testing.T) {
 	t.Parallel()
 	node := testcluster.Start(t, nil).Node(1)
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
+	ctx := await.Context(t)
 	p := clitest.Start(t, node, nil, "late")
 	p.Stdout.Expect(`ring .*`)
 	g, err := cpg.Join(ctx, "late", &cpg.Config{IPC: *node.IPC(), SendOnly: true})

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -13,7 +14,7 @@ import (
 
 // BenchmarkStart lasts until a client on each of three nodes is told of quorum.
 func BenchmarkStart(b *testing.B) {
-	ctx := b.Context()
+	ctx := await.Context(b)
 	for b.Loop() {
 		c, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Nodes: 3})
 		require.NoError(b, err)
@@ -34,14 +35,14 @@ func BenchmarkStart(b *testing.B) {
 // BenchmarkPartitionAndMerge lasts until a group's member and a quorum watcher on
 // each of three nodes have taken the events of both changes.
 func BenchmarkPartitionAndMerge(b *testing.B) {
-	c, ctx := start(b, 3), b.Context()
+	c, ctx := start(b, 3), await.Context(b)
 	var groups []*cpg.Group
 	var watchers []*quorum.Watcher
 	for _, n := range c.Nodes() {
 		groups = append(groups, join(b, n))
 		watchers = append(watchers, closing(quorum.Watch(ctx, &quorum.Config{IPC: withoutProbe(n)}))(b))
 	}
-	await := func(sizes ...int) {
+	expectRings := func(sizes ...int) {
 		for i, size := range sizes {
 			require.Len(b, next(b, groups[i], cpg.RingChanged).Nodes, size)
 			state, err := watchers[i].Next(ctx)
@@ -49,11 +50,11 @@ func BenchmarkPartitionAndMerge(b *testing.B) {
 			require.Len(b, state.Members, size)
 		}
 	}
-	await(3, 3, 3)
+	expectRings(3, 3, 3)
 	for b.Loop() {
 		require.NoError(b, c.Partition([]ipc.NodeID{3}))
-		await(2, 2, 1)
+		expectRings(2, 2, 1)
 		require.NoError(b, c.Heal())
-		await(3, 3, 3)
+		expectRings(3, 3, 3)
 	}
 }

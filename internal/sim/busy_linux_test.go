@@ -109,7 +109,7 @@ func TestSendWaitsOutFlowControl(t *testing.T) {
 	assert.Equal(t, []string{"message overtakes"}, nextOutcomes(t, g, 1))
 
 	require.NoError(t, n.SetFlowControl(false))
-	require.NoError(t, <-sent)
+	require.NoError(t, await.Recv(t, sent))
 	assert.Equal(t, []string{"message overtakes", "message held"}, nextOutcomes(t, peer, 2))
 	assert.Greater(t, g.Stats().FlowControlTime, time.Duration(0))
 }

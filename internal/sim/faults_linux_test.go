@@ -24,7 +24,7 @@ import (
 // requireRing checks a membership without giving it any time to form.
 func requireRing(t *testing.T, c *ipctest.Cluster, ids ...ipc.NodeID) {
 	t.Helper()
-	ended, cancel := context.WithCancel(t.Context())
+	ended, cancel := context.WithCancel(await.Context(t))
 	cancel()
 	require.NoError(t, c.WaitMembers(ended, ids...))
 }
@@ -133,7 +133,7 @@ func TestShutdownTimeoutWaitsForAStoppedDaemon(t *testing.T) {
 	require.NoError(t, n.Stop())
 	require.Eventually(t, func() bool { return logged(n, "time for answers is up") }, await.Patience, tick)
 	require.NoError(t, n.Continue())
-	assert.ErrorIs(t, <-outcome, ipc.CodeBusy)
+	assert.ErrorIs(t, await.Recv(t, outcome), ipc.CodeBusy)
 }
 
 func TestInjectedFaultsEndWithTheDaemon(t *testing.T) {

@@ -149,7 +149,7 @@ func TestLostEventsCountTowardTheQueuesBound(t *testing.T) {
 	require.NoError(t, n.DropMessages(10))
 	_, err = g.SendBatch(await.Context(t), slices.Repeat([][]byte{make([]byte, 10_000)}, 10))
 	require.NoError(t, err)
-	<-g.Session().Context().Done()
+	await.Recv(t, g.Session().Context().Done())
 	for range 10 {
 		require.Equal(t, cpg.Lost, next(t, g, cpg.Lost, cpg.Disconnected).Kind)
 	}

@@ -76,7 +76,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 		assert.NoDirExists(t, dir)
 	}
 	for _, client := range clients {
-		<-client.Done()
+		await.Recv(t, client.Done())
 		require.NoError(t, client.Close())
 	}
 	assert.Empty(t, mappedDirs(t))
@@ -85,7 +85,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	n := c.Node(3)
 	assert.True(t, logged(n, "starts"))
 	assert.NoError(t, n.Wait(await.Context(t)))
-	for _, err := range []error{n.Restart(), n.Kill(), n.DropMessages(1), c.Heal(), c.WaitMembers(t.Context())} {
+	for _, err := range []error{n.Restart(), n.Kill(), n.DropMessages(1), c.Heal(), c.WaitMembers(await.Context(t))} {
 		assert.ErrorContains(t, err, "the cluster is closed")
 	}
 }
@@ -115,7 +115,7 @@ func report(line string) {
 
 func kill(t *testing.T, cmd *exec.Cmd) {
 	require.NoError(t, cmd.Process.Kill())
-	require.EqualError(t, cmd.Wait(), "signal: killed")
+	require.EqualError(t, await.Result(t, cmd.Wait), "signal: killed")
 }
 
 func TestKilledTestLeavesNothingBehind(t *testing.T) {
@@ -199,6 +199,6 @@ func TestBrokenRingsEndOnlyTheirConnection(t *testing.T) {
 	g := join(t, n)
 	assert.Equal(t, []cpg.Member{{Node: 1, PID: 1}, g.Self()}, next(t, g, cpg.MembersChanged).Members)
 	assert.Equal(t, []cpg.Member{g.Self()}, next(t, g, cpg.MembersChanged).Members)
-	<-broken.Done()
+	await.Recv(t, broken.Done())
 	assert.NoError(t, g.SendConfirmed(await.Context(t), nil))
 }

@@ -35,7 +35,7 @@ func createResources(t *testing.T, c *ipctest.Cluster) resources {
 		_, err := client.StdinPipe() // it runs until this ends
 		require.NoError(t, err)
 		require.NoError(t, client.Start())
-		t.Cleanup(func() { _ = client.Wait() })
+		t.Cleanup(func() { _ = await.Result(t, client.Wait) })
 		require.Eventually(t, func() bool { return len(shmFiles(n.PID())) > 0 }, await.Patience, tick)
 		// A libqb client would remove a dead daemon's files.
 		require.NoError(t, client.Process.Signal(syscall.SIGSTOP))
@@ -95,7 +95,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	assert.NoError(t, c.Close())
 	assert.Zero(t, n.PID())
 	assert.Contains(t, n.Log(), "A new membership")
-	for _, err := range []error{n.Restart(), n.Kill(), c.Heal(), c.WaitMembers(t.Context()), n.Command(t.Context(), "true").Run()} {
+	for _, err := range []error{n.Restart(), n.Kill(), c.Heal(), c.WaitMembers(await.Context(t)), n.Command(await.Context(t), "true").Run()} {
 		assert.ErrorContains(t, err, "the cluster is closed")
 	}
 }
@@ -131,7 +131,7 @@ func TestKilledTestLeavesNothingBehind(t *testing.T) {
 	m.PIDs = append(m.PIDs, children(t, victim.Process.Pid)...)
 
 	require.NoError(t, syscall.Kill(-victim.Process.Pid, syscall.SIGKILL))
-	require.EqualError(t, victim.Wait(), "signal: killed")
+	require.EqualError(t, await.Result(t, victim.Wait), "signal: killed")
 	m.requireGone(t)
 }
 

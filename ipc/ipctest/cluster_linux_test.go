@@ -136,7 +136,7 @@ func TestUIDGIDLetsAnotherUserIn(t *testing.T) {
 	require.Error(t, err)
 	assert.Contains(t, string(out), "CS_ERR_ACCESS")
 
-	outside := exec.Command("test", "-w", filepath.Join(n.IPC().SocketDir, "cpg"))
+	outside := exec.CommandContext(await.Context(t), "test", "-w", filepath.Join(n.IPC().SocketDir, "cpg"))
 	outside.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	assert.NoError(t, outside.Run(), "the user cannot reach the socket from outside the node")
 }
@@ -150,7 +150,7 @@ func TestDaemonThatCannotStartIsReported(t *testing.T) {
 
 func TestNewHonoursItsContext(t *testing.T) {
 	t.Parallel()
-	ctx, cancel := context.WithCancel(t.Context())
+	ctx, cancel := context.WithCancel(await.Context(t))
 	cancel()
 	_, err := ipctest.New(ctx, nil)
 	assert.ErrorIs(t, err, context.Canceled)
@@ -186,7 +186,7 @@ func TestWorksWithoutRoot(t *testing.T) {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	program := filepath.Join(dir, "test")
-	output(t, exec.Command("install", "-m", "755", self, program))
+	output(t, exec.CommandContext(await.Context(t), "install", "-m", "755", self, program))
 
 	as := func(name string, args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(await.Context(t), name, args...)

@@ -34,7 +34,7 @@ func TestCommand(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, fmt.Sprintln(cmd.Process.Pid), line)
 		require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
-		assert.EqualError(t, cmd.Wait(), "signal: terminated")
+		assert.EqualError(t, await.Result(t, cmd.Wait), "signal: terminated")
 	})
 
 	t.Run("gets its arguments and environment", func(t *testing.T) {
@@ -67,7 +67,7 @@ func TestCommand(t *testing.T) {
 	})
 
 	t.Run("sees the host's etc", func(t *testing.T) {
-		assert.Equal(t, output(t, exec.Command("cat", "/etc/passwd", "/etc/os-release")), run(t, n, "cat", "/etc/passwd", "/etc/os-release"))
+		assert.Equal(t, output(t, exec.CommandContext(await.Context(t), "cat", "/etc/passwd", "/etc/os-release")), run(t, n, "cat", "/etc/passwd", "/etc/os-release"))
 	})
 
 	t.Run("is not found", func(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -32,7 +33,7 @@ func TestBadConfigIsRefused(t *testing.T) {
 		{Config{Nodes: 2, Settings: settings{"nodelist.node.0.nodeid": "2"}}, "two nodes have the id 2"},
 		{Config{IPv6: true, Settings: settings{"nodelist.node.0.nodeid": ""}}, "needed with IPv6"},
 	} {
-		_, err := New(t.Context(), &tc.cfg)
+		_, err := New(await.Context(t), &tc.cfg)
 		assert.ErrorContains(t, err, tc.want)
 	}
 }

@@ -20,27 +20,32 @@ func TestMinorityStopsWorking(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := ipctest.Start(t, &ipctest.Config{Nodes: 3, Simulated: simulated})
+			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+			defer cancel()
 
 			// Your daemon goes here. All it needs is its node's ipc.Config.
-			w, err := quorum.Watch(t.Context(), &quorum.Config{IPC: *c.Node(3).IPC()})
+			w, err := quorum.Watch(ctx, &quorum.Config{IPC: *c.Node(3).IPC()})
 			if err != nil {
 				t.Fatal(err)
 			}
 			defer w.Close()
-			if err := w.WaitQuorate(t.Context()); err != nil {
+			if err := w.WaitQuorate(ctx); err != nil {
 				t.Fatal(err)
 			}
-			working := w.WhileQuorate(t.Context())
+			working := w.WhileQuorate(ctx)
 
 			if err := c.Partition([]ipc.NodeID{1, 2}, []ipc.NodeID{3}); err != nil {
 				t.Fatal(err)
 			}
 			<-working.Done()
+			if ctx.Err() != nil {
+				t.Fatal("the minority has kept its quorum")
+			}
 
 			if err := c.Heal(); err != nil {
 				t.Fatal(err)
 			}
-			if err := w.WaitQuorate(t.Context()); err != nil {
+			if err := w.WaitQuorate(ctx); err != nil {
 				t.Fatal(err)
 			}
 		})
@@ -49,7 +54,8 @@ func TestMinorityStopsWorking(t *testing.T) {
 
 // Each side of a partition sees the other's members go.
 func ExampleCluster_Partition() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	c, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Nodes: 3})
 	if err != nil {
 		log.Panic(err)
@@ -86,7 +92,8 @@ func ExampleCluster_Partition() {
 // The clients of a frozen daemon notice after their StallTimeout, so a test
 // shortens that.
 func ExampleNode_Stop() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	c, err := ipctest.New(ctx, &ipctest.Config{Simulated: true})
 	if err != nil {
 		log.Panic(err)
@@ -120,7 +127,8 @@ func ExampleNode_Stop() {
 }
 
 func ExampleNode_DropMessages() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	c, err := ipctest.New(ctx, &ipctest.Config{Simulated: true})
 	if err != nil {
 		log.Panic(err)
@@ -144,7 +152,8 @@ func ExampleNode_DropMessages() {
 }
 
 func ExampleVersion() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	c, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Version: ipctest.Corosync30})
 	if err != nil {
 		log.Panic(err)

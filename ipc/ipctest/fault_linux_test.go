@@ -42,7 +42,7 @@ func TestDaemonGoesAndComesBack(t *testing.T) {
 			assert.Empty(t, state(pid))
 			assert.Zero(t, n.PID())
 			assert.Equal(t, tc.orderly, strings.Contains(n.Log(), "exiting normally"))
-			for _, err := range []error{n.Kill(), n.Stop(), n.Continue(), n.Terminate(t.Context()), c.WaitMembers(await.Context(t))} {
+			for _, err := range []error{n.Kill(), n.Stop(), n.Continue(), n.Terminate(await.Context(t)), c.WaitMembers(await.Context(t))} {
 				assert.ErrorContains(t, err, "node 2: the daemon is not running")
 			}
 			requireMembers(t, c, 1)
@@ -82,7 +82,7 @@ func TestStoppedDaemonIsEvictedAndReturns(t *testing.T) {
 	assert.Equal(t, "T", state(pid))
 	requireMembers(t, c, 1)
 
-	ended, cancel := context.WithCancel(t.Context())
+	ended, cancel := context.WithCancel(await.Context(t))
 	cancel()
 	assert.ErrorIs(t, n.Wait(ended), context.Canceled)
 	err := c.WaitMembers(ended)
@@ -117,7 +117,7 @@ func TestCutTakesOneLinkBetweenTwoNodes(t *testing.T) {
 	links := func(want string) {
 		t.Helper()
 		require.EventuallyWithT(t, func(collect *assert.CollectT) {
-			out, err := c.Node(1).Command(t.Context(), "corosync-cfgtool", "-s", "-b").Output()
+			out, err := c.Node(1).Command(await.Context(t), "corosync-cfgtool", "-s", "-b").Output()
 			require.NoError(collect, err)
 			assert.Regexp(collect, want, string(out))
 		}, await.Patience, 5*tick)
@@ -145,7 +145,7 @@ func TestBadFaultsAreRefused(t *testing.T) {
 	assert.ErrorContains(t, c.Cut(1, 3, 0), "no node 3")
 	assert.ErrorContains(t, c.Cut(1, 1, 0), "no link to itself")
 	assert.ErrorContains(t, c.Restore(1, 2, 1), "no link 1")
-	assert.ErrorContains(t, c.WaitMembers(t.Context(), 3), "no node 3")
+	assert.ErrorContains(t, c.WaitMembers(await.Context(t), 3), "no node 3")
 }
 
 func TestFaultsFromManyGoroutines(t *testing.T) {
@@ -166,7 +166,7 @@ func TestFaultsFromManyGoroutines(t *testing.T) {
 			}
 		})
 	}
-	faults.Wait()
+	await.Return(t, faults.Wait)
 
 	require.NoError(t, c.Heal())
 	require.NoError(t, n.Restart())

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/testutil/await"
 )
 
 func TestMissingPackagesAreNamed(t *testing.T) {
@@ -14,7 +16,7 @@ func TestMissingPackagesAreNamed(t *testing.T) {
 	defer func(dirs []string) { systemDirs = dirs }(systemDirs)
 	systemDirs = nil
 
-	_, err := New(t.Context(), nil)
+	_, err := New(await.Context(t), nil)
 	assert.ErrorContains(t, err, "install the package corosync")
 	assert.ErrorContains(t, err, "install the package iproute2")
 }
@@ -25,7 +27,7 @@ func TestRefusedNamespacesAreExplained(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "unshare"), []byte(refusal), 0o755))
 	t.Setenv("PATH", dir)
 
-	_, err := New(t.Context(), nil)
+	_, err := New(await.Context(t), nil)
 	assert.ErrorContains(t, err, "Operation not permitted")
 	assert.ErrorContains(t, err, "use sudo")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -24,7 +25,7 @@ var toolFlags = map[string]vq.Flags{
 // requireAgreement checks all that corosync-quorumtool prints on a node.
 func requireAgreement(t *testing.T, n *ipctest.Node) vq.Info {
 	t.Helper()
-	ctx, c, tool := qt.Context(t), open(t, n), qt.Status(t, n)
+	ctx, c, tool := await.Context(t), open(t, n), qt.Status(t, n)
 	info, err := c.Info(ctx, 0)
 	require.NoError(t, err)
 	require.Equal(t, n.ID(), info.Node)
@@ -79,7 +80,7 @@ func TestInfoAgreesWithQuorumtool(t *testing.T) {
 
 func TestVotesThatOneSideSetsTheOtherReads(t *testing.T) {
 	t.Parallel()
-	ctx, cluster := qt.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 3})
+	ctx, cluster := await.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 3})
 	c, far := open(t, cluster.Node(1)), open(t, cluster.Node(3))
 	w := watch(t, withoutStalls(cluster.Node(3)))
 
@@ -107,16 +108,16 @@ func TestVotesThatOneSideSetsTheOtherReads(t *testing.T) {
 
 func TestExpectedVotesAreNotForcedOnARestartedDaemon(t *testing.T) {
 	t.Parallel()
-	ctx := qt.Context(t)
+	ctx := await.Context(t)
 	node := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: qt.IDs(2)}).Node(1)
 	c, unanswered := openObserved(t, node)
 
 	require.NoError(t, node.Stop())
 	done := make(chan error, 1)
 	go func() { done <- c.SetExpected(ctx, 1) }()
-	<-unanswered.Done()
+	await.Recv(t, unanswered.Done())
 	require.NoError(t, node.Restart())
-	require.ErrorIs(t, <-done, ipc.ErrUnconfirmed)
+	require.ErrorIs(t, await.Recv(t, done), ipc.ErrUnconfirmed)
 	info, err := c.Info(ctx, 0)
 	require.NoError(t, err)
 	require.EqualValues(t, 2, info.ExpectedVotes)
@@ -134,7 +135,7 @@ func TestVotesAreNotSentUntilTheLocalNodeIsKnown(t *testing.T) {
 
 func TestALateReplyDoesNotGoToTheNextCall(t *testing.T) {
 	t.Parallel()
-	ctx, node := qt.Context(t), testcluster.Start(t, nil).Node(1)
+	ctx, node := await.Context(t), testcluster.Start(t, nil).Node(1)
 	c, unanswered := openObserved(t, node)
 	require.NoError(t, node.Stop())
 	_, err := c.Info(unanswered, 1)
@@ -146,7 +147,7 @@ func TestALateReplyDoesNotGoToTheNextCall(t *testing.T) {
 
 func TestWithoutAProviderNothingWaits(t *testing.T) {
 	t.Parallel()
-	ctx := qt.Context(t)
+	ctx := await.Context(t)
 	node := testcluster.Start(t, &ipctest.Config{Down: qt.IDs(1), Settings: map[string]string{"quorum": ""}}).Node(1)
 	require.NoError(t, node.Restart()) // which is not up yet when Open begins
 	_, err := vq.Open(ctx, node.IPC())
@@ -158,7 +159,7 @@ func TestWithoutAProviderNothingWaits(t *testing.T) {
 
 func TestOpenGivesUpWithoutADaemon(t *testing.T) {
 	t.Parallel()
-	_, err := vq.Open(qt.Context(t), &ipc.Config{SocketDir: t.TempDir(), GiveUpAfter: 50 * time.Millisecond})
+	_, err := vq.Open(await.Context(t), &ipc.Config{SocketDir: t.TempDir(), GiveUpAfter: 50 * time.Millisecond})
 	require.ErrorIs(t, err, ipc.ErrGaveUp)
 	require.ErrorContains(t, err, "votequorum open: gave up")
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -16,7 +17,7 @@ import (
 
 func TestEachStepOfADeviceShowsInQuorumtool(t *testing.T) {
 	t.Parallel()
-	ctx, node := qt.Context(t), testcluster.Start(t, qt.WithDevice(1)).Node(1)
+	ctx, node := await.Context(t), testcluster.Start(t, qt.WithDevice(1)).Node(1)
 	c := open(t, node)
 	ring := next(t, watch(t, withoutStalls(node)), vq.RingChanged).Ring
 	shows := func(flags vq.Flags, column string) {
@@ -64,7 +65,7 @@ func TestEachStepOfADeviceShowsInQuorumtool(t *testing.T) {
 func TestADeviceThatTheConfigurationRulesOutIsRefused(t *testing.T) {
 	t.Parallel()
 	cfg := &ipctest.Config{Nodes: 2, Down: qt.IDs(2), Settings: map[string]string{"quorum.last_man_standing": "1"}}
-	ctx, cluster := qt.Context(t), testcluster.Start(t, cfg)
+	ctx, cluster := await.Context(t), testcluster.Start(t, cfg)
 	node := cluster.Node(1)
 	// A daemon would not start with this conflict, but meets it on a reload.
 	require.NoError(t, cluster.Reconfigure(qt.WithDevice(2).Settings))
@@ -77,7 +78,7 @@ func TestACancelledRegistrationKeepsItsConnectionUntilTheReply(t *testing.T) {
 	t.Parallel()
 	cfg := qt.WithDevice(2)
 	cfg.Settings["totem.token"] = "60000"
-	ctx, cluster := qt.Context(t), testcluster.Start(t, cfg)
+	ctx, cluster := await.Context(t), testcluster.Start(t, cfg)
 	node := cluster.Node(1)
 	c, unanswered := openObserved(t, node)
 	witness := open(t, node)
@@ -96,9 +97,9 @@ func TestACancelledRegistrationKeepsItsConnectionUntilTheReply(t *testing.T) {
 	_, err = c.Info(ctx, 9)
 	requireRefusal(t, err, ipc.CodeNotExist, "node 9")
 	require.NoError(t, c.Close())
-	require.Eventually(t, func() bool { return connections() == 2 }, qt.Patience, qt.Tick, "the witness's, and the registration's")
+	require.Eventually(t, func() bool { return connections() == 2 }, await.Patience, qt.Tick, "the witness's, and the registration's")
 
 	require.NoError(t, cluster.Node(2).Continue())
 	awaitDevice(t, witness, vq.DeviceRegistered)
-	require.Eventually(t, func() bool { return connections() == 1 }, qt.Patience, qt.Tick)
+	require.Eventually(t, func() bool { return connections() == 1 }, await.Patience, qt.Tick)
 }

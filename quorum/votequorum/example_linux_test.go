@@ -4,13 +4,15 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum/votequorum"
 )
 
 func ExampleClient_Info() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	cluster, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Nodes: 3})
 	if err != nil {
 		log.Panic(err)

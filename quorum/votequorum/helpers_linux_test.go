@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	qt "github.com/go-corosync/corosync/quorum/internal/quorumtest"
@@ -19,13 +20,13 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // withoutStalls keeps a busy machine from adding stalls to a stream.
 func withoutStalls(n *ipctest.Node) ipc.Config {
 	cfg := *n.IPC()
-	cfg.StallTimeout = qt.Patience
+	cfg.StallTimeout = await.Patience
 	return cfg
 }
 
 func open(t *testing.T, n *ipctest.Node) *vq.Client {
 	t.Helper()
-	c, err := vq.Open(qt.Context(t), n.IPC())
+	c, err := vq.Open(await.Context(t), n.IPC())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	return c
@@ -36,7 +37,7 @@ func openObserved(t *testing.T, n *ipctest.Node) (*vq.Client, context.Context) {
 	t.Helper()
 	cfg := n.IPC()
 	unanswered := qt.Unanswered(t, cfg)
-	c, err := vq.Open(qt.Context(t), cfg)
+	c, err := vq.Open(await.Context(t), cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	return c, unanswered
@@ -44,7 +45,7 @@ func openObserved(t *testing.T, n *ipctest.Node) (*vq.Client, context.Context) {
 
 func watch(t *testing.T, cfg ipc.Config) *vq.Watcher {
 	t.Helper()
-	w, err := vq.Watch(qt.Context(t), &vq.Config{IPC: cfg})
+	w, err := vq.Watch(await.Context(t), &vq.Config{IPC: cfg})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, w.Close()) })
 	return w
@@ -60,12 +61,12 @@ func next(t *testing.T, w *vq.Watcher, kind vq.Kind) vq.Event {
 // awaitInfo waits until the information on a node meets a condition.
 func awaitInfo(t *testing.T, c *vq.Client, node ipc.NodeID, ok func(vq.Info) bool) {
 	t.Helper()
-	ctx := qt.Context(t)
+	ctx := await.Context(t)
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		info, err := c.Info(ctx, node)
 		require.NoError(t, err)
 		require.True(t, ok(info), "%+v", info)
-	}, qt.Patience, qt.Tick)
+	}, await.Patience, qt.Tick)
 }
 
 // awaitDevice waits until the local node has exactly these of the device's flags.

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -34,7 +35,7 @@ func run(t *testing.T, n *ipctest.Node, cfg vq.DeviceConfig, decide func(context
 	running.Go(func() { assert.ErrorIs(t, vq.RunDevice(ctx, "arbiter", decide, &cfg), context.Canceled) })
 	stop = func() {
 		cancel()
-		running.Wait()
+		await.Return(t, running.Wait)
 	}
 	t.Cleanup(stop)
 	return stop
@@ -44,7 +45,7 @@ func run(t *testing.T, n *ipctest.Node, cfg vq.DeviceConfig, decide func(context
 // each membership change ends only because the device polls on the new ring.
 func TestADeviceKeepsOneNodeOfTwoQuorate(t *testing.T) {
 	t.Parallel()
-	ctx, cluster := qt.Context(t), testcluster.Start(t, qt.WithDevice(2))
+	ctx, cluster := await.Context(t), testcluster.Start(t, qt.WithDevice(2))
 	work := map[ipc.NodeID]context.Context{}
 	watchers := map[ipc.NodeID]*quorum.Watcher{}
 	for _, n := range cluster.Nodes() {
@@ -89,14 +90,14 @@ func TestADeviceRegistersAgainAndUnregistersAtItsEnd(t *testing.T) {
 	awaitDevice(t, c, voting|vq.DeviceMasterWins)
 
 	stop()
-	info, err := c.Info(qt.Context(t), 0)
+	info, err := c.Info(await.Context(t), 0)
 	require.NoError(t, err)
 	require.False(t, info.Flags.Has(vq.DeviceRegistered))
 }
 
 func TestADeviceEndsAChangeThatWaitsForItsPredecessor(t *testing.T) {
 	t.Parallel()
-	ctx, cluster := qt.Context(t), testcluster.Start(t, qt.WithDevice(2))
+	ctx, cluster := await.Context(t), testcluster.Start(t, qt.WithDevice(2))
 	node := cluster.Node(1)
 	c, w := open(t, node), watch(t, withoutStalls(node))
 	require.NoError(t, c.RegisterDevice(ctx, "arbiter"))
@@ -132,26 +133,26 @@ func TestANewRingEndsTheDecisionOnTheOld(t *testing.T) {
 		}
 		return true
 	})
-	<-deciding
+	await.Recv(t, deciding)
 	require.NoError(t, cluster.Node(2).Restart())
 	awaitDevice(t, open(t, cluster.Node(1)), voting)
 }
 
 func TestARenamedDeviceEndsWithAnError(t *testing.T) {
 	t.Parallel()
-	ctx, node := qt.Context(t), testcluster.Start(t, qt.WithDevice(1)).Node(1)
+	ctx, node := await.Context(t), testcluster.Start(t, qt.WithDevice(1)).Node(1)
 	c, done := open(t, node), make(chan error, 1)
 	go func() {
 		done <- vq.RunDevice(ctx, "old", always, &vq.DeviceConfig{IPC: *node.IPC(), Interval: 20 * time.Millisecond})
 	}()
 	awaitDevice(t, c, voting)
 	require.NoError(t, c.RenameDevice(ctx, "old", "new"))
-	requireRefusal(t, <-done, ipc.CodeInvalidParam, `"old": the registered device has another name`)
+	requireRefusal(t, await.Recv(t, done), ipc.CodeInvalidParam, `"old": the registered device has another name`)
 }
 
 func TestBadArgumentsAreRefusedAtOnce(t *testing.T) {
 	t.Parallel()
 	nowhere := ipc.Config{SocketDir: t.TempDir()}
-	require.ErrorContains(t, vq.RunDevice(qt.Context(t), "d", nil, &vq.DeviceConfig{IPC: nowhere}), "is nil")
-	require.ErrorContains(t, vq.RunDevice(qt.Context(t), "d", always, &vq.DeviceConfig{IPC: nowhere, Interval: -1}), "negative")
+	require.ErrorContains(t, vq.RunDevice(await.Context(t), "d", nil, &vq.DeviceConfig{IPC: nowhere}), "is nil")
+	require.ErrorContains(t, vq.RunDevice(await.Context(t), "d", always, &vq.DeviceConfig{IPC: nowhere, Interval: -1}), "negative")
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -15,7 +16,7 @@ import (
 
 func TestTheStreamFollowsMembersAndRestarts(t *testing.T) {
 	t.Parallel()
-	ctx, cluster := qt.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 2})
+	ctx, cluster := await.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 2})
 	node := cluster.Node(1)
 	w := watch(t, withoutStalls(node))
 	beginning := func(epoch ipc.Epoch, quorate bool, members []ipc.NodeID, nodes ...vq.Node) {
@@ -62,7 +63,7 @@ func TestAStallIsReportedWithinTheEpoch(t *testing.T) {
 
 func TestASlowReaderLosesItsEpochAndStartsAgain(t *testing.T) {
 	t.Parallel()
-	ctx, node := qt.Context(t), testcluster.Start(t, nil).Node(1)
+	ctx, node := await.Context(t), testcluster.Start(t, nil).Node(1)
 	cfg := withoutStalls(node)
 	cfg.MaxQueueBytes = 1000
 	w, witness, c := watch(t, cfg), watch(t, withoutStalls(node)), open(t, node)

@@ -8,11 +8,13 @@ import (
 	"os/exec"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 )
 
 // groupScript is a command with a child, both of which ignore SIGTERM and SIGHUP.
@@ -36,6 +38,7 @@ func pipe(t *testing.T) (r, w *os.File) {
 	r, w, err := os.Pipe()
 	require.NoError(t, err)
 	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
+	require.NoError(t, r.SetReadDeadline(time.Now().Add(await.Patience)))
 	return r, w
 }
 
@@ -56,9 +59,9 @@ func TestTheWholeGroupIsDeadWhenTheCommandIsDone(t *testing.T) {
 		if status == 7 {
 			require.NoError(t, stdinWriter.Close())
 		} else {
-			p.Kill()
+			await.Result(t, p.Kill)
 		}
-		assert.Equal(t, status, p.Wait())
+		assert.Equal(t, status, await.Result(t, p.Wait))
 		assert.False(t, clitest.Alive(other))
 	}
 }
@@ -67,7 +70,7 @@ func TestTheGroupDiesWithItsParentAndBeforeTheHeldFileCloses(t *testing.T) {
 	stdin, _ := pipe(t)
 	output, stdout := pipe(t)
 	held, hold := pipe(t)
-	parent := exec.Command(self)
+	parent := exec.CommandContext(await.Context(t), self)
 	parent.Env, parent.Stdin, parent.Stdout, parent.ExtraFiles = append(os.Environ(), asParent+"=1"), stdin, stdout, []*os.File{hold}
 	parent.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	require.NoError(t, parent.Start())
@@ -75,14 +78,14 @@ func TestTheGroupDiesWithItsParentAndBeforeTheHeldFileCloses(t *testing.T) {
 	leader, other := readPIDs(t, output)
 
 	require.NoError(t, syscall.Kill(-parent.Process.Pid, syscall.SIGKILL))
-	require.Error(t, parent.Wait())
+	require.Error(t, await.Result(t, parent.Wait))
 	_, err := io.ReadAll(held)
 	require.NoError(t, err)
 	assert.False(t, clitest.Alive(leader) || clitest.Alive(other))
 }
 
 func TestATerminalStopsNeitherTheCommandNorItsParent(t *testing.T) {
-	parent := exec.Command(self)
+	parent := exec.CommandContext(await.Context(t), self)
 	stdin, stdinWriter := pipe(t)
 	output, stdout := pipe(t)
 	parent.Env, parent.Stdin, parent.Stdout, parent.ExtraFiles = append(os.Environ(), asParent+"=1"), stdin, stdout, []*os.File{stdout}
@@ -95,8 +98,8 @@ func TestATerminalStopsNeitherTheCommandNorItsParent(t *testing.T) {
 	require.NoError(t, syscall.Kill(-leader, syscall.SIGTTIN))
 	require.NoError(t, syscall.Kill(-leader, syscall.SIGTTOU))
 	require.NoError(t, stdinWriter.Close())
-	clitest.Await(t, "both have ended", func() bool { return !clitest.Alive(parent.Process.Pid) })
-	assert.EqualError(t, parent.Wait(), "exit status 7")
+	await.Until(t, "both have ended", func() bool { return !clitest.Alive(parent.Process.Pid) })
+	assert.EqualError(t, await.Result(t, parent.Wait), "exit status 7")
 }
 
 func TestTheCommandGetsItsArgumentsAndEnvironmentUnchanged(t *testing.T) {
@@ -104,7 +107,7 @@ func TestTheCommandGetsItsArgumentsAndEnvironmentUnchanged(t *testing.T) {
 	output, stdout := pipe(t)
 	p, err := Command{Args: []string{"printenv", "odd.name", "TWO"}, Env: []string{"TWO=a b"}, Stdout: stdout}.Start()
 	require.NoError(t, err)
-	assert.Zero(t, p.Wait())
+	assert.Zero(t, await.Result(t, p.Wait))
 	require.NoError(t, stdout.Close())
 	text, err := io.ReadAll(output)
 	require.NoError(t, err)

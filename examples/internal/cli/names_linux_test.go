@@ -2,7 +2,6 @@ package cli_test
 
 import (
 	"bufio"
-	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/cli"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 )
@@ -24,12 +24,12 @@ func TestNamesFollowReloadsAndRestarts(t *testing.T) {
 	cluster := testcluster.Start(t, nil)
 	node := cluster.Node(1)
 	require.NoError(t, node.Stop())
-	names := cli.WatchNames(t.Context(), &cli.Env{IPC: *node.IPC()})
+	names := cli.WatchNames(await.Context(t), &cli.Env{IPC: *node.IPC()})
 	defer names.Close()
 	assert.Equal(t, "1", names.Node(1), "a silent daemon holds up nothing")
 	becomes := func(want string) {
 		t.Helper()
-		require.Eventually(t, func() bool { return names.Node(1) == want }, time.Minute, 10*time.Millisecond, want)
+		await.Until(t, "node 1 is called "+want, func() bool { return names.Node(1) == want })
 	}
 	require.NoError(t, node.Continue())
 	becomes("node1")
@@ -49,13 +49,12 @@ func TestNamesFollowReloadsAndRestarts(t *testing.T) {
 func TestSubscribePrintsNamesOrElseIDs(t *testing.T) {
 	t.Parallel()
 	subscribe := filepath.Join(t.TempDir(), "subscribe")
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", subscribe, "../../subscribe").CombinedOutput()
+	out, err := exec.CommandContext(await.Within(t, 5*time.Minute), "go", "build", "-o", subscribe, "../../subscribe").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	node := testcluster.Start(t, nil).Node(1)
 
 	prints := func(group, label string) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-		defer cancel()
+		ctx := await.Context(t)
 		g, err := cpg.Join(ctx, group, &cpg.Config{IPC: *node.IPC(), SendOnly: true})
 		require.NoError(t, err)
 		defer g.Close()
@@ -73,7 +72,7 @@ func TestSubscribePrintsNamesOrElseIDs(t *testing.T) {
 		assert.Contains(t, lines.Text(), " "+label+"/")
 		for lines.Scan() {
 		}
-		assert.NoError(t, cmd.Wait())
+		assert.NoError(t, await.Result(t, cmd.Wait))
 	}
 	prints("named", "node1")
 	require.NoError(t, os.Remove(filepath.Join(node.IPC().SocketDir, "cmap")))

@@ -6,17 +6,13 @@ import (
 	"os"
 	"os/exec"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-const (
-	asCommand = "GO_COROSYNC_TEST_AS_COMMAND"
-	patience  = 2 * time.Minute
-)
+const asCommand = "GO_COROSYNC_TEST_AS_COMMAND"
 
 // Main is the TestMain of a command.
 func Main(m *testing.M, main func()) {
@@ -34,14 +30,6 @@ func Command(ctx context.Context, tb testing.TB, node *ipctest.Node, args ...str
 	cmd := node.Command(ctx, self, args...)
 	cmd.Env = append(os.Environ(), asCommand+"=1", "GORACE=atexit_sleep_ms=0")
 	return cmd
-}
-
-// Await waits until a condition holds.
-func Await(tb testing.TB, what string, holds func() bool) {
-	tb.Helper()
-	for start := time.Now(); !holds(); time.Sleep(2 * time.Millisecond) {
-		require.Less(tb, time.Since(start), patience, "gave up waiting until %s", what)
-	}
 }
 
 // TempDir is a temporary directory whose name is short enough for sockets.

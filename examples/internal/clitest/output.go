@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/testutil/await"
 )
 
 // Output is what a process has written to one of its files.
@@ -34,13 +36,13 @@ func (o *Output) String() string {
 func (o *Output) Expect(pattern string) {
 	o.p.tb.Helper()
 	line := regexp.MustCompile("(?m)^(?:" + pattern + ")\n")
-	for exited := false; ; {
+	for ctx, exited := await.Context(o.p.tb), false; ; {
 		unseen := o.String()[o.seen:]
 		if at := line.FindStringIndex(unseen); at != nil {
 			o.seen += at[1]
 			return
 		}
-		require.False(o.p.tb, exited, "no line matches %s in:\n%s\nstderr:\n%s", pattern, unseen, o.p.Stderr)
+		require.False(o.p.tb, exited || ctx.Err() != nil, "no line matches %s in:\n%s\nstderr:\n%s", pattern, unseen, o.p.Stderr)
 		select {
 		case <-o.p.exited:
 			exited = true

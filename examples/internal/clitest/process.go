@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -27,7 +28,7 @@ type Process struct {
 // Start runs the command on a node. stdin may be nil.
 func Start(tb testing.TB, node *ipctest.Node, stdin io.Reader, args ...string) *Process {
 	tb.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
 	p := &Process{tb: tb, cmd: Command(ctx, tb, node, args...), exited: make(chan struct{})}
 	p.Stdout, p.Stderr = &Output{p: p}, &Output{p: p}
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = stdin, p.Stdout, p.Stderr
@@ -39,7 +40,7 @@ func Start(tb testing.TB, node *ipctest.Node, stdin io.Reader, args ...string) *
 	}()
 	tb.Cleanup(func() {
 		cancel()
-		<-p.exited
+		await.Recv(tb, p.exited)
 	})
 	return p
 }
@@ -49,7 +50,8 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Wait waits for the exit, and returns its status.
 func (p *Process) Wait() int {
-	<-p.exited
+	p.tb.Helper()
+	await.Recv(p.tb, p.exited)
 	return p.cmd.ProcessState.ExitCode()
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -68,7 +69,7 @@ func TestLinks(t *testing.T) {
 		require.Eventually(r, func() bool {
 			s, err := c.NodeStatus(r.ctx, 2)
 			return err == nil && !s.Links[0].Connected && s.Links[1].Connected
-		}, patience, tick)
+		}, scenarioLimit, tick)
 		r.settle(1, 2)
 		r.note(c.Links(r.ctx))
 		for id := range ipc.NodeID(5) {
@@ -101,20 +102,20 @@ func TestShutdown(t *testing.T) {
 		m := open(r, 1, cmap.Open)
 		r.must(cmap.Set(r.ctx, m, "cfg.shutdown_timeout", uint32(10)))
 		q := ask(cfg.ShutdownRequest)
-		r.note("silence", <-outcome, q.Allow(r.ctx))
+		r.note("silence", await.Recv(r.T, outcome), q.Allow(r.ctx))
 
-		r.must(cmap.Set(r.ctx, m, "cfg.shutdown_timeout", uint32(patience.Milliseconds())))
+		r.must(cmap.Set(r.ctx, m, "cfg.shutdown_timeout", uint32(scenarioLimit.Milliseconds())))
 		q = ask(cfg.ShutdownRequest)
-		r.note("veto", open(r, 1, cfg.Open).Shutdown(r.ctx, cfg.ShutdownRequest), q.Veto(r.ctx), <-outcome)
+		r.note("veto", open(r, 1, cfg.Open).Shutdown(r.ctx, cfg.ShutdownRequest), q.Veto(r.ctx), await.Recv(r.T, outcome))
 
-		r.note("overruled", ask(cfg.ShutdownRegardless).Veto(r.ctx), <-outcome)
+		r.note("overruled", ask(cfg.ShutdownRegardless).Veto(r.ctx), await.Recv(r.T, outcome))
 		r.must(r.Node(1).Wait(r.ctx))
 		r.notePlanned(w)
 
 		r.must(r.Node(1).Restart())
 		until(r, w.Next, func(e cfg.Event) bool { return e.Kind == cfg.Connected })
 		ask(cfg.ShutdownRequest)
-		r.note("the watcher has gone", w.Close(), <-outcome)
+		r.note("the watcher has gone", w.Close(), await.Recv(r.T, outcome))
 		r.must(r.Node(1).Wait(r.ctx))
 	})
 }

@@ -10,14 +10,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 const (
-	patience = 3 * time.Minute
-	tick     = 10 * time.Millisecond
+	// scenarioLimit bounds a whole scenario, which waits for many rings.
+	scenarioLimit = 3 * time.Minute
+	tick          = 10 * time.Millisecond
 )
 
 // A run is a scenario on one kind of cluster.
@@ -35,8 +37,7 @@ func compare(t *testing.T, cfg ipctest.Config, scenario func(*run)) {
 	for _, kind := range []string{"simulated", "real"} {
 		t.Run(kind, func(t *testing.T) {
 			cfg.Simulated = kind == "simulated"
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
-			defer cancel()
+			ctx := await.Within(t, scenarioLimit)
 			r := &run{T: t, Cluster: testcluster.Start(t, &cfg), ctx: ctx}
 			scenario(r)
 			seen[kind] = r.seen.String()

@@ -2,6 +2,7 @@ package deploy_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os/exec"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -27,9 +29,14 @@ const (
 // A launcher prepares one of the commands to run somewhere.
 type launcher func(name string, args ...string) *exec.Cmd
 
+// commandContext bounds the life of a command, which can last through many waits.
+func commandContext(t *testing.T) context.Context { return await.Within(t, 2*await.Patience) }
+
 // on launches commands on the node itself.
 func on(t *testing.T, n *ipctest.Node) launcher {
-	return func(name string, args ...string) *exec.Cmd { return n.Command(t.Context(), native(name), args...) }
+	return func(name string, args ...string) *exec.Cmd {
+		return n.Command(commandContext(t), native(name), args...)
+	}
 }
 
 // An output is what a running program has written so far.
@@ -63,7 +70,7 @@ type client struct {
 // process is killed, but only after the test would have.
 func (p launcher) run(t *testing.T, stdin []byte, name string, args ...string) *client {
 	t.Helper()
-	args = slices.Concat([]string{"-json", "-give-up", (2 * patience).String()}, args, []string{group})
+	args = slices.Concat([]string{"-json", "-give-up", (2 * await.Patience).String()}, args, []string{group})
 	c := &client{t: t, cmd: p(name, args...), exited: make(chan struct{})}
 	c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = bytes.NewReader(stdin), &c.stdout, &c.stderr
 	require.NoError(t, c.cmd.Start())
@@ -73,7 +80,7 @@ func (p launcher) run(t *testing.T, stdin []byte, name string, args ...string) *
 	}()
 	t.Cleanup(func() {
 		_ = c.cmd.Process.Kill() // fails only if it has exited
-		<-c.exited
+		await.Recv(t, c.exited)
 		if t.Failed() {
 			t.Logf("%s has logged:\n%s", name, &c.stderr)
 		}
@@ -94,11 +101,7 @@ func (p launcher) publish(t *testing.T, data []byte) {
 
 func (c *client) status() int {
 	c.t.Helper()
-	select {
-	case <-c.exited:
-	case <-time.After(patience):
-		c.t.Fatal("the command goes on")
-	}
+	await.Recv(c.t, c.exited)
 	return c.cmd.ProcessState.ExitCode()
 }
 
@@ -121,7 +124,7 @@ func (c *client) logs(texts ...string) {
 			}
 		}
 		return false
-	}, patience, tick, "no line has %q", texts)
+	}, await.Patience, tick, "no line has %q", texts)
 }
 
 // An event is a line of subscribe.
@@ -147,7 +150,7 @@ func (c *client) next(kind string) (e event) {
 			}
 		}
 		return false
-	}, patience, tick, "no %s event", kind)
+	}, await.Patience, tick, "no %s event", kind)
 	return e
 }
 
@@ -172,7 +175,7 @@ func (c *client) survivesCrash(n *ipctest.Node) {
 	require.NotEmpty(c.t, files())
 	require.NoError(c.t, n.Kill())
 	assert.Contains(c.t, c.next("disconnected").Error, "the daemon hung up")
-	assert.EventuallyWithT(c.t, func(t *assert.CollectT) { assert.Empty(t, files()) }, patience, tick)
+	assert.EventuallyWithT(c.t, func(t *assert.CollectT) { assert.Empty(t, files()) }, await.Patience, tick)
 
 	require.NoError(c.t, n.Restart())
 	assert.EqualValues(c.t, 2, c.next("connected").Epoch)

@@ -38,7 +38,7 @@ exec chroot "$root" "$@"
 func (c container) launcher(t *testing.T) launcher {
 	root := t.TempDir()
 	return func(name string, args ...string) *exec.Cmd {
-		cmd := exec.Command("sh", slices.Concat(
+		cmd := exec.CommandContext(commandContext(t), "sh", slices.Concat(
 			[]string{"-c", containerScript, "sh", root, native(""), c.sockets, strconv.FormatBool(c.shm), "/bin/" + name}, args)...)
 		// Go makes the mounts private only in a namespace from Unshareflags.
 		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS}

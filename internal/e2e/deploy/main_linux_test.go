@@ -13,12 +13,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
-
-// patience bounds every wait.
-const patience = time.Minute
 
 const module = "github.com/go-corosync/corosync"
 
@@ -42,22 +40,19 @@ func TestMain(m *testing.M) {
 }
 
 func build(arch string) error {
+	const limit = 5 * time.Minute // the standard library may have to be compiled too
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
 	dir := filepath.Join(bin, arch)
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", dir+"/", module+"/examples/subscribe", module+"/examples/publish")
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", dir+"/", module+"/examples/subscribe", module+"/examples/publish")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+arch)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the commands for %s: %w\n%s", arch, err, out)
 	}
-	return exec.Command("chmod", "-R", "a+rX", dir).Run() // whatever the umask
+	return exec.CommandContext(ctx, "chmod", "-R", "a+rX", dir).Run() // whatever the umask
 }
 
 func native(name string) string { return filepath.Join(bin, runtime.GOARCH, name) }
-
-func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	t.Cleanup(cancel)
-	return ctx
-}
 
 func transport(name string) map[string]string { return map[string]string{"system.qb_ipc_type": name} }
 
@@ -70,6 +65,6 @@ func oneNode(t *testing.T, cfg ipctest.Config) *ipctest.Node {
 // shell runs a script on a node.
 func shell(t *testing.T, n *ipctest.Node, script string) {
 	t.Helper()
-	out, err := n.Command(bounded(t), "sh", "-c", script).CombinedOutput()
+	out, err := n.Command(await.Context(t), "sh", "-c", script).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 }

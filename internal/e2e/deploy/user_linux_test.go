@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -19,7 +20,7 @@ func as(t *testing.T, n *ipctest.Node, uid, gid, supplementary int) launcher {
 	}
 	ids := []string{fmt.Sprint("--reuid=", uid), fmt.Sprint("--regid=", gid), fmt.Sprint("--groups=", supplementary)}
 	return func(name string, args ...string) *exec.Cmd {
-		cmd := n.Command(t.Context(), "setpriv", slices.Concat(ids, []string{native(name)}, args)...)
+		cmd := n.Command(commandContext(t), "setpriv", slices.Concat(ids, []string{native(name)}, args)...)
 		cmd.Dir = "/"
 		return cmd
 	}
@@ -46,7 +47,7 @@ func TestAUserWithoutUidgidIsRefusedAtOnce(t *testing.T) {
 
 	// The advice works. The node's /etc/corosync is not the host's.
 	shell(t, n, `cd /etc/corosync; mkdir uidgid.d; printf 'uidgid {\nuid: 54331\n}\n' >uidgid.d/test`)
-	require.NoError(t, n.Command(bounded(t), "corosync-cfgtool", "-R").Run())
+	require.NoError(t, n.Command(await.Context(t), "corosync-cfgtool", "-R").Run())
 	as(t, n, otherUID, otherGID, otherGID).publish(t, nil)
 }
 

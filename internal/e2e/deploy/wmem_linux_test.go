@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"sync"
 	"testing"
 	"unsafe"
 
@@ -19,6 +18,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/cpeer"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -33,31 +33,33 @@ const usualWmemMax = 212992
 // [ignoringBufferRequests].
 func capBuffers(t *testing.T) {
 	library := filepath.Join(t.TempDir(), "wmem.so")
-	out, err := exec.Command("gcc", "-shared", "-fPIC", fmt.Sprint("-DWMEM_MAX=", usualWmemMax), "-o", library, "testdata/wmem.c").CombinedOutput()
+	out, err := exec.CommandContext(await.Context(t), "gcc", "-shared", "-fPIC", fmt.Sprint("-DWMEM_MAX=", usualWmemMax), "-o", library, "testdata/wmem.c").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	t.Setenv("LD_PRELOAD", library)
 
 	plain := conn.DatagramSocket
 	t.Cleanup(func() { conn.DatagramSocket = plain })
-	conn.DatagramSocket = func(dir string) (fd int, err error) {
-		onOtherGoroutine(func() {
-			if fd, err = plain(dir); err == nil {
+	conn.DatagramSocket = func(dir string) (int, error) {
+		// Another goroutine is on another thread, which has no seccomp filter.
+		return await.Go(func() (int, error) {
+			fd, err := plain(dir)
+			if err == nil {
 				err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, usualWmemMax)
 			}
-		})
-		return fd, err
+			return fd, err
+		})()
 	}
 }
 
-func onOtherGoroutine(f func()) {
-	var wg sync.WaitGroup
-	wg.Go(f)
-	wg.Wait()
+// onOtherGoroutine returns the result of f, or an error if f takes too long.
+func onOtherGoroutine(f func() error) error {
+	_, err := await.Go(func() (struct{}, error) { return struct{}{}, f() })()
+	return err
 }
 
 // ignoringBufferRequests runs f on a thread where setting SO_SNDBUF succeeds
 // without effect. The thread ends with f.
-func ignoringBufferRequests(f func() error) (err error) {
+func ignoringBufferRequests(f func() error) error {
 	const load, unless = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K
 	option := uint32(32) // the third argument in struct seccomp_data
 	if cpu.IsBigEndian {
@@ -70,24 +72,22 @@ func ignoringBufferRequests(f func() error) (err error) {
 		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
 	}
 	program := &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	onOtherGoroutine(func() {
+	return onOtherGoroutine(func() error {
 		runtime.LockOSThread()
-		if err = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-			return
+		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+			return err
 		}
 		if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(program))); errno != 0 {
-			err = errno
-			return
+			return errno
 		}
-		err = f()
+		return f()
 	})
-	return err
 }
 
 func nextMessage(t *testing.T, g *cpg.Group) []byte {
 	t.Helper()
 	for {
-		e, err := g.Next(bounded(t))
+		e, err := g.Next(await.Context(t))
 		require.NoError(t, errors.Join(err, e.Err))
 		if e.Kind == cpg.Message {
 			return e.Data
@@ -105,7 +105,7 @@ func TestTheUsualWmemMaxLosesNothingThatWeSend(t *testing.T) {
 		cfg := &cpg.Config{IPC: *n.IPC()}
 		cfg.IPC.Logger = slog.New(slog.NewTextHandler(&log, nil))
 		require.NoError(t, ignoringBufferRequests(func() error {
-			g, err := cpg.Join(bounded(t), group, cfg)
+			g, err := cpg.Join(await.Context(t), group, cfg)
 			if err == nil {
 				groups = append(groups, g)
 				t.Cleanup(func() { _ = g.Close() })
@@ -126,22 +126,22 @@ func TestTheUsualWmemMaxLosesNothingThatWeSend(t *testing.T) {
 		sizes = append(sizes, datagram-header, datagram-header+1)
 	}
 	for seed, size := range sizes {
-		require.NoError(t, groups[0].Send(bounded(t), cpeer.Payload(size, uint32(seed))))
+		require.NoError(t, groups[0].Send(await.Context(t), cpeer.Payload(size, uint32(seed))))
 	}
-	require.NoError(t, groups[0].Flush(bounded(t)))
+	require.NoError(t, groups[0].Flush(await.Context(t)))
 	for seed, size := range sizes {
 		data := cpeer.Payload(size, uint32(seed))
 		for _, g := range groups {
 			require.True(t, bytes.Equal(data, nextMessage(t, g)), "%d bytes", size)
 		}
-		got, err := peer.NextMessage(bounded(t))
+		got, err := peer.NextMessage(await.Context(t))
 		require.NoError(t, err)
 		require.Equal(t, cpeer.MessageRecord(cpeer.Member(groups[0].Self()), data), got)
 	}
 
 	// The size in the log is exact: the daemon drops one byte more.
 	for _, size := range []int{datagram - 184, datagram - 183, 1} {
-		require.NoError(t, peer.Send(bounded(t), size, 0))
+		require.NoError(t, peer.Send(await.Context(t), size, 0))
 	}
 	assert.Equal(t, []int{datagram - 184, 1}, []int{len(nextMessage(t, groups[0])), len(nextMessage(t, groups[0]))})
 }

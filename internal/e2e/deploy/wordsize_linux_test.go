@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/cpeer"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -31,7 +32,7 @@ func TestA32BitClientTalksToA64BitDaemon(t *testing.T) {
 			t.Parallel()
 			n := oneNode(t, ipctest.Config{Settings: transport(name)})
 			on386 := launcher(func(name string, args ...string) *exec.Cmd {
-				return n.Command(t.Context(), filepath.Join(bin, "386", name), args...)
+				return n.Command(commandContext(t), filepath.Join(bin, "386", name), args...)
 			})
 			c := on386.subscribe(t)
 			c.next("connected")
@@ -43,11 +44,11 @@ func TestA32BitClientTalksToA64BitDaemon(t *testing.T) {
 				on386.publish(t, data)
 				senders := 1
 				if name == "shm" || size <= 200_000 { // libcpg's longer ones need a raised wmem_max
-					require.NoError(t, peer.Send(bounded(t), size, uint32(seed)))
+					require.NoError(t, peer.Send(await.Context(t), size, uint32(seed)))
 					senders++
 				}
 				for range senders {
-					got, err := peer.NextMessage(bounded(t))
+					got, err := peer.NextMessage(await.Context(t))
 					require.NoError(t, err)
 					assert.Equal(t, cpeer.MessageRecord(got.From, data), got)
 					assert.True(t, bytes.Equal(data, c.next("message").Data), "%d bytes", size)

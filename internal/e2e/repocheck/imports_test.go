@@ -39,6 +39,8 @@ func TestImportsPointOneWay(t *testing.T) {
 				allowed = false
 			case imported == "unsafe":
 				allowed = dir == "internal/shm"
+			case dir == "examples/internal/clitest": // only tests import it
+				allowed = !strings.HasPrefix(ours, "internal/") || strings.HasPrefix(ours, "internal/testutil/")
 			case strings.HasPrefix(dir, "examples/"):
 				allowed = !strings.HasPrefix(ours, "internal/")
 			case layer >= 0 && isOurs:

@@ -15,15 +15,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 const version = "v0.9.9"
 
+// buildLimit bounds one go command, which may have to compile everything anew.
+const buildLimit = 5 * time.Minute
+
 func run(t *testing.T, dir string, env []string, command ...string) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
+	cmd := exec.CommandContext(await.Within(t, buildLimit), command[0], command[1:]...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%q: %s", command, out)
@@ -61,7 +65,7 @@ func buildREADME(t *testing.T, env []string, commands ...[]string) string {
 
 func requireSurvivesACrash(t *testing.T, program string) {
 	node := testcluster.Start(t, &ipctest.Config{AbstractSockets: true}).Node(1)
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	ctx, cancel := context.WithCancel(await.Context(t))
 	defer cancel()
 	cmd := node.Command(ctx, program)
 	stderr, err := cmd.StderrPipe()
@@ -77,7 +81,7 @@ func requireSurvivesACrash(t *testing.T, program string) {
 	expect("disconnected from corosync")
 	expect(`1/\d+ says "hello"`)
 	cancel()
-	_ = cmd.Wait() // it was killed
+	_ = await.Result(t, cmd.Wait) // it was killed
 }
 
 func TestItInstallsAsTheREADMESays(t *testing.T) {
@@ -124,7 +128,7 @@ func TestTheLibraryAndTheCommandsInstallFromAModuleZip(t *testing.T) {
 		assert.Contains(t, run(t, bin, nil, "./"+command, "-version"), command+" "+version)
 	}
 	node := testcluster.Start(t, nil).Node(1)
-	out, err := node.Command(t.Context(), filepath.Join(bin, "publish"), "-json", "-give-up", "1m", "group", "text").Output()
+	out, err := node.Command(await.Context(t), filepath.Join(bin, "publish"), "-json", "-give-up", "1m", "group", "text").Output()
 	require.NoError(t, err)
 	assert.Contains(t, string(out), `"delivered":1`)
 }

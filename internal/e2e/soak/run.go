@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -32,7 +33,8 @@ type runner struct {
 // of two groups; in one of them, every other member is SendOnly.
 //
 // It fails if a handle does, or if the clients do not all receive from one another
-// again once the faults are over. It returns the history in either case.
+// again once the faults are over. It returns the history in either case. The
+// history is nil only if a client does not stop.
 func Run(ctx context.Context, cluster *ipctest.Cluster, cfg faults.Config) (*History, error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
@@ -59,7 +61,13 @@ func Run(ctx context.Context, cluster *ipctest.Cluster, cfg faults.Config) (*His
 		err = r.settle(ctx, driver)
 	}
 	stop()
-	workers.Wait()
+	_, stuck := await.Go(func() (struct{}, error) {
+		workers.Wait()
+		return struct{}{}, nil
+	})()
+	if stuck != nil {
+		return nil, errors.Join(context.Cause(ctx), err, fmt.Errorf("stopping the clients: %w", stuck))
+	}
 	r.history.Faults = driver.Log()
 	for _, c := range r.history.Clients {
 		c.ApplyDaemonLog(cluster.Node(c.Self.Node).Log())

@@ -48,6 +48,7 @@ func runSoak(t *testing.T, cfg faults.Config) *soak.History {
 		"logging.logger_subsys.0.debug":  "on",
 	}})
 	h, err := soak.Run(t.Context(), cluster, cfg)
+	require.NotNil(t, h, "%v", err)
 	t.Log(h.Summary())
 	assert.NoError(t, err)
 	violations := soak.Check(h)

@@ -30,7 +30,7 @@ func Within(tb testing.TB, d time.Duration) context.Context {
 // the caller's goroutine, so the condition may fail the test.
 func Until(tb testing.TB, what string, holds func() bool) {
 	tb.Helper()
-	for ctx := Context(tb); !holds(); time.Sleep(5 * time.Millisecond) {
+	for ctx := Context(tb); !holds(); time.Sleep(2 * time.Millisecond) {
 		require.NoError(tb, ctx.Err(), "waiting until %s", what)
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"sync"
 	"syscall"
+
+	"github.com/go-corosync/corosync/internal/testutil/await"
 )
 
 // The source is in testdata because the go command takes a C file beside Go
@@ -28,7 +30,9 @@ var program = sync.OnceValues(func() ([]byte, error) {
 	defer os.RemoveAll(dir)
 
 	path := filepath.Join(dir, "peer")
-	if err := Compile(context.Background(), source, path); err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
+	defer cancel()
+	if err := Compile(ctx, source, path); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(path)

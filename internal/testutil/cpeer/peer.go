@@ -13,12 +13,10 @@ import (
 	"os/exec"
 	"sync"
 	"testing"
-	"time"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
-
-const joinTimeout = 2 * time.Minute
 
 // A Peer is a running C program that has joined a group. It never waits for the
 // test to take its records. Its methods are safe for concurrent use.
@@ -48,11 +46,9 @@ func Start(tb testing.TB, node *ipctest.Node, group string) *Peer {
 	if err != nil {
 		tb.Fatalf("cpeer: %v", err)
 	}
-	tb.Cleanup(p.Kill)
+	tb.Cleanup(func() { await.Return(tb, p.Kill) })
 
-	ctx, cancel := context.WithTimeout(tb.Context(), joinTimeout)
-	defer cancel()
-	if err := p.await(ctx, func() bool { return p.self != Member{} }); err != nil {
+	if err := p.await(await.Context(tb), func() bool { return p.self != Member{} }); err != nil {
 		tb.Fatalf("cpeer: join %q on node %d: %v", group, node.ID(), err)
 	}
 	return p

@@ -3,7 +3,6 @@
 package cpeer_test
 
 import (
-	"context"
 	"io"
 	"sync"
 	"testing"
@@ -12,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/cpeer"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -19,8 +19,7 @@ import (
 
 func TestPeers(t *testing.T) {
 	c := testcluster.Start(t, &ipctest.Config{Nodes: 2})
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
-	defer cancel()
+	ctx := await.Within(t, 3*time.Minute)
 
 	next := func(t *testing.T, p *cpeer.Peer) cpeer.Record {
 		t.Helper()
@@ -66,7 +65,7 @@ func TestPeers(t *testing.T) {
 				assert.NoError(t, p.SendMany(ctx, 100, 7, many))
 			})
 		}
-		senders.Wait()
+		await.Return(t, senders.Wait)
 
 		got := map[cpeer.Member][]cpeer.Record{}
 		for range 2 * (len(sizes) + many) {

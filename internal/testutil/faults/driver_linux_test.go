@@ -1,13 +1,13 @@
 package faults_test
 
 import (
-	"context"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
@@ -15,8 +15,7 @@ import (
 )
 
 func TestFaultsTakeEffectAndAreRecoveredFrom(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
+	ctx := await.Context(t)
 	c := testcluster.Start(t, &ipctest.Config{Nodes: 4})
 	d := faults.NewDriver(c)
 

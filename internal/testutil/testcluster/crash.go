@@ -41,5 +41,5 @@ func (a *MidCallCrash) Run(tb testing.TB, call func() error) error {
 		require.ErrorIs(tb, sent.Err(), context.Canceled, "no request has gone out")
 	}
 	require.NoError(tb, a.node.Restart())
-	return <-result
+	return await.Recv(tb, result)
 }

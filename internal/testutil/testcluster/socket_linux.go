@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -73,7 +74,9 @@ func datagramSocket(socketDir string) (int, error) {
 	theirs := os.NewFile(uintptr(pair[1]), "socket to the parent")
 	defer theirs.Close()
 
-	cmd := node.(*ipctest.Node).Command(context.Background(), self)
+	ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
+	defer cancel()
+	cmd := node.(*ipctest.Node).Command(ctx, self)
 	cmd.Env = append(os.Environ(), childEnv+"=1")
 	cmd.ExtraFiles = []*os.File{theirs}
 	if out, err := cmd.CombinedOutput(); err != nil {

@@ -1,7 +1,6 @@
 package testcluster_test
 
 import (
-	"context"
 	"encoding/binary"
 	"io"
 	"net"
@@ -12,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -30,7 +30,7 @@ func transport(t *testing.T, n *ipctest.Node) int {
 	conn, err := net.Dial("unix", filepath.Join(n.IPC().SocketDir, "cpg"))
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, conn.Close()) })
-	require.NoError(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	require.NoError(t, conn.SetDeadline(time.Now().Add(await.Patience)))
 
 	hello := make([]byte, 24)
 	order.PutUint32(hello, ^uint32(0))
@@ -48,8 +48,7 @@ func transport(t *testing.T, n *ipctest.Node) int {
 func TestSocketTransportReachesEveryNode(t *testing.T) {
 	t.Setenv("COROSYNC_TEST_TRANSPORT", "socket")
 	require.True(t, testcluster.SocketTransport())
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
+	ctx := await.Context(t)
 
 	for _, n := range testcluster.Start(t, &ipctest.Config{Nodes: 2}).Nodes() {
 		require.Equal(t, socketType, transport(t, n))
@@ -72,6 +71,6 @@ func TestOwnChoiceOfTransportStands(t *testing.T) {
 
 func TestUnknownTransportIsRefused(t *testing.T) {
 	t.Setenv("COROSYNC_TEST_TRANSPORT", "sockets")
-	_, err := testcluster.New(t.Context(), nil)
+	_, err := testcluster.New(await.Context(t), nil)
 	assert.ErrorContains(t, err, "want shm or socket")
 }

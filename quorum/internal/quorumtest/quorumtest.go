@@ -4,7 +4,6 @@ package quorumtest
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -15,23 +14,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-const (
-	// Patience bounds a test's wait for a condition.
-	Patience = 2 * time.Minute
-	// Tick is the pause between two looks at one.
-	Tick = 10 * time.Millisecond
-)
-
-// Context returns a context that ends with the test, or after Patience.
-func Context(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
-	t.Cleanup(cancel)
-	return ctx
-}
+// Tick is the pause between two checks of a condition.
+const Tick = 10 * time.Millisecond
 
 // Unanswered gives cfg a logger, and returns a context that ends once a request
 // has been sent and its reply is long in coming.
@@ -42,21 +31,9 @@ func Unanswered(t *testing.T, cfg *ipc.Config) context.Context {
 // UntilLogged gives cfg a logger, and returns a context that ends once that has
 // logged the text.
 func UntilLogged(t *testing.T, cfg *ipc.Config, text string) context.Context {
-	ctx, cancel := context.WithCancel(Context(t))
-	cfg.Logger = slog.New(slog.NewTextHandler(onText{text, cancel}, nil))
-	return ctx
-}
-
-type onText struct {
-	text string
-	do   func()
-}
-
-func (o onText) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), o.text) {
-		o.do()
-	}
-	return len(line), nil
+	log := new(await.Log)
+	cfg.Logger = log.Logger()
+	return log.UntilNext(t, text)
 }
 
 // IDs returns its arguments as a list.
@@ -65,7 +42,7 @@ func IDs(ids ...ipc.NodeID) []ipc.NodeID { return ids }
 // Tool runs corosync-quorumtool on a node, and returns its output.
 func Tool(t *testing.T, n *ipctest.Node, args ...string) string {
 	t.Helper()
-	out, err := n.Command(Context(t), "corosync-quorumtool", args...).CombinedOutput()
+	out, err := n.Command(await.Context(t), "corosync-quorumtool", args...).CombinedOutput()
 	const inquorate = 2
 	if exit := (*exec.ExitError)(nil); !errors.As(err, &exit) || exit.ExitCode() != inquorate {
 		require.NoError(t, err, "%s", out)
@@ -134,7 +111,7 @@ func WithDevice(nodes int) *ipctest.Config {
 // all that it took.
 func Until[E any](t *testing.T, next func(context.Context) (E, error), match func(E) bool) (taken []E) {
 	t.Helper()
-	ctx := Context(t)
+	ctx := await.Context(t)
 	for {
 		e, err := next(ctx)
 		require.NoError(t, err, "after %+v", taken)
