@@ -20,6 +20,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -98,7 +99,7 @@ func child(t *testing.T, value string) (*exec.Cmd, string) {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	cmd := exec.CommandContext(await.Context(t), self, "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), childEnv+"="+value)
+	testenv.Isolate(cmd, childEnv+"="+value)
 	require.NoError(t, errorOf(cmd.StdinPipe()))
 	stdout, err := cmd.StdoutPipe()
 	require.NoError(t, err)

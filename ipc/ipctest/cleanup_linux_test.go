@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -113,8 +114,7 @@ func TestKilledTestLeavesNothingBehind(t *testing.T) {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	victim := exec.CommandContext(await.Context(t), self, "-test.run=^"+t.Name()+"$")
-	victim.Env = append(os.Environ(), victimEnv+"=1")
-	victim.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	testenv.Isolate(victim, victimEnv+"=1")
 	_, err = victim.StdinPipe()
 	require.NoError(t, err)
 	stdout, err := victim.StdoutPipe()

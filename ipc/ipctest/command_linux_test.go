@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -26,7 +27,7 @@ func TestCommand(t *testing.T) {
 	})
 
 	t.Run("is the program itself", func(t *testing.T) {
-		cmd := n.Command(await.Context(t), "sh", "-c", "echo $$; exec sleep 600")
+		cmd := testenv.Isolate(n.Command(await.Context(t), "sh", "-c", "echo $$; exec sleep 600"))
 		stdout, err := cmd.StdoutPipe()
 		require.NoError(t, err)
 		require.NoError(t, cmd.Start())

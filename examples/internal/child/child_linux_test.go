@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 // groupScript is a command with a child, both of which ignore SIGTERM and SIGHUP.
@@ -70,9 +71,8 @@ func TestTheGroupDiesWithItsParentAndBeforeTheHeldFileCloses(t *testing.T) {
 	stdin, _ := pipe(t)
 	output, stdout := pipe(t)
 	held, hold := pipe(t)
-	parent := exec.CommandContext(await.Context(t), self)
-	parent.Env, parent.Stdin, parent.Stdout, parent.ExtraFiles = append(os.Environ(), asParent+"=1"), stdin, stdout, []*os.File{hold}
-	parent.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	parent := testenv.Isolate(exec.CommandContext(await.Context(t), self), asParent+"=1")
+	parent.Stdin, parent.Stdout, parent.ExtraFiles = stdin, stdout, []*os.File{hold}
 	require.NoError(t, parent.Start())
 	require.NoError(t, hold.Close())
 	leader, other := readPIDs(t, output)
@@ -85,11 +85,10 @@ func TestTheGroupDiesWithItsParentAndBeforeTheHeldFileCloses(t *testing.T) {
 }
 
 func TestATerminalStopsNeitherTheCommandNorItsParent(t *testing.T) {
-	parent := exec.CommandContext(await.Context(t), self)
+	parent := testenv.Isolate(exec.CommandContext(await.Context(t), self), asParent+"=1")
 	stdin, stdinWriter := pipe(t)
 	output, stdout := pipe(t)
-	parent.Env, parent.Stdin, parent.Stdout, parent.ExtraFiles = append(os.Environ(), asParent+"=1"), stdin, stdout, []*os.File{stdout}
-	parent.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	parent.Stdin, parent.Stdout, parent.ExtraFiles = stdin, stdout, []*os.File{stdout}
 	require.NoError(t, parent.Start())
 	defer func() { _ = parent.Process.Kill() }()
 	leader, _ := readPIDs(t, output)

@@ -17,6 +17,7 @@ import (
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 func TestNamesFollowReloadsAndRestarts(t *testing.T) {
@@ -58,7 +59,7 @@ func TestSubscribePrintsNamesOrElseIDs(t *testing.T) {
 		g, err := cpg.Join(ctx, group, &cpg.Config{IPC: *node.IPC(), SendOnly: true})
 		require.NoError(t, err)
 		defer g.Close()
-		cmd := node.Command(ctx, subscribe, group)
+		cmd := testenv.Isolate(node.Command(ctx, subscribe, group))
 		stdout, err := cmd.StdoutPipe()
 		require.NoError(t, err)
 		require.NoError(t, cmd.Start())

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -27,9 +28,7 @@ func Main(m *testing.M, main func()) {
 func Command(ctx context.Context, tb testing.TB, node *ipctest.Node, args ...string) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(tb, err)
-	cmd := node.Command(ctx, self, args...)
-	cmd.Env = append(os.Environ(), asCommand+"=1", "GORACE=atexit_sleep_ms=0")
-	return cmd
+	return testenv.Isolate(node.Command(ctx, self, args...), asCommand+"=1", "GORACE=atexit_sleep_ms=0")
 }
 
 // TempDir is a temporary directory whose name is short enough for sockets.

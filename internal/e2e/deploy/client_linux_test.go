@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -71,7 +72,7 @@ type client struct {
 func (p launcher) run(t *testing.T, stdin []byte, name string, args ...string) *client {
 	t.Helper()
 	args = slices.Concat([]string{"-json", "-give-up", (2 * await.Patience).String()}, args, []string{group})
-	c := &client{t: t, cmd: p(name, args...), exited: make(chan struct{})}
+	c := &client{t: t, cmd: testenv.Isolate(p(name, args...)), exited: make(chan struct{})}
 	c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = bytes.NewReader(stdin), &c.stdout, &c.stderr
 	require.NoError(t, c.cmd.Start())
 	go func() {

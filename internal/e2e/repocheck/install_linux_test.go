@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -28,7 +30,9 @@ const buildLimit = 5 * time.Minute
 func run(t *testing.T, dir string, env []string, command ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(await.Within(t, buildLimit), command[0], command[1:]...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
+	// Under a git hook, GIT_DIR and its like would lead git to the caller's repository.
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "GIT_") })
+	cmd.Dir, cmd.Env = dir, slices.Concat(inherited, env)
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%q: %s", command, out)
 	return string(out)
@@ -67,7 +71,7 @@ func requireSurvivesACrash(t *testing.T, program string) {
 	node := testcluster.Start(t, &ipctest.Config{AbstractSockets: true}).Node(1)
 	ctx, cancel := context.WithCancel(await.Context(t))
 	defer cancel()
-	cmd := node.Command(ctx, program)
+	cmd := testenv.Isolate(node.Command(ctx, program))
 	stderr, err := cmd.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())

@@ -11,13 +11,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 // Run returns what corosync-TOOL prints on both its outputs. It must succeed.
 func Run(tb testing.TB, node *ipctest.Node, tool string, args ...string) string {
 	tb.Helper()
-	out, err := node.Command(await.Context(tb), "corosync-"+tool, args...).CombinedOutput()
+	out, err := testenv.Isolate(node.Command(await.Context(tb), "corosync-"+tool, args...)).CombinedOutput()
 	require.NoError(tb, err, "corosync-%s %q: %s", tool, args, out)
 	return string(out)
 }

@@ -1,0 +1,44 @@
+package testenv_test
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
+)
+
+func output(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	return string(out)
+}
+
+// The test runs itself again, from a shell that ignores the signals.
+func TestAProcessInheritsNoIgnoredSignal(t *testing.T) {
+	const innerEnv, none = "TESTENV_TEST_INNER", "SigIgn:\t0000000000000000\n"
+	ctx := await.Context(t)
+	if os.Getenv(innerEnv) != "" {
+		grep := func() *exec.Cmd { return exec.CommandContext(ctx, "grep", "SigIgn", "/proc/self/status") }
+		require.NotEqual(t, none, output(t, grep()))
+		assert.Equal(t, none, output(t, testenv.Isolate(grep())))
+		return
+	}
+	self, err := os.Executable()
+	require.NoError(t, err)
+	const script = `trap '' HUP INT QUIT TERM PIPE USR1 TSTP TTIN TTOU; exec "$@"`
+	inner := exec.CommandContext(ctx, "sh", "-c", script, "sh", self, "-test.v", "-test.run=^"+t.Name()+"$")
+	assert.Contains(t, output(t, testenv.Isolate(inner, innerEnv+"=1")), "--- PASS")
+}
+
+func TestAProcessGetsOnlyTheEnvironmentThatItIsGiven(t *testing.T) {
+	t.Setenv("LOCKD_TOKEN", "1")
+	env := output(t, testenv.Isolate(exec.CommandContext(await.Context(t), "env"), "GIVEN=yes"))
+	assert.Contains(t, env, "GIVEN=yes\n")
+	assert.NotContains(t, env, "LOCKD_TOKEN")
+}
