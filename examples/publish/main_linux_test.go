@@ -133,6 +133,9 @@ func TestItOutlivesTheDaemonAndFailsForWhatWasNotConfirmed(t *testing.T) {
 	p, stdin := pipe(t, node)
 	fmt.Fprintln(stdin, "first")
 	l.receive(1)
+	// The daemon writes to one member after another. Once a later message is back,
+	// it has also written the first line's echo for publish.
+	require.NoError(t, l.g.SendConfirmed(l.ctx, nil))
 	require.NoError(t, node.Stop())
 	fmt.Fprintln(stdin, "doomed")
 	// The call that waits is the marker that follows that line.

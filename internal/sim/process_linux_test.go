@@ -43,11 +43,19 @@ func descriptors(t *testing.T) int {
 	return len(entries)
 }
 
-// joinRaw joins the group on a connection that takes no events by itself.
+// joinRaw joins the group on a connection that takes no further events by itself.
 func joinRaw(t *testing.T, n *ipctest.Node) *ipc.Conn {
 	c := closing(ipc.Dial(await.Context(t), "cpg", n.IPC()))(t)
 	require.NoError(t, errorOf(c.Call(await.Context(t), 0, cpgwire.Join("g", 1)[wire.RequestHeaderSize:])))
-	return c
+	// The daemon writes the join's events after its reply, and the ring's is the
+	// last. Until then it is still using the event ring, which a test may break.
+	for ctx := await.Context(t); ; {
+		e, err := c.Recv(ctx)
+		require.NoError(t, err)
+		if e.ID == cpgwire.RingEvent {
+			return c
+		}
+	}
 }
 
 // startWithClients gives a killed, a stopped and a running daemon a client each, and

@@ -82,11 +82,6 @@ func TestACancelledRegistrationKeepsItsConnectionUntilTheReply(t *testing.T) {
 	node := cluster.Node(1)
 	c, unanswered := openObserved(t, node)
 	witness := open(t, node)
-	connections := func() int {
-		out, err := node.Command(ctx, "corosync-cmapctl", "-m", "stats", "stats.ipcs.service5.").Output()
-		require.NoError(t, err)
-		return strings.Count(string(out), ".procname")
-	}
 
 	// The reply comes after a trip round the ring, which now stands still.
 	require.NoError(t, cluster.Node(2).Stop())
@@ -97,9 +92,9 @@ func TestACancelledRegistrationKeepsItsConnectionUntilTheReply(t *testing.T) {
 	_, err = c.Info(ctx, 9)
 	requireRefusal(t, err, ipc.CodeNotExist, "node 9")
 	require.NoError(t, c.Close())
-	require.Eventually(t, func() bool { return connections() == 2 }, await.Patience, qt.Tick, "the witness's, and the registration's")
+	awaitConnections(t, node, 2) // the witness's, and the registration's
 
 	require.NoError(t, cluster.Node(2).Continue())
 	awaitDevice(t, witness, vq.DeviceRegistered)
-	require.Eventually(t, func() bool { return connections() == 1 }, await.Patience, qt.Tick)
+	awaitConnections(t, node, 1)
 }

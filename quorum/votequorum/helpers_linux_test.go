@@ -2,6 +2,8 @@ package votequorum_test
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	qt "github.com/go-corosync/corosync/quorum/internal/quorumtest"
@@ -74,6 +77,14 @@ func awaitDevice(t *testing.T, c *vq.Client, flags vq.Flags) {
 	t.Helper()
 	const all = vq.DeviceRegistered | vq.DeviceAlive | vq.DeviceVoting | vq.DeviceMasterWins
 	awaitInfo(t, c, 0, func(i vq.Info) bool { return i.Flags&all == flags })
+}
+
+// awaitConnections waits until the daemon has this many clients of votequorum.
+func awaitConnections(t *testing.T, n *ipctest.Node, want int) {
+	t.Helper()
+	await.Until(t, fmt.Sprintf("votequorum has %d clients", want), func() bool {
+		return strings.Count(corotool.Run(t, n, "cmapctl", "-m", "stats", "stats.ipcs.service5."), ".procname") == want
+	})
 }
 
 func requireRefusal(t *testing.T, err error, code ipc.Code, text string) {

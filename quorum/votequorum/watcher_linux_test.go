@@ -64,13 +64,18 @@ func TestAStallIsReportedWithinTheEpoch(t *testing.T) {
 func TestASlowReaderLosesItsEpochAndStartsAgain(t *testing.T) {
 	t.Parallel()
 	ctx, node := await.Context(t), testcluster.Start(t, nil).Node(1)
-	cfg := withoutStalls(node)
+	cfg := *node.IPC()
+	cfg.StallTimeout = -1 // the probe would be one more client of votequorum
+	witness, c := watch(t, cfg), open(t, node)
 	cfg.MaxQueueBytes = 1000
-	w, witness, c := watch(t, cfg), watch(t, withoutStalls(node)), open(t, node)
+	w := watch(t, cfg)
 	for range 20 {
 		require.NoError(t, c.SetExpected(ctx, 1))
 		next(t, witness, vq.ExpectedChanged)
 	}
+	// The witness's events do not show that w has queued its own. Reading before
+	// w has hung up could make room in time, and then it would never overflow.
+	awaitConnections(t, node, 2) // the witness's and the client's
 	require.ErrorIs(t, next(t, w, vq.Disconnected).Err, ipc.ErrSlowConsumer)
 	require.Equal(t, ipc.Epoch(2), next(t, w, vq.QuorumChanged).Epoch)
 }
