@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -18,8 +19,8 @@ func setVoteTimeout(t *testing.T, node *ipctest.Node, ms string) {
 	corotool.Run(t, node, "cmapctl", "-s", "cfg.shutdown_timeout", "u32", ms)
 }
 
-// startPatient starts a node whose votes never time out.
-func startPatient(t *testing.T) (context.Context, *ipctest.Node) {
+// startWithoutVoteTimeout starts a node whose votes never time out.
+func startWithoutVoteTimeout(t *testing.T) (context.Context, *ipctest.Node) {
 	ctx, cluster := start(t, nil)
 	setVoteTimeout(t, cluster.Node(1), "600000")
 	return ctx, cluster.Node(1)
@@ -41,7 +42,7 @@ func halt(ctx context.Context, node *ipctest.Node) <-chan string {
 }
 
 func TestAVetoStopsCfgtoolAlsoAfterACrash(t *testing.T) {
-	ctx, node := startPatient(t)
+	ctx, node := startWithoutVoteTimeout(t)
 	w := watch(t, ctx, node)
 	for epoch := ipc.Epoch(1); epoch <= 2; epoch++ {
 		output := halt(ctx, node)
@@ -49,7 +50,7 @@ func TestAVetoStopsCfgtoolAlsoAfterACrash(t *testing.T) {
 		assert.Equal(t, epoch, e.Epoch)
 		assert.Equal(t, cfg.ShutdownRequest, e.Question.Mode)
 		require.NoError(t, e.Question.Veto(ctx))
-		assert.Contains(t, <-output, "Could not shutdown (error = 10)")
+		assert.Contains(t, await.Recv(t, output), "Could not shutdown (error = 10)")
 
 		require.NoError(t, node.Kill())
 		e = next(t, ctx, w, cfg.Disconnected)
@@ -62,13 +63,13 @@ func TestAVetoStopsCfgtoolAlsoAfterACrash(t *testing.T) {
 
 	output := halt(ctx, node)
 	require.NoError(t, next(t, ctx, w, cfg.ShutdownAsked).Question.Allow(ctx))
-	assert.NotContains(t, <-output, "Could not")
+	assert.NotContains(t, await.Recv(t, output), "Could not")
 	assert.True(t, next(t, ctx, w, cfg.Disconnected).Planned)
 	require.NoError(t, node.Wait(ctx))
 }
 
 func TestAStopWithoutConsentIsPlannedToo(t *testing.T) {
-	ctx, node := startPatient(t)
+	ctx, node := startWithoutVoteTimeout(t)
 	c, w := open(t, ctx, node.IPC()), watch(t, ctx, node)
 	stoppedInOrder := func() {
 		t.Helper()
@@ -83,7 +84,7 @@ func TestAStopWithoutConsentIsPlannedToo(t *testing.T) {
 	q := next(t, ctx, w, cfg.ShutdownAsked).Question
 	assert.Equal(t, cfg.ShutdownRegardless, q.Mode)
 	require.NoError(t, q.Veto(ctx))
-	require.NoError(t, <-result)
+	require.NoError(t, await.Recv(t, result))
 	stoppedInOrder()
 
 	require.NoError(t, c.Shutdown(ctx, cfg.ShutdownImmediate))
@@ -102,10 +103,10 @@ func TestAStopWithoutConsentIsPlannedToo(t *testing.T) {
 }
 
 func TestASecondAnswerDoesNotOutvoteAVeto(t *testing.T) {
-	ctx, node := startPatient(t)
-	eager, wary := watch(t, ctx, node), watch(t, ctx, node)
+	ctx, node := startWithoutVoteTimeout(t)
+	allowing, vetoing := watch(t, ctx, node), watch(t, ctx, node)
 	result := shutdown(ctx, open(t, ctx, node.IPC()), cfg.ShutdownRequest)
-	q := next(t, ctx, eager, cfg.ShutdownAsked).Question
+	q := next(t, ctx, allowing, cfg.ShutdownAsked).Question
 
 	cancelled, cancel := context.WithCancel(ctx)
 	cancel()
@@ -114,8 +115,8 @@ func TestASecondAnswerDoesNotOutvoteAVeto(t *testing.T) {
 	assert.ErrorIs(t, q.Allow(ctx), cfg.ErrAnswered)
 	assert.ErrorIs(t, open(t, ctx, node.IPC()).Shutdown(ctx, cfg.ShutdownRequest), ipc.CodeExist)
 
-	require.NoError(t, next(t, ctx, wary, cfg.ShutdownAsked).Question.Veto(ctx))
-	err := <-result
+	require.NoError(t, next(t, ctx, vetoing, cfg.ShutdownAsked).Question.Veto(ctx))
+	err := await.Recv(t, result)
 	assert.ErrorIs(t, err, ipc.CodeBusy)
 	assert.ErrorContains(t, err, "vetoed")
 }
@@ -135,24 +136,24 @@ func TestALateAnswerCountsForNoOtherQuestion(t *testing.T) {
 	current := next(t, ctx, w, cfg.ShutdownAsked).Question
 	assert.ErrorIs(t, stale.Allow(ctx), cfg.ErrTooLate)
 	require.NoError(t, current.Veto(ctx))
-	assert.ErrorIs(t, <-result, ipc.CodeBusy)
+	assert.ErrorIs(t, await.Recv(t, result), ipc.CodeBusy)
 
 	result = shutdown(ctx, c, cfg.ShutdownRequest)
 	orphan := next(t, ctx, w, cfg.ShutdownAsked).Question
 	require.NoError(t, node.Restart())
-	assert.ErrorIs(t, <-result, ipc.ErrUnconfirmed)
+	assert.ErrorIs(t, await.Recv(t, result), ipc.ErrUnconfirmed)
 	assert.False(t, next(t, ctx, w, cfg.Disconnected).Planned)
 	assert.ErrorIs(t, orphan.Allow(ctx), ipc.ErrDisconnected)
 }
 
 func TestACancelledShutdownKeepsItsReplyFromTheNextCall(t *testing.T) {
-	ctx, node := startPatient(t)
+	ctx, node := startWithoutVoteTimeout(t)
 	c, w := open(t, ctx, node.IPC()), watch(t, ctx, node)
 	asking, cancel := context.WithCancel(ctx)
 	result := shutdown(asking, c, cfg.ShutdownRequest)
 	q := next(t, ctx, w, cfg.ShutdownAsked).Question
 	cancel()
-	assert.ErrorIs(t, <-result, ipc.ErrUnconfirmed)
+	assert.ErrorIs(t, await.Recv(t, result), ipc.ErrUnconfirmed)
 
 	require.NoError(t, q.Veto(ctx))
 	id, err := c.LocalNode(ctx)
@@ -161,17 +162,17 @@ func TestACancelledShutdownKeepsItsReplyFromTheNextCall(t *testing.T) {
 }
 
 func TestClosingAWatcherConsents(t *testing.T) {
-	ctx, node := startPatient(t)
+	ctx, node := startWithoutVoteTimeout(t)
 	w := watch(t, ctx, node)
 	result := shutdown(ctx, open(t, ctx, node.IPC()), cfg.ShutdownRequest)
 	next(t, ctx, w, cfg.ShutdownAsked)
 	require.NoError(t, w.Close())
-	require.NoError(t, <-result)
+	require.NoError(t, await.Recv(t, result))
 	require.NoError(t, node.Wait(ctx))
 }
 
 func TestAWatcherReportsAStall(t *testing.T) {
-	ctx, node := startPatient(t)
+	ctx, node := startWithoutVoteTimeout(t)
 	w, err := cfg.Watch(ctx, &cfg.Config{IPC: ipc.Config{SocketDir: node.IPC().SocketDir, StallTimeout: time.Second}})
 	require.NoError(t, err)
 	defer w.Close()

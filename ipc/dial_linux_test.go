@@ -41,17 +41,17 @@ func TestEveryServiceOfARealDaemonAnswers(t *testing.T) {
 
 func TestDialSaysWhereItLooked(t *testing.T) {
 	dir := t.TempDir()
-	_, err := ipc.Dial(t.Context(), "cpg", &ipc.Config{SocketDir: dir})
+	_, err := ipc.Dial(await.Context(t), "cpg", &ipc.Config{SocketDir: dir})
 	var op *ipc.OpError
 	require.ErrorAs(t, err, &op)
 	assert.Equal(t, []string{"cpg", "dial"}, []string{op.Service, op.Op})
 	assert.ErrorContains(t, err, "nothing listens on "+dir+"/cpg")
 
-	_, err = ipc.Dial(t.Context(), "cpg", &ipc.Config{SocketDir: filepath.Join(dir, "missing")})
+	_, err = ipc.Dial(await.Context(t), "cpg", &ipc.Config{SocketDir: filepath.Join(dir, "missing")})
 	assert.ErrorContains(t, err, "the socket directory does not exist")
-	_, err = ipc.Dial(t.Context(), "cpg", &ipc.Config{SocketDir: filepath.Join(dir, strings.Repeat("x", 108))})
+	_, err = ipc.Dial(await.Context(t), "cpg", &ipc.Config{SocketDir: filepath.Join(dir, strings.Repeat("x", 108))})
 	assert.ErrorContains(t, err, "longer than the kernel's limit")
-	_, err = ipc.Dial(t.Context(), "../cpg", &ipc.Config{SocketDir: dir})
+	_, err = ipc.Dial(await.Context(t), "../cpg", &ipc.Config{SocketDir: dir})
 	assert.ErrorContains(t, err, "not the name of a service")
 }
 
@@ -86,7 +86,7 @@ func TestTheHandshakeMayArriveInPieces(t *testing.T) {
 	l := fakedaemon.Listen(t, "cpg")
 	dialed := dial(t, l)
 	p := l.Greet()
-	for piece := range slices.Chunk(p.Offer(), 13) {
+	for piece := range slices.Chunk(p.CreateRings(), 13) {
 		p.Write(piece)
 	}
 	c, err := dialed()
@@ -98,7 +98,7 @@ func TestAnUnknownTransportIsRefused(t *testing.T) {
 	l := fakedaemon.Listen(t, "cpg")
 	dialed := dial(t, l)
 	p := l.Greet()
-	answer := p.Offer()
+	answer := p.CreateRings()
 	answer.PutU32(24, 3)
 	p.Write(answer)
 	_, err := dialed()
@@ -107,10 +107,10 @@ func TestAnUnknownTransportIsRefused(t *testing.T) {
 
 func TestDialHonoursItsDeadlineAgainstASilentDaemon(t *testing.T) {
 	l := fakedaemon.Listen(t, "cpg")
-	ctx, cancel := context.WithCancel(t.Context())
+	ctx, cancel := context.WithCancel(await.Context(t))
 	dialed := await.Go(func() (*ipc.Conn, error) { return ipc.Dial(ctx, "cpg", &ipc.Config{SocketDir: l.Dir}) })
 	l.Greet()
-	<-impatient(t).Done()
+	<-shortContext(t).Done()
 	cancel()
 	_, err := dialed()
 	assert.ErrorIs(t, err, context.Canceled)

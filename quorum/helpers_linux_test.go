@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -17,16 +18,16 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// watch is patient unless a tweak says otherwise, so that a busy machine does
-// not add stalls to the stream.
+// watch sets a long StallTimeout unless a tweak changes it, so that a busy machine
+// does not add stalls to the stream.
 func watch(t *testing.T, n *ipctest.Node, tweaks ...func(*quorum.Config)) *quorum.Watcher {
 	t.Helper()
 	cfg := &quorum.Config{IPC: *n.IPC()}
-	cfg.IPC.StallTimeout = qt.Patience
+	cfg.IPC.StallTimeout = await.Patience
 	for _, tweak := range tweaks {
 		tweak(cfg)
 	}
-	w, err := quorum.Watch(qt.Context(t), cfg)
+	w, err := quorum.Watch(await.Context(t), cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, w.Close()) })
 	return w
@@ -34,7 +35,7 @@ func watch(t *testing.T, n *ipctest.Node, tweaks ...func(*quorum.Config)) *quoru
 
 func open(t *testing.T, n *ipctest.Node) *quorum.Client {
 	t.Helper()
-	c, err := quorum.Open(qt.Context(t), n.IPC())
+	c, err := quorum.Open(await.Context(t), n.IPC())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	return c
@@ -42,14 +43,14 @@ func open(t *testing.T, n *ipctest.Node) *quorum.Client {
 
 func openVotes(t *testing.T, n *ipctest.Node) *votequorum.Client {
 	t.Helper()
-	c, err := votequorum.Open(qt.Context(t), n.IPC())
+	c, err := votequorum.Open(await.Context(t), n.IPC())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	return c
 }
 
-// reach reads the stream up to a status with these members, and returns that state.
-func reach(t *testing.T, w *quorum.Watcher, status quorum.Status, members ...ipc.NodeID) quorum.State {
+// awaitState reads the stream up to a status with these members, and returns that state.
+func awaitState(t *testing.T, w *quorum.Watcher, status quorum.Status, members ...ipc.NodeID) quorum.State {
 	t.Helper()
 	states := qt.Until(t, w.Next, func(s quorum.State) bool { return s.Status == status && slices.Equal(s.Members, members) })
 	return states[len(states)-1]

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -16,7 +17,7 @@ import (
 	"github.com/go-corosync/corosync/quorum/votequorum"
 )
 
-func impatient(c *quorum.Config) { c.IPC.StallTimeout = time.Second }
+func shortStallTimeout(c *quorum.Config) { c.IPC.StallTimeout = time.Second }
 
 func known(s quorum.State) bool { return s.Status != quorum.Unknown }
 
@@ -24,11 +25,11 @@ func last(states []quorum.State) quorum.State { return states[len(states)-1] }
 
 func TestAnEvictedDaemonIsNotBelievedWhenItWakes(t *testing.T) {
 	t.Parallel()
-	ctx, cluster := qt.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 3})
+	ctx, cluster := await.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 3})
 	node := cluster.Node(3)
-	w := watch(t, node, impatient)
+	w := watch(t, node, shortStallTimeout)
 	work := w.WhileQuorate(ctx)
-	reach(t, w, quorum.Quorate, 1, 2, 3)
+	awaitState(t, w, quorum.Quorate, 1, 2, 3)
 
 	require.NoError(t, node.Stop())
 	require.ErrorIs(t, cause(work), ipc.ErrStalled)
@@ -36,7 +37,8 @@ func TestAnEvictedDaemonIsNotBelievedWhenItWakes(t *testing.T) {
 	require.Equal(t, quorum.State{Epoch: 1, Err: stalled.Err}, stalled)
 	require.ErrorIs(t, stalled.Err, ipc.ErrStalled)
 
-	// This one has no probe running yet, and only its handshake to go by.
+	// This watcher has no probe running yet, so it can learn of the stall only from
+	// its slow handshake.
 	latecomer := make(chan *quorum.Watcher, 1)
 	go func() {
 		cfg := &quorum.Config{IPC: *node.IPC()}
@@ -51,20 +53,20 @@ func TestAnEvictedDaemonIsNotBelievedWhenItWakes(t *testing.T) {
 
 	woken := last(qt.Until(t, w.Next, known))
 	require.Equal(t, quorum.State{Status: quorum.Inquorate, Epoch: 1, Ring: woken.Ring, Members: qt.IDs(3), Left: qt.IDs(1, 2)}, woken)
-	late := <-latecomer
+	late := await.Recv(t, latecomer)
 	require.NotNil(t, late)
 	defer late.Close()
 	require.Equal(t, quorum.Inquorate, last(qt.Until(t, late.Next, known)).Status)
 
 	require.NoError(t, cluster.Heal())
-	require.Equal(t, ipc.Epoch(1), reach(t, w, quorum.Quorate, 1, 2, 3).Epoch)
+	require.Equal(t, ipc.Epoch(1), awaitState(t, w, quorum.Quorate, 1, 2, 3).Epoch)
 }
 
 func TestAStallWithoutEvictionEndsInTheSameRing(t *testing.T) {
 	t.Parallel()
 	node := testcluster.Start(t, &ipctest.Config{Settings: map[string]string{"totem.token": "60000"}}).Node(1)
-	w := watch(t, node, impatient)
-	before := reach(t, w, quorum.Quorate, 1)
+	w := watch(t, node, shortStallTimeout)
+	before := awaitState(t, w, quorum.Quorate, 1)
 	require.NoError(t, node.Stop())
 	require.ErrorIs(t, qt.Next(t, w.Next).Err, ipc.ErrStalled)
 	require.NoError(t, node.Continue())
@@ -72,9 +74,10 @@ func TestAStallWithoutEvictionEndsInTheSameRing(t *testing.T) {
 }
 
 // A silent quorum device holds a membership change open between its node list and
-// its verdict. The function that is returned waits for that; its result ends it.
+// its verdict. silentDevice registers one, and returns a function that waits for
+// such a change. Calling release then ends the change.
 func silentDevice(t *testing.T, node *ipctest.Node) func(members ...ipc.NodeID) (release func()) {
-	ctx, votes := qt.Context(t), openVotes(t, node)
+	ctx, votes := await.Context(t), openVotes(t, node)
 	rings, err := votequorum.Watch(ctx, &votequorum.Config{IPC: *node.IPC()})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, rings.Close()) })
@@ -93,11 +96,11 @@ func TestAnOverdueVerdictGivesUnknownOnlyIfANodeLeft(t *testing.T) {
 	t.Parallel()
 	cfg := qt.WithDevice(2)
 	cfg.Down = qt.IDs(2)
-	ctx, cluster := qt.Context(t), testcluster.Start(t, cfg)
+	ctx, cluster := await.Context(t), testcluster.Start(t, cfg)
 	node := cluster.Node(1)
-	w, c := watch(t, node, impatient), open(t, node)
+	w, c := watch(t, node, shortStallTimeout), open(t, node)
 	awaitChange := silentDevice(t, node)
-	alone := reach(t, w, quorum.Quorate, 1)
+	alone := awaitState(t, w, quorum.Quorate, 1)
 	work := w.WhileQuorate(ctx)
 
 	require.NoError(t, cluster.Node(2).Restart())
@@ -131,13 +134,13 @@ func TestAnOverdueVerdictGivesUnknownOnlyIfANodeLeft(t *testing.T) {
 // status of the ring that is over.
 func TestALatecomerToAChangeIsNotToldTheOldStatus(t *testing.T) {
 	t.Parallel()
-	ctx, cluster := qt.Context(t), testcluster.Start(t, qt.WithDevice(2))
+	ctx, cluster := await.Context(t), testcluster.Start(t, qt.WithDevice(2))
 	node := cluster.Node(1)
 	awaitChange := silentDevice(t, node)
 	require.NoError(t, cluster.Node(2).Kill())
 	release := awaitChange(1)
 
-	w := watch(t, node, impatient)
+	w := watch(t, node, shortStallTimeout)
 	first := qt.Next(t, w.Next)
 	require.Equal(t, quorum.State{Epoch: 1, Err: first.Err}, first)
 	require.ErrorIs(t, first.Err, quorum.ErrNoVerdict)

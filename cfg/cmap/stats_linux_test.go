@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -23,7 +24,7 @@ func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 	ctx, f := start(t, &ipctest.Config{Nodes: 3, Links: 2})
 	s := f.stats(ctx)
 	// The tool has a connection of its own, and most values keep moving.
-	steady := func(keys []corotool.Key) []corotool.Key {
+	withoutVolatile := func(keys []corotool.Key) []corotool.Key {
 		keys = slices.DeleteFunc(keys, func(k corotool.Key) bool {
 			return strings.HasPrefix(k.Name, "stats.ipcs.service") && !strings.HasPrefix(k.Name, ownConnections)
 		})
@@ -38,8 +39,8 @@ func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 		entries, err := collect(s.Entries(ctx, ""))
 		require.NoError(collectT, err)
 		assert.Greater(collectT, len(entries), 200)
-		assert.Equal(collectT, steady(corotool.Keys(t, f.node, "-m", "stats")), steady(asCmapctl(entries)))
-	}, patience, tick)
+		assert.Equal(collectT, withoutVolatile(corotool.Keys(t, f.node, "-m", "stats")), withoutVolatile(asCmapctl(entries)))
+	}, await.Patience, tick)
 
 	closed := func() uint64 {
 		n, err := cmap.Get[uint64](ctx, s, "stats.ipcs.global.closed")

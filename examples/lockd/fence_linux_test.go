@@ -13,12 +13,14 @@ import (
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// A device is a fence command that fails until it is mended, and notes its successes.
+// A device is a fence command that fails until it is repaired, and notes its
+// successes.
 type device struct {
 	t   *testing.T
 	dir string
@@ -30,7 +32,9 @@ func (d device) flag() string {
 	return fmt.Sprintf(`-fence=cd %s && test -e works && echo $LOCKD_NODE >>fenced`, d.dir)
 }
 
-func (d device) mend() { require.NoError(d.t, os.WriteFile(filepath.Join(d.dir, "works"), nil, 0o600)) }
+func (d device) repair() {
+	require.NoError(d.t, os.WriteFile(filepath.Join(d.dir, "works"), nil, 0o600))
+}
 
 func (d device) fenced() string {
 	text, _ := os.ReadFile(filepath.Join(d.dir, "fenced"))
@@ -55,11 +59,11 @@ func aDeathIsFencedAndALeaveIsNot(t *testing.T, c *ipctest.Cluster) {
 	assert.Equal(t, "node 3 has yet to be fenced", p.call(try(1, "x"), eventDenied).Error)
 	assert.Equal(t, "timed out after 1ms: node 3 has yet to be fenced", p.call(request{Op: opLock, Name: "x", TimeoutMS: 1}, eventDenied).Error)
 	p.queue(lock(1, "x"), 1)
-	device.mend()
+	device.repair()
 	p.expect(1, eventGranted)
 	assert.Equal(t, "3\n", device.fenced())
 
-	// A daemon whose client keeps its lock cannot promise that all is over.
+	// A daemon whose client keeps its lock cannot leave cleanly, so its node is fenced.
 	d[1].Terminate()
 	p.expect(1, eventLost)
 	d[0].Stdout.Expect(`\{"kind":"fenced","node":2\}`)
@@ -80,7 +84,7 @@ func aTerminalGetsNobodyFenced(t *testing.T, c *ipctest.Cluster) {
 	require.NoError(t, d.cmd.Process.Signal(syscall.SIGTSTP))
 	p.call(unlock(1), eventReleased)
 	require.NoError(t, d.cmd.Process.Signal(syscall.SIGHUP))
-	require.NoError(t, d.cmd.Wait())
+	require.NoError(t, await.Result(t, d.cmd.Wait))
 	witness.await("granting", 1)
 }
 
@@ -115,7 +119,7 @@ func TestAMinorityLosesItsLocksAndTheMajorityWaitsForTheFence(t *testing.T) {
 
 	d[1].Stdout.Expect(`will try again to fence node1: .*`)
 	majority.call(try(2, "free"), eventDenied)
-	device.mend()
+	device.repair()
 	token := majority.expect(1, eventGranted).Token
 	assert.Greater(t, token, old.token)
 	assert.Equal(t, "inquorate", minority.status().State) // and no grant has come before that reply
@@ -128,10 +132,10 @@ func TestAMinorityLosesItsLocksAndTheMajorityWaitsForTheFence(t *testing.T) {
 
 	// A node that shuts down in good order gives its locks back, and is not fenced.
 	last := d[2].hold("y")
-	admin, err := cfg.Open(t.Context(), c.Node(3).IPC())
+	admin, err := cfg.Open(await.Context(t), c.Node(3).IPC())
 	require.NoError(t, err)
 	defer admin.Close()
-	require.NoError(t, admin.Shutdown(t.Context(), cfg.ShutdownRequest))
+	require.NoError(t, admin.Shutdown(await.Context(t), cfg.ShutdownRequest))
 	last.RequireExit(1)
 	keeper.call(lock(1, "y"), eventGranted)
 	assert.Equal(t, "1\n", device.fenced())
@@ -147,19 +151,19 @@ func TestAHolderIsToldOfAStallAndOfTheDaemonsDeath(t *testing.T) {
 	refused.RequireExit(1)
 	assert.Contains(t, refused.Stderr.String(), "safe only with -fence")
 
-	device.mend()
+	device.repair()
 	d := startDaemon(t, n, device.flag())
 	d.await("granting", 1)
 	assert.Equal(t, "2\n", device.fenced(), "a first view fences the nodes outside the ring")
 
-	mute := startDaemonWriting(t, n, fullPipe(t), "-fence=true", "-group=mute")
-	p := mute.connect()
+	blocked := startDaemonWriting(t, n, fullPipe(t), "-fence=true", "-group=mute")
+	p := blocked.connect()
 	p.call(lock(1, "x"), eventGranted)
 
 	first := d.hold("x")
 	require.NoError(t, n.Stop())
 	p.expect(1, eventLost) // although its daemon cannot log the stall
-	require.NoError(t, mute.cmd.Process.Kill())
+	require.NoError(t, blocked.cmd.Process.Kill())
 	first.RequireExit(1)
 	assert.Contains(t, first.Stderr.String(), "corosync is not answering")
 	require.NoError(t, n.Continue())

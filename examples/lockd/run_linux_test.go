@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -74,27 +75,27 @@ func runReportsALateLoss(t *testing.T, c *ipctest.Cluster) {
 	d.Signal(syscall.SIGKILL)
 	d.Wait()
 	require.NoError(t, syscall.Kill(h.child, syscall.SIGKILL))
-	clitest.Await(t, "the command has succeeded", func() bool { return !h.alive() })
+	await.Until(t, "the command has succeeded", func() bool { return !h.alive() })
 	h.Signal(syscall.SIGCONT)
 	h.RequireExit(1)
 }
 
 func TestALossCountsIfItCameBeforeTheUnlock(t *testing.T) {
 	for _, test := range []struct {
-		news         error
+		outcome      error
 		hungUp, lost bool
 	}{{nil, false, false}, {lostError("inquorate"), false, true}, {io.EOF, false, false}, {io.EOF, true, true}} {
 		path := filepath.Join(clitest.TempDir(t), "s")
 		l, err := listen(path, 0o600)
 		require.NoError(t, err)
-		c, err := dial(t.Context(), path, 0)
+		c, err := dial(await.Context(t), path, 0)
 		require.NoError(t, err)
 		if test.hungUp {
 			require.NoError(t, c.CloseWrite())
 		}
-		news := make(chan error, 1)
-		news <- test.news
-		assert.Equal(t, test.lost, release(c, 1, news) != nil, "%+v", test)
+		outcome := make(chan error, 1)
+		outcome <- test.outcome
+		assert.Equal(t, test.lost, release(c, 1, outcome) != nil, "%+v", test)
 		require.NoError(t, errors.Join(c.Close(), l.Close()))
 	}
 }

@@ -13,8 +13,9 @@ import (
 // acceptPause is how long a listener rests when it is out of descriptors.
 const acceptPause = 10 * time.Millisecond
 
-// A process is the sockets of one run of a daemon. All but its first three
-// fields are under the cluster's mutex, which its methods other than accept need.
+// A process holds the sockets of one run of a daemon. The cluster's mutex guards
+// all but its first three fields. Callers must hold it for every method except
+// accept.
 type process struct {
 	cluster *Cluster
 	node    *model.Node
@@ -22,13 +23,13 @@ type process struct {
 
 	listeners   []*net.UnixListener
 	connections []*connection // oldest first
-	alarm       *time.Timer
+	timer       *time.Timer
 }
 
 func (p *process) ended() bool { return p.cluster.processes[p.node] != p }
 
-// awake reports whether the daemon may do anything.
-func (p *process) awake() bool { return !p.ended() && p.node.Awake() }
+// scheduled reports whether the daemon may do anything.
+func (p *process) scheduled() bool { return !p.ended() && p.node.Scheduled() }
 
 func (p *process) listen(dir string) error {
 	for _, service := range p.node.Services() {
@@ -42,7 +43,7 @@ func (p *process) listen(dir string) error {
 	return nil
 }
 
-// accept goes on while the daemon is frozen, as the kernel does for a real one.
+// accept goes on while the daemon is stopped, as the kernel does for a real one.
 func (p *process) accept(l *net.UnixListener, service model.Service) {
 	for {
 		socket, err := l.AcceptUnix()
@@ -72,19 +73,20 @@ func (p *process) catchUp() {
 	}
 }
 
-func (p *process) setAlarm(after time.Duration) {
-	p.cluster.stopTimer(&p.alarm)
-	p.cluster.startTimer(&p.alarm, after, func() {
-		p.node.Wake()
+func (p *process) setTimer(after time.Duration) {
+	p.cluster.stopTimer(&p.timer)
+	p.cluster.startTimer(&p.timer, after, func() {
+		p.node.TimerExpired()
 		p.cluster.apply()
 	})
 }
 
-// end closes everything. Clients tell an exit from a crash by their files, which
-// an exit removes after it has hung up and before it stops listening.
+// end closes everything. Clients tell an exit from a crash by whether their files
+// are gone. An exit removes them after it has hung up and before it stops
+// listening.
 func (p *process) end(how model.EffectKind) {
 	delete(p.cluster.processes, p.node)
-	p.cluster.stopTimer(&p.alarm)
+	p.cluster.stopTimer(&p.timer)
 	if how == model.Crash {
 		p.stopListening()
 	}

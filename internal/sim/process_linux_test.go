@@ -20,6 +20,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -42,20 +43,28 @@ func descriptors(t *testing.T) int {
 	return len(entries)
 }
 
-// deafMember joins the group on a connection that takes no events by itself.
-func deafMember(t *testing.T, n *ipctest.Node) *ipc.Conn {
+// joinRaw joins the group on a connection that takes no further events by itself.
+func joinRaw(t *testing.T, n *ipctest.Node) *ipc.Conn {
 	c := closing(ipc.Dial(await.Context(t), "cpg", n.IPC()))(t)
 	require.NoError(t, errorOf(c.Call(await.Context(t), 0, cpgwire.Join("g", 1)[wire.RequestHeaderSize:])))
-	return c
+	// The daemon writes the join's events after its reply, and the ring's is the
+	// last. Until then it is still using the event ring, which a test may break.
+	for ctx := await.Context(t); ; {
+		e, err := c.Recv(ctx)
+		require.NoError(t, err)
+		if e.ID == cpgwire.RingEvent {
+			return c
+		}
+	}
 }
 
-// makeMess gives a killed, a stopped and a running daemon a client each, and
+// startWithClients gives a killed, a stopped and a running daemon a client each, and
 // returns the directories that exist then.
-func makeMess(t *testing.T) (*ipctest.Cluster, []*ipc.Conn, []string) {
+func startWithClients(t *testing.T) (*ipctest.Cluster, []*ipc.Conn, []string) {
 	c := start(t, 3)
 	var clients []*ipc.Conn
 	for _, n := range c.Nodes() {
-		clients = append(clients, deafMember(t, n))
+		clients = append(clients, joinRaw(t, n))
 	}
 	require.NoError(t, c.Node(1).Kill())
 	require.NoError(t, c.Node(2).Stop())
@@ -68,15 +77,15 @@ func makeMess(t *testing.T) (*ipctest.Cluster, []*ipc.Conn, []string) {
 }
 
 func TestCloseLeavesNothingBehind(t *testing.T) {
-	require.NoError(t, start(t, 1).Close()) // which has Go's poller open its own
+	require.NoError(t, start(t, 1).Close()) // so that Go's poller has opened its descriptors
 	before := descriptors(t)
-	c, clients, dirs := makeMess(t)
+	c, clients, dirs := startWithClients(t)
 	require.NoError(t, c.Close())
 	for _, dir := range dirs {
 		assert.NoDirExists(t, dir)
 	}
 	for _, client := range clients {
-		<-client.Done()
+		await.Recv(t, client.Done())
 		require.NoError(t, client.Close())
 	}
 	assert.Empty(t, mappedDirs(t))
@@ -85,7 +94,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	n := c.Node(3)
 	assert.True(t, logged(n, "starts"))
 	assert.NoError(t, n.Wait(await.Context(t)))
-	for _, err := range []error{n.Restart(), n.Kill(), n.DropMessages(1), c.Heal(), c.WaitMembers(t.Context())} {
+	for _, err := range []error{n.Restart(), n.Kill(), n.DropMessages(1), c.Heal(), c.WaitMembers(await.Context(t))} {
 		assert.ErrorContains(t, err, "the cluster is closed")
 	}
 }
@@ -98,7 +107,7 @@ func child(t *testing.T, value string) (*exec.Cmd, string) {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	cmd := exec.CommandContext(await.Context(t), self, "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), childEnv+"="+value)
+	testenv.Isolate(cmd, childEnv+"="+value)
 	require.NoError(t, errorOf(cmd.StdinPipe()))
 	stdout, err := cmd.StdoutPipe()
 	require.NoError(t, err)
@@ -115,17 +124,17 @@ func report(line string) {
 
 func kill(t *testing.T, cmd *exec.Cmd) {
 	require.NoError(t, cmd.Process.Kill())
-	require.EqualError(t, cmd.Wait(), "signal: killed")
+	require.EqualError(t, await.Result(t, cmd.Wait), "signal: killed")
 }
 
 func TestKilledTestLeavesNothingBehind(t *testing.T) {
 	if os.Getenv(childEnv) != "" {
-		_, _, dirs := makeMess(t)
+		_, _, dirs := startWithClients(t)
 		report(strings.Join(dirs, " "))
 		return
 	}
 	t.Parallel()
-	cmd, dirs := child(t, "mess")
+	cmd, dirs := child(t, "clients")
 	require.Regexp(t, ringDir, dirs)
 	kill(t, cmd)
 	for dir := range strings.FieldsSeq(dirs) {
@@ -150,9 +159,9 @@ func TestOtherProcessesCanConnect(t *testing.T) {
 	assert.Equal(t, []cpg.Change{{Member: member, Reason: cpg.ReasonProcDown}}, next(t, g, cpg.MembersChanged).Left)
 }
 
-// flood sends numbered messages that fill an event ring several times over.
-func flood(t *testing.T, n *ipctest.Node) (count int) {
-	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: steady(n), SendOnly: true}))(t)
+// overfillRing sends numbered messages that fill an event ring several times over.
+func overfillRing(t *testing.T, n *ipctest.Node) (count int) {
+	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: withoutProbe(n), SendOnly: true}))(t)
 	for ; count < 300; count++ {
 		send(t, g, fmt.Sprintf("%10000d", count))
 	}
@@ -162,8 +171,8 @@ func flood(t *testing.T, n *ipctest.Node) (count int) {
 
 func TestSlowReaderGetsAllAndThenAllIsIdle(t *testing.T) {
 	c, ctx := start(t, 3), await.Context(t)
-	slow := deafMember(t, c.Node(2))
-	for i, count := 0, flood(t, c.Node(1)); i < count; {
+	slow := joinRaw(t, c.Node(2))
+	for i, count := 0, overfillRing(t, c.Node(1)); i < count; {
 		e, err := slow.Recv(ctx)
 		require.NoError(t, err)
 		if e.ID == cpgwire.MessageEvent {
@@ -172,7 +181,8 @@ func TestSlowReaderGetsAllAndThenAllIsIdle(t *testing.T) {
 		}
 	}
 
-	// Neither a request that is held back nor a stopped daemon is polled for.
+	// The simulator must not poll, even while a request is held back or a daemon is
+	// stopped.
 	require.NoError(t, c.Node(2).Stop())
 	require.NoError(t, slow.Send(ctx, 2, make([]byte, 24)))
 	require.NoError(t, c.Node(1).SetFlowControl(true))
@@ -190,7 +200,7 @@ func TestSlowReaderGetsAllAndThenAllIsIdle(t *testing.T) {
 
 func TestBrokenRingsEndOnlyTheirConnection(t *testing.T) {
 	n := start(t, 1).Node(1)
-	broken := deafMember(t, n)
+	broken := joinRaw(t, n)
 	dirs := mappedDirs(t)
 	require.Len(t, dirs, 1)
 	require.NoError(t, os.Truncate(filepath.Join(dirs[0], "event-data"), 0))
@@ -198,6 +208,6 @@ func TestBrokenRingsEndOnlyTheirConnection(t *testing.T) {
 	g := join(t, n)
 	assert.Equal(t, []cpg.Member{{Node: 1, PID: 1}, g.Self()}, next(t, g, cpg.MembersChanged).Members)
 	assert.Equal(t, []cpg.Member{g.Self()}, next(t, g, cpg.MembersChanged).Members)
-	<-broken.Done()
+	await.Recv(t, broken.Done())
 	assert.NoError(t, g.SendConfirmed(await.Context(t), nil))
 }

@@ -17,25 +17,26 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// A mess is what a cluster has that could be left behind.
-type mess struct {
+// resources lists the processes and files of a cluster that could be left behind.
+type resources struct {
 	PIDs  []int
 	Paths []string
 }
 
-// makeMess gives each of three daemons a client, and then kills one, stops one
+// createResources gives each of three daemons a client, and then kills one, stops one
 // and leaves one running. It also starts a process that leaves its parent.
-func makeMess(t *testing.T, c *ipctest.Cluster) mess {
-	m := mess{Paths: []string{filepath.Dir(c.Node(1).IPC().SocketDir)}}
+func createResources(t *testing.T, c *ipctest.Cluster) resources {
+	m := resources{Paths: []string{filepath.Dir(c.Node(1).IPC().SocketDir)}}
 	for _, n := range c.Nodes() {
 		client := n.Command(await.Context(t), "corosync-cmapctl", "-t", "totem.")
 		_, err := client.StdinPipe() // it runs until this ends
 		require.NoError(t, err)
 		require.NoError(t, client.Start())
-		t.Cleanup(func() { _ = client.Wait() })
+		t.Cleanup(func() { _ = await.Result(t, client.Wait) })
 		require.Eventually(t, func() bool { return len(shmFiles(n.PID())) > 0 }, await.Patience, tick)
 		// A libqb client would remove a dead daemon's files.
 		require.NoError(t, client.Process.Signal(syscall.SIGSTOP))
@@ -56,7 +57,7 @@ func makeMess(t *testing.T, c *ipctest.Cluster) mess {
 	return m
 }
 
-func (m mess) requireGone(t *testing.T) {
+func (m resources) requireGone(t *testing.T) {
 	t.Helper()
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
 		for _, pid := range m.PIDs {
@@ -75,7 +76,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	kept := filepath.Join(t.TempDir(), "kept") // the nodes will have a link to it
 	require.NoError(t, os.WriteFile(kept, nil, 0o600))
 	killed := c.Node(1).PID()
-	m := makeMess(t, c)
+	m := createResources(t, c)
 
 	// As if the killed daemon's pid had gone to somebody else's.
 	foreign, err := os.MkdirTemp("/dev/shm", fmt.Sprintf("qb-%d-", killed))
@@ -95,7 +96,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	assert.NoError(t, c.Close())
 	assert.Zero(t, n.PID())
 	assert.Contains(t, n.Log(), "A new membership")
-	for _, err := range []error{n.Restart(), n.Kill(), c.Heal(), c.WaitMembers(t.Context()), n.Command(t.Context(), "true").Run()} {
+	for _, err := range []error{n.Restart(), n.Kill(), c.Heal(), c.WaitMembers(await.Context(t)), n.Command(await.Context(t), "true").Run()} {
 		assert.ErrorContains(t, err, "the cluster is closed")
 	}
 }
@@ -103,7 +104,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 func TestKilledTestLeavesNothingBehind(t *testing.T) {
 	const victimEnv = "IPCTEST_VICTIM"
 	if os.Getenv(victimEnv) != "" {
-		m := makeMess(t, ipctest.Start(t, &ipctest.Config{Nodes: 3}))
+		m := createResources(t, ipctest.Start(t, &ipctest.Config{Nodes: 3}))
 		require.NoError(t, json.NewEncoder(os.Stdout).Encode(m))
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		return
@@ -113,8 +114,7 @@ func TestKilledTestLeavesNothingBehind(t *testing.T) {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	victim := exec.CommandContext(await.Context(t), self, "-test.run=^"+t.Name()+"$")
-	victim.Env = append(os.Environ(), victimEnv+"=1")
-	victim.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	testenv.Isolate(victim, victimEnv+"=1")
 	_, err = victim.StdinPipe()
 	require.NoError(t, err)
 	stdout, err := victim.StdoutPipe()
@@ -123,7 +123,7 @@ func TestKilledTestLeavesNothingBehind(t *testing.T) {
 
 	report := bufio.NewReader(stdout)
 	line, _ := report.ReadString('\n')
-	var m mess
+	var m resources
 	if err := json.Unmarshal([]byte(line), &m); err != nil {
 		rest, _ := io.ReadAll(report)
 		require.NoError(t, err, "%s%s", line, rest)
@@ -131,7 +131,7 @@ func TestKilledTestLeavesNothingBehind(t *testing.T) {
 	m.PIDs = append(m.PIDs, children(t, victim.Process.Pid)...)
 
 	require.NoError(t, syscall.Kill(-victim.Process.Pid, syscall.SIGKILL))
-	require.EqualError(t, victim.Wait(), "signal: killed")
+	require.EqualError(t, await.Result(t, victim.Wait), "signal: killed")
 	m.requireGone(t)
 }
 

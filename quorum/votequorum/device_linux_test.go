@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -16,9 +17,9 @@ import (
 
 func TestEachStepOfADeviceShowsInQuorumtool(t *testing.T) {
 	t.Parallel()
-	ctx, node := qt.Context(t), testcluster.Start(t, qt.WithDevice(1)).Node(1)
+	ctx, node := await.Context(t), testcluster.Start(t, qt.WithDevice(1)).Node(1)
 	c := open(t, node)
-	ring := next(t, watch(t, patient(node)), vq.RingChanged).Ring
+	ring := next(t, watch(t, withoutStalls(node)), vq.RingChanged).Ring
 	shows := func(flags vq.Flags, column string) {
 		t.Helper()
 		awaitDevice(t, c, vq.DeviceRegistered|flags)
@@ -31,7 +32,7 @@ func TestEachStepOfADeviceShowsInQuorumtool(t *testing.T) {
 	require.NoError(t, c.RegisterDevice(ctx, "d"))
 	requireRefusal(t, c.RegisterDevice(ctx, "other"), ipc.CodeExist, `"other"`)
 	shows(0, "NA,NV,NMW")
-	require.True(t, next(t, watch(t, patient(node)), vq.QuorumChanged).DeviceRegistered)
+	require.True(t, next(t, watch(t, withoutStalls(node)), vq.QuorumChanged).DeviceRegistered)
 
 	requireRefusal(t, c.PollDevice(ctx, "d", ipc.RingID{Node: ring.Node, Seq: ring.Seq + 1<<32}, true), ipc.CodeMessageError, "ring id")
 	requireRefusal(t, c.PollDevice(ctx, "other", ring, true), ipc.CodeInvalidParam, "another name")
@@ -64,7 +65,7 @@ func TestEachStepOfADeviceShowsInQuorumtool(t *testing.T) {
 func TestADeviceThatTheConfigurationRulesOutIsRefused(t *testing.T) {
 	t.Parallel()
 	cfg := &ipctest.Config{Nodes: 2, Down: qt.IDs(2), Settings: map[string]string{"quorum.last_man_standing": "1"}}
-	ctx, cluster := qt.Context(t), testcluster.Start(t, cfg)
+	ctx, cluster := await.Context(t), testcluster.Start(t, cfg)
 	node := cluster.Node(1)
 	// A daemon would not start with this conflict, but meets it on a reload.
 	require.NoError(t, cluster.Reconfigure(qt.WithDevice(2).Settings))
@@ -77,15 +78,10 @@ func TestACancelledRegistrationKeepsItsConnectionUntilTheReply(t *testing.T) {
 	t.Parallel()
 	cfg := qt.WithDevice(2)
 	cfg.Settings["totem.token"] = "60000"
-	ctx, cluster := qt.Context(t), testcluster.Start(t, cfg)
+	ctx, cluster := await.Context(t), testcluster.Start(t, cfg)
 	node := cluster.Node(1)
 	c, unanswered := openObserved(t, node)
 	witness := open(t, node)
-	connections := func() int {
-		out, err := node.Command(ctx, "corosync-cmapctl", "-m", "stats", "stats.ipcs.service5.").Output()
-		require.NoError(t, err)
-		return strings.Count(string(out), ".procname")
-	}
 
 	// The reply comes after a trip round the ring, which now stands still.
 	require.NoError(t, cluster.Node(2).Stop())
@@ -96,9 +92,9 @@ func TestACancelledRegistrationKeepsItsConnectionUntilTheReply(t *testing.T) {
 	_, err = c.Info(ctx, 9)
 	requireRefusal(t, err, ipc.CodeNotExist, "node 9")
 	require.NoError(t, c.Close())
-	require.Eventually(t, func() bool { return connections() == 2 }, qt.Patience, qt.Tick, "the witness's, and the registration's")
+	awaitConnections(t, node, 2) // the witness's, and the registration's
 
 	require.NoError(t, cluster.Node(2).Continue())
 	awaitDevice(t, witness, vq.DeviceRegistered)
-	require.Eventually(t, func() bool { return connections() == 1 }, qt.Patience, qt.Tick)
+	awaitConnections(t, node, 1)
 }

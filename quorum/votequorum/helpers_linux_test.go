@@ -2,12 +2,16 @@ package votequorum_test
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	qt "github.com/go-corosync/corosync/quorum/internal/quorumtest"
@@ -16,16 +20,16 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// patient keeps a busy machine from adding stalls to a stream.
-func patient(n *ipctest.Node) ipc.Config {
+// withoutStalls keeps a busy machine from adding stalls to a stream.
+func withoutStalls(n *ipctest.Node) ipc.Config {
 	cfg := *n.IPC()
-	cfg.StallTimeout = qt.Patience
+	cfg.StallTimeout = await.Patience
 	return cfg
 }
 
 func open(t *testing.T, n *ipctest.Node) *vq.Client {
 	t.Helper()
-	c, err := vq.Open(qt.Context(t), n.IPC())
+	c, err := vq.Open(await.Context(t), n.IPC())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	return c
@@ -36,7 +40,7 @@ func openObserved(t *testing.T, n *ipctest.Node) (*vq.Client, context.Context) {
 	t.Helper()
 	cfg := n.IPC()
 	unanswered := qt.Unanswered(t, cfg)
-	c, err := vq.Open(qt.Context(t), cfg)
+	c, err := vq.Open(await.Context(t), cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	return c, unanswered
@@ -44,7 +48,7 @@ func openObserved(t *testing.T, n *ipctest.Node) (*vq.Client, context.Context) {
 
 func watch(t *testing.T, cfg ipc.Config) *vq.Watcher {
 	t.Helper()
-	w, err := vq.Watch(qt.Context(t), &vq.Config{IPC: cfg})
+	w, err := vq.Watch(await.Context(t), &vq.Config{IPC: cfg})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, w.Close()) })
 	return w
@@ -60,12 +64,12 @@ func next(t *testing.T, w *vq.Watcher, kind vq.Kind) vq.Event {
 // awaitInfo waits until the information on a node meets a condition.
 func awaitInfo(t *testing.T, c *vq.Client, node ipc.NodeID, ok func(vq.Info) bool) {
 	t.Helper()
-	ctx := qt.Context(t)
+	ctx := await.Context(t)
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		info, err := c.Info(ctx, node)
 		require.NoError(t, err)
 		require.True(t, ok(info), "%+v", info)
-	}, qt.Patience, qt.Tick)
+	}, await.Patience, qt.Tick)
 }
 
 // awaitDevice waits until the local node has exactly these of the device's flags.
@@ -73,6 +77,14 @@ func awaitDevice(t *testing.T, c *vq.Client, flags vq.Flags) {
 	t.Helper()
 	const all = vq.DeviceRegistered | vq.DeviceAlive | vq.DeviceVoting | vq.DeviceMasterWins
 	awaitInfo(t, c, 0, func(i vq.Info) bool { return i.Flags&all == flags })
+}
+
+// awaitConnections waits until the daemon has this many clients of votequorum.
+func awaitConnections(t *testing.T, n *ipctest.Node, want int) {
+	t.Helper()
+	await.Until(t, fmt.Sprintf("votequorum has %d clients", want), func() bool {
+		return strings.Count(corotool.Run(t, n, "cmapctl", "-m", "stats", "stats.ipcs.service5."), ".procname") == want
+	})
 }
 
 func requireRefusal(t *testing.T, err error, code ipc.Code, text string) {

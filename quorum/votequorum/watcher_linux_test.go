@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -15,9 +16,9 @@ import (
 
 func TestTheStreamFollowsMembersAndRestarts(t *testing.T) {
 	t.Parallel()
-	ctx, cluster := qt.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 2})
+	ctx, cluster := await.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 2})
 	node := cluster.Node(1)
-	w := watch(t, patient(node))
+	w := watch(t, withoutStalls(node))
 	beginning := func(epoch ipc.Epoch, quorate bool, members []ipc.NodeID, nodes ...vq.Node) {
 		t.Helper()
 		require.Equal(t, vq.Event{Kind: vq.Connected, Epoch: epoch}, qt.Next(t, w.Next))
@@ -62,14 +63,19 @@ func TestAStallIsReportedWithinTheEpoch(t *testing.T) {
 
 func TestASlowReaderLosesItsEpochAndStartsAgain(t *testing.T) {
 	t.Parallel()
-	ctx, node := qt.Context(t), testcluster.Start(t, nil).Node(1)
-	cfg := patient(node)
+	ctx, node := await.Context(t), testcluster.Start(t, nil).Node(1)
+	cfg := *node.IPC()
+	cfg.StallTimeout = -1 // the probe would be one more client of votequorum
+	witness, c := watch(t, cfg), open(t, node)
 	cfg.MaxQueueBytes = 1000
-	w, witness, c := watch(t, cfg), watch(t, patient(node)), open(t, node)
+	w := watch(t, cfg)
 	for range 20 {
 		require.NoError(t, c.SetExpected(ctx, 1))
 		next(t, witness, vq.ExpectedChanged)
 	}
+	// The witness's events do not show that w has queued its own. Reading before
+	// w has hung up could make room in time, and then it would never overflow.
+	awaitConnections(t, node, 2) // the witness's and the client's
 	require.ErrorIs(t, next(t, w, vq.Disconnected).Err, ipc.ErrSlowConsumer)
 	require.Equal(t, ipc.Epoch(2), next(t, w, vq.QuorumChanged).Epoch)
 }

@@ -8,22 +8,25 @@ import (
 	"os/exec"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
-// family is a command with a child, both deaf to polite signals.
-const family = `trap '' TERM HUP; sleep 300 & echo $$ $!; read -r _; exit 7`
+// groupScript is a command with a child, both of which ignore SIGTERM and SIGHUP.
+const groupScript = `trap '' TERM HUP; sleep 300 & echo $$ $!; read -r _; exit 7`
 
 const asParent = "CHILD_TEST_AS_PARENT"
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asParent) != "" {
 		syscall.CloseOnExec(3)
-		p, err := Command{Args: []string{"sh", "-c", family}, Stdin: os.Stdin, Stdout: os.Stdout, Hold: os.NewFile(3, "hold")}.Start()
+		p, err := Command{Args: []string{"sh", "-c", groupScript}, Stdin: os.Stdin, Stdout: os.Stdout, Hold: os.NewFile(3, "hold")}.Start()
 		if err != nil {
 			panic(err)
 		}
@@ -36,10 +39,11 @@ func pipe(t *testing.T) (r, w *os.File) {
 	r, w, err := os.Pipe()
 	require.NoError(t, err)
 	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
+	require.NoError(t, r.SetReadDeadline(time.Now().Add(await.Patience)))
 	return r, w
 }
 
-func readFamily(t *testing.T, r io.Reader) (leader, other int) {
+func readPIDs(t *testing.T, r io.Reader) (leader, other int) {
 	_, err := fmt.Fscan(bufio.NewReader(r), &leader, &other)
 	require.NoError(t, err)
 	return leader, other
@@ -47,18 +51,18 @@ func readFamily(t *testing.T, r io.Reader) (leader, other int) {
 
 func TestTheWholeGroupIsDeadWhenTheCommandIsDone(t *testing.T) {
 	for _, status := range []int{7, 128 + int(syscall.SIGKILL)} {
-		stdin, feed := pipe(t)
+		stdin, stdinWriter := pipe(t)
 		output, stdout := pipe(t)
-		p, err := Command{Args: []string{"sh", "-c", family}, Stdin: stdin, Stdout: stdout}.Start()
+		p, err := Command{Args: []string{"sh", "-c", groupScript}, Stdin: stdin, Stdout: stdout}.Start()
 		require.NoError(t, err)
-		leader, other := readFamily(t, output)
+		leader, other := readPIDs(t, output)
 		assert.Equal(t, leader, p.PID())
 		if status == 7 {
-			require.NoError(t, feed.Close())
+			require.NoError(t, stdinWriter.Close())
 		} else {
-			p.Kill()
+			await.Result(t, p.Kill)
 		}
-		assert.Equal(t, status, p.Wait())
+		assert.Equal(t, status, await.Result(t, p.Wait))
 		assert.False(t, clitest.Alive(other))
 	}
 }
@@ -67,36 +71,34 @@ func TestTheGroupDiesWithItsParentAndBeforeTheHeldFileCloses(t *testing.T) {
 	stdin, _ := pipe(t)
 	output, stdout := pipe(t)
 	held, hold := pipe(t)
-	parent := exec.Command(self)
-	parent.Env, parent.Stdin, parent.Stdout, parent.ExtraFiles = append(os.Environ(), asParent+"=1"), stdin, stdout, []*os.File{hold}
-	parent.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	parent := testenv.Isolate(exec.CommandContext(await.Context(t), self), asParent+"=1")
+	parent.Stdin, parent.Stdout, parent.ExtraFiles = stdin, stdout, []*os.File{hold}
 	require.NoError(t, parent.Start())
 	require.NoError(t, hold.Close())
-	leader, other := readFamily(t, output)
+	leader, other := readPIDs(t, output)
 
 	require.NoError(t, syscall.Kill(-parent.Process.Pid, syscall.SIGKILL))
-	require.Error(t, parent.Wait())
+	require.Error(t, await.Result(t, parent.Wait))
 	_, err := io.ReadAll(held)
 	require.NoError(t, err)
 	assert.False(t, clitest.Alive(leader) || clitest.Alive(other))
 }
 
 func TestATerminalStopsNeitherTheCommandNorItsParent(t *testing.T) {
-	parent := exec.Command(self)
-	stdin, feed := pipe(t)
+	parent := testenv.Isolate(exec.CommandContext(await.Context(t), self), asParent+"=1")
+	stdin, stdinWriter := pipe(t)
 	output, stdout := pipe(t)
-	parent.Env, parent.Stdin, parent.Stdout, parent.ExtraFiles = append(os.Environ(), asParent+"=1"), stdin, stdout, []*os.File{stdout}
-	parent.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	parent.Stdin, parent.Stdout, parent.ExtraFiles = stdin, stdout, []*os.File{stdout}
 	require.NoError(t, parent.Start())
 	defer func() { _ = parent.Process.Kill() }()
-	leader, _ := readFamily(t, output)
+	leader, _ := readPIDs(t, output)
 
 	require.NoError(t, parent.Process.Signal(syscall.SIGTSTP))
 	require.NoError(t, syscall.Kill(-leader, syscall.SIGTTIN))
 	require.NoError(t, syscall.Kill(-leader, syscall.SIGTTOU))
-	require.NoError(t, feed.Close())
-	clitest.Await(t, "both have ended", func() bool { return !clitest.Alive(parent.Process.Pid) })
-	assert.EqualError(t, parent.Wait(), "exit status 7")
+	require.NoError(t, stdinWriter.Close())
+	await.Until(t, "both have ended", func() bool { return !clitest.Alive(parent.Process.Pid) })
+	assert.EqualError(t, await.Result(t, parent.Wait), "exit status 7")
 }
 
 func TestTheCommandGetsItsArgumentsAndEnvironmentUnchanged(t *testing.T) {
@@ -104,7 +106,7 @@ func TestTheCommandGetsItsArgumentsAndEnvironmentUnchanged(t *testing.T) {
 	output, stdout := pipe(t)
 	p, err := Command{Args: []string{"printenv", "odd.name", "TWO"}, Env: []string{"TWO=a b"}, Stdout: stdout}.Start()
 	require.NoError(t, err)
-	assert.Zero(t, p.Wait())
+	assert.Zero(t, await.Result(t, p.Wait))
 	require.NoError(t, stdout.Close())
 	text, err := io.ReadAll(output)
 	require.NoError(t, err)

@@ -6,17 +6,14 @@ import (
 	"os"
 	"os/exec"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-const (
-	asCommand = "GO_COROSYNC_TEST_AS_COMMAND"
-	patience  = 2 * time.Minute
-)
+const asCommand = "GO_COROSYNC_TEST_AS_COMMAND"
 
 // Main is the TestMain of a command.
 func Main(m *testing.M, main func()) {
@@ -26,21 +23,12 @@ func Main(m *testing.M, main func()) {
 	m.Run()
 }
 
-// Command prepares the command on a node, for a test that minds the process itself.
+// Command prepares the command on a node, for a test that starts and waits for the
+// process itself.
 func Command(ctx context.Context, tb testing.TB, node *ipctest.Node, args ...string) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(tb, err)
-	cmd := node.Command(ctx, self, args...)
-	cmd.Env = append(os.Environ(), asCommand+"=1", "GORACE=atexit_sleep_ms=0")
-	return cmd
-}
-
-// Await waits until a condition holds.
-func Await(tb testing.TB, what string, holds func() bool) {
-	tb.Helper()
-	for start := time.Now(); !holds(); time.Sleep(2 * time.Millisecond) {
-		require.Less(tb, time.Since(start), patience, "gave up waiting until %s", what)
-	}
+	return testenv.Isolate(node.Command(ctx, self, args...), asCommand+"=1", "GORACE=atexit_sleep_ms=0")
 }
 
 // TempDir is a temporary directory whose name is short enough for sockets.

@@ -83,15 +83,16 @@ func (m *Manager) Unlock(requests ...*Request) {
 // is being granted, the notice adds the reason for that to why.
 func (m *Manager) Withdraw(r *Request, why error) {
 	m.change(func() {
-		if hindrance := m.machine.hindrance(); hindrance != nil {
-			why = fmt.Errorf("%w: %w", why, hindrance)
+		if whyBlocked := m.machine.whyBlocked(); whyBlocked != nil {
+			why = fmt.Errorf("%w: %w", why, whyBlocked)
 		}
 		m.machine.withdraw(r, why)
 	})
 }
 
-// change changes the machine, and sends what that makes due. So it can wait for
-// corosync, which the handling of events must never do.
+// change calls f under the lock, and then sends the messages that f has queued.
+// Sending can wait for corosync, so the goroutine that handles events must never
+// call change.
 func (m *Manager) change(f func()) {
 	m.mu.Lock()
 	f()
@@ -108,7 +109,7 @@ func (m *Manager) flush() {
 	m.mu.Unlock()
 	for _, message := range messages {
 		if g.SendIn(context.Background(), id, message) != nil {
-			return // the view has ended, and the next state will say it all
+			return // the view has ended, and the next state includes the rest
 		}
 	}
 }
@@ -120,8 +121,8 @@ func wake(ch chan<- struct{}) {
 	}
 }
 
-// follow handles a group's events to their end. After a failure of its own it
-// goes on, and leaves it to its caller to close the group.
+// follow handles a group's events to their end. If an exchange fails, it calls
+// fail and keeps reading until its caller closes the group.
 func (m *Manager) follow(g *view.Group, fail func(error)) {
 	for e := new(view.Event); ; {
 		if err := g.NextInto(context.Background(), e); err != nil {
@@ -140,15 +141,15 @@ func (m *Manager) observe(e *view.Event) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	err := m.machine.observe(e, time.Now())
-	m.fences.Set(m.machine.orders())
+	m.fences.Set(m.machine.actions())
 	if len(m.machine.unsent) > 0 {
 		wake(m.work)
 	}
-	m.report.event(e, m.machine.ledger.Pending, err)
+	m.report.event(e, m.machine.fenceState.Pending, err)
 }
 
 func (m *Manager) exchange(g *view.Group, e *view.Event) error {
-	if err := m.resurvey(e.View); err != nil {
+	if err := m.rereadConfig(e.View); err != nil {
 		return err
 	}
 	m.mu.Lock()
@@ -156,9 +157,9 @@ func (m *Manager) exchange(g *view.Group, e *view.Event) error {
 	return g.HandOver(e.View.ID, m.machine.exchange(e, time.Now()))
 }
 
-func (m *Manager) triedFence(o fence.Order, err error) {
-	m.report.fence(o.Node, err)
+func (m *Manager) triedFence(a fence.Action, err error) {
+	m.report.fence(a.Node, err)
 	if err == nil {
-		m.change(func() { m.machine.carriedOut(o) })
+		m.change(func() { m.machine.fenceSucceeded(a) })
 	}
 }

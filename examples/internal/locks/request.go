@@ -9,7 +9,7 @@ import (
 // MaxName is the length of the longest name of a lock, in bytes.
 const MaxName = 255
 
-// A Request is a client's wish for a lock. It is used once.
+// A Request is a client's request for a lock. It is used once.
 type Request struct {
 	Name string
 	// PID names the client in the status.
@@ -19,26 +19,26 @@ type Request struct {
 	// Notify must neither block nor call the [Manager].
 	Notify func(Notice)
 
-	id     uint64
-	asked  time.Time
-	unsure bool // its place in the table awaits a second echo
-	stage  stage
-	token  uint64
+	id           uint64
+	asked        time.Time
+	awaitingEcho bool // its place in the table awaits a second echo
+	state        requestState
+	token        uint64
 }
 
 // Size is what the request counts toward the limits.
 func (r *Request) Size() int { return len(r.Name) + claimOverhead }
 
-type stage int
+type requestState int
 
 const (
-	waiting stage = iota
+	waiting requestState = iota
 	holding
 	losing // the client has been told, and may still be using the lock
-	over
+	ended
 )
 
-// A Notice is news about a request.
+// A Notice tells a client what has happened to its request.
 type Notice struct {
 	Kind NoticeKind
 	// Token is set when an exclusive lock is granted.

@@ -8,13 +8,14 @@ import (
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 var onlyReal = regexp.MustCompile(`^runtime\.config\.totem\.token_|\.(bindnetaddr|ev_barrier|atb_type)$`)
 
-// noteKeys notes all keys that the simulator has.
+// noteKeys records all keys that the simulator has.
 func (r *run) noteKeys(m *cmap.Client) {
 	for _, prefix := range []string{
 		"config.", "logging.", "mine.", "nodelist.", "quorum.", "system.", "totem.", "uidgid.", "runtime.members.",
@@ -39,7 +40,7 @@ func TestMap(t *testing.T) {
 		r.noteKeys(m)
 		r.note(m.Nodes(r.ctx))
 
-		w := keep(cmap.Watch(r.ctx, "mine.", &cmap.Config{IPC: r.ipc(2)}))(r)
+		w := closeAtEnd(cmap.Watch(r.ctx, "mine.", &cmap.Config{IPC: r.ipc(2)}))(r)
 		r.note(cmap.Set(r.ctx, m, "mine.n", uint8(255)), cmap.Set(r.ctx, m, "mine.n", uint8(255)), m.Adjust(r.ctx, "mine.n", 2))
 		r.note(cmap.Set(r.ctx, m, "mine.n", int64(1)), m.Adjust(r.ctx, "mine.n", -3), cmap.Set(r.ctx, m, "mine.b", []byte{}))
 		r.note(cmap.Set(r.ctx, m, "mine.f", 1.5), m.Adjust(r.ctx, "mine.f", 1), m.Adjust(r.ctx, "mine.none", 1))
@@ -68,7 +69,7 @@ func TestLinks(t *testing.T) {
 		require.Eventually(r, func() bool {
 			s, err := c.NodeStatus(r.ctx, 2)
 			return err == nil && !s.Links[0].Connected && s.Links[1].Connected
-		}, patience, tick)
+		}, scenarioLimit, tick)
 		r.settle(1, 2)
 		r.note(c.Links(r.ctx))
 		for id := range ipc.NodeID(5) {
@@ -84,8 +85,8 @@ func TestLinks(t *testing.T) {
 
 func TestShutdown(t *testing.T) {
 	compare(t, ipctest.Config{Nodes: 2}, func(r *run) {
-		c, w := open(r, 1, cfg.Open), keep(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(1)}))(r)
-		victim := keep(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(2)}))(r)
+		c, w := open(r, 1, cfg.Open), closeAtEnd(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(1)}))(r)
+		victim := closeAtEnd(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(2)}))(r)
 		r.note(c.ReopenLogs(r.ctx), c.Kill(r.ctx, 9, "a stranger"), c.Kill(r.ctx, 2, "a member"))
 		r.must(r.Node(2).Wait(r.ctx))
 		r.notePlanned(victim)
@@ -101,20 +102,20 @@ func TestShutdown(t *testing.T) {
 		m := open(r, 1, cmap.Open)
 		r.must(cmap.Set(r.ctx, m, "cfg.shutdown_timeout", uint32(10)))
 		q := ask(cfg.ShutdownRequest)
-		r.note("silence", <-outcome, q.Allow(r.ctx))
+		r.note("silence", await.Recv(r.T, outcome), q.Allow(r.ctx))
 
-		r.must(cmap.Set(r.ctx, m, "cfg.shutdown_timeout", uint32(patience.Milliseconds())))
+		r.must(cmap.Set(r.ctx, m, "cfg.shutdown_timeout", uint32(scenarioLimit.Milliseconds())))
 		q = ask(cfg.ShutdownRequest)
-		r.note("veto", open(r, 1, cfg.Open).Shutdown(r.ctx, cfg.ShutdownRequest), q.Veto(r.ctx), <-outcome)
+		r.note("veto", open(r, 1, cfg.Open).Shutdown(r.ctx, cfg.ShutdownRequest), q.Veto(r.ctx), await.Recv(r.T, outcome))
 
-		r.note("overruled", ask(cfg.ShutdownRegardless).Veto(r.ctx), <-outcome)
+		r.note("overruled", ask(cfg.ShutdownRegardless).Veto(r.ctx), await.Recv(r.T, outcome))
 		r.must(r.Node(1).Wait(r.ctx))
 		r.notePlanned(w)
 
 		r.must(r.Node(1).Restart())
 		until(r, w.Next, func(e cfg.Event) bool { return e.Kind == cfg.Connected })
 		ask(cfg.ShutdownRequest)
-		r.note("the watcher has gone", w.Close(), <-outcome)
+		r.note("the watcher has gone", w.Close(), await.Recv(r.T, outcome))
 		r.must(r.Node(1).Wait(r.ctx))
 	})
 }

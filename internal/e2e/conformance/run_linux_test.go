@@ -10,14 +10,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 const (
-	patience = 3 * time.Minute
-	tick     = 10 * time.Millisecond
+	// scenarioLimit bounds a whole scenario, which waits for many rings.
+	scenarioLimit = 3 * time.Minute
+	tick          = 10 * time.Millisecond
 )
 
 // A run is a scenario on one kind of cluster.
@@ -35,8 +37,7 @@ func compare(t *testing.T, cfg ipctest.Config, scenario func(*run)) {
 	for _, kind := range []string{"simulated", "real"} {
 		t.Run(kind, func(t *testing.T) {
 			cfg.Simulated = kind == "simulated"
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
-			defer cancel()
+			ctx := await.Within(t, scenarioLimit)
 			r := &run{T: t, Cluster: testcluster.Start(t, &cfg), ctx: ctx}
 			scenario(r)
 			seen[kind] = r.seen.String()
@@ -71,8 +72,8 @@ func (r *run) ipc(id ipc.NodeID) ipc.Config {
 	return cfg
 }
 
-// keep closes a handle at the end of the run.
-func keep[H interface{ Close() error }](handle H, err error) func(*run) H {
+// closeAtEnd closes a handle at the end of the run.
+func closeAtEnd[H interface{ Close() error }](handle H, err error) func(*run) H {
 	return func(r *run) H {
 		r.Helper()
 		r.must(err)
@@ -84,15 +85,16 @@ func keep[H interface{ Close() error }](handle H, err error) func(*run) H {
 func open[H interface{ Close() error }](r *run, id ipc.NodeID, open func(context.Context, *ipc.Config) (H, error)) H {
 	r.Helper()
 	cfg := r.ipc(id)
-	return keep(open(r.ctx, &cfg))(r)
+	return closeAtEnd(open(r.ctx, &cfg))(r)
 }
 
 func (r *run) join(id ipc.NodeID, name string) *cpg.Group {
 	r.Helper()
-	return keep(cpg.Join(r.ctx, name, &cpg.Config{IPC: r.ipc(id)}))(r)
+	return closeAtEnd(cpg.Join(r.ctx, name, &cpg.Config{IPC: r.ipc(id)}))(r)
 }
 
-// until returns a stream's events up to the first that is the last.
+// until returns a stream's events, up to and including the first for which last is
+// true.
 func until[E any](r *run, next func(context.Context) (E, error), last func(E) bool) (events []E) {
 	r.Helper()
 	for len(events) == 0 || !last(events[len(events)-1]) {
@@ -104,7 +106,9 @@ func until[E any](r *run, next func(context.Context) (E, error), last func(E) bo
 }
 
 // settle waits until the nodes are one ring, and have done what they were told.
-// Daemons act in the order of cpg, and an order can lead to one more round.
+// Daemons act on commands in the same order as on cpg messages, so a join and a
+// leave flush them. That is repeated, because a command can cause further
+// messages.
 func (r *run) settle(ids ...ipc.NodeID) {
 	r.Helper()
 	r.must(r.WaitMembers(r.ctx, ids...))

@@ -2,6 +2,7 @@ package deploy_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os/exec"
@@ -15,6 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -24,12 +27,17 @@ const (
 	tick  = 10 * time.Millisecond
 )
 
-// A place prepares one of the commands to run somewhere.
-type place func(name string, args ...string) *exec.Cmd
+// A launcher prepares one of the commands to run somewhere.
+type launcher func(name string, args ...string) *exec.Cmd
 
-// on is a node itself.
-func on(t *testing.T, n *ipctest.Node) place {
-	return func(name string, args ...string) *exec.Cmd { return n.Command(t.Context(), native(name), args...) }
+// commandContext bounds the life of a command, which can last through many waits.
+func commandContext(t *testing.T) context.Context { return await.Within(t, 2*await.Patience) }
+
+// on launches commands on the node itself.
+func on(t *testing.T, n *ipctest.Node) launcher {
+	return func(name string, args ...string) *exec.Cmd {
+		return n.Command(commandContext(t), native(name), args...)
+	}
 }
 
 // An output is what a running program has written so far.
@@ -61,10 +69,10 @@ type client struct {
 
 // run starts a command. It gives up on the daemon by itself, in case the test
 // process is killed, but only after the test would have.
-func (p place) run(t *testing.T, stdin []byte, name string, args ...string) *client {
+func (p launcher) run(t *testing.T, stdin []byte, name string, args ...string) *client {
 	t.Helper()
-	args = slices.Concat([]string{"-json", "-give-up", (2 * patience).String()}, args, []string{group})
-	c := &client{t: t, cmd: p(name, args...), exited: make(chan struct{})}
+	args = slices.Concat([]string{"-json", "-give-up", (2 * await.Patience).String()}, args, []string{group})
+	c := &client{t: t, cmd: testenv.Isolate(p(name, args...)), exited: make(chan struct{})}
 	c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = bytes.NewReader(stdin), &c.stdout, &c.stderr
 	require.NoError(t, c.cmd.Start())
 	go func() {
@@ -73,7 +81,7 @@ func (p place) run(t *testing.T, stdin []byte, name string, args ...string) *cli
 	}()
 	t.Cleanup(func() {
 		_ = c.cmd.Process.Kill() // fails only if it has exited
-		<-c.exited
+		await.Recv(t, c.exited)
 		if t.Failed() {
 			t.Logf("%s has logged:\n%s", name, &c.stderr)
 		}
@@ -81,24 +89,20 @@ func (p place) run(t *testing.T, stdin []byte, name string, args ...string) *cli
 	return c
 }
 
-func (p place) subscribe(t *testing.T, flags ...string) *client {
+func (p launcher) subscribe(t *testing.T, flags ...string) *client {
 	t.Helper()
 	return p.run(t, nil, "subscribe", flags...)
 }
 
 // publish sends one message, and waits until it was delivered back.
-func (p place) publish(t *testing.T, data []byte) {
+func (p launcher) publish(t *testing.T, data []byte) {
 	t.Helper()
 	require.Zero(t, p.run(t, data, "publish", "-file", "-").status())
 }
 
 func (c *client) status() int {
 	c.t.Helper()
-	select {
-	case <-c.exited:
-	case <-time.After(patience):
-		c.t.Fatal("the command goes on")
-	}
+	await.Recv(c.t, c.exited)
 	return c.cmd.ProcessState.ExitCode()
 }
 
@@ -121,7 +125,7 @@ func (c *client) logs(texts ...string) {
 			}
 		}
 		return false
-	}, patience, tick, "no line has %q", texts)
+	}, await.Patience, tick, "no line has %q", texts)
 }
 
 // An event is a line of subscribe.
@@ -147,12 +151,13 @@ func (c *client) next(kind string) (e event) {
 			}
 		}
 		return false
-	}, patience, tick, "no %s event", kind)
+	}, await.Patience, tick, "no %s event", kind)
 	return e
 }
 
-// hears expects the next message to be one that is published from a place.
-func (c *client) hears(from place) {
+// receivesFrom expects the next message to be one that is published through the
+// launcher.
+func (c *client) receivesFrom(from launcher) {
 	c.t.Helper()
 	data := []byte(time.Now().String())
 	from.publish(c.t, data)
@@ -171,9 +176,9 @@ func (c *client) survivesCrash(n *ipctest.Node) {
 	require.NotEmpty(c.t, files())
 	require.NoError(c.t, n.Kill())
 	assert.Contains(c.t, c.next("disconnected").Error, "the daemon hung up")
-	assert.EventuallyWithT(c.t, func(t *assert.CollectT) { assert.Empty(t, files()) }, patience, tick)
+	assert.EventuallyWithT(c.t, func(t *assert.CollectT) { assert.Empty(t, files()) }, await.Patience, tick)
 
 	require.NoError(c.t, n.Restart())
 	assert.EqualValues(c.t, 2, c.next("connected").Epoch)
-	c.hears(on(c.t, n))
+	c.receivesFrom(on(c.t, n))
 }

@@ -9,17 +9,18 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 // as is a node, for a user with the given ids and supplementary group.
-func as(t *testing.T, n *ipctest.Node, uid, gid, supplementary int) place {
+func as(t *testing.T, n *ipctest.Node, uid, gid, supplementary int) launcher {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can run a client as another user")
 	}
 	ids := []string{fmt.Sprint("--reuid=", uid), fmt.Sprint("--regid=", gid), fmt.Sprint("--groups=", supplementary)}
 	return func(name string, args ...string) *exec.Cmd {
-		cmd := n.Command(t.Context(), "setpriv", slices.Concat(ids, []string{native(name)}, args)...)
+		cmd := n.Command(commandContext(t), "setpriv", slices.Concat(ids, []string{native(name)}, args)...)
 		cmd.Dir = "/"
 		return cmd
 	}
@@ -46,7 +47,7 @@ func TestAUserWithoutUidgidIsRefusedAtOnce(t *testing.T) {
 
 	// The advice works. The node's /etc/corosync is not the host's.
 	shell(t, n, `cd /etc/corosync; mkdir uidgid.d; printf 'uidgid {\nuid: 54331\n}\n' >uidgid.d/test`)
-	require.NoError(t, n.Command(bounded(t), "corosync-cfgtool", "-R").Run())
+	require.NoError(t, n.Command(await.Context(t), "corosync-cfgtool", "-R").Run())
 	as(t, n, otherUID, otherGID, otherGID).publish(t, nil)
 }
 
@@ -66,7 +67,7 @@ func TestUidgidLetsAUserIn(t *testing.T) {
 			user := as(t, n, tt.uid, tt.gid, otherGID)
 			c := user.subscribe(t)
 			c.next("connected")
-			c.hears(user)
+			c.receivesFrom(user)
 			c.survivesCrash(n)
 		})
 	}

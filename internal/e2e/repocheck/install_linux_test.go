@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,16 +16,23 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 const version = "v0.9.9"
 
+// buildLimit bounds one go command, which may have to compile everything anew.
+const buildLimit = 5 * time.Minute
+
 func run(t *testing.T, dir string, env []string, command ...string) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
+	cmd := exec.CommandContext(await.Within(t, buildLimit), command[0], command[1:]...)
+	// Under a git hook, GIT_DIR and its like would lead git to the caller's repository.
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "GIT_") })
+	cmd.Dir, cmd.Env = dir, slices.Concat(inherited, env)
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%q: %s", command, out)
 	return string(out)
@@ -61,9 +69,9 @@ func buildREADME(t *testing.T, env []string, commands ...[]string) string {
 
 func requireSurvivesACrash(t *testing.T, program string) {
 	node := testcluster.Start(t, &ipctest.Config{AbstractSockets: true}).Node(1)
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	ctx, cancel := context.WithCancel(await.Context(t))
 	defer cancel()
-	cmd := node.Command(ctx, program)
+	cmd := testenv.Isolate(node.Command(ctx, program))
 	stderr, err := cmd.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
@@ -77,7 +85,7 @@ func requireSurvivesACrash(t *testing.T, program string) {
 	expect("disconnected from corosync")
 	expect(`1/\d+ says "hello"`)
 	cancel()
-	_ = cmd.Wait() // it was killed
+	_ = await.Result(t, cmd.Wait) // it was killed
 }
 
 func TestItInstallsAsTheREADMESays(t *testing.T) {
@@ -124,7 +132,7 @@ func TestTheLibraryAndTheCommandsInstallFromAModuleZip(t *testing.T) {
 		assert.Contains(t, run(t, bin, nil, "./"+command, "-version"), command+" "+version)
 	}
 	node := testcluster.Start(t, nil).Node(1)
-	out, err := node.Command(t.Context(), filepath.Join(bin, "publish"), "-json", "-give-up", "1m", "group", "text").Output()
+	out, err := node.Command(await.Context(t), filepath.Join(bin, "publish"), "-json", "-give-up", "1m", "group", "text").Output()
 	require.NoError(t, err)
 	assert.Contains(t, string(out), `"delivered":1`)
 }

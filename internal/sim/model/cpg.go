@@ -122,7 +122,7 @@ func (c *Client) multicast(r *wire.Reader) {
 		c.malformed(r)
 	case !c.inGroup():
 		c.d.logf("dropped a message from a client that is in no group")
-	case useUp(&c.d.toDrop):
+	case countDown(&c.d.toDrop):
 		c.d.logf("dropped a message of %d bytes for group %q, as the test has asked", len(data), c.cpg.group)
 	default:
 		m := newMessage(cpgwire.MessageEvent, dataAt+len(data))
@@ -175,7 +175,8 @@ func (c *Client) deliver(m wire.Message) {
 	}
 }
 
-// listensTo holds after a leave too: the real daemon goes on delivering.
+// listensTo reports whether the client is sent a group's events. That is still so
+// after a leave, because the real daemon goes on delivering.
 func (c *Client) listensTo(group string) bool {
 	return c.cpg.joined && !c.cpg.finalized && c.cpg.group == group
 }

@@ -1,4 +1,5 @@
-// Package corotool runs corosync's own tools on a test's nodes, as witnesses.
+// Package corotool runs corosync's own tools on a test's nodes, so that tests can
+// compare the library with them.
 package corotool
 
 import (
@@ -9,13 +10,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 // Run returns what corosync-TOOL prints on both its outputs. It must succeed.
 func Run(tb testing.TB, node *ipctest.Node, tool string, args ...string) string {
 	tb.Helper()
-	out, err := node.Command(tb.Context(), "corosync-"+tool, args...).CombinedOutput()
+	out, err := testenv.Isolate(node.Command(await.Context(tb), "corosync-"+tool, args...)).CombinedOutput()
 	require.NoError(tb, err, "corosync-%s %q: %s", tool, args, out)
 	return string(out)
 }

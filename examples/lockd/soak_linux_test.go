@@ -17,22 +17,23 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-var campaignFaults = flag.Int("faults", 4, "how many faults each campaign injects")
+var soakFaults = flag.Int("faults", 4, "how many faults each soak test injects")
 
 // A host is a node's lockd and clients, with a power switch. A fence command
 // leaves a file named for the node, and waits for the host to remove it.
 type host struct {
-	t       *testing.T
-	node    *ipctest.Node
-	dir     string
-	history *history
-	fences  *atomic.Int64
-	calm    context.Context // ends when the host is to cause no more faults of its own
+	t        *testing.T
+	node     *ipctest.Node
+	dir      string
+	history  *history
+	fences   *atomic.Int64
+	faulting context.Context // ends when the host is to cause no more faults of its own
 }
 
 const fenceScript = `f=$(mktemp %s/fence.$LOCKD_NODE.XXXXXX) && while [ -e $f ]; do sleep 0.05; done`
@@ -55,7 +56,8 @@ func pause(ctx context.Context, d time.Duration) bool {
 func (h *host) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		h.powerOn(ctx)
-		// Booting takes long enough for the fence that the power cut itself causes.
+		// The host stays off for long enough to answer the fence that the power cut
+		// itself causes.
 		for boot := time.Now(); time.Since(boot) < time.Second && pause(ctx, 20*time.Millisecond); {
 			for _, file := range h.fenceRequests() {
 				assert.NoError(h.t, os.Remove(file))
@@ -88,7 +90,7 @@ func (h *host) powerOn(ctx context.Context) {
 	})
 	for pause(power, 20*time.Millisecond) && len(h.fenceRequests()) == 0 {
 		switch dice := rand.IntN(4000); {
-		case h.calm.Err() != nil:
+		case h.faulting.Err() != nil:
 		case dice == 0:
 			cut()
 		case dice == 1 && output.String() != "":
@@ -102,7 +104,7 @@ func (h *host) powerOn(ctx context.Context) {
 // work takes locks until the power is cut. It takes no notice of a lost lock, so
 // that only the fence keeps it from overlapping with the next holder.
 func (h *host) work(power context.Context, kind string, longest time.Duration) {
-	c, err := dial(power, h.socket(), patience)
+	c, err := dial(power, h.socket(), await.Patience)
 	if err != nil {
 		return
 	}
@@ -117,7 +119,7 @@ func (h *host) work(power context.Context, kind string, longest time.Duration) {
 	}
 	for pause(power, rand.N(40*time.Millisecond)) {
 		r := request{Op: opLock, Name: fmt.Sprint(kind, rand.IntN(3)), Shared: rand.IntN(3) == 0, Try: rand.IntN(5) == 0, TimeoutMS: rand.Uint32N(3) * 100}
-		t := tenure{name: r.Name, asked: h.history.now()}
+		t := lockUse{name: r.Name, asked: h.history.now()}
 		answer, err := until(r, eventGranted, eventDenied)
 		if answer.Event == eventGranted {
 			t.token, t.granted = answer.Token, h.history.now()
@@ -138,23 +140,23 @@ func TestCampaignHistoriesAreLinearizable(t *testing.T) {
 	for _, nodes := range []int{3, 5} {
 		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
 			t.Parallel()
-			campaign(t, testcluster.Start(t, &ipctest.Config{Nodes: nodes}))
+			soak(t, testcluster.Start(t, &ipctest.Config{Nodes: nodes}))
 		})
 	}
 }
 
-func campaign(t *testing.T, c *ipctest.Cluster) {
+func soak(t *testing.T, c *ipctest.Cluster) {
 	dir, history, fences := clitest.TempDir(t), &history{start: time.Now()}, new(atomic.Int64)
 	ctx, stop := context.WithCancel(t.Context())
-	calm, calmDown := context.WithCancel(ctx)
+	faulting, stopFaulting := context.WithCancel(ctx)
 	var hosts sync.WaitGroup
-	defer hosts.Wait()
+	defer await.Return(t, hosts.Wait)
 	defer stop()
-	defer calmDown()
+	defer stopFaulting()
 	for _, n := range c.Nodes() {
-		hosts.Go(func() { (&host{t, n, dir, history, fences, calm}).run(ctx) })
+		hosts.Go(func() { (&host{t, n, dir, history, fences, faulting}).run(ctx) })
 	}
-	clitest.Await(t, "locks are granted", func() bool { return history.grantsSince(0) > 0 })
+	await.Until(t, "locks are granted", func() bool { return history.grantsSince(0) > 0 })
 
 	d := faults.NewDriver(c)
 	defer func() {
@@ -162,15 +164,15 @@ func campaign(t *testing.T, c *ipctest.Cluster) {
 			t.Log(d.Log())
 		}
 	}()
-	require.NoError(t, d.Run(ctx, faults.Config{Seed: faults.Seed(t), Faults: *campaignFaults, MeanGap: 4 * time.Second}))
-	calmDown()
-	require.NoError(t, d.Mend(ctx))
-	mended := history.now()
-	clitest.Await(t, "locks are granted again", func() bool { return history.grantsSince(mended) > 100 })
+	require.NoError(t, d.Run(ctx, faults.Config{Seed: faults.Seed(t), Faults: *soakFaults, MeanGap: 4 * time.Second}))
+	stopFaulting()
+	require.NoError(t, d.Recover(await.Context(t)))
+	recovered := history.now()
+	await.Until(t, "locks are granted again", func() bool { return history.grantsSince(recovered) > 100 })
 	stop()
-	hosts.Wait()
+	await.Return(t, hosts.Wait)
 
-	t.Logf("%d grants and %d fences", len(history.tenures), fences.Load())
+	t.Logf("%d grants and %d fences", len(history.uses), fences.Load())
 	assert.Positive(t, fences.Load()) // any four faults have one that ends a membership
-	requireLinearizable(t, history.tenures)
+	requireLinearizable(t, history.uses)
 }

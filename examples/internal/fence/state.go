@@ -1,0 +1,133 @@
+// Package fence works out which nodes must be fenced before the members of a view
+// may take over what others held, and runs the operator's command for them.
+package fence
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// A Stamp orders quorate views, also those that share no member.
+type Stamp struct {
+	Ring ipc.RingID
+	View view.ID
+}
+
+func (s Stamp) compare(o Stamp) int {
+	return cmp.Or(cmp.Compare(s.Ring.Seq, o.Ring.Seq), cmp.Compare(s.View, o.View), cmp.Compare(o.Ring.Node, s.Ring.Node))
+}
+
+// An Action is a node that must be fenced by a command that starts in the view
+// Since or later.
+type Action struct {
+	Node  ipc.NodeID
+	Since view.ID
+}
+
+// A State is what one member knows about fencing, and hands over as part of its
+// state. It is a plain value.
+type State struct {
+	// CanFence is set if this member has a fence command.
+	CanFence bool
+	// Configured are the nodes in this member's corosync.conf.
+	Configured []ipc.NodeID
+
+	// Stamp is the last quorate view that this member knows of. The fields below
+	// refer to it.
+	Stamp Stamp
+	// KeptQuorum is set if this member has had quorum ever since that view.
+	KeptQuorum bool
+	// Suspects are the members that have gone without a leave since that view.
+	Suspects []view.Member
+	// Pending is sorted by node. Nothing may be granted until it is empty.
+	Pending []Action
+}
+
+// RecordDepartures makes a suspect of each member that has gone without a leave.
+func (s *State) RecordDepartures(left []view.Departure) {
+	for _, d := range left {
+		if d.Reason != cpg.ReasonLeave {
+			s.Suspects = append(s.Suspects, d.Member)
+		}
+	}
+}
+
+// Disconnect clears the stamp's view id, so that this state counts as older than
+// that of any member that stayed in the same ring. View ids may start again from
+// the beginning while this member is away.
+func (s *State) Disconnect() { s.Stamp.View, s.KeptQuorum = 0, false }
+
+// Done removes an action that has been carried out.
+func (s *State) Done(a Action) {
+	s.Pending = slices.DeleteFunc(s.Pending, func(p Action) bool { return p == a })
+}
+
+// Newest returns the last quorate view that any of the states knows of.
+func Newest(all []State) Stamp {
+	return slices.MaxFunc(all, func(a, b State) int { return a.Stamp.compare(b.Stamp) }).Stamp
+}
+
+// Install merges all members' states into this one, with the same outcome everywhere.
+//
+// Only the newest states count. A minority has the majority's members as its
+// suspects, and they must not be fenced when the two sides merge.
+func (s *State) Install(v *view.View, all []State) {
+	newest := Newest(all)
+	var suspects []view.Member
+	var configured []ipc.NodeID
+	pending, keptQuorum, canFence := map[ipc.NodeID]view.ID{}, false, false
+	for _, theirs := range all {
+		configured, canFence = append(configured, theirs.Configured...), canFence || theirs.CanFence
+		if theirs.Stamp != newest {
+			continue
+		}
+		keptQuorum = keptQuorum || theirs.KeptQuorum
+		for _, a := range theirs.Pending {
+			pending[a.Node] = max(pending[a.Node], a.Since)
+		}
+		for _, m := range theirs.Suspects {
+			// A suspect that is back before any quorate view has formed without it needs
+			// no fence, because it hands over its own state.
+			if !slices.Contains(v.Members, m) && !slices.Contains(suspects, m) {
+				suspects = append(suspects, m)
+			}
+		}
+	}
+
+	if v.Quorate {
+		for _, m := range suspects {
+			pending[m.Node] = v.ID
+		}
+		// If no member has kept quorum throughout, any absent node may have had quorum
+		// meanwhile.
+		for _, node := range configured {
+			if !keptQuorum && !slices.Contains(v.Nodes, node) {
+				pending[node] = v.ID
+			}
+		}
+		if !canFence {
+			clear(pending)
+		}
+		newest, suspects = Stamp{v.Ring, v.ID}, nil
+	}
+	s.Stamp, s.KeptQuorum, s.Suspects, s.Pending = newest, v.Quorate, suspects, nil
+	for _, node := range slices.Sorted(maps.Keys(pending)) {
+		s.Pending = append(s.Pending, Action{node, pending[node]})
+	}
+}
+
+// Fencer returns the index of the member that carries out the pending actions: the
+// first that can, and if possible one that is not to be fenced itself.
+func (s *State) Fencer(v *view.View, all []State) int {
+	for i, m := range v.Members {
+		if all[i].CanFence && !slices.ContainsFunc(s.Pending, func(a Action) bool { return a.Node == m.Node }) {
+			return i
+		}
+	}
+	return slices.IndexFunc(all, func(theirs State) bool { return theirs.CanFence })
+}
