@@ -37,20 +37,23 @@ func (c *Client) ReopenLogs(ctx context.Context) error {
 	})
 }
 
+// MaxReasonBytes is the length of the longest reason that [Client.Kill] takes.
+const MaxReasonBytes = 255
+
 // Kill tells the daemon of a member, which may be the local node, to log the
-// reason and exit at once. The reason has at most 255 bytes. Here, node 0 does not
-// stand for the local node.
+// reason and exit at once. The reason has at most [MaxReasonBytes]. Here, node 0
+// does not stand for the local node.
 //
 // Success means that the order was sent, so this is not fencing. From corosync
 // 3.1 on, the error wraps [ipc.CodeNotExist] if the node is not a member. The
 // order is never repeated: if it may have been sent, the error wraps
 // [ipc.ErrUnconfirmed].
 func (c *Client) Kill(ctx context.Context, node ipc.NodeID, reason string) error {
-	const request, size, nodeAt, lengthAt, reasonAt, maxReason, reply = 2, 288, 16, 24, 26, 255, 8
+	const request, size, nodeAt, lengthAt, reasonAt, reply = 2, 288, 16, 24, 26, 8
 	op := fmt.Sprintf("kill node %d", node)
 	switch {
-	case len(reason) > maxReason:
-		return refuse(op, fmt.Errorf("%w: the reason has %d bytes, and corosync takes %d", ipc.ErrTooLarge, len(reason), maxReason))
+	case len(reason) > MaxReasonBytes:
+		return refuse(op, fmt.Errorf("%w: the reason has %d bytes, and corosync takes %d", ipc.ErrTooLarge, len(reason), MaxReasonBytes))
 	case strings.Contains(reason, "\x00"):
 		return refuse(op, fmt.Errorf("the reason %q contains a NUL", reason))
 	}
@@ -107,4 +110,6 @@ func (c *Client) Shutdown(ctx context.Context, mode ShutdownMode) error {
 }
 
 // refuse is the error for a command with a bad argument.
-func refuse(op string, err error) error { return redial.Wrap(service, op, errs.NotSent(err)) }
+func refuse(op string, err error) error {
+	return redial.Wrap(service, op, errs.NotSent(errs.Mark(err, ipc.ErrInvalid)))
+}

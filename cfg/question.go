@@ -51,6 +51,9 @@ func (q *Question) Veto(ctx context.Context) error {
 
 func (q *Question) answer(ctx context.Context, answer uint32) error {
 	const request, size, answerAt, reply = 4, 24, 16, 13
+	if q.link == nil {
+		return errs.NotSent(errs.Invalid("the Question did not come from a Watcher"))
+	}
 	if err := wait.Cause(q.open); err != nil && !q.answered.Load() {
 		return errs.NotSent(err)
 	}

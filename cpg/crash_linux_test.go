@@ -38,7 +38,7 @@ func requireNotSent(t *testing.T, err, cause error) {
 func TestAKillEndsTheEpochAndNothingCrossesIntoTheNext(t *testing.T) {
 	t.Parallel()
 	cluster := testcluster.Start(t, nil)
-	node, ctx := cluster.Node(1), patient(t)
+	node, ctx := cluster.Node(1), await.Context(t)
 	g := join(t, node, "crash")
 	first := g.until(cpg.Connected).Session
 	g.say("before")
@@ -47,12 +47,12 @@ func TestAKillEndsTheEpochAndNothingCrossesIntoTheNext(t *testing.T) {
 	require.NoError(t, node.Stop())
 	require.NoError(t, g.Send(ctx, []byte("in the ring")))
 	confirmed := background(func() error { return g.SendConfirmed(ctx, []byte("awaited")) })
-	eventually(t, "both are out", func() bool { return g.Stats().MessagesSent == 3 })
+	await.Until(t, "both are out", func() bool { return g.Stats().MessagesSent == 3 })
 	flushed := background(func() error { return g.Flush(ctx) })
 	waiting := background(func() error { return g.Send(ctx, make([]byte, 3<<20)) })
 	require.NoError(t, node.Kill())
 
-	<-first.Context().Done()
+	await.Recv(t, first.Context().Done())
 	assert.ErrorIs(t, context.Cause(first.Context()), ipc.ErrDisconnected)
 	requireNotSent(t, waiting(), ipc.ErrDisconnected)
 	assert.ErrorIs(t, confirmed(), ipc.ErrUnconfirmed)
@@ -88,19 +88,19 @@ func TestAKillEndsTheEpochAndNothingCrossesIntoTheNext(t *testing.T) {
 
 func TestSendOnlyWaitsForTheDaemonAndReportsWhatItLost(t *testing.T) {
 	t.Parallel()
-	node, ctx := testcluster.Start(t, nil).Node(1), patient(t)
+	node, ctx := testcluster.Start(t, nil).Node(1), await.Context(t)
 	g := join(t, node, "sender", sendOnly)
 	require.NoError(t, node.Stop())
 	require.NoError(t, g.Send(ctx, []byte("doomed")))
 	require.NoError(t, node.Kill())
-	eventually(t, "the loss is known", func() bool { return g.Stats().Unconfirmed == 1 })
+	await.Until(t, "the loss is known", func() bool { return g.Stats().Unconfirmed == 1 })
 
 	err := g.Send(ctx, []byte("refused"))
 	var losses *cpg.LossError
 	require.ErrorAs(t, err, &losses)
 	requireNotSent(t, err, losses)
 	assert.Equal(t, [][]byte{[]byte("doomed")}, losses.Unconfirmed)
-	requireNotSent(t, g.Send(impatient(t), nil), context.DeadlineExceeded)
+	requireNotSent(t, g.Send(shortContext(t), nil), context.DeadlineExceeded)
 
 	sent := background(func() error { return g.SendConfirmed(ctx, []byte("patient")) })
 	require.NoError(t, node.Restart())
@@ -112,21 +112,21 @@ func TestSendOnlyWaitsForTheDaemonAndReportsWhatItLost(t *testing.T) {
 func TestAProgramStartedBeforeTheDaemonWaitsForIt(t *testing.T) {
 	t.Parallel()
 	node := testcluster.Start(t, &ipctest.Config{Down: []ipc.NodeID{1}}).Node(1)
-	_, err := cpg.Join(impatient(t), "early", config(node))
+	_, err := cpg.Join(shortContext(t), "early", config(node))
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 	assert.ErrorContains(t, err, "nothing listens")
-	_, err = cpg.Join(patient(t), "early", config(node, func(c *cpg.Config) { c.IPC.GiveUpAfter = 300 * time.Millisecond }))
+	_, err = cpg.Join(await.Context(t), "early", config(node, func(c *cpg.Config) { c.IPC.GiveUpAfter = 300 * time.Millisecond }))
 	assert.ErrorIs(t, err, ipc.ErrGaveUp)
 	assert.ErrorContains(t, err, "nothing listens")
 
 	var log groupLog
-	joined := await.Go(func() (*cpg.Group, error) { return cpg.Join(patient(t), "early", config(node, log.attach)) })
+	joined := await.Go(func() (*cpg.Group, error) { return cpg.Join(await.Context(t), "early", config(node, log.attach)) })
 	log.Await(t, "waiting for corosync")
 	require.NoError(t, node.Restart())
 	g, err := joined()
 	require.NoError(t, err)
 	assert.Equal(t, ipc.Epoch(1), g.Session().Epoch())
-	require.NoError(t, g.Leave(patient(t)))
+	require.NoError(t, g.Leave(await.Context(t)))
 }
 
 func TestAGroupThatGivesUpSaysSoAndFreesItsName(t *testing.T) {
@@ -135,18 +135,18 @@ func TestAGroupThatGivesUpSaysSoAndFreesItsName(t *testing.T) {
 	giveUp := func(c *cpg.Config) { c.IPC.GiveUpAfter = 3 * time.Second }
 	once := join(t, node, "once", func(c *cpg.Config) { c.IPC.NoReconnect = true })
 	limited, sender, leaver := join(t, node, "limited", giveUp), join(t, node, "sender", giveUp, sendOnly), join(t, node, "leaver")
-	require.NoError(t, node.Terminate(patient(t)))
+	require.NoError(t, node.Terminate(await.Context(t)))
 	for _, g := range []member{once, limited} {
 		g.until(cpg.Disconnected)
-		_, err := g.Next(patient(t))
+		_, err := g.Next(await.Context(t))
 		assert.ErrorIs(t, err, ipc.ErrGaveUp)
-		requireNotSent(t, g.Send(patient(t), nil), ipc.ErrGaveUp)
+		requireNotSent(t, g.Send(await.Context(t), nil), ipc.ErrGaveUp)
 	}
-	requireNotSent(t, sender.Send(patient(t), nil), ipc.ErrGaveUp)
+	requireNotSent(t, sender.Send(await.Context(t), nil), ipc.ErrGaveUp)
 
 	leaver.until(cpg.Disconnected)
-	assert.ErrorIs(t, leaver.Leave(patient(t)), ipc.ErrDisconnected)
-	_, err := leaver.Next(patient(t))
+	assert.ErrorIs(t, leaver.Leave(await.Context(t)), ipc.ErrDisconnected)
+	_, err := leaver.Next(await.Context(t))
 	assert.ErrorIs(t, err, ipc.ErrClosed, "a failed Leave closes, and the stream has its Disconnected already")
 
 	require.NoError(t, node.Restart())
@@ -182,7 +182,7 @@ func countResources(t *testing.T) resources {
 func TestACrashLoopLeavesNothingBehind(t *testing.T) {
 	node := testcluster.Start(t, &ipctest.Config{Settings: map[string]string{"totem.transport": "udpu"}}).Node(1)
 	g := join(t, node, "loop", func(c *cpg.Config) { c.IPC.MaxBackoff = 20 * time.Millisecond })
-	client, err := cpg.Open(patient(t), &ipc.Config{SocketDir: node.IPC().SocketDir, MaxBackoff: 20 * time.Millisecond})
+	client, err := cpg.Open(await.Context(t), &ipc.Config{SocketDir: node.IPC().SocketDir, MaxBackoff: 20 * time.Millisecond})
 	require.NoError(t, err)
 	defer client.Close()
 
@@ -190,7 +190,7 @@ func TestACrashLoopLeavesNothingBehind(t *testing.T) {
 	for round := range 50 {
 		require.Equal(t, ipc.Epoch(round+1), g.until(cpg.Connected).Epoch)
 		g.say("up")
-		_, err := client.LocalNode(patient(t))
+		_, err := client.LocalNode(await.Context(t))
 		require.NoError(t, err)
 		leftovers := fmt.Sprintf("/dev/shm/qb-%d-%d-*", node.PID(), os.Getpid())
 		files := func() []string {
@@ -201,11 +201,11 @@ func TestACrashLoopLeavesNothingBehind(t *testing.T) {
 		require.NotEmpty(t, files())
 		require.NoError(t, node.Kill())
 		g.until(cpg.Disconnected)
-		eventually(t, "the dead daemon's files are gone", func() bool { return len(files()) == 0 })
+		await.Until(t, "the dead daemon's files are gone", func() bool { return len(files()) == 0 })
 		if round == 0 {
 			afterOne = countResources(t)
 		}
-		eventually(t, "no more is held than after one round", func() bool {
+		await.Until(t, "no more is held than after one round", func() bool {
 			now := countResources(t)
 			return now.descriptors <= afterOne.descriptors && now.mappings == 0 && now.goroutines <= afterOne.goroutines
 		})

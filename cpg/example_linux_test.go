@@ -163,3 +163,47 @@ func ExampleClient_Groups() {
 	}
 	// Output: "crmd\x00" has a member on node 2
 }
+
+// A program with a select loop of its own needs no goroutine for the group. The
+// group joins again only once the loop has dealt with Disconnected, so a request
+// that was meant for the old epoch cannot slip into the new one.
+func ExampleGroup_Ready() {
+	ctx := context.Background()
+	cluster, err := ipctest.New(ctx, &ipctest.Config{Simulated: true})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer cluster.Close()
+	g, err := cpg.Join(ctx, "jobs", &cpg.Config{IPC: *cluster.Node(1).IPC()})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer g.Close()
+	requests := make(chan string, 1)
+	requests <- "back up the database"
+
+	var e cpg.Event
+	for e.Kind != cpg.Message {
+		select {
+		case request := <-requests:
+			if err := g.Send(ctx, []byte(request)); err != nil {
+				log.Print(err)
+			}
+		case <-g.Ready():
+			ok, err := g.TryNext(&e)
+			if err != nil {
+				log.Panic(err)
+			}
+			if ok {
+				fmt.Println(e.Kind)
+			}
+		}
+	}
+	fmt.Printf("%s\n", e.Data)
+	// Output:
+	// connected
+	// members
+	// ring
+	// message
+	// back up the database
+}

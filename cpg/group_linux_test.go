@@ -60,7 +60,7 @@ func opening(t *testing.T, a, _ *ipctest.Node) {
 	assert.Contains(t, a.Log(), "("+ring.Ring.String()+")")
 	assert.Equal(t, cpg.Event{Kind: cpg.Message, Epoch: 1, From: self, Data: []byte{}}, g.next())
 
-	_, err := g.Next(impatient(t))
+	_, err := g.Next(shortContext(t))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	g.say("still usable")
 	assert.Equal(t, "still usable", g.text())
@@ -76,20 +76,20 @@ func withoutTimings(s cpg.Stats) cpg.Stats {
 func requireClosed(t *testing.T, g member) {
 	t.Helper()
 	assert.ErrorIs(t, g.until(cpg.Disconnected).Err, ipc.ErrClosed)
-	_, err := g.Next(patient(t))
+	_, err := g.Next(await.Context(t))
 	assert.ErrorIs(t, err, ipc.ErrClosed)
-	for e, err := range g.Events(patient(t)) {
+	for e, err := range g.Events(await.Context(t)) {
 		assert.Fail(t, "Events goes on after the end", "%v %v", e, err)
 	}
-	err = g.Send(patient(t), nil)
+	err = g.Send(await.Context(t), nil)
 	assert.ErrorIs(t, err, ipc.ErrClosed)
 	assert.ErrorIs(t, err, ipc.ErrNotSent)
-	_, err = g.SendBatch(patient(t), nil)
+	_, err = g.SendBatch(await.Context(t), nil)
 	assert.ErrorIs(t, err, ipc.ErrClosed)
-	<-g.Done()
+	await.Recv(t, g.Done())
 	assert.ErrorIs(t, g.Err(), ipc.ErrClosed)
-	assert.ErrorIs(t, g.Flush(patient(t)), ipc.ErrClosed)
-	assert.ErrorIs(t, g.Leave(patient(t)), ipc.ErrClosed)
+	assert.ErrorIs(t, g.Flush(await.Context(t)), ipc.ErrClosed)
+	assert.ErrorIs(t, g.Leave(await.Context(t)), ipc.ErrClosed)
 	assert.ErrorIs(t, context.Cause(g.Session().Context()), ipc.ErrClosed)
 	assert.NoError(t, g.Close())
 }
@@ -98,9 +98,9 @@ func leaving(t *testing.T, a, b *ipctest.Node) {
 	watcher, g := join(t, b, "leaving"), join(t, a, "leaving")
 	const count = 5000
 	for i := range count {
-		require.NoError(t, g.Send(t.Context(), fmt.Append(nil, i)))
+		require.NoError(t, g.Send(await.Context(t), fmt.Append(nil, i)))
 	}
-	require.NoError(t, g.Leave(patient(t)))
+	require.NoError(t, g.Leave(await.Context(t)))
 	for _, reader := range []member{watcher, g} {
 		for i := range count {
 			require.Equal(t, fmt.Sprint(i), reader.text())
@@ -117,7 +117,7 @@ func closing(t *testing.T, a, b *ipctest.Node) {
 	for range 3 {
 		closers.Go(func() { assert.NoError(t, g.Close()) })
 	}
-	closers.Wait()
+	await.Return(t, closers.Wait)
 	assert.Equal(t, []cpg.Change{{Member: g.Self(), Reason: cpg.ReasonProcDown}}, watcher.departure())
 	assert.Equal(t, "queued", g.text())
 	requireClosed(t, g)
@@ -128,7 +128,7 @@ func rejoining(t *testing.T, a, _ *ipctest.Node) {
 		g := join(t, a, "rejoining")
 		g.say("here")
 		if i%2 == 0 {
-			require.NoError(t, g.Leave(patient(t)))
+			require.NoError(t, g.Leave(await.Context(t)))
 		} else {
 			require.NoError(t, g.Close())
 		}
@@ -138,18 +138,18 @@ func rejoining(t *testing.T, a, _ *ipctest.Node) {
 func badInput(t *testing.T, a, _ *ipctest.Node) {
 	g := join(t, a, "bad", func(c *cpg.Config) { c.MaxMessageBytes = 100 })
 	for name, problem := range map[string]string{"": "has 0 bytes", strings.Repeat("x", 129): "has 129 bytes", "bad": "already in group"} {
-		_, err := cpg.Join(patient(t), name, config(a))
+		_, err := cpg.Join(await.Context(t), name, config(a))
 		assert.ErrorContains(t, err, problem)
 		assert.ErrorAs(t, err, new(*ipc.OpError))
 	}
-	_, err := cpg.Join(patient(t), "bad", config(a))
+	_, err := cpg.Join(await.Context(t), "bad", config(a))
 	assert.ErrorIs(t, err, ipc.CodeExist, "the first refusal must not have freed the name")
-	_, err = cpg.Join(patient(t), "negative", &cpg.Config{IPC: *a.IPC(), MaxMessageBytes: -1})
+	_, err = cpg.Join(await.Context(t), "negative", &cpg.Config{IPC: *a.IPC(), MaxMessageBytes: -1})
 	assert.ErrorContains(t, err, "MaxMessageBytes")
-	_, err = join(t, a, "mute", sendOnly).Next(patient(t))
+	_, err = join(t, a, "mute", sendOnly).Next(await.Context(t))
 	assert.ErrorContains(t, err, "SendOnly")
 
-	n, err := g.SendBatch(patient(t), [][]byte{make([]byte, 100), make([]byte, 101), nil})
+	n, err := g.SendBatch(await.Context(t), [][]byte{make([]byte, 100), make([]byte, 101), nil})
 	assert.Equal(t, 1, n)
 	assert.ErrorIs(t, err, ipc.ErrTooLarge)
 	assert.ErrorIs(t, err, ipc.ErrNotSent)
@@ -177,7 +177,7 @@ func concurrentSenders(t *testing.T, a, b *ipctest.Node) {
 	const senders, batches, batchSize = 8, 50, 5
 	watcher, g := join(t, b, "concurrent"), join(t, a, "concurrent", sendOnly)
 	var all sync.WaitGroup
-	defer all.Wait()
+	defer await.Return(t, all.Wait)
 	for sender := range byte(senders) {
 		all.Go(func() {
 			batch := make([][]byte, batchSize)
@@ -188,11 +188,11 @@ func concurrentSenders(t *testing.T, a, b *ipctest.Node) {
 				for i := range batch {
 					copy(batch[i], []byte{sender, round, byte(i)}) // the sends must not keep it
 				}
-				n, err := g.SendBatch(t.Context(), batch)
+				n, err := g.SendBatch(await.Context(t), batch)
 				assert.NoError(t, err)
 				assert.Equal(t, batchSize, n)
 			}
-			assert.NoError(t, g.Flush(t.Context()))
+			assert.NoError(t, g.Flush(await.Context(t)))
 		})
 	}
 	var rounds [senders]byte
@@ -213,13 +213,13 @@ func sendingWithoutReading(t *testing.T, a, _ *ipctest.Node) {
 	g := join(t, a, "unread")
 	const count = 100 // many times the window
 	for i := range count {
-		require.NoError(t, g.Send(patient(t), bytes.Repeat([]byte{byte(i)}, 100_000)))
+		require.NoError(t, g.Send(await.Context(t), bytes.Repeat([]byte{byte(i)}, 100_000)))
 		require.LessOrEqual(t, g.Stats().PendingBytes, 4<<20)
 	}
-	require.NoError(t, g.Flush(patient(t)))
+	require.NoError(t, g.Flush(await.Context(t)))
 	var e cpg.Event
 	for i := 0; i < count; {
-		require.NoError(t, g.NextInto(patient(t), &e))
+		require.NoError(t, g.NextInto(await.Context(t), &e))
 		if e.Kind == cpg.Message {
 			require.Equal(t, 100_000, bytes.Count(e.Data, []byte{byte(i)}))
 			i++
@@ -231,9 +231,9 @@ func oversizedPeer(t *testing.T, a, b *ipctest.Node) {
 	g, peer := join(t, a, "oversized", func(c *cpg.Config) { c.MaxMessageBytes = 10 }), join(t, b, "oversized", sendOnly)
 	for epoch, size := range []int{11, 2 << 20} {
 		assert.Equal(t, ipc.Epoch(epoch+1), g.until(cpg.Connected).Epoch)
-		_, err := peer.SendBatch(patient(t), [][]byte{[]byte("ten bytes."), make([]byte, size), []byte("behind")})
+		_, err := peer.SendBatch(await.Context(t), [][]byte{[]byte("ten bytes."), make([]byte, size), []byte("behind")})
 		require.NoError(t, err)
-		require.NoError(t, peer.Flush(patient(t)))
+		require.NoError(t, peer.Flush(await.Context(t)))
 		assert.Equal(t, "ten bytes.", g.text())
 		end := g.until(cpg.Message, cpg.Disconnected)
 		assert.ErrorIs(t, end.Err, ipc.ErrTooLarge)
@@ -255,7 +255,7 @@ func endingWithMarks(t *testing.T, a, _ *ipctest.Node) {
 	g.until(cpg.RingChanged) // which no bound keeps from a successful Join
 	own := errors.New("own cause")
 	g.Session().End(errors.Join(own, ipc.ErrClosed, ipc.ErrUnconfirmed))
-	requireNotSent(t, g.Send(patient(t), nil), own)
+	requireNotSent(t, g.Send(await.Context(t), nil), own)
 	err := g.until(cpg.Disconnected).Err
 	assert.ErrorIs(t, err, ipc.ErrDisconnected)
 	assert.NotErrorIs(t, err, ipc.ErrClosed)
@@ -276,9 +276,9 @@ func starvedSend(t *testing.T, a, _ *ipctest.Node) {
 		return err
 	})
 	pid := uint32(0)
-	eventually(t, "the restarts are logged", func() bool {
+	await.Until(t, "the restarts are logged", func() bool {
 		pid++
-		require.NoError(t, visit(patient(t), conn.Options{SocketDir: a.IPC().SocketDir}, pid))
+		require.NoError(t, visit(await.Context(t), conn.Options{SocketDir: a.IPC().SocketDir}, pid))
 		return log.Has("started again each time members come or go")
 	})
 	cancel()
@@ -288,29 +288,29 @@ func starvedSend(t *testing.T, a, _ *ipctest.Node) {
 }
 
 func askingClient(t *testing.T, a, b *ipctest.Node) {
-	c, err := cpg.Open(patient(t), &ipc.Config{SocketDir: b.IPC().SocketDir, NoReconnect: true})
+	c, err := cpg.Open(await.Context(t), &ipc.Config{SocketDir: b.IPC().SocketDir, NoReconnect: true})
 	require.NoError(t, err)
 	defer c.Close()
 	_, err = c.Groups(await.Within(t, 0))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
-	node, err := c.LocalNode(patient(t))
+	node, err := c.LocalNode(await.Context(t))
 	require.NoError(t, err)
 	assert.Equal(t, ipc.NodeID(2), node)
-	members, err := c.Members(patient(t), "asked\x00")
+	members, err := c.Members(await.Context(t), "asked\x00")
 	require.NoError(t, err)
 	assert.Empty(t, members)
 
 	want := []cpg.Member{join(t, a, "asked\x00").Self(), join(t, b, "asked\x00").Self()}
-	members, err = c.Members(patient(t), "asked\x00")
+	members, err = c.Members(await.Context(t), "asked\x00")
 	require.NoError(t, err)
 	assert.Equal(t, want, members)
-	groups, err := c.Groups(patient(t))
+	groups, err := c.Groups(await.Context(t))
 	require.NoError(t, err)
 	assert.Contains(t, groups, cpg.GroupInfo{Name: "asked\x00", Members: want})
 
-	_, err = c.Members(patient(t), "")
+	_, err = c.Members(await.Context(t), "")
 	assert.ErrorContains(t, err, "has 0 bytes")
 	require.NoError(t, c.Close())
-	_, err = c.LocalNode(patient(t))
+	_, err = c.LocalNode(await.Context(t))
 	assert.ErrorIs(t, err, ipc.ErrClosed)
 }

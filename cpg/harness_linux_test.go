@@ -22,12 +22,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func patient(tb testing.TB) context.Context { return await.Context(tb) }
-
-// impatient is for calls that cannot succeed.
-func impatient(tb testing.TB) context.Context { return await.Within(tb, 300*time.Millisecond) }
-
-var eventually = await.Until
+// shortContext is for calls that cannot succeed.
+func shortContext(tb testing.TB) context.Context { return await.Within(tb, 300*time.Millisecond) }
 
 // A member is a group that a test reads step by step.
 type member struct {
@@ -48,7 +44,7 @@ func noProbe(c *cpg.Config)  { c.IPC.StallTimeout = -1 }
 
 func join(tb testing.TB, node *ipctest.Node, name string, options ...func(*cpg.Config)) member {
 	tb.Helper()
-	g, err := cpg.Join(patient(tb), name, config(node, options...))
+	g, err := cpg.Join(await.Context(tb), name, config(node, options...))
 	require.NoError(tb, err)
 	tb.Cleanup(func() { _ = g.Close() })
 	return member{g, tb}
@@ -99,7 +95,7 @@ func (m member) departure() []cpg.Change {
 
 func (m member) say(text string) {
 	m.tb.Helper()
-	require.NoError(m.tb, m.SendConfirmed(patient(m.tb), []byte(text)))
+	require.NoError(m.tb, m.SendConfirmed(await.Context(m.tb), []byte(text)))
 }
 
 // A rawMember speaks the protocol by hand, under a pid of its choice.
@@ -109,7 +105,7 @@ type rawMember struct {
 }
 
 func dialRaw(tb testing.TB, node *ipctest.Node) rawMember {
-	c, err := ipc.Dial(patient(tb), "cpg", node.IPC())
+	c, err := ipc.Dial(await.Context(tb), "cpg", node.IPC())
 	require.NoError(tb, err)
 	tb.Cleanup(func() { _ = c.Close() })
 	return rawMember{c, tb}

@@ -8,22 +8,23 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 )
 
 func TestAnIdleGroupProbesItsDaemonAndPutsNothingOnTheNetwork(t *testing.T) {
 	t.Parallel()
 	node := testcluster.Start(t, steady(2)).Node(1)
-	stats, err := cmap.OpenStats(patient(t), node.IPC())
+	stats, err := cmap.OpenStats(await.Context(t), node.IPC())
 	require.NoError(t, err)
 	defer stats.Close()
 	multicasts := func() uint64 {
-		n, err := cmap.Get[uint64](patient(t), stats, "stats.srp.mcast_tx")
+		n, err := cmap.Get[uint64](await.Context(t), stats, "stats.srp.mcast_tx")
 		require.NoError(t, err)
 		return n
 	}
 	probes := func() (n uint64) {
-		for entry, err := range stats.Entries(patient(t), "stats.ipcs.service5.") { // votequorum
+		for entry, err := range stats.Entries(await.Context(t), "stats.ipcs.service5.") { // votequorum
 			require.NoError(t, err)
 			if strings.HasSuffix(entry.Key, ".requests") {
 				n, err = cmap.As[uint64](entry.Value)
@@ -37,6 +38,6 @@ func TestAnIdleGroupProbesItsDaemonAndPutsNothingOnTheNetwork(t *testing.T) {
 	join(t, node, "idle")
 	idle := multicasts()
 	require.Greater(t, idle, beforeJoin, "the counter does not count")
-	eventually(t, "the daemon was probed thrice", func() bool { return probes() >= 3 })
+	await.Until(t, "the daemon was probed thrice", func() bool { return probes() >= 3 })
 	assert.Equal(t, idle, multicasts())
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/cpeer"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/wire"
@@ -23,7 +24,7 @@ import (
 func TestGoAndLibcpgMembersSeeTheSameBytesInTheSameOrder(t *testing.T) {
 	t.Parallel()
 	cluster := testcluster.Start(t, steady(3))
-	ctx := patient(t)
+	ctx := await.Context(t)
 	// Each member sends 12 MB, so every ring wraps a dozen times or more.
 	sizes := []int{0, 1, 3, 4, 4095, 64 << 10, 1_047_552, 1_047_553, 5 << 20}
 	for i := range 600 {
@@ -39,7 +40,7 @@ func TestGoAndLibcpgMembersSeeTheSameBytesInTheSameOrder(t *testing.T) {
 	}
 
 	var senders sync.WaitGroup
-	defer senders.Wait()
+	defer await.Return(t, senders.Wait)
 	for i := range gos {
 		senders.Go(func() {
 			for n, size := range sizes {
@@ -91,7 +92,7 @@ func steady(nodes int) *ipctest.Config {
 func TestALargeMessageSurvivesMembersComingAndGoing(t *testing.T) {
 	t.Parallel()
 	cluster := testcluster.Start(t, steady(2))
-	ctx := patient(t)
+	ctx := await.Context(t)
 	peer := cpeer.Start(t, cluster.Node(2), "large")
 	sender := join(t, cluster.Node(1), "large")
 	data := cpeer.Payload(24<<20, 1)
@@ -137,7 +138,7 @@ func TestAnAbandonedLargeMessageReachesNobody(t *testing.T) {
 	require.NoError(t, node.Stop())
 	ctx, cancel := context.WithCancel(t.Context())
 	sent := background(func() error { return g.Send(ctx, make([]byte, 3<<20)) })
-	eventually(t, "the first fragment is out", func() bool { return g.Stats().PendingBytes > 0 })
+	await.Until(t, "the first fragment is out", func() bool { return g.Stats().PendingBytes > 0 })
 	cancel()
 	err := sent()
 	require.ErrorIs(t, err, context.Canceled)
@@ -146,10 +147,10 @@ func TestAnAbandonedLargeMessageReachesNobody(t *testing.T) {
 	require.NoError(t, node.Continue())
 
 	// The marker that follows it is as invisible to libcpg.
-	eventually(t, "all is back", func() bool { return g.Stats().PendingBytes == 0 })
+	await.Until(t, "all is back", func() bool { return g.Stats().PendingBytes == 0 })
 	g.say("after")
 	assert.Equal(t, "after", g.text())
-	got, err := peer.NextMessage(patient(t))
+	got, err := peer.NextMessage(await.Context(t))
 	require.NoError(t, err)
 	assert.Equal(t, cpeer.MessageRecord(cpeer.Member(g.Self()), []byte("after")), got)
 }

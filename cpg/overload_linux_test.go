@@ -35,12 +35,12 @@ func flood(t *testing.T, node *ipctest.Node) {
 	for range 2 {
 		peer := cpeer.Start(t, node, "flood")
 		flooders.Go(func() { _ = peer.SendMany(ctx, 1_000_000, 0, 1_000_000) })
-		_, err := peer.NextMessage(patient(t))
+		_, err := peer.NextMessage(await.Context(t))
 		require.NoError(t, err)
 	}
 	t.Cleanup(func() {
 		cancel()
-		flooders.Wait()
+		await.Return(t, flooders.Wait)
 	})
 }
 
@@ -56,9 +56,9 @@ func TestLateJoinersOfAFloodedDaemonLoseNothingSilently(t *testing.T) {
 	joined := make([]func() (*cpg.Group, error), joiners)
 	for i := range joiners {
 		joined[i] = await.Go(func() (*cpg.Group, error) {
-			g, err := cpg.Join(patient(t), fmt.Sprint("late", i), config(cluster.Node(1)))
+			g, err := cpg.Join(await.Context(t), fmt.Sprint("late", i), config(cluster.Node(1)))
 			for n := uint32(0); n < count && err == nil; n++ {
-				err = g.Send(patient(t), cpeer.Payload(64<<10, n))
+				err = g.Send(await.Context(t), cpeer.Payload(64<<10, n))
 			}
 			return g, err
 		})
@@ -96,7 +96,7 @@ func TestClosingWhileTheDaemonsQueueIsFullLeavesNoGhost(t *testing.T) {
 	g.say("ready")
 
 	require.NoError(t, cluster.Node(2).Stop())
-	for filler.Send(impatient(t), 2, multicast(100_000)) == nil {
+	for filler.Send(shortContext(t), 2, multicast(100_000)) == nil {
 		continue
 	}
 	// A connection that is opened now does not get the flow control flag.
@@ -104,7 +104,7 @@ func TestClosingWhileTheDaemonsQueueIsFullLeavesNoGhost(t *testing.T) {
 	require.NoError(t, brim.call(cpgwire.Join("brim", 2), nil))
 	for _, size := range []int{100_000, 10_000, 1000, 100, 0} {
 		for range 30 {
-			require.NoError(t, brim.Send(patient(t), 2, multicast(size)))
+			require.NoError(t, brim.Send(await.Context(t), 2, multicast(size)))
 		}
 	}
 	closed := background(g.Close)
@@ -135,8 +135,8 @@ func TestASlowReaderHurtsOnlyItself(t *testing.T) {
 		daemonBefore, heapBefore := residentBytes(t, node.PID()), liveHeap()
 		g := join(t, node, name, func(c *cpg.Config) { c.IPC.MaxQueueBytes = bound })
 		peer := cpeer.Start(t, node, name)
-		require.NoError(t, peer.SendMany(patient(t), size, 0, 3*bound/max(size, 64)))
-		<-g.Session().Context().Done()
+		require.NoError(t, peer.SendMany(await.Context(t), size, 0, 3*bound/max(size, 64)))
+		await.Recv(t, g.Session().Context().Done())
 		daemonGrowth := residentBytes(t, node.PID()) - daemonBefore
 		assert.Less(t, daemonGrowth, 64<<20, "size %d", size)
 		queued := g.Stats().QueuedBytes
@@ -175,7 +175,7 @@ func TestMessagesThatNeverEndAreBoundedOverAllSenders(t *testing.T) {
 			}
 			sent += piece
 		}
-		_ = g.SendConfirmed(patient(t), nil) // so that it has seen them, or has ended
+		_ = g.SendConfirmed(await.Context(t), nil) // so that it has seen them, or has ended
 	}
 	err := g.until(cpg.Disconnected).Err
 	assert.ErrorIs(t, err, ipc.ErrTooLarge)
@@ -215,12 +215,12 @@ func TestAStormOfJoinsAndLeavesArrivesInOrderWithFlatMemory(t *testing.T) {
 	}
 
 	var storm sync.WaitGroup
-	defer storm.Wait()
+	defer await.Return(t, storm.Wait)
 	opts := conn.Options{SocketDir: node.IPC().SocketDir, Small: true}
 	for stormer := range uint32(stormers) {
 		storm.Go(func() {
 			for i := range uint32(changes / 2 / stormers) {
-				if !assert.NoError(t, visit(t.Context(), opts, 1<<24+i*stormers+stormer)) {
+				if !assert.NoError(t, visit(await.Context(t), opts, 1<<24+i*stormers+stormer)) {
 					return
 				}
 			}

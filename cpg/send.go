@@ -116,7 +116,7 @@ func (s *Session) nobodySending() bool {
 func (s *Session) writeSome(ctx context.Context, w *wait.Wait, batch [][]byte, confirm bool) (int, *outcome, error) {
 	first := batch[0]
 	if len(first) > s.group.maxMessage {
-		return 0, nil, fmt.Errorf("%w: it has %d bytes, and MaxMessageBytes is %d", ipc.ErrTooLarge, len(first), s.group.maxMessage)
+		return 0, nil, errs.Invalid("%w: it has %d bytes, and MaxMessageBytes is %d", ipc.ErrTooLarge, len(first), s.group.maxMessage)
 	}
 	if err := s.awaitWindow(ctx, w); err != nil {
 		return 0, nil, err

@@ -23,25 +23,25 @@ func TestAStallIsReportedAndEndsOnlyInACurrentRing(t *testing.T) {
 	node := cluster.Node(3)
 	witness, g, closed := join(t, cluster.Node(1), "stall"), join(t, node, "stall"), join(t, node, "closed")
 	stale := g.until(cpg.RingChanged).Ring
-	client, err := cpg.Open(patient(t), node.IPC())
+	client, err := cpg.Open(await.Context(t), node.IPC())
 	require.NoError(t, err)
 	defer client.Close()
 
 	require.NoError(t, node.Stop())
 	g.until(cpg.Stalled)
-	err = g.SendConfirmed(impatient(t), []byte("during"))
+	err = g.SendConfirmed(shortContext(t), []byte("during"))
 	for _, want := range []error{context.DeadlineExceeded, ipc.ErrStalled, ipc.ErrUnconfirmed} {
 		assert.ErrorIs(t, err, want)
 	}
-	assert.ErrorIs(t, g.Flush(impatient(t)), ipc.ErrStalled)
+	assert.ErrorIs(t, g.Flush(shortContext(t)), ipc.ErrStalled)
 	_, err = client.LocalNode(await.Within(t, 2*time.Second))
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 	assert.ErrorIs(t, err, ipc.ErrStalled)
-	_, err = cpg.Join(patient(t), "stall", config(node))
+	_, err = cpg.Join(await.Context(t), "stall", config(node))
 	assert.ErrorIs(t, err, ipc.CodeExist, "which needs no daemon")
-	_, err = cpg.Join(impatient(t), "late", config(node))
+	_, err = cpg.Join(shortContext(t), "late", config(node))
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
-	assert.ErrorIs(t, closed.Leave(impatient(t)), context.DeadlineExceeded)
+	assert.ErrorIs(t, closed.Leave(shortContext(t)), context.DeadlineExceeded)
 	assert.ErrorIs(t, closed.until(cpg.Disconnected).Err, ipc.ErrClosed)
 
 	assert.Equal(t, []cpg.Change{{Member: g.Self(), Reason: cpg.ReasonNodeDown}}, witness.departure())
@@ -53,8 +53,8 @@ func TestAStallIsReportedAndEndsOnlyInACurrentRing(t *testing.T) {
 	}
 	assert.Equal(t, ipc.Epoch(1), e.Epoch)
 	assert.Greater(t, ring.Seq, stale.Seq, "it resumed in the ring that it was evicted from")
-	require.NoError(t, g.Flush(patient(t)))
-	members, err := client.Members(patient(t), "stall")
+	require.NoError(t, g.Flush(await.Context(t)))
+	members, err := client.Members(await.Context(t), "stall")
 	require.NoError(t, err, "it got the late reply to LocalNode")
 	assert.Contains(t, members, g.Self())
 }
@@ -84,7 +84,7 @@ func TestALongMembershipChangeIsWaitedOutAndIsNoStall(t *testing.T) {
 	cluster := testcluster.Start(t, &ipctest.Config{Nodes: 2, Settings: map[string]string{
 		"quorum.device.model": "test", "quorum.device.votes": "1", "quorum.device.timeout": "60000", "quorum.device.sync_timeout": "10000",
 	}})
-	node, ctx := cluster.Node(1), patient(t)
+	node, ctx := cluster.Node(1), await.Context(t)
 	var log groupLog
 	g := join(t, node, "sync", log.attach)
 	ring := g.until(cpg.RingChanged).Ring
@@ -95,13 +95,13 @@ func TestALongMembershipChangeIsWaitedOutAndIsNoStall(t *testing.T) {
 	require.NoError(t, votes.PollDevice(ctx, "silent", ring, true))
 
 	require.NoError(t, cluster.Node(2).Terminate(ctx))
-	eventually(t, "the daemon is synchronising", func() bool { return strings.Contains(node.Log(), "waiting for quorum device") })
+	await.Until(t, "the daemon is synchronising", func() bool { return strings.Contains(node.Log(), "waiting for quorum device") })
 	start, before := time.Now(), testcluster.CPUTime(node.PID())
-	err = g.Send(impatient(t), []byte("refused"))
+	err = g.Send(shortContext(t), []byte("refused"))
 	requireNotSent(t, err, context.DeadlineExceeded)
 	assert.NotErrorIs(t, err, ipc.ErrStalled)
 	assert.Regexp(t, `waiting \d+ms for the daemon to take a message: .*a membership change is under way`, err.Error())
-	_, err = cpg.Join(impatient(t), "late", config(node))
+	_, err = cpg.Join(shortContext(t), "late", config(node))
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 
 	g.say("patient")
@@ -129,7 +129,7 @@ func TestAJoinDoesNotTakeAnAbandonedOneForItsOwn(t *testing.T) {
 		require.ErrorIs(t, err, context.Canceled)
 	}
 	log = groupLog{}
-	joined := await.Go(func() (*cpg.Group, error) { return cpg.Join(patient(t), "retry", config(node, log.attach)) })
+	joined := await.Go(func() (*cpg.Group, error) { return cpg.Join(await.Context(t), "retry", config(node, log.attach)) })
 	log.Await(t, "waiting for the join to go round")
 	require.NoError(t, cluster.Node(2).Continue())
 	group, err := joined()

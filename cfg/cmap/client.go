@@ -33,10 +33,7 @@ func Open(ctx context.Context, cfg *ipc.Config) (*Client, error) {
 
 // Close disconnects, and ends the calls under way with [ipc.ErrClosed]. It may
 // be called again, and returns nil.
-func (c *Client) Close() error {
-	c.s.close()
-	return nil
-}
+func (c *Client) Close() error { return c.s.close() }
 
 // Get returns a key's value, whatever its type. The function [Get] returns a
 // Go type.

@@ -8,29 +8,29 @@ import (
 	"github.com/go-corosync/corosync/internal/wire"
 )
 
+// The lengths of the shortest and the longest key.
 const (
-	minKeyBytes = 3
-	maxKeyBytes = 255
-
-	// A key on the wire is its length, and then an array with its text.
-	keyText     = 8
-	keyTextSize = 256
+	MinKeyBytes = 3
+	MaxKeyBytes = 255
 )
+
+// A key on the wire is its length, and then an array with its text.
+const keyText, keyTextSize = 8, 256
 
 // ErrBadKey means that a name cannot be a key, or the beginning of one. A key
 // has 3 to 255 bytes: letters and digits of ASCII, and any of ". _ - / :".
 var ErrBadKey = errors.New("bad key name")
 
 func checkKey(key string) error {
-	if len(key) < minKeyBytes {
-		return fmt.Errorf("%w: it has %d bytes, and needs at least %d", ErrBadKey, len(key), minKeyBytes)
+	if len(key) < MinKeyBytes {
+		return fmt.Errorf("%w: it has %d bytes, and needs at least %d", ErrBadKey, len(key), MinKeyBytes)
 	}
 	return checkPrefix(key)
 }
 
 func checkPrefix(prefix string) error {
-	if len(prefix) > maxKeyBytes {
-		return fmt.Errorf("%w: it has %d bytes, and can have at most %d", ErrBadKey, len(prefix), maxKeyBytes)
+	if len(prefix) > MaxKeyBytes {
+		return fmt.Errorf("%w: it has %d bytes, and can have at most %d", ErrBadKey, len(prefix), MaxKeyBytes)
 	}
 	for _, c := range prefix {
 		if (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && !strings.ContainsRune("._-/:", c) {
@@ -50,7 +50,7 @@ func keyRequest(id int32, size int, key string) wire.Message {
 
 func decodeKey(r *wire.Reader, off int) string {
 	key := r.String(off+keyText, keyTextSize)
-	if len(key) > maxKeyBytes { // it could not be sent back
+	if len(key) > MaxKeyBytes { // it could not be sent back
 		r.Reject("a key is not terminated")
 		return ""
 	}

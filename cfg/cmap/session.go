@@ -25,10 +25,13 @@ func openSession(ctx context.Context, cfg *ipc.Config, setup func(context.Contex
 	return session{c, wait.NewLock()}, err
 }
 
-func (s session) close() {
-	s.c.Close()
+func (s session) close() error {
+	if err := s.c.Close(); err != nil {
+		return err
+	}
 	<-s.callLock
 	s.callLock.Release()
+	return nil
 }
 
 // exclusive makes f the only user of its connection.
@@ -64,7 +67,9 @@ func (s session) do(ctx context.Context, op string, bad error, f func(*walker) e
 }
 
 // refuse is the error for a call with a bad argument.
-func refuse(op string, err error) error { return redial.Wrap(service, op, errs.NotSent(err)) }
+func refuse(op string, err error) error {
+	return redial.Wrap(service, op, errs.NotSent(errs.Mark(err, ipc.ErrInvalid)))
+}
 
 func (s session) get(ctx context.Context, key string) (v Value, err error) {
 	err = s.do(ctx, about("get", key), checkKey(key), func(w *walker) (err error) {

@@ -42,10 +42,7 @@ func selectStats(ctx context.Context, l *redial.Link) error {
 }
 
 // Close is as [Client.Close].
-func (s *StatsClient) Close() error {
-	s.s.close()
-	return nil
-}
+func (s *StatsClient) Close() error { return s.s.close() }
 
 // Get is as [Client.Get].
 func (s *StatsClient) Get(ctx context.Context, key string) (Value, error) { return s.s.get(ctx, key) }

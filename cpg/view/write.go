@@ -29,7 +29,7 @@ func (m *machine) handOver(id ID, state []byte) error {
 }
 
 func (m *machine) tooLarge(data []byte) error {
-	return fmt.Errorf("%w: it has %d bytes, and MaxMessageBytes is %d", ipc.ErrTooLarge, len(data), m.maxMessage)
+	return errs.Invalid("%w: it has %d bytes, and MaxMessageBytes is %d", ipc.ErrTooLarge, len(data), m.maxMessage)
 }
 
 // admits returns why a message cannot go into the outbox for a view, or nil.

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 )
 
@@ -40,7 +41,7 @@ func TestACrashInAHandshakeRemovesOrphansButNotAnOpenConnectionsFiles(t *testing
 	require.Contains(t, line, "waiting for the daemon's handshake")
 	require.NoError(t, node.Kill())
 
-	require.ErrorContains(t, <-pinged, "during the handshake")
+	require.ErrorContains(t, await.Recv(t, pinged), "during the handshake")
 	assert.NoDirExists(t, orphan)
 	assert.False(t, open.FilesRemoved(), "a crash looks like an orderly stop")
 }

@@ -52,6 +52,7 @@ type Reader struct {
 
 	mu          sync.Mutex
 	handler     Handler
+	pass        func(msg []byte) error // It calls handler.Event, and is kept so that dispatch allocates nothing.
 	changesTold uint64
 	pollPause   time.Duration
 }
@@ -103,10 +104,7 @@ func (r *Reader) dispatch() int {
 		return 0
 	}
 	changes := r.stallChanges.Load()
-	n, err := r.conn.t.events(AllWaiting, func(msg []byte) error {
-		r.handler.Event(msg)
-		return nil
-	})
+	n, err := r.conn.t.events(AllWaiting, r.pass)
 	if err != nil {
 		r.handler = nil // Nothing may follow a gap.
 		_ = r.conn.Fail(err)
@@ -138,6 +136,10 @@ func (r *Reader) Listen(h Handler) {
 	}
 	r.handler = h
 	if h != nil {
+		r.pass = func(msg []byte) error {
+			h.Event(msg)
+			return nil
+		}
 		changes := r.stallChanges.Load()
 		r.changesTold = changes - changes%2
 		r.tellStalls(changes)

@@ -1,14 +1,19 @@
 package conn
 
 import (
+	"errors"
+	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/fakedaemon"
+	"github.com/go-corosync/corosync/internal/wire"
 )
 
 // A heldHandler counts events, and holds up the reader at the first.
@@ -57,4 +62,64 @@ func TestPiledUpNotificationsAreClearedWhenABacklogEnds(t *testing.T) {
 			return unread == 0 && dies == (c.Err() != nil)
 		})
 	}
+}
+
+// A recorder keeps what it is told, in order.
+type recorder chan string
+
+func (r recorder) Event(msg []byte)  { r <- string(msg[wire.ReplyHeaderSize:]) }
+func (r recorder) Stall(cause error) { r <- fmt.Sprint("stall: ", cause) }
+
+func (r recorder) expect(t *testing.T, want ...string) {
+	t.Helper()
+	for _, text := range want {
+		require.Equal(t, text, await.Recv(t, r))
+	}
+}
+
+func TestAStallFollowsEarlierEventsAndIsToldHoweverShortItWas(t *testing.T) {
+	c, p := dialFake(t)
+	r := make(recorder, 10)
+	c.Listen(r)
+	c.Reader.mu.Lock()
+	p.Put(p.Events, fakedaemon.Message(5, 1, "earlier"))
+	c.SetStalled(errors.New("silent"))
+	c.SetStalled(nil)
+	c.Reader.mu.Unlock()
+	r.expect(t, "earlier", "stall: silent", "stall: <nil>")
+}
+
+func TestANewHandlerLearnsOfAPresentStallFirstAndOfNoPastOne(t *testing.T) {
+	c, p := dialFake(t)
+	c.SetStalled(errors.New("past"))
+	c.SetStalled(nil)
+	c.SetStalled(errors.New("present"))
+	p.Event(fakedaemon.Message(5, 1, "stale"))
+	r := make(recorder, 10)
+	c.Listen(r)
+	r.expect(t, "stall: present", "stale")
+}
+
+func TestFailedPollsBecomeRareAndLoseNoEvent(t *testing.T) {
+	c, p := dialFake(t)
+	r := make(recorder, 10)
+	c.Listen(r)
+	assert.False(t, c.Poll(), "no echo is due")
+	c.SetEchoesDue(1)
+	for c.pollPause < maxPollPause {
+		c.pollAfter.Store(0)
+		await.Until(t, "the caller can poll", c.Poll)
+		p.Event(fakedaemon.Message(5, 1, "late"))
+		r.expect(t, "late")
+	}
+	assert.Greater(t, time.Duration(c.pollAfter.Load()), maxPollPause)
+}
+
+func TestCloseWaitsUntilTheHandlerHasHadWhatHadArrived(t *testing.T) {
+	c, p := dialFake(t)
+	r := make(recorder, 10)
+	c.Listen(r)
+	p.Put(p.Events, fakedaemon.Message(5, 1, "never notified"))
+	c.Close()
+	require.Len(t, r, 1)
 }

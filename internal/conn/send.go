@@ -2,7 +2,6 @@ package conn
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/go-corosync/corosync/internal/errs"
@@ -17,7 +16,7 @@ func (c *Conn) MaxRequest() int { return c.t.maxRequest() }
 // request of a batch.
 func (c *Conn) TrySend(head, body []byte) (bool, error) {
 	if n := len(head) + len(body); n > c.MaxRequest() {
-		return false, fmt.Errorf("%w: the request has %d bytes, and the connection takes %d", errs.ErrTooLarge, n, c.MaxRequest())
+		return false, errs.Invalid("%w: the request has %d bytes, and the connection takes %d", errs.ErrTooLarge, n, c.MaxRequest())
 	}
 	c.requestMu.Lock()
 	defer c.requestMu.Unlock()

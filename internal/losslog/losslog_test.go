@@ -35,3 +35,15 @@ func TestLossesThatNobodyAsksForAreCountedPastTheBound(t *testing.T) {
 		assert.Equal(t, &Report{Lost: [][]byte{{}, {}, {}}, Omitted: 97}, l.Take(l.Cursor(), AllEpochs))
 	}
 }
+
+func TestNoLimitOrMessageMakesALogLargerThanMaxBytes(t *testing.T) {
+	l := New(1 << 30)
+	l.Add(1, make([]byte, MaxBytes), true)
+	for range 10 {
+		l.Add(1, make([]byte, MaxBytes/5), true)
+	}
+	assert.LessOrEqual(t, l.bytes, MaxBytes)
+	report := l.Take(l.Cursor(), AllEpochs)
+	assert.Len(t, report.Lost, 4)
+	assert.Equal(t, 7, report.Omitted)
+}

@@ -177,3 +177,20 @@ func TestAnOutageGetsAnAttemptHoweverLongTheBackoffHasGrown(t *testing.T) {
 		assert.ErrorContains(t, err, "nothing listens")
 	})
 }
+
+func TestDurationsTooShortToBeMeantAreRaised(t *testing.T) {
+	d, err := newDialer("cpg", &ipc.Config{MinBackoff: 1, MaxBackoff: 1, GiveUpAfter: 1, StallTimeout: 1})
+	require.NoError(t, err)
+	const floor = 10 * time.Millisecond
+	assert.Equal(t, []time.Duration{floor, floor, floor, 10 * floor},
+		[]time.Duration{d.cfg.MinBackoff, d.cfg.MaxBackoff, d.cfg.GiveUpAfter, d.cfg.StallTimeout})
+
+	synctest.Test(t, func(t *testing.T) {
+		d, err := newDialer("cpg", &ipc.Config{MinBackoff: 1})
+		require.NoError(t, err)
+		for range 20 {
+			d.backOff()
+		}
+		assert.Greater(t, time.Until(d.retryAt), 350*time.Millisecond, "the pause does not grow")
+	})
+}

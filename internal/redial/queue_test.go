@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -29,7 +30,7 @@ func TestOneEventOfAnySizeIsAdmittedBeyondTheBound(t *testing.T) {
 	require.NoError(t, q.Push(3, 0, []byte("behind")))
 	for i, want := range [][]byte{[]byte("before"), huge} {
 		require.ErrorIs(t, q.Push(4, 0, huge), ipc.ErrSlowConsumer)
-		event, payload, err := q.Pop(t.Context(), nil)
+		event, payload, err := q.Pop(await.Context(t), nil)
 		require.NoError(t, err)
 		assert.Equal(t, i+1, event)
 		assert.Equal(t, want, payload)
@@ -55,8 +56,8 @@ func TestSeveralTakersGetEachEventOnceAndAllSeeTheEnd(t *testing.T) {
 	var takers sync.WaitGroup
 	for range 4 {
 		takers.Go(func() {
-			event, _, err := q.Pop(t.Context(), nil)
-			for ; err == nil; event, _, err = q.Pop(t.Context(), nil) {
+			event, _, err := q.Pop(await.Context(t), nil)
+			for ; err == nil; event, _, err = q.Pop(await.Context(t), nil) {
 				sum.Add(int64(event))
 			}
 			assert.ErrorIs(t, err, ipc.ErrClosed)
@@ -66,6 +67,6 @@ func TestSeveralTakersGetEachEventOnceAndAllSeeTheEnd(t *testing.T) {
 		require.NoError(t, q.Push(i+1, 0, nil))
 	}
 	q.End(ipc.ErrClosed)
-	takers.Wait()
+	await.Return(t, takers.Wait)
 	assert.Equal(t, int64(count*(count+1)/2), sum.Load())
 }

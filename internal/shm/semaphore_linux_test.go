@@ -30,8 +30,8 @@ func TestSemaphoresWorkWithTheCLibraries(t *testing.T) {
 	for name, lib := range libraries {
 		t.Run(name, func(t *testing.T) {
 			const posts = 3000
-			const patience = time.Minute
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			const limit = time.Minute
+			ctx, cancel := context.WithTimeout(t.Context(), limit)
 			defer cancel()
 			program, file := filepath.Join(t.TempDir(), "semaphore"), filepath.Join(t.TempDir(), "shared")
 			out, err := exec.Command(lib.compile[0], append(lib.compile[1:], "-O2", "-pthread", "-o", program, "testdata/semaphore.c")...).CombinedOutput()
@@ -54,12 +54,12 @@ func TestSemaphoresWorkWithTheCLibraries(t *testing.T) {
 			require.NoError(t, err)
 			require.IsType(t, lib.layout, replies)
 
-			// A wake-up that either side misses uses up all the patience.
+			// A wake-up that either side misses takes the whole limit.
 			for sent := 0; sent < posts; {
 				batch := min(1+sent%4, posts-sent)
 				requests.Post(batch)
 				for got := replies.Take(batch); got < batch; got += replies.Take(batch - got) {
-					replies.Sleep(patience)
+					replies.Sleep(limit)
 					require.NoError(t, ctx.Err())
 				}
 				sent += batch

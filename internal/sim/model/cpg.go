@@ -150,6 +150,9 @@ func (c *Client) fragment(r *wire.Reader) {
 		c.status(reply, ipc.CodeInterrupt)
 	case !c.inGroup():
 		c.status(reply, ipc.CodeNotExist)
+	case part == cpgwire.First && r.U32(requestTotalAt) == cpgwire.MarkerSize && countDown(&c.d.markersToDrop):
+		c.status(reply, ipc.CodeOK)
+		c.d.logf("dropped a marker for group %q, as the test has asked", c.cpg.group)
 	default:
 		c.status(reply, ipc.CodeOK)
 		m := newMessage(cpgwire.FragmentEvent, dataAt+len(data))

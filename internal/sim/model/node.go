@@ -36,6 +36,7 @@ type daemon struct {
 
 	flowControl      bool
 	toRefuse, toDrop int
+	markersToDrop    int
 }
 
 func (n *Node) logf(format string, args ...any) { fmt.Fprintf(&n.log, format+"\n", args...) }
@@ -130,6 +131,10 @@ func (n *Node) RefuseRequests(count int) { n.daemon.toRefuse = count }
 
 // DropMessages has the daemon drop the next count multicasts of its clients.
 func (n *Node) DropMessages(count int) { n.daemon.toDrop = count }
+
+// DropMarkers has the daemon accept the next count markers of its clients, and
+// deliver none of them.
+func (n *Node) DropMarkers(count int) { n.daemon.markersToDrop = count }
 
 // countDown counts down an injected fault, and reports whether it strikes.
 func countDown(count *int) bool {

@@ -21,12 +21,13 @@ func output(t *testing.T, cmd *exec.Cmd) string {
 
 // The test runs itself again, from a shell that ignores the signals.
 func TestAProcessInheritsNoIgnoredSignal(t *testing.T) {
-	const innerEnv, none = "TESTENV_TEST_INNER", "SigIgn:\t0000000000000000\n"
+	// Signals from 32 on do not count. The C library reserves two, and make ignores those.
+	const innerEnv, none = "TESTENV_TEST_INNER", `^SigIgn:\t\w{8}[08]0{7}\n$`
 	ctx := await.Context(t)
 	if os.Getenv(innerEnv) != "" {
 		grep := func() *exec.Cmd { return exec.CommandContext(ctx, "grep", "SigIgn", "/proc/self/status") }
-		require.NotEqual(t, none, output(t, grep()))
-		assert.Equal(t, none, output(t, testenv.Isolate(grep())))
+		require.NotRegexp(t, none, output(t, grep()))
+		assert.Regexp(t, none, output(t, testenv.Isolate(grep())))
 		return
 	}
 	self, err := os.Executable()

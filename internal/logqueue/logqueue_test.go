@@ -1,0 +1,49 @@
+package logqueue
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"log/slog"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/testutil/await"
+)
+
+func TestABlockedHandlerHoldsUpNobodyAndIsToldWhatItMissed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, w := io.Pipe()
+		logger, flush := New(slog.New(slog.NewTextHandler(w, nil)))
+		logger = logger.With("service", "cpg")
+		logger.Info("record", "n", 0)
+		synctest.Wait() // The handler is blocked now.
+		for n := 1; n <= maxRecords+7; n++ {
+			logger.Info("record", "n", n)
+		}
+		flush()
+
+		lines := bufio.NewScanner(r)
+		for n := range maxRecords + 1 {
+			require.True(t, lines.Scan())
+			require.Regexp(t, fmt.Sprintf("msg=record service=cpg n=%d$", n), lines.Text())
+		}
+		require.True(t, lines.Scan())
+		assert.Regexp(t, `were dropped" service=cpg count=7$`, lines.Text())
+	})
+}
+
+func TestFlushWaitsForAHandlerThatKeepsUpAndItsLevelHolds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log await.Log
+		logger, flush := New(log.Logger())
+		logger.Debug("too detailed")
+		logger.Info("last words")
+		flush()
+		assert.True(t, log.Has("last words"))
+		assert.False(t, log.Has("too detailed"))
+	})
+}
