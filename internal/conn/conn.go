@@ -187,8 +187,8 @@ func (c *Conn) Close() {
 		// told to exit has sent the reply before it did.
 		<-c.callLock
 		defer c.callLock.Release()
-		c.Reader.mu.Lock()
-		defer c.Reader.mu.Unlock()
+		c.readMu.Lock()
+		defer c.readMu.Unlock()
 		c.requestMu.Lock()
 		defer c.requestMu.Unlock()
 		c.closed = true

@@ -22,7 +22,7 @@ func (t *shmTransport) flush() (done bool, err error) {
 	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	for t.unposted+t.unnotified > 0 {
 		if t.credit == 0 {
-			if t.setup.poll(unix.POLLOUT) == 0 {
+			if t.poll(unix.POLLOUT) == 0 {
 				return false, nil
 			}
 			t.credit = writesPerCheck
@@ -32,7 +32,7 @@ func (t *shmTransport) flush() (done bool, err error) {
 			t.unposted, t.unnotified = 0, t.unnotified+t.unposted
 		}
 		t.credit--
-		n, err := shm.Send(t.setup.fd, notifications[:min(t.unnotified, len(notifications))])
+		n, err := shm.Send(t.fd, notifications[:min(t.unnotified, len(notifications))])
 		switch {
 		case err == nil:
 			t.unnotified -= n
@@ -50,7 +50,7 @@ func (t *shmTransport) flush() (done bool, err error) {
 func (t *shmTransport) drainNotifications() (notified bool, err error) {
 	var discarded [4096]byte
 	for {
-		switch n, err := shm.Read(t.setup.fd, discarded[:]); {
+		switch n, err := shm.Read(t.fd, discarded[:]); {
 		case n > 0:
 			notified = true
 		case err == nil:

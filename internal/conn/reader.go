@@ -34,13 +34,13 @@ type Handler interface {
 	Stall(cause error)
 }
 
-// A Reader is the whole of reading a connection's events. Whoever holds mu
+// A Reader is the whole of reading a connection's events. Whoever holds readMu
 // reads, and dispatch is the only way by which events reach the handler.
 //
 // The connection's goroutine reads when the daemon notifies it. Waking it is
-// expensive for both sides, so there are two cases in which the holder of mu
+// expensive for both sides, so there are two cases in which the holder of readMu
 // turns notifications off: a caller polls for its echo, or the goroutine lets
-// a backlog gather. They are always on again before mu is released.
+// a backlog gather. They are always on again before readMu is released.
 type Reader struct {
 	conn    *Conn
 	arrived chan struct{} // Without a handler, this wakes Recv.
@@ -50,7 +50,7 @@ type Reader struct {
 	stallChanges atomic.Uint64 // It is odd during a stall.
 	stallCause   atomic.Pointer[error]
 
-	mu          sync.Mutex
+	readMu      sync.Mutex
 	handler     Handler
 	pass        func(msg []byte) error // It calls handler.Event, and is kept so that dispatch allocates nothing.
 	changesTold uint64
@@ -66,8 +66,8 @@ func clock() time.Duration { return time.Since(clockStart) }
 func (r *Reader) run() {
 	for ended := false; !ended; {
 		r.conn.t.awaitNotifications(func() bool {
-			r.mu.Lock()
-			defer r.mu.Unlock()
+			r.readMu.Lock()
+			defer r.readMu.Unlock()
 			r.drainNotifications()
 			ended = r.conn.Err() != nil
 			for r.dispatch() > 0 && r.echoesDue.Load() >= backlog && r.conn.Err() == nil {
@@ -97,7 +97,7 @@ func (r *Reader) resumeNotifications() {
 
 // dispatch hands the waiting events to the handler, and returns their number.
 // Changes of the stall follow, since the daemon sent the events before those.
-// The caller holds mu.
+// The caller holds readMu.
 func (r *Reader) dispatch() int {
 	if r.handler == nil {
 		wait.Signal(r.arrived)
@@ -129,8 +129,8 @@ func (r *Reader) tellStalls(changes uint64) {
 // daemon that has just woken up still describes its old ring. If h is nil, events
 // are left for [Reader.ReadEvents] and [Reader.Recv].
 func (r *Reader) Listen(h Handler) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.readMu.Lock()
+	defer r.readMu.Unlock()
 	if r.conn.closed {
 		return
 	}
@@ -178,10 +178,10 @@ func (r *Reader) WorthPolling() bool {
 // Between looks it yields the processor, which the daemon may need. A poll that
 // fails, as on a real network or a busy machine, makes the next ones rarer.
 func (r *Reader) Poll() bool {
-	if !r.WorthPolling() || !r.mu.TryLock() {
+	if !r.WorthPolling() || !r.readMu.TryLock() {
 		return false
 	}
-	defer r.mu.Unlock()
+	defer r.readMu.Unlock()
 	if r.conn.Err() != nil {
 		return false
 	}

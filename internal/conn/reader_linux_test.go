@@ -57,7 +57,7 @@ func TestPiledUpNotificationsAreClearedWhenABacklogEnds(t *testing.T) {
 		close(h.release)
 
 		await.Until(t, "the socket is empty, and a hang-up is seen", func() bool {
-			unread, err := unix.IoctlGetInt(c.t.(*shmTransport).setup.fd, unix.SIOCINQ)
+			unread, err := unix.IoctlGetInt(c.t.(*shmTransport).fd, unix.SIOCINQ)
 			require.NoError(t, err)
 			return unread == 0 && dies == (c.Err() != nil)
 		})
@@ -81,11 +81,11 @@ func TestAStallFollowsEarlierEventsAndIsToldHoweverShortItWas(t *testing.T) {
 	c, p := dialFake(t)
 	r := make(recorder, 10)
 	c.Listen(r)
-	c.Reader.mu.Lock()
+	c.readMu.Lock()
 	p.Put(p.Events, fakedaemon.Message(5, 1, "earlier"))
 	c.SetStalled(errors.New("silent"))
 	c.SetStalled(nil)
-	c.Reader.mu.Unlock()
+	c.readMu.Unlock()
 	r.expect(t, "earlier", "stall: silent", "stall: <nil>")
 }
 

@@ -13,8 +13,8 @@ import (
 // until f returns. An error from f ends the connection. Events stay readable from
 // the daemon's death until Close.
 func (r *Reader) ReadEvents(limit int, f func(msg []byte) error) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.readMu.Lock()
+	defer r.readMu.Unlock()
 	if r.conn.closed {
 		return r.conn.Err()
 	}
