@@ -3,6 +3,7 @@ package cpg
 import (
 	"fmt"
 
+	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -37,8 +38,12 @@ const (
 	ReasonProcDown                   // the process died, or closed without leaving
 )
 
-// String returns "join", "leave", "nodedown", "nodeup" or "procdown".
+// String returns "join", "leave", "nodedown", "nodeup" or "procdown", or
+// "excluded" for the reason that package view adds.
 func (r Reason) String() string {
+	if r == cpgwire.ReasonExcluded {
+		return "excluded"
+	}
 	if r < ReasonJoin || r > ReasonProcDown {
 		return fmt.Sprintf("Reason(%d)", uint32(r))
 	}

@@ -89,11 +89,13 @@ type Event struct {
 	// all have joined, this member too.
 	Joined []Member
 	// Left are the members of the previous Exchange that have gone from the
-	// group since. One that was cut off can be back in the new view.
+	// group since, or were left out. One that was cut off can be back in the new
+	// view. One that had [ReasonExcluded] comes again when it really goes.
 	Left []Departure
 
 	// Awaited are the processes that have not answered, or not handed over
 	// their state. This one is among them if its daemon is what holds it up.
+	// If all have answered, they are those on which the nodes' lists differ.
 	Awaited []cpg.Member
 
 	// Err tells why an epoch ended, quorum was lost or a message was skipped.

@@ -11,31 +11,56 @@ import (
 // announce works out the view from the votes, and asks the program for its state.
 func (m *machine) announce() {
 	r := &m.round
-	v := &View{Ring: m.ring, Nodes: m.nodes, Quorate: true}
-	e := Event{Kind: Exchange, View: v, Left: m.left}
+	v := &View{Ring: m.ring, Nodes: m.nodes, Quorate: true, Excluded: r.excluded}
+	e := Event{Kind: Exchange, View: v}
 	for i, p := range r.peers {
-		member := Member{m.members[i], p.incarnation}
+		member := Member{r.members[i], p.incarnation}
 		v.Members = append(v.Members, member)
 		v.ID = max(v.ID, p.lastID+1)
 		v.Quorate = v.Quorate && p.quorate
+		v.Excluded = within(v.Excluded, p.excluded) // A ghost is not in every member's list.
 		if m.installed == nil || p.history != m.history {
 			e.Joined = append(e.Joined, member)
 		}
 	}
-	// Corosync can fail to report a node that restarts between two rings.
-	for _, old := range m.announced {
-		if !slices.Contains(v.Members, old) {
-			e.Left = append(e.Left, Departure{old, cpg.ReasonNodeDown})
-		}
-	}
+	e.Left = m.takeDepartures(v)
 	// No member can install the view before each has taken note of its id here.
 	r.phase, r.view, m.lastID = exchanging, v, v.ID
-	m.announced, m.left = slices.Clone(v.Members), nil
 
 	if !v.Quorate {
-		m.distrust(fmt.Errorf("%w: %w", quorum.ErrInquorate, errPeerInquorate))
+		m.loseQuorum(fmt.Errorf("%w: %w", quorum.ErrInquorate, errPeerInquorate))
 	}
 	m.emit(e)
+}
+
+// noteDeparture keeps a process's departure for the next Exchange, if it was a member.
+func (m *machine) noteDeparture(c cpg.Change) {
+	for _, list := range []*[]Member{&m.announced, &m.leftOut} {
+		if i := slices.IndexFunc(*list, func(a Member) bool { return a.Member == c.Member }); i >= 0 {
+			m.left = append(m.left, Departure{(*list)[i], c.Reason})
+			*list = slices.Delete(*list, i, i+1)
+		}
+	}
+}
+
+// takeDepartures returns Left for the Exchange of v, and starts the list for the next.
+func (m *machine) takeDepartures(v *View) []Departure {
+	left := m.left
+	var leftOut []Member
+	for _, old := range slices.Concat(m.announced, m.leftOut) {
+		switch {
+		case slices.Contains(v.Members, old):
+		case !slices.Contains(v.Excluded, old.Member):
+			// Corosync can fail to report a node that restarts between two rings.
+			left = append(left, Departure{old, cpg.ReasonNodeDown})
+		case slices.Contains(m.leftOut, old):
+			leftOut = append(leftOut, old)
+		default:
+			left, leftOut = append(left, Departure{old, ReasonExcluded}), append(leftOut, old)
+		}
+	}
+	m.announced, m.leftOut, m.left = slices.Clone(v.Members), leftOut, nil
+	return left
 }
 
 func (m *machine) install() {

@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/logqueue"
 	"github.com/go-corosync/corosync/internal/losslog"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/ipc"
@@ -25,12 +27,23 @@ type Config struct {
 	// MaxMessageBytes is the length of the longest message or state. A peer's
 	// that is longer, unless it is under 64 KiB, ends the epoch with
 	// [ipc.ErrTooLarge], so give all members the same value. The default is
-	// 64 MiB.
+	// 64 MiB. A member to which that keeps happening pauses for up to 30 s before
+	// it joins again, and [ipc.Config.GiveUpAfter] applies.
 	MaxMessageBytes int
 
 	// OverdueAfter is how long the group can be without a view before [Overdue]
-	// names the cause. The default is 5 s.
+	// and the Logger name the cause. The default is 5 s.
 	OverdueAfter time.Duration
+
+	// ExcludeAfter is how long a process may hold up a view, by not answering or
+	// not handing over its state, before this member has the group go on without
+	// it. By default the group waits for ever. See [ReasonExcluded] for what the
+	// others are told, and [ErrExcluded] for what the process is told.
+	//
+	// All members follow the decision, so the shortest value among them counts.
+	// Allow for the longest that a healthy program takes to reach HandOver. Nobody
+	// is left out while a member of a release without this field answers.
+	ExcludeAfter time.Duration
 
 	// AllowNoProvider accepts a corosync without a quorum provider. Every view
 	// is then quorate, on both sides of a partition too.
@@ -44,6 +57,9 @@ type Group struct {
 	watcher  *quorum.Watcher
 	consumer consumer
 
+	log      *slog.Logger // It never blocks, so it may be used under mu.
+	flushLog func()
+
 	ctx     context.Context // It ends when there will be no further epoch.
 	cancel  context.CancelCauseFunc
 	done    chan struct{}
@@ -53,14 +69,18 @@ type Group struct {
 	work chan struct{} // wakes writePackets
 	room chan struct{} // wakes a send that waits for the window
 
-	mu            sync.Mutex
-	machine       machine
-	producer      producer
-	session       *cpg.Session
-	idle          bool          // writePackets waits for work.
-	waiting       int           // sends that wait for room
-	progress      chan struct{} // If it is not nil, the machine's next input closes it.
-	overdue, tick ticker        // They run between two views.
+	mu       sync.Mutex
+	machine  machine
+	producer producer
+	session  *cpg.Session
+	idle     bool          // writePackets waits for work.
+	waiting  int           // sends that wait for room
+	progress chan struct{} // If it is not nil, the machine's next input closes it.
+	rejoin   rejoinPolicy
+	lastView *View // the last installed view that noteView has seen
+	heldUp   bool  // The log has said that the next view is overdue.
+
+	overdue, tick, probe ticker // They run between two views.
 }
 
 // Join makes this process a member of a group. It waits for a daemon that is
@@ -84,6 +104,8 @@ func join(ctx context.Context, name string, c Config) (*Group, error) {
 		return nil, errs.Invalid("MaxMessageBytes is %d, and must be from 0 to %d", c.MaxMessageBytes, math.MaxInt32)
 	case c.OverdueAfter < 0:
 		return nil, errs.Invalid("OverdueAfter is %v, and must not be negative", c.OverdueAfter)
+	case c.ExcludeAfter < 0:
+		return nil, errs.Invalid("ExcludeAfter is %v, and must not be negative", c.ExcludeAfter)
 	}
 	queue := redial.NewQueue[item](resolved.MaxQueueBytes)
 	g := &Group{
@@ -94,8 +116,12 @@ func join(ctx context.Context, name string, c Config) (*Group, error) {
 		room:     make(chan struct{}, 1),
 	}
 	g.machine.sink, g.machine.maxMessage = &g.producer, cmp.Or(c.MaxMessageBytes, cpg.DefaultMaxMessageBytes)
-	g.overdue = ticker{interval: cmp.Or(redial.AtLeast(c.OverdueAfter, ipc.MinDuration), 5*time.Second), input: g.machine.overdue}
+	g.overdue = ticker{interval: cmp.Or(redial.AtLeast(c.OverdueAfter, ipc.MinDuration), 5*time.Second), input: g.reportOverdue}
 	g.tick = ticker{interval: time.Second, input: g.machine.tick}
+	g.probe = ticker{interval: redial.AtLeast(c.ExcludeAfter, ipc.MinDuration) / probesToExclude, input: g.machine.probe}
+	g.machine.allowNoProvider, g.rejoin.giveUpAfter = c.AllowNoProvider, resolved.GiveUpAfter
+	g.log, g.flushLog = logqueue.New(c.IPC.Logger)
+	g.log = g.log.With("service", "view", "group", name)
 
 	// Quorum comes first, so that a refusal is not a death in the eyes of the members.
 	if g.watcher, err = quorum.Watch(ctx, &quorum.Config{IPC: c.IPC, AllowNoProvider: c.AllowNoProvider}); err != nil {

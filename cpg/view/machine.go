@@ -27,12 +27,14 @@ type sink interface {
 // states, and the program's state and messages. Its outputs are the sink's
 // events and the packets that write returns.
 type machine struct {
-	sink       sink
-	maxMessage int
+	sink            sink
+	maxMessage      int
+	allowNoProvider bool
 
-	lastID ID
-	quorum quorum.State // the latest, which can be ahead of the group or behind it
-	outbox outbox
+	lastID     ID
+	rejoinedIn ipc.RingID   // the ring in which askAgain last ended an epoch
+	quorum     quorum.State // the latest, which can be ahead of the group or behind it
+	outbox     outbox
 
 	membership
 }
@@ -49,12 +51,18 @@ type membership struct {
 	nodes   []ipc.NodeID
 	stalled bool
 
+	excluded  []cpg.Member       // those of members that the next round leaves out
+	silence   map[cpg.Member]int // how many probes each process has let pass
+	probeDue  bool
+	probeName uint64 // of the probe that is on its way, or 0
+
 	round     round
 	installed *View  // the latest, which the outbox's messages were sent in
 	history   uint64 // a digest of that view and of what it has delivered
 	trusted   bool   // the program may act for the cluster
 
 	announced []Member // those of the last Exchange that have not gone
+	leftOut   []Member // those that were reported with ReasonExcluded, and have not gone
 	left      []Departure
 
 	// failure is why this member cannot follow the group any longer. The
@@ -78,13 +86,13 @@ func (m *machine) live() bool { return m.epoch != 0 && m.failure == nil }
 
 // connect begins an epoch.
 func (m *machine) connect(epoch ipc.Epoch, self Member) {
-	m.membership = membership{epoch: epoch, self: self}
+	m.membership = membership{epoch: epoch, self: self, silence: map[cpg.Member]int{}}
 	m.force(Event{Kind: Connected, From: self})
 }
 
 // disconnect ends the epoch.
 func (m *machine) disconnect(cause error) {
-	m.distrust(cause)
+	m.loseQuorum(cause)
 	if m.round.phase == running {
 		m.force(Event{Kind: Ended, View: m.installed})
 	}
@@ -115,25 +123,37 @@ func (m *machine) observe(e *cpg.Event) {
 	case cpg.Message:
 		m.receive(e.From, e.Data)
 	case cpg.MembersChanged:
-		m.members = e.Members
-		for _, c := range e.Left {
-			if i := slices.IndexFunc(m.announced, func(a Member) bool { return a.Member == c.Member }); i >= 0 {
-				m.left = append(m.left, Departure{m.announced[i], c.Reason})
-				m.announced = slices.Delete(m.announced, i, i+1)
-			}
-		}
-		m.begin(0)
+		m.membersChanged(e)
 	case cpg.RingChanged:
 		m.ring, m.nodes = e.Ring, slices.Sorted(slices.Values(e.Nodes))
 		m.begin(0)
 	case cpg.Stalled:
 		m.stalled = true
-		m.doubt(cmp.Or(e.Err, ipc.ErrStalled))
+		m.withdrawQuorum(cmp.Or(e.Err, ipc.ErrStalled))
 	case cpg.Resumed:
 		m.stalled = false
-		m.reconsider()
+		m.recheckQuorum()
 	case cpg.Lost:
 		m.dropped(e.Data)
+	}
+}
+
+// membersChanged takes a change of the group's processes.
+func (m *machine) membersChanged(e *cpg.Event) {
+	r := &m.round
+	m.members = e.Members
+	m.excluded = within(m.excluded, m.members)
+	for _, c := range e.Left {
+		delete(m.silence, c.Member)
+		m.noteDeparture(c)
+	}
+	// A node that lists a ghost is not told when a process joins under that pid. So a view
+	// that leaves someone out ends at a call, which all see, unless it has lost a member.
+	leavesOut := slices.ContainsFunc(r.peers, func(p peer) bool { return p.excluded != nil })
+	if r.phase == running && leavesOut && without(r.members, m.members) == nil {
+		m.restartRound()
+	} else {
+		m.begin(0)
 	}
 }
 
@@ -143,8 +163,10 @@ func (m *machine) dropped(data []byte) {
 	p, err := parsePacket(data)
 	switch {
 	case err != nil:
+	case p.kind == callPacket && p.round == m.probeName:
+		m.probeName = 0
 	case p.kind != callPacket && p.round == m.round.name,
-		p.kind == callPacket && (m.round.name == 0 || m.round.name == p.supersedes() || m.round.stuck):
+		p.kind == callPacket && (m.round.name == 0 || m.round.name == p.supersedes() || m.round.supersedeAny):
 		m.round.callDue = true
 	}
 }
@@ -155,16 +177,16 @@ func (m *machine) observeQuorum(s quorum.State) {
 	switch {
 	case !m.live():
 	case s.Status == quorum.Unknown:
-		m.doubt(s.Err)
+		m.withdrawQuorum(s.Err)
 	case s.Status == quorum.Inquorate:
-		m.doubt(fmt.Errorf("%w: ring %v has only the nodes %v", quorum.ErrInquorate, s.Ring, s.Members))
+		m.withdrawQuorum(fmt.Errorf("%w: ring %v has only the nodes %v", quorum.ErrInquorate, s.Ring, s.Members))
 	default:
-		m.reconsider()
+		m.recheckQuorum()
 	}
 }
 
-// reconsider calls a new round if this member has gained quorum since its vote.
-func (m *machine) reconsider() {
+// recheckQuorum calls a new round if this member has gained quorum since its vote.
+func (m *machine) recheckQuorum() {
 	if r := &m.round; r.seq > 0 && !r.votedQuorate && m.knowsVerdict() && m.quorum.Status == quorum.Quorate {
 		r.callDue = true
 	}
@@ -173,22 +195,25 @@ func (m *machine) reconsider() {
 // knowsVerdict reports whether the quorum state is about the group's ring.
 func (m *machine) knowsVerdict() bool {
 	q := &m.quorum
+	switch {
+	case m.stalled, q.Status == quorum.Unknown, m.nodes == nil:
+		return false
+	case m.allowNoProvider && q.Status == quorum.Quorate && q.Ring.Seq == 0:
+		return true // Before corosync 3.1, a daemon without a provider gives one verdict for all rings.
+	}
 	// Before corosync 3.1 the state's ring has no node.
-	return !m.stalled && q.Status != quorum.Unknown && q.Ring.Seq == m.ring.Seq && slices.Equal(q.Members, m.nodes)
+	return q.Ring.Seq == m.ring.Seq && slices.Equal(q.Members, m.nodes)
 }
 
-// doubt withdraws this member's word that it is quorate.
-func (m *machine) doubt(cause error) {
-	m.distrust(cause)
-	if r := &m.round; r.votedQuorate {
-		r.callDue = true
-		if r.phase != running {
-			r.phase = abandoned
-		}
+// withdrawQuorum stops the program and takes back a vote that said quorate.
+func (m *machine) withdrawQuorum(cause error) {
+	m.loseQuorum(cause)
+	if m.round.votedQuorate {
+		m.abandonRound()
 	}
 }
 
-func (m *machine) distrust(cause error) {
+func (m *machine) loseQuorum(cause error) {
 	if m.trusted {
 		m.trusted = false
 		m.force(Event{Kind: QuorumLost, Err: wrap("quorum", cause)})
@@ -202,28 +227,31 @@ var errDisputed = errors.New("the members disagree on who is in the group; coros
 
 // tick is called each second between two views.
 //
-// At a merge corosync can discard the first messages of a node, for some receivers
-// only and without a word. Those miss a call or a vote, so a vote that does not
-// finish is started again, each time after twice as long. If it was a join that
-// they have missed, only joining again helps.
+// At a merge, corosync can silently discard the first messages of a node for some
+// receivers. If they have missed a call or a vote, a new round helps, so a vote that does
+// not finish is started again, each time after twice as long. If they have missed a
+// leave, they leave the ghost out. If they have missed a join, that process joins again.
 func (m *machine) tick() {
 	const maxDoublings = 5
 	r := &m.round
-	if r.ticks++; !m.live() || r.phase != voting || r.stuck || r.ticks <= 1<<min(m.retries, maxDoublings) {
-		return
+	r.ticks++
+	switch {
+	case !m.live(), r.phase != voting, r.supersedeAny:
+	case m.exclude(m.ghosts()):
+		m.restartRound()
+	case r.ticks > 1<<min(m.retries, maxDoublings):
+		if m.installed == nil && m.announced == nil && slices.ContainsFunc(r.peers, m.mayHaveMissedJoin) {
+			m.failure = errDisputed
+		}
+		m.restartRound()
+		m.retries++
 	}
-	if r.disputed && m.installed == nil && m.announced == nil {
-		m.failure = errDisputed
-	}
-	r.stuck, r.callDue = true, true
-	m.retries++
 }
 
-// overdue says who is holding up the next view.
-func (m *machine) overdue() {
-	if m.changing() {
-		m.emit(Event{Kind: Overdue, Awaited: m.awaited()})
-	}
+// mayHaveMissedJoin reports whether the vote of p suggests that its node does not list
+// this member.
+func (m *machine) mayHaveMissedJoin(p peer) bool {
+	return p.voted() && p.roster != m.round.roster && !slices.Contains(p.listed, m.self.Member)
 }
 
 // wrap is for causes that can be another service's OpError.

@@ -37,7 +37,7 @@ func TestRandomSchedulesKeepThePromisesAndEndInAView(t *testing.T) {
 				require.Equal(t, running, m.round.phase, "seed %d", seed)
 				require.Equal(t, procs[0].machine.installed, m.installed, "seed %d", seed)
 				require.Equal(t, members, m.members, "seed %d", seed)
-				require.Equal(t, View{m.lastID, m.installed.Members, r.id, r.nodes, r.quorate}, *m.installed, "seed %d", seed)
+				require.Equal(t, View{m.lastID, m.installed.Members, r.id, r.nodes, r.quorate, nil}, *m.installed, "seed %d", seed)
 				require.Equal(t, r.quorate, m.trusted, "seed %d", seed)
 				require.True(t, m.outbox.empty(), "seed %d", seed)
 			}

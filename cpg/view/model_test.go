@@ -413,3 +413,14 @@ func (w *simCluster) runUntilIdle() bool {
 	}
 	return false
 }
+
+// asVersion1 removes from a packet what version 1 neither writes nor reads.
+func asVersion1(b []byte) []byte {
+	switch packetKind(b[kindAt]) {
+	case callPacket:
+		return b[:headerSize+callSize]
+	case votePacket:
+		return append(slices.Clone(b[:headerSize+highestAt]), 1)
+	}
+	return b
+}

@@ -13,15 +13,19 @@ import (
 
 // The wire format, which docs/view-format.md specifies. Numbers are big-endian.
 const (
-	magic   = "VIEW"
-	version = 1
+	magic = "VIEW"
+
+	// Version 2 only appends fields to calls and votes, so every header still says 1.
+	headerVersion, highestVersion = 1, 2
 
 	versionAt, kindAt, roundAt, seqAt, headerSize = 4, 5, 8, 16, 24
 
 	supersedesAt, callSize = 0, 8
 	anyRound               = 1<<64 - 1 // what a call can supersede besides one round
 
-	incarnationAt, lastIDAt, historyAt, rosterAt, quorateAt, voteSize = 0, 8, 16, 24, 32, 34
+	incarnationAt, lastIDAt, historyAt, rosterAt, quorateAt, highestAt, voteSize = 0, 8, 16, 24, 32, 33, 34
+
+	countSize, pidAt, processSize = 2, 4, 8 // of a list of processes
 
 	totalAt, pieceHeadSize = 0, 4
 
@@ -53,7 +57,7 @@ var be = binary.BigEndian
 
 // appendHeader appends all of p but its body.
 func (p packet) appendHeader(b []byte) []byte {
-	b = append(append(b, magic...), version, byte(p.kind), 0, 0)
+	b = append(append(b, magic...), headerVersion, byte(p.kind), 0, 0)
 	return be.AppendUint64(be.AppendUint64(b, p.round), p.seq)
 }
 
@@ -64,8 +68,8 @@ func parsePacket(data []byte) (packet, error) {
 	switch {
 	case len(data) <= versionAt || !bytes.HasPrefix(data, []byte(magic)):
 		return packet{}, errNotOurs
-	case data[versionAt] != version:
-		return packet{}, fmt.Errorf("it has version %d of the format, and this member knows only %d", data[versionAt], version)
+	case data[versionAt] != headerVersion:
+		return packet{}, fmt.Errorf("it has version %d of the format, and this member knows only headers of version %d", data[versionAt], headerVersion)
 	case len(data) < headerSize:
 		return packet{}, fmt.Errorf("it has only %d bytes", len(data))
 	}
@@ -81,7 +85,7 @@ func (p packet) wellFormed() bool {
 	case callPacket:
 		return len(p.body) >= callSize
 	case votePacket:
-		return len(p.body) >= voteSize && p.seq == 0 && p.vote().lastID < 1<<63
+		return len(p.body) >= voteSize && p.seq == 0 && be.Uint64(p.body[lastIDAt:]) < 1<<63
 	case statePacket, piecePacket:
 		return len(p.body) >= pieceHeadSize
 	case packPacket:
@@ -95,6 +99,12 @@ func (p packet) wellFormed() bool {
 }
 
 func (p packet) supersedes() uint64 { return be.Uint64(p.body[supersedesAt:]) }
+
+// excludes returns the processes that a call leaves out.
+func (p packet) excludes() []cpg.Member {
+	list, _, _ := parseProcesses(p.body[callSize:])
+	return list
+}
 
 func (p packet) piece() (total uint32, data []byte) {
 	return be.Uint32(p.body[totalAt:]), p.body[pieceHeadSize:]
@@ -114,22 +124,65 @@ type vote struct {
 	history     uint64
 	roster      uint64
 	quorate     bool
+	version     uint8 // the highest that both the voter and this member know
+
+	// These are nil in version 1.
+	listed   []cpg.Member // the group, as the voter's daemon lists it
+	excluded []cpg.Member // those of them that the voter leaves out
 }
+
+// voted tells a vote from the zero value.
+func (v vote) voted() bool { return v.version != 0 }
 
 func (v vote) append(b []byte) []byte {
 	b = be.AppendUint64(be.AppendUint64(be.AppendUint64(b, v.incarnation), uint64(v.lastID)), v.history)
-	if b = be.AppendUint64(b, v.roster); v.quorate {
-		return append(b, 1, version)
+	var quorate byte
+	if v.quorate {
+		quorate = 1
 	}
-	return append(b, 0, version)
+	b = append(be.AppendUint64(b, v.roster), quorate, v.version)
+	return appendProcesses(appendProcesses(b, v.listed), v.excluded)
 }
 
 func (p packet) vote() vote {
 	b := p.body
-	return vote{be.Uint64(b[incarnationAt:]), ID(be.Uint64(b[lastIDAt:])), be.Uint64(b[historyAt:]), be.Uint64(b[rosterAt:]), b[quorateAt] == 1}
+	v := vote{
+		incarnation: be.Uint64(b[incarnationAt:]),
+		lastID:      ID(be.Uint64(b[lastIDAt:])),
+		history:     be.Uint64(b[historyAt:]),
+		roster:      be.Uint64(b[rosterAt:]),
+		quorate:     b[quorateAt] == 1,
+		version:     1,
+	}
+	listed, rest, _ := parseProcesses(b[voteSize:])
+	if excluded, _, ok := parseProcesses(rest); ok && b[highestAt] >= highestVersion {
+		v.version, v.listed, v.excluded = highestVersion, listed, excluded
+	}
+	return v
 }
 
-// roster is a digest of a ring and the group's members in it.
+func appendProcesses(b []byte, list []cpg.Member) []byte {
+	b = be.AppendUint16(b, uint16(len(list)))
+	for _, p := range list {
+		b = be.AppendUint32(be.AppendUint32(b, uint32(p.Node)), p.PID)
+	}
+	return b
+}
+
+// parseProcesses takes a list of processes off the front of b.
+func parseProcesses(b []byte) (list []cpg.Member, rest []byte, ok bool) {
+	if len(b) < countSize || len(b)-countSize < processSize*int(be.Uint16(b)) {
+		return nil, nil, false
+	}
+	rest = b[countSize:]
+	for range be.Uint16(b) {
+		list = append(list, cpg.Member{Node: ipc.NodeID(be.Uint32(rest)), PID: be.Uint32(rest[pidAt:])})
+		rest = rest[processSize:]
+	}
+	return list, rest, true
+}
+
+// roster is a digest of a ring and the processes that take part in a round.
 func roster(ring ipc.RingID, members []cpg.Member) uint64 {
 	b := be.AppendUint64(be.AppendUint32(nil, uint32(ring.Node)), ring.Seq)
 	for _, m := range members {

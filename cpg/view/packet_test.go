@@ -60,7 +60,7 @@ func TestPacketsHaveTheBytesOfTheManual(t *testing.T) {
 	p := newSoleMember()
 	expect := func(golden string) {
 		t.Helper()
-		assert.Equal(t, hex.EncodeToString(unhex(t, golden)), hex.EncodeToString(p.loop()))
+		assert.Equal(t, hex.EncodeToString(unhex(t, golden)), hex.EncodeToString(asVersion1(p.loop())))
 		assert.Contains(t, string(manual), golden)
 	}
 	expect(goldenCall)

@@ -18,7 +18,7 @@ const (
 	voting                  // a call has named the round
 	exchanging              // all have voted, and the view is announced
 	running                 // all have handed over, and the view is installed
-	abandoned               // this member has lost the quorum that it voted with
+	abandoned               // this member will not install the round's view
 )
 
 // A round is one attempt at a view, and then that view.
@@ -27,18 +27,20 @@ const (
 // different ones. But all see the same call first after a change, so that call
 // names the round, and a packet with the name was sent after the change.
 type round struct {
-	name   uint64
-	roster uint64
-	phase  phase
-	peers  []peer // in the order of the group's members
-	view   *View
+	name     uint64
+	phase    phase
+	members  []cpg.Member // the processes that take part,
+	excluded []cpg.Member // and the rest of the group
+	roster   uint64
+	peers    []peer // in the order of members
+	view     *View
 
-	ticks    int
-	disputed bool // a member has voted with another roster
+	ticks       int
+	hasVersion1 bool // A process has voted that knows only version 1.
 
 	// This member's own part.
 	callDue      bool
-	stuck        bool // so its call supersedes any round
+	supersedeAny bool // Its call is to supersede any round, and not just this one.
 	seq          uint64
 	votedQuorate bool
 	handedOver   bool
@@ -49,7 +51,7 @@ type round struct {
 
 // A peer is what a member has sent in a round.
 type peer struct {
-	vote
+	vote            // It counts only if it has the round's roster, and seq is then above 0.
 	seq      uint64 // of its next packet
 	hasState bool
 	state    []byte
@@ -66,30 +68,74 @@ func (m *machine) begin(name uint64) {
 	}
 	m.round = round{callDue: true}
 	if name != 0 {
-		m.round = round{name: name, roster: roster(m.ring, m.members), phase: voting, peers: make([]peer, len(m.members))}
+		members := without(m.members, m.excluded)
+		m.round = round{
+			name: name, phase: voting, members: members, excluded: m.excluded,
+			roster: roster(m.ring, members), peers: make([]peer, len(members)),
+		}
+	}
+}
+
+// restartRound calls a round that all members enter, whichever one they are in.
+func (m *machine) restartRound() { m.round.callDue, m.round.supersedeAny = true, true }
+
+// abandonRound calls a new round, and keeps this one from installing its view.
+func (m *machine) abandonRound() {
+	r := &m.round
+	r.callDue = true
+	if r.phase != running {
+		r.phase = abandoned
 	}
 }
 
 // receive takes a CPG message.
 func (m *machine) receive(from cpg.Member, data []byte) {
 	p, err := parsePacket(data)
-	r, i := &m.round, slices.Index(m.members, from)
 	switch {
-	case err != nil, i < 0:
+	case err != nil, !slices.Contains(m.members, from):
 	case p.kind == callPacket:
-		if r.name == 0 || r.name == p.supersedes() || p.supersedes() == anyRound {
-			m.begin(p.round)
-		}
-	case p.round != r.name, r.phase == abandoned:
-	case p.seq != r.peers[i].seq, r.phase == voting && p.kind == statePacket:
-		// A packet is missing. Its sender calls a new round, or else tick does.
+		m.receiveCall(from, p)
 	default:
-		err = m.accept(i, p)
+		err = m.receiveInRound(from, p)
 	}
 	if err != nil {
 		err = fmt.Errorf("skipped a message from %v: %w", from, err)
 		m.emit(Event{Kind: Foreign, From: Member{Member: from}, Data: bytes.Clone(data), Err: wrap("receive", err)})
 	}
+}
+
+func (m *machine) receiveCall(from cpg.Member, p packet) {
+	if r := &m.round; r.name == 0 || r.name == p.supersedes() || p.supersedes() == anyRound {
+		excluded := p.excludes()
+		m.exclude(excluded)
+		m.begin(p.round)
+		m.checkExcluded(from, excluded)
+	}
+	if from == m.self.Member && p.round == m.probeName {
+		m.probeReturned()
+	}
+}
+
+// receiveInRound takes any packet but a call.
+func (m *machine) receiveInRound(from cpg.Member, p packet) error {
+	r := &m.round
+	if p.kind == votePacket || p.kind == statePacket {
+		delete(m.silence, from)
+	}
+	if p.round != r.name {
+		return nil
+	}
+	if p.kind == votePacket {
+		m.followExclusions(from, p.vote())
+	}
+	i := slices.Index(r.members, from)
+	switch {
+	case i < 0, r.phase == abandoned, m.failure != nil:
+		return nil
+	case p.seq != r.peers[i].seq, r.phase == voting && p.kind == statePacket:
+		return nil // A packet is missing. Its sender calls a new round, or else tick does.
+	}
+	return m.accept(i, p)
 }
 
 var errOutOfTurn = errors.New("it does not fit the sender's earlier packets")
@@ -99,11 +145,11 @@ func (m *machine) accept(i int, p packet) (err error) {
 	r := &m.round
 	from := &r.peers[i]
 	switch {
-	case p.kind == votePacket && p.vote().roster != r.roster:
-		r.disputed = true
-		return nil
 	case p.kind == votePacket:
 		from.vote = p.vote()
+		if from.roster != r.roster {
+			return nil
+		}
 	case p.kind == statePacket && r.phase == exchanging && !from.hasState:
 		from.state, from.hasState, err = m.assemble(i, p)
 	case p.kind == piecePacket && r.phase == running:
@@ -124,7 +170,7 @@ func (m *machine) accept(i int, p packet) (err error) {
 	}
 	from.seq++
 	switch {
-	case r.phase == running || len(m.awaited()) > 0:
+	case r.phase == running || slices.ContainsFunc(r.peers, r.lacks):
 	case r.phase == voting:
 		m.announce()
 	default:
@@ -142,7 +188,7 @@ func (m *machine) assemble(i int, p packet) (whole []byte, complete bool, err er
 	case from.pieces != nil && total != from.total, uint64(size) > uint64(total):
 		return nil, false, errOutOfTurn
 	case uint64(total) > uint64(max(m.maxMessage, maxLoad)):
-		m.failure = fmt.Errorf("%w: %v is sending %d bytes, and MaxMessageBytes is %d", ipc.ErrTooLarge, m.members[i], total, m.maxMessage)
+		m.failure = fmt.Errorf("%w: %v is sending %d bytes, and MaxMessageBytes is %d", ipc.ErrTooLarge, m.round.members[i], total, m.maxMessage)
 		return nil, false, nil
 	case from.pieces == nil || size > cap(from.pieces):
 		// Memory follows what has arrived, not what the sender has promised.
@@ -161,20 +207,24 @@ func (m *machine) assemble(i int, p packet) (whole []byte, complete bool, err er
 func (m *machine) delivered(i int) {
 	const prime = 0x100000001b3
 	m.history = (m.history ^ m.history>>29 ^ uint64(i+1)) * prime
-	if m.failure == nil && m.members[i] == m.self.Member {
+	if m.failure == nil && m.round.members[i] == m.self.Member {
 		m.outbox.confirm()
 	}
 }
 
-// awaited returns the members whose packets the round needs to get further.
-func (m *machine) awaited() (members []cpg.Member) {
+// lacks reports whether the present phase still needs something from p.
+func (r *round) lacks(p peer) bool { return p.seq == 0 || r.phase == exchanging && !p.hasState }
+
+// unanswered returns the processes that have not sent what the present phase asks for.
+// A vote with another roster is an answer, although it does not count.
+func (m *machine) unanswered() (members []cpg.Member) {
 	r := &m.round
 	if r.phase == calling || r.phase == abandoned {
-		return []cpg.Member{m.self.Member} // whose own call would do
+		return []cpg.Member{m.self.Member} // Its own call would do.
 	}
 	for i, p := range r.peers {
-		if p.seq == 0 || r.phase == exchanging && !p.hasState {
-			members = append(members, m.members[i])
+		if !p.voted() || r.phase == exchanging && !p.hasState {
+			members = append(members, r.members[i])
 		}
 	}
 	return members

@@ -28,6 +28,7 @@ func (g *Group) readGroup() {
 		if err := g.group.NextInto(context.Background(), &e); err != nil {
 			g.stop(err)
 			close(g.done)
+			g.flushLog()
 			g.consumer.queue.End(context.Cause(g.ctx))
 			return
 		}
@@ -43,8 +44,30 @@ func (g *Group) readGroup() {
 		g.settle()
 		g.mu.Unlock()
 		if e.Kind == cpg.Disconnected {
-			_ = g.group.Flush(g.ctx)            // This frees cpg's copies of the unconfirmed packets.
+			_ = g.group.Flush(g.ctx) // This frees cpg's copies of the unconfirmed packets.
+			g.pauseBeforeRejoin(e.Err)
 			g.consumer.queue.AwaitDemand(g.ctx) // The next call of NextInto joins again.
+		}
+	}
+}
+
+// pauseBeforeRejoin waits, or ends the group, if its epochs keep ending for a cause that
+// joining again does not cure.
+func (g *Group) pauseBeforeRejoin(cause error) {
+	if op := (*ipc.OpError)(nil); errors.As(cause, &op) {
+		cause = op.Err
+	}
+	g.mu.Lock()
+	pause, err := g.rejoin.ended(time.Now(), cause)
+	g.mu.Unlock()
+	switch {
+	case err != nil:
+		g.stop(err)
+	case pause > 0:
+		g.log.Warn("pausing before the next join", "pause", pause, "cause", cause)
+		select {
+		case <-time.After(pause):
+		case <-g.ctx.Done():
 		}
 	}
 }
@@ -112,8 +135,38 @@ func (g *Group) settle() {
 		close(g.progress)
 		g.progress = nil
 	}
+	if m.installed != g.lastView {
+		g.noteView(m.installed)
+	}
 	g.runTicker(&g.overdue, m.changing())
 	g.runTicker(&g.tick, m.changing())
+	g.runTicker(&g.probe, m.changing() && g.probe.interval > 0)
+}
+
+// noteView takes a newly installed view, or nil at the end of an epoch. The caller holds mu.
+func (g *Group) noteView(v *View) {
+	var excluded []cpg.Member
+	if g.lastView != nil {
+		excluded = g.lastView.Excluded
+	} else {
+		g.rejoin.installed(time.Now())
+	}
+	switch {
+	case v == nil:
+	case without(v.Excluded, excluded) != nil:
+		g.log.Warn("installed a view without processes that do not answer", "view", v.ID, "excluded", v.Excluded)
+	case g.heldUp:
+		g.log.Info("installed the view that was held up", "view", v.ID)
+	}
+	g.lastView, g.heldUp = v, false
+}
+
+// reportOverdue tells the program and the log what holds up the next view. The caller holds mu.
+func (g *Group) reportOverdue() {
+	g.machine.overdue()
+	awaited, why := g.machine.holdUp()
+	g.log.Warn("the next view is held up", "awaited", awaited, "cause", why)
+	g.heldUp = true
 }
 
 // A ticker is an input that the machine gets at an interval.
@@ -152,7 +205,8 @@ func (g *Group) explain(err error) error {
 		return fmt.Errorf("%w: %w", err, lost)
 	}
 	if g.machine.changing() {
-		return fmt.Errorf("%w: the next view is waiting for %v", err, g.machine.awaited())
+		awaited, why := g.machine.holdUp()
+		return fmt.Errorf("%w: the next view is waiting for %v: %s", err, awaited, why)
 	}
 	return err
 }

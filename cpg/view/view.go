@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -23,6 +24,11 @@ type View struct {
 	Nodes []ipc.NodeID
 	// Quorate reports whether every member found that ring quorate.
 	Quorate bool
+	// Excluded are the processes that are in the group and were left out of the
+	// view, sorted. See [Config.ExcludeAfter]. Each may be a stopped member that
+	// still holds resources, or a program that does not use this package. A member
+	// that has joined since cannot tell which, except from the others' states.
+	Excluded []cpg.Member
 }
 
 // String returns a description such as "view 7 (quorate, ring 1.1a, members
@@ -43,7 +49,17 @@ type Member struct {
 	Incarnation uint64
 }
 
-// A Departure is a member that has gone from the group, and why.
+// ReasonExcluded is the reason of a member that was left out because it did not
+// answer within [Config.ExcludeAfter]. It has not promised to stop acting, so fence it
+// before taking over what it was using.
+//
+// Its process is still in the group, and in [View.Excluded]. When it really goes, as it
+// does on waking, there is a new view without it in Excluded. The members that saw it
+// left out then find it in Left a second time, with corosync's reason. A member of a
+// release without ExcludeAfter does not go on waking: it comes back, in Joined.
+const ReasonExcluded cpg.Reason = cpgwire.ReasonExcluded
+
+// A Departure is a member that has gone from the group or was left out, and why.
 type Departure struct {
 	Member
 	// Reason is [cpg.ReasonLeave] only if the member has called [Group.Leave].

@@ -50,7 +50,7 @@ func (m *machine) admits(id ID, message []byte) error {
 func (m *machine) due() packetKind {
 	switch r := &m.round; {
 	case !m.live():
-	case r.callDue:
+	case r.callDue, m.probeDue:
 		return callPacket
 	case r.phase == running && m.outbox.ready():
 		return packPacket
@@ -69,15 +69,10 @@ func (m *machine) write(b []byte) []byte {
 	p := packet{kind: m.due(), round: r.name, seq: r.seq}
 	switch p.kind {
 	case callPacket:
-		m.calls++
-		r.callDue, p.round, p.seq = false, max(m.self.Incarnation+m.calls, 1), 0
-		if r.stuck {
-			return be.AppendUint64(p.appendHeader(b), anyRound)
-		}
-		return be.AppendUint64(p.appendHeader(b), r.name)
+		return m.writeCall(b)
 	case votePacket:
 		r.votedQuorate = m.quorum.Status == quorum.Quorate
-		b = vote{m.self.Incarnation, m.lastID, m.history, r.roster, r.votedQuorate}.append(p.appendHeader(b))
+		b = vote{m.self.Incarnation, m.lastID, m.history, r.roster, r.votedQuorate, highestVersion, m.members, r.excluded}.append(p.appendHeader(b))
 	case statePacket:
 		if b, r.stateWritten = appendPiece(p.appendHeader(b), r.state, r.stateWritten); r.stateWritten == len(r.state) {
 			r.stateDue, r.state = false, nil
@@ -88,5 +83,27 @@ func (m *machine) write(b []byte) []byte {
 		return b
 	}
 	r.seq++
+	return b
+}
+
+// writeCall appends the call that is due, or else the probe.
+func (m *machine) writeCall(b []byte) []byte {
+	r := &m.round
+	m.calls++
+	name := max(m.self.Incarnation+m.calls, 1)
+	b = packet{kind: callPacket, round: name}.appendHeader(b)
+	if !r.callDue {
+		// A probe is a call that supersedes only itself, so every version ignores it.
+		m.probeDue, m.probeName = false, name
+		return be.AppendUint64(b, name)
+	}
+	r.callDue = false
+	if !r.supersedeAny {
+		return be.AppendUint64(b, r.name)
+	}
+	b = be.AppendUint64(b, anyRound)
+	if silent := m.toExclude(); silent != nil {
+		b = appendProcesses(b, silent)
+	}
 	return b
 }

@@ -1,0 +1,162 @@
+package view
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-corosync/corosync/cpg"
+)
+
+// This file decides which of the group's processes a round leaves out.
+//
+// Agreement does not depend on that decision. Each vote has a digest of the processes
+// that take part, and a view needs the same digest from every one of them. So a process
+// that is left out, whatever its version, cannot announce or install that round's view.
+
+// ErrExcluded means that the other members have gone on without this one, because it
+// did not answer within their [Config.ExcludeAfter]. It is the cause of [Disconnected],
+// and of [QuorumLost] unless a stall has caused that first. The group then joins again
+// as a new member.
+var ErrExcluded = errors.New("the other members have left this one out of their view")
+
+var errUnheard = errors.New("no member answers, and corosync may have lost this member's join")
+
+// probesToExclude is how many probes are sent in the time of Config.ExcludeAfter.
+const probesToExclude = 8
+
+// probe is called probesToExclude times in each ExcludeAfter between two views.
+//
+// A process's silence is counted in probes that have come back, and not in time. So a
+// pause of the ring or of this member counts once, however long it is.
+func (m *machine) probe() {
+	if m.waitsForOthers() && m.probeName == 0 {
+		m.probeDue = true
+	}
+}
+
+// waitsForOthers reports whether this member has done its part of the present phase.
+func (m *machine) waitsForOthers() bool {
+	return m.changing() && !slices.Contains(m.unanswered(), m.self.Member)
+}
+
+// probeReturned counts a probe against each process that has not answered.
+func (m *machine) probeReturned() {
+	m.probeName = 0
+	if !m.waitsForOthers() {
+		return
+	}
+	for _, p := range m.unanswered() {
+		m.silence[p]++
+		if m.silence[p] == probesToExclude/2 && m.round.phase == voting {
+			m.askAgain(p)
+		}
+	}
+	if m.toExclude() != nil {
+		m.restartRound()
+	}
+}
+
+// askAgain makes sure that p is not silent just because corosync has discarded
+// something at a merge. If that was this member's join, p may be running a view of its
+// own and hears nothing from here. So a new member joins once more, unless one that
+// has been in a view is there to speak for it.
+func (m *machine) askAgain(p cpg.Member) {
+	established := slices.ContainsFunc(m.round.peers, func(p peer) bool { return p.history != 0 })
+	if !established && p.Node != m.self.Node && m.rejoinedIn != m.ring {
+		m.rejoinedIn, m.failure = m.ring, errUnheard
+	}
+	m.restartRound()
+}
+
+// toExclude returns the processes that this member's next call leaves out. There are
+// none if a member of version 1 would remain, since it could not follow.
+func (m *machine) toExclude() (silent []cpg.Member) {
+	if !m.waitsForOthers() {
+		return nil
+	}
+	for _, p := range m.unanswered() {
+		if m.silence[p] > probesToExclude {
+			silent = append(silent, p)
+		}
+	}
+	for i, p := range m.round.peers {
+		if p.version == 1 && !slices.Contains(silent, m.round.members[i]) {
+			return nil
+		}
+	}
+	return silent
+}
+
+// exclude leaves processes out from the next round on, and reports whether any of them
+// was not left out before.
+func (m *machine) exclude(processes []cpg.Member) bool {
+	added := without(within(m.members, processes), m.excluded)
+	m.excluded = within(m.members, slices.Concat(m.excluded, added))
+	for _, p := range added {
+		delete(m.silence, p)
+	}
+	return added != nil
+}
+
+// checkExcluded ends the epoch if a list from another member leaves this one out.
+func (m *machine) checkExcluded(by cpg.Member, excluded []cpg.Member) {
+	if slices.Contains(excluded, m.self.Member) {
+		m.failure = fmt.Errorf("%w, as %v reports", ErrExcluded, by)
+		m.loseQuorum(m.failure)
+	}
+}
+
+// followExclusions takes from a vote of this round what it says about who is left out.
+// That is how a new member learns it, and how a member of version 1 is taken back.
+func (m *machine) followExclusions(from cpg.Member, v vote) {
+	r := &m.round
+	m.checkExcluded(from, v.excluded)
+	switch {
+	case v.version == 1:
+		r.hasVersion1 = true
+		if m.excluded != nil {
+			m.excluded = nil
+			m.abandonRound()
+		}
+	case !r.hasVersion1 && m.exclude(v.excluded):
+		r.callDue = true
+	}
+}
+
+// ghosts returns the silent processes that this node lists and another does not, unless
+// a member on the process's own node lists it too. Corosync has then discarded either
+// its leave, so that it is dead, or its join, so that it has been in no view.
+func (m *machine) ghosts() (ghosts []cpg.Member) {
+	r := &m.round
+	if r.phase != voting || r.hasVersion1 || !m.waitsForOthers() {
+		return nil
+	}
+	for _, silent := range m.unanswered() {
+		denied, confirmed := false, false
+		for i, p := range r.peers {
+			listed := slices.Contains(p.listed, silent)
+			denied = denied || p.voted() && !listed
+			confirmed = confirmed || listed && r.members[i].Node == silent.Node
+		}
+		if denied && !confirmed {
+			ghosts = append(ghosts, silent)
+		}
+	}
+	return ghosts
+}
+
+// within returns the processes of list that are in other, or nil.
+func within(list, other []cpg.Member) []cpg.Member { return filter(list, other, true) }
+
+// without returns the processes of list that are not in other, or nil.
+func without(list, other []cpg.Member) []cpg.Member { return filter(list, other, false) }
+
+func filter(list, other []cpg.Member, in bool) (kept []cpg.Member) {
+	for _, p := range list {
+		if slices.Contains(other, p) == in {
+			kept = append(kept, p)
+		}
+	}
+	return kept
+}
