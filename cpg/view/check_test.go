@@ -27,6 +27,7 @@ type memberView struct {
 	view      *View
 	joined    []Member
 	previous  *memberView // the installed one before it, in the same epoch
+	installed bool
 	delivered []string
 }
 
@@ -84,6 +85,7 @@ type streamChecker struct {
 	lastID                        ID
 	announced, installed, running *memberView
 	trusted                       bool
+	leftOut                       []Member // They had ReasonExcluded, and have not gone or come back.
 }
 
 func (s *streamChecker) take(e Event) error {
@@ -92,7 +94,7 @@ func (s *streamChecker) take(e Event) error {
 		if e.From == s.self {
 			return errors.New("the incarnation is not new")
 		}
-		s.self, s.announced, s.installed = e.From, nil, nil
+		s.self, s.announced, s.installed, s.leftOut = e.From, nil, nil, nil
 	case Exchange:
 		return s.exchange(e)
 	case Installed:
@@ -153,18 +155,45 @@ func (s *streamChecker) exchange(e Event) error {
 			return fmt.Errorf("the fate of %s is still open", l)
 		}
 	}
-	if s.announced != nil {
-		for _, m := range s.announced.view.Members {
-			if !slices.Contains(e.View.Members, m) && !slices.ContainsFunc(e.Left, func(d Departure) bool { return d.Member == m }) {
-				return fmt.Errorf("%v has gone unreported", m)
-			}
-		}
+	if err := s.departures(e); err != nil {
+		return err
 	}
 	s.lastID, s.announced = e.View.ID, &memberView{self: s.self, view: e.View, joined: e.Joined, previous: s.installed}
 	if s.memberViews[key(e.View)] == nil {
 		s.memberViews[key(e.View)] = map[Member]*memberView{}
 	}
 	s.memberViews[key(e.View)][s.self] = s.announced
+	return nil
+}
+
+// departures checks that Left has just the former members that have gone or were left out.
+func (s *streamChecker) departures(e Event) error {
+	var previous []Member
+	if s.announced != nil {
+		previous = s.announced.view.Members
+	}
+	for _, d := range e.Left {
+		switch wasMember := slices.Contains(previous, d.Member); {
+		case d.Reason == ReasonExcluded && (!wasMember || !slices.Contains(e.View.Excluded, d.Member.Member)):
+			return fmt.Errorf("%v was no member, or is not left out", d)
+		case !wasMember && !slices.Contains(s.leftOut, d.Member):
+			return fmt.Errorf("%v was no member", d)
+		}
+	}
+	var leftOut []Member
+	for _, m := range slices.Concat(previous, s.leftOut) {
+		i := slices.IndexFunc(e.Left, func(d Departure) bool { return d.Member == m })
+		switch {
+		case i >= 0 && e.Left[i].Reason == ReasonExcluded:
+			leftOut = append(leftOut, m)
+		case i >= 0, slices.Contains(e.View.Members, m):
+		case slices.Contains(s.leftOut, m) && slices.Contains(e.View.Excluded, m.Member):
+			leftOut = append(leftOut, m)
+		default:
+			return fmt.Errorf("%v has gone unreported", m)
+		}
+	}
+	s.leftOut = leftOut
 	return nil
 }
 
@@ -177,6 +206,7 @@ func (s *streamChecker) install(e Event) error {
 			return fmt.Errorf("%v has not handed over that state for this view", m)
 		}
 	}
+	s.announced.installed = true
 	s.installed, s.running, s.trusted = s.announced, s.announced, e.View.Quorate
 	return nil
 }
@@ -207,7 +237,7 @@ func (s *memberView) agrees(memberViews map[Member]*memberView, records []Record
 			return errors.New("a sender's messages have a gap, a repeat or another order")
 		}
 	}
-	if s.delivered != nil && len(memberViews) != len(s.view.Members) {
+	if s.installed && len(memberViews) != len(s.view.Members) {
 		return fmt.Errorf("it ran, but was announced to only %d members", len(memberViews))
 	}
 	for _, other := range memberViews {

@@ -11,18 +11,20 @@ import (
 // announce works out the view from the votes, and asks the program for its state.
 func (m *machine) announce() {
 	r := &m.round
-	v := &View{Ring: m.ring, Nodes: m.nodes, Quorate: true, Excluded: r.excluded}
+	v := &View{Ring: m.ring, Nodes: m.nodes, Quorate: true}
 	e := Event{Kind: Exchange, View: v}
 	for i, p := range r.peers {
 		member := Member{r.members[i], p.incarnation}
 		v.Members = append(v.Members, member)
 		v.ID = max(v.ID, p.lastID+1)
 		v.Quorate = v.Quorate && p.quorate
-		v.Excluded = within(v.Excluded, p.excluded) // A ghost is not in every member's list.
+		v.Excluded = append(v.Excluded, without(p.excluded, v.Excluded)...) // Not every node lists a ghost.
 		if m.installed == nil || p.history != m.history {
 			e.Joined = append(e.Joined, member)
 		}
 	}
+	clear(m.unaware)
+	slices.SortFunc(v.Excluded, compareProcesses)
 	e.Left = m.takeDepartures(v)
 	// No member can install the view before each has taken note of its id here.
 	r.phase, r.view, m.lastID = exchanging, v, v.ID

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,8 +20,6 @@ import (
 // and of [QuorumLost] unless a stall has caused that first. The group then joins again
 // as a new member.
 var ErrExcluded = errors.New("the other members have left this one out of their view")
-
-var errUnheard = errors.New("no member answers, and corosync may have lost this member's join")
 
 // probesToExclude is how many probes are sent in the time of Config.ExcludeAfter.
 const probesToExclude = 8
@@ -55,18 +54,6 @@ func (m *machine) probeReturned() {
 	if m.toExclude() != nil {
 		m.restartRound()
 	}
-}
-
-// askAgain makes sure that p is not silent just because corosync has discarded
-// something at a merge. If that was this member's join, p may be running a view of its
-// own and hears nothing from here. So a new member joins once more, unless one that
-// has been in a view is there to speak for it.
-func (m *machine) askAgain(p cpg.Member) {
-	established := slices.ContainsFunc(m.round.peers, func(p peer) bool { return p.history != 0 })
-	if !established && p.Node != m.self.Node && m.rejoinedIn != m.ring {
-		m.rejoinedIn, m.failure = m.ring, errUnheard
-	}
-	m.restartRound()
 }
 
 // toExclude returns the processes that this member's next call leaves out. There are
@@ -124,28 +111,6 @@ func (m *machine) followExclusions(from cpg.Member, v vote) {
 	}
 }
 
-// ghosts returns the silent processes that this node lists and another does not, unless
-// a member on the process's own node lists it too. Corosync has then discarded either
-// its leave, so that it is dead, or its join, so that it has been in no view.
-func (m *machine) ghosts() (ghosts []cpg.Member) {
-	r := &m.round
-	if r.phase != voting || r.hasVersion1 || !m.waitsForOthers() {
-		return nil
-	}
-	for _, silent := range m.unanswered() {
-		denied, confirmed := false, false
-		for i, p := range r.peers {
-			listed := slices.Contains(p.listed, silent)
-			denied = denied || p.voted() && !listed
-			confirmed = confirmed || listed && r.members[i].Node == silent.Node
-		}
-		if denied && !confirmed {
-			ghosts = append(ghosts, silent)
-		}
-	}
-	return ghosts
-}
-
 // within returns the processes of list that are in other, or nil.
 func within(list, other []cpg.Member) []cpg.Member { return filter(list, other, true) }
 
@@ -159,4 +124,8 @@ func filter(list, other []cpg.Member, in bool) (kept []cpg.Member) {
 		}
 	}
 	return kept
+}
+
+func compareProcesses(a, b cpg.Member) int {
+	return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.PID, b.PID))
 }

@@ -173,6 +173,7 @@ func TestMisuseGetsAClearError(t *testing.T) {
 	for text, cfg := range map[string]view.Config{
 		"MaxMessageBytes is -1": {IPC: nowhere, MaxMessageBytes: -1},
 		"OverdueAfter":          {IPC: nowhere, OverdueAfter: -1},
+		"ExcludeAfter":          {IPC: nowhere, ExcludeAfter: -1},
 		"must not be negative":  {IPC: ipc.Config{SocketDir: nowhere.SocketDir, MaxQueueBytes: -1}},
 		"gave up":               {IPC: ipc.Config{SocketDir: nowhere.SocketDir, NoReconnect: true}},
 	} {

@@ -51,8 +51,9 @@ type membership struct {
 	nodes   []ipc.NodeID
 	stalled bool
 
-	excluded  []cpg.Member       // those of members that the next round leaves out
-	silence   map[cpg.Member]int // how many probes each process has let pass
+	excluded  []cpg.Member        // those of members that the next round leaves out
+	silence   map[cpg.Member]int  // how many probes each process has let pass
+	unaware   map[cpg.Member]bool // the processes whose last vote in this ring did not list this member
 	probeDue  bool
 	probeName uint64 // of the probe that is on its way, or 0
 
@@ -86,7 +87,7 @@ func (m *machine) live() bool { return m.epoch != 0 && m.failure == nil }
 
 // connect begins an epoch.
 func (m *machine) connect(epoch ipc.Epoch, self Member) {
-	m.membership = membership{epoch: epoch, self: self, silence: map[cpg.Member]int{}}
+	m.membership = membership{epoch: epoch, self: self, silence: map[cpg.Member]int{}, unaware: map[cpg.Member]bool{}}
 	m.force(Event{Kind: Connected, From: self})
 }
 
@@ -126,6 +127,7 @@ func (m *machine) observe(e *cpg.Event) {
 		m.membersChanged(e)
 	case cpg.RingChanged:
 		m.ring, m.nodes = e.Ring, slices.Sorted(slices.Values(e.Nodes))
+		clear(m.unaware)
 		m.begin(0)
 	case cpg.Stalled:
 		m.stalled = true
@@ -145,12 +147,12 @@ func (m *machine) membersChanged(e *cpg.Event) {
 	m.excluded = within(m.excluded, m.members)
 	for _, c := range e.Left {
 		delete(m.silence, c.Member)
+		delete(m.unaware, c.Member)
 		m.noteDeparture(c)
 	}
 	// A node that lists a ghost is not told when a process joins under that pid. So a view
 	// that leaves someone out ends at a call, which all see, unless it has lost a member.
-	leavesOut := slices.ContainsFunc(r.peers, func(p peer) bool { return p.excluded != nil })
-	if r.phase == running && leavesOut && without(r.members, m.members) == nil {
+	if r.phase == running && r.view.Excluded != nil && without(r.members, m.members) == nil {
 		m.restartRound()
 	} else {
 		m.begin(0)
@@ -222,37 +224,6 @@ func (m *machine) loseQuorum(cause error) {
 
 // changing reports whether the group is between two views.
 func (m *machine) changing() bool { return m.live() && m.round.phase != running }
-
-var errDisputed = errors.New("the members disagree on who is in the group; corosync may have lost this member's join")
-
-// tick is called each second between two views.
-//
-// At a merge, corosync can silently discard the first messages of a node for some
-// receivers. If they have missed a call or a vote, a new round helps, so a vote that does
-// not finish is started again, each time after twice as long. If they have missed a
-// leave, they leave the ghost out. If they have missed a join, that process joins again.
-func (m *machine) tick() {
-	const maxDoublings = 5
-	r := &m.round
-	r.ticks++
-	switch {
-	case !m.live(), r.phase != voting, r.supersedeAny:
-	case m.exclude(m.ghosts()):
-		m.restartRound()
-	case r.ticks > 1<<min(m.retries, maxDoublings):
-		if m.installed == nil && m.announced == nil && slices.ContainsFunc(r.peers, m.mayHaveMissedJoin) {
-			m.failure = errDisputed
-		}
-		m.restartRound()
-		m.retries++
-	}
-}
-
-// mayHaveMissedJoin reports whether the vote of p suggests that its node does not list
-// this member.
-func (m *machine) mayHaveMissedJoin(p peer) bool {
-	return p.voted() && p.roster != m.round.roster && !slices.Contains(p.listed, m.self.Member)
-}
 
 // wrap is for causes that can be another service's OpError.
 func wrap(op string, err error) error {

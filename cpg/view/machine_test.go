@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"flag"
 	"slices"
 	"testing"
@@ -13,7 +14,10 @@ import (
 	"github.com/go-corosync/corosync/quorum"
 )
 
-var schedules = flag.Uint64("schedules", 40, "how many random schedules the model runs")
+var (
+	schedules = flag.Uint64("schedules", 150, "how many random schedules the model runs")
+	first     = flag.Uint64("first", 0, "the seed of the first of them")
+)
 
 // records ends every process's epoch, and returns what each has seen and sent.
 func (w *simCluster) records() (records []Record) {
@@ -26,11 +30,25 @@ func (w *simCluster) records() (records []Record) {
 
 func TestRandomSchedulesKeepThePromisesAndEndInAView(t *testing.T) {
 	seen := map[Kind]int{}
-	for seed := range *schedules {
+	reached := map[string]int{}
+	for seed := *first; seed < *first+*schedules; seed++ {
 		w := newSimCluster(seed)
+		w.reached, w.excluding = reached, seed%4 != 0
+		for _, p := range w.procs {
+			p.version1 = seed%3 == 0 && w.rng.IntN(3) == 0
+		}
 		for range 3 {
 			w.run(1500)
-			require.True(t, w.runUntilIdle(), "seed %d never comes to rest", seed)
+			requireViewsWithoutTheSilent(t, w, seed)
+			for _, p := range w.procs {
+				p.frozen, p.hung, p.away = false, false, false
+			}
+			if !w.excluding || slices.ContainsFunc(w.procs, func(p *proc) bool { return p.version1 }) {
+				for _, p := range w.procs {
+					w.rejoinIfUnlisted(p)
+				}
+			}
+			require.True(t, w.runUntilIdle(), "seed %d never comes to rest: %v", seed, w)
 			for _, p := range w.procs {
 				r, m := w.ringOf(p), &p.machine
 				procs, members := w.group(r.nodes)
@@ -44,18 +62,82 @@ func TestRandomSchedulesKeepThePromisesAndEndInAView(t *testing.T) {
 		}
 		w.run(500)
 		records := w.records()
-		require.NoError(t, Check(records), "seed %d", seed)
+		require.NoError(t, cmp.Or(w.breach, Check(records)), "seed %d", seed)
 		for _, r := range records {
 			for _, e := range r.Events {
 				seen[e.Kind]++
+				if e.Kind == Exchange {
+					require.True(t, w.verdicts[verdict{e.View.Ring, e.View.Quorate}], "seed %d: corosync gave no such verdict: %v", seed, e.View)
+				}
+				if slices.ContainsFunc(e.Left, func(d Departure) bool { return d.Reason == ReasonExcluded }) {
+					reached["a member left out"]++
+				}
 			}
 		}
 	}
-	t.Log(seen)
+	t.Log(seen, reached)
+	for _, rare := range []string{"a member left out", "a version 1 process left out", "a discarded leave", "a ghost left out", "a falling ring sequence"} {
+		assert.Positive(t, reached[rare], "the schedules do not reach %s", rare)
+	}
+	assert.Greater(t, seen[Connected], 10*int(*schedules), "hardly any member reconnects")
 	for _, kind := range []Kind{Installed, Message, Lost, QuorumLost} {
 		assert.Greater(t, seen[kind], int(*schedules), "the schedules hardly reach %v", kind)
 	}
 	assert.Greater(t, seen[Exchange], seen[Installed]+int(*schedules), "hardly any exchange is interrupted")
+}
+
+// rejoinIfUnlisted stands in for an operator. Without ExcludeAfter, a process whose join
+// was discarded can find every other one silent, and wait for ever.
+func (w *simCluster) rejoinIfUnlisted(p *proc) {
+	for _, unlisted := range w.unlisted {
+		if slices.Contains(unlisted, p.Member) {
+			w.crash(p)
+		}
+	}
+}
+
+// requireViewsWithoutTheSilent checks that the members that answer get a view of their
+// own in each ring where all of them know version 2, and that a process that is left
+// out does not delay the view after that.
+func requireViewsWithoutTheSilent(t *testing.T, w *simCluster, seed uint64) {
+	defer func(excluding bool) { w.excluding = excluding }(w.excluding)
+	for _, r := range w.rings {
+		var awake []*proc
+		for _, p := range w.procs {
+			p.frozen = p.frozen || p.hung && p.version1 // Its library would keep answering.
+			if w.ringOf(p) == r && !p.frozen && !p.hung && !p.away {
+				awake = append(awake, p)
+			}
+		}
+		if !w.excluding || awake == nil || slices.ContainsFunc(awake, func(p *proc) bool { return p.version1 }) {
+			continue
+		}
+		check := func() {
+			require.True(t, w.runUntilViews(awake), "seed %d gets no view without the silent: %v", seed, w)
+			for _, p := range awake {
+				require.Equal(t, awake[0].machine.installed, p.machine.installed, "seed %d", seed)
+				require.Contains(t, p.machine.installed.Members, p.machine.self, "seed %d", seed)
+			}
+		}
+		w.crash(awake[0]) // Otherwise the silent could stay in a view that they have installed.
+		check()
+		if len(awake) > 1 && w.ghosts[awake[0].Node] == nil {
+			excluded := awake[0].machine.installed.Excluded
+			w.excluding = false
+			w.crash(awake[0])
+			check()
+			w.excluding = true
+			require.Subset(t, awake[0].machine.installed.Excluded, excluded, "seed %d", seed)
+		}
+		for _, p := range w.procs {
+			if p.version1 && slices.Contains(awake[0].machine.excluded, p.Member) {
+				w.reached["a version 1 process left out"]++
+			}
+			if slices.Contains(awake, p) && within(p.machine.excluded, w.ghosts[p.Node]) != nil {
+				w.reached["a ghost left out"]++
+			}
+		}
+	}
 }
 
 // newStableCluster returns a cluster of at least three nodes, all in one view.

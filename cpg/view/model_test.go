@@ -20,6 +20,21 @@ type simCluster struct {
 	procs []*proc
 	rings []*ring
 	sent  int
+
+	excluding bool // The members of version 2 have ExcludeAfter set.
+
+	// After a discarded leave or join, a node's list of the group is wrong until the next ring.
+	ghosts, unlisted map[ipc.NodeID][]cpg.Member
+
+	verdicts map[verdict]bool // all that corosync has given
+	seqs     map[uint64]bool  // all ring sequences so far
+	breach   error            // the first that only the whole cluster shows
+	reached  map[string]int   // how often the schedule has reached each rare case
+}
+
+type verdict struct {
+	ring    ipc.RingID
+	quorate bool
 }
 
 type ring struct {
@@ -35,6 +50,10 @@ type proc struct {
 	epoch     ipc.Epoch
 	joined    bool
 	stalled   bool
+	version1  bool               // It reads and writes only what version 1 has.
+	frozen    bool               // The whole process is stopped.
+	hung      bool               // The program takes no events, but the library runs.
+	away      bool               // The process has ended, and is not started again yet.
 	toDiscard map[ipc.NodeID]int // how many more of a node's messages the daemon discards
 
 	requests [][]byte
@@ -50,7 +69,11 @@ type proc struct {
 }
 
 func newSimCluster(seed uint64) *simCluster {
-	w := &simCluster{rng: rand.New(rand.NewPCG(seed, 0))}
+	w := &simCluster{
+		rng:    rand.New(rand.NewPCG(seed, 0)),
+		ghosts: map[ipc.NodeID][]cpg.Member{}, unlisted: map[ipc.NodeID][]cpg.Member{},
+		verdicts: map[verdict]bool{}, seqs: map[uint64]bool{4: true}, reached: map[string]int{},
+	}
 	r := &ring{id: ipc.RingID{Node: 1, Seq: 4}, quorate: true}
 	for node := range ipc.NodeID(1 + w.rng.IntN(5)) {
 		r.nodes = append(r.nodes, node+1)
@@ -61,9 +84,7 @@ func newSimCluster(seed uint64) *simCluster {
 		}
 	}
 	w.rings = []*ring{r}
-	for _, p := range w.procs {
-		p.states = append(p.states, r.state())
-	}
+	w.sendQuorum(r)
 	return w
 }
 
@@ -125,6 +146,54 @@ func (w *simCluster) broadcast(nodes []ipc.NodeID, e cpg.Event) {
 	}
 }
 
+// listed returns the group as the daemon of a node lists it.
+func (w *simCluster) listed(node ipc.NodeID, r *ring) []cpg.Member {
+	_, members := w.group(r.nodes)
+	members = append(without(members, w.unlisted[node]), w.ghosts[node]...)
+	slices.SortFunc(members, compareProcesses)
+	return members
+}
+
+// report tells the ring that p has joined or gone. The daemons of some nodes discard
+// that, and one whose list is right already says nothing.
+func (w *simCluster) report(p *proc, discarding []ipc.NodeID) {
+	r, one := w.ringOf(p), []cpg.Member{p.Member}
+	e, cured, caused := cpg.Event{Kind: cpg.MembersChanged, Joined: changes(one, cpg.ReasonJoin)}, w.ghosts, w.unlisted
+	if !p.joined {
+		e, cured, caused = cpg.Event{Kind: cpg.MembersChanged, Left: changes(one, cpg.ReasonProcDown)}, w.unlisted, w.ghosts
+	}
+	for _, node := range r.nodes {
+		switch {
+		case slices.Contains(cured[node], p.Member):
+			cured[node] = without(cured[node], one)
+		case slices.Contains(discarding, node):
+			caused[node] = append(caused[node], p.Member)
+		default:
+			w.tellNode(node, r, e)
+		}
+	}
+}
+
+func (w *simCluster) tellNode(node ipc.NodeID, r *ring, e cpg.Event) {
+	e.Members = w.listed(node, r)
+	procs, _ := w.group([]ipc.NodeID{node})
+	for _, p := range procs {
+		p.events = append(p.events, e)
+	}
+}
+
+// correctList is how a daemon mends its list when it leaves a ring.
+func (w *simCluster) correctList(node ipc.NodeID, r *ring) {
+	if ghosts := w.ghosts[node]; ghosts != nil {
+		delete(w.ghosts, node)
+		w.tellNode(node, r, cpg.Event{Kind: cpg.MembersChanged, Left: changes(ghosts, cpg.ReasonProcDown)})
+	}
+	if unlisted := w.unlisted[node]; unlisted != nil {
+		delete(w.unlisted, node)
+		w.tellNode(node, r, cpg.Event{Kind: cpg.MembersChanged, Joined: changes(unlisted, cpg.ReasonNodeUp)})
+	}
+}
+
 func changes(members []cpg.Member, reason cpg.Reason) (list []cpg.Change) {
 	for _, m := range members {
 		list = append(list, cpg.Change{Member: m, Reason: reason})
@@ -132,24 +201,24 @@ func changes(members []cpg.Member, reason cpg.Reason) (list []cpg.Change) {
 	return list
 }
 
-func (w *simCluster) join(p *proc) {
-	if p.joined || len(p.events) > 0 {
+func (w *simCluster) join(p *proc, discarding ...ipc.NodeID) {
+	if p.joined || len(p.events) > 0 || p.frozen || p.hung || p.away {
 		return
 	}
 	r := w.ringOf(p)
 	p.joined, p.queueFull, p.stalled, p.requests = true, false, false, nil
 	p.epoch++
 	p.machine.connect(p.epoch, Member{p.Member, w.rng.Uint64()})
-	w.broadcast(r.nodes, cpg.Event{Kind: cpg.MembersChanged, Joined: changes([]cpg.Member{p.Member}, cpg.ReasonJoin)})
+	w.report(p, discarding)
 	p.events = append(p.events, cpg.Event{Kind: cpg.RingChanged, Ring: r.id, Nodes: r.nodes})
 }
 
 // crash ends a membership, of which the process may have seen only a part.
-func (w *simCluster) crash(p *proc) {
+func (w *simCluster) crash(p *proc, discarding ...ipc.NodeID) {
 	if p.joined {
 		p.joined = false
 		p.events = append(p.events[:w.rng.IntN(len(p.events)+1)], cpg.Event{Kind: cpg.Disconnected, Err: ipc.ErrDisconnected})
-		w.broadcast(w.ringOf(p).nodes, cpg.Event{Kind: cpg.MembersChanged, Left: changes([]cpg.Member{p.Member}, cpg.ReasonProcDown)})
+		w.report(p, discarding)
 	}
 }
 
@@ -177,6 +246,10 @@ func (w *simCluster) regroup(n int) {
 	for _, r := range w.rings {
 		seq, all = max(seq, r.id.Seq), append(all, r.nodes...)
 	}
+	for seq += 4; w.seqs[seq]; {
+		seq++
+	}
+	w.seqs[seq] = true
 	slices.Sort(all)
 	sides := make([][]ipc.NodeID, n)
 	for _, node := range all {
@@ -185,7 +258,10 @@ func (w *simCluster) regroup(n int) {
 	}
 	var rings []*ring
 	for _, side := range slices.DeleteFunc(sides, func(s []ipc.NodeID) bool { return s == nil }) {
-		r := &ring{ipc.RingID{Node: side[0], Seq: seq + 4}, side, 2*len(side) > len(all)}
+		r := &ring{ipc.RingID{Node: side[0], Seq: seq}, side, 2*len(side) > len(all)}
+		if w.rng.IntN(6) == 0 {
+			r.quorate = !r.quorate // as a quorum device can decide
+		}
 		rings = append(rings, r)
 		for _, old := range w.rings {
 			w.transit(old, r)
@@ -203,6 +279,43 @@ func (w *simCluster) regroup(n int) {
 	w.rings = rings
 }
 
+// mergeAndDiscard forms one ring, in which a node discards the leave or the join of p if
+// it has just merged with p's node.
+func (w *simCluster) mergeAndDiscard(p *proc) {
+	before := w.ringOf(p).nodes
+	w.regroup(1)
+	var discarding []ipc.NodeID
+	for _, node := range w.rings[0].nodes {
+		if !slices.Contains(before, node) && w.rng.IntN(3) > 0 {
+			discarding = append(discarding, node)
+		}
+	}
+	switch {
+	case discarding == nil:
+	case p.joined:
+		w.crash(p, discarding...)
+		p.away = w.rng.IntN(3) > 0
+		w.reached["a discarded leave"]++
+	default:
+		w.join(p, discarding...)
+	}
+}
+
+// restartAll restarts all daemons without their stored ring sequences.
+func (w *simCluster) restartAll() {
+	for _, p := range w.procs {
+		w.crash(p)
+		p.states = append(p.states, quorum.State{Err: ipc.ErrDisconnected})
+	}
+	before := w.rings[0].id.Seq
+	for _, r := range w.rings {
+		r.id.Seq = 0
+	}
+	if w.regroup(1 + w.rng.IntN(2)); w.rings[0].id.Seq < before {
+		w.reached["a falling ring sequence"]++
+	}
+}
+
 // transit sends the membership changes to the nodes that pass from one ring to
 // another.
 func (w *simCluster) transit(from, to *ring) {
@@ -214,6 +327,9 @@ func (w *simCluster) transit(from, to *ring) {
 	for _, p := range procs {
 		for w.rng.IntN(2) == 0 && w.order(p, remaining) { // what the others never get
 		}
+	}
+	for _, node := range remaining {
+		w.correctList(node, from)
 	}
 	if _, gone := w.group(only(from.nodes, to.nodes, false)); gone != nil {
 		w.broadcast(remaining, cpg.Event{Kind: cpg.MembersChanged, Left: changes(gone, cpg.ReasonNodeDown)})
@@ -227,6 +343,7 @@ func (w *simCluster) transit(from, to *ring) {
 }
 
 func (w *simCluster) sendQuorum(r *ring) {
+	w.verdicts[verdict{r.id, r.quorate}] = true
 	for _, p := range w.procs {
 		if slices.Contains(r.nodes, p.Node) {
 			p.states = append(p.states, r.state())
@@ -250,12 +367,29 @@ func (w *simCluster) observe(p *proc) bool {
 		return false
 	}
 	e := p.events[0]
+	if p.version1 && e.Kind == cpg.Message {
+		e.Data = asVersion1(e.Data)
+	}
 	if p.events = p.events[1:]; e.Kind == cpg.Disconnected {
 		p.machine.disconnect(e.Err)
 	} else if p.machine.observe(&e); p.machine.failure != nil {
 		w.crash(p)
 	}
+	w.checkOneViewAtATime(p)
 	return true
+}
+
+// checkOneViewAtATime compares the members of a ring that have read all its events.
+func (w *simCluster) checkOneViewAtATime(p *proc) {
+	current := func(q *proc) bool {
+		return q.joined && len(q.events) == 0 && q.machine.live() && q.machine.round.phase == running
+	}
+	for _, q := range w.procs {
+		a, b := p.machine.installed, q.machine.installed
+		if current(p) && current(q) && a.Ring == b.Ring && p.machine.round.name != q.machine.round.name {
+			w.breach = cmp.Or(w.breach, fmt.Errorf("%v and %v run at the same time", a, b))
+		}
+	}
 }
 
 func (p *proc) observeQuorum() bool {
@@ -269,6 +403,9 @@ func (p *proc) observeQuorum() bool {
 
 func (p *proc) transmit() bool {
 	b := p.machine.write(nil)
+	if b != nil && p.version1 {
+		b = asVersion1(b)
+	}
 	if b != nil {
 		p.requests = append(p.requests, b)
 	}
@@ -289,7 +426,7 @@ func stateOf(m Member, v *View) []byte {
 
 // take lets the program take an event.
 func (p *proc) take() bool {
-	if p.taken == len(p.stream) {
+	if p.taken == len(p.stream) || p.hung {
 		return false
 	}
 	e := p.stream[p.taken]
@@ -313,7 +450,7 @@ func (w *simCluster) send(p *proc) {
 	if w.rng.IntN(40) == 0 {
 		message = append(message, make([]byte, w.rng.IntN(3*maxLoad))...)
 	}
-	if p.machine.admits(p.view, message) == nil && !p.machine.outbox.full() {
+	if !p.frozen && p.machine.admits(p.view, message) == nil && !p.machine.outbox.full() {
 		p.machine.outbox.add(message)
 		p.accepted[label(message)] = p.view
 	}
@@ -325,6 +462,9 @@ func label(message []byte) string { return fmt.Sprintf("%s+%d", message[:labelSi
 
 // advance moves one of the queues of p, and reports whether it was not empty.
 func (w *simCluster) advance(p *proc, queue int) bool {
+	if p.frozen && queue != 3 {
+		return false
+	}
 	switch queue {
 	case 0:
 		return w.observe(p)
@@ -341,7 +481,7 @@ func (w *simCluster) advance(p *proc, queue int) bool {
 const queues = 5
 
 func (w *simCluster) fault(p *proc) {
-	switch w.rng.IntN(13) {
+	switch w.rng.IntN(20) {
 	case 0, 1:
 		w.regroup(1)
 	case 2, 3:
@@ -361,8 +501,33 @@ func (w *simCluster) fault(p *proc) {
 	case 11:
 		p.queueFull = true
 	case 12:
+		w.tick(p)
+		w.tick(p)
+	case 13, 14:
+		p.frozen = !p.frozen
+	case 15:
+		p.hung = !p.hung
+	case 16:
+		p.frozen, p.hung, p.away = false, false, false
+	case 17, 18:
+		w.mergeAndDiscard(p)
+	case 19:
+		w.restartAll()
+	}
+}
+
+func (w *simCluster) tick(p *proc) {
+	if !p.frozen {
 		p.machine.tick()
-		p.machine.tick()
+	}
+	if p.machine.failure != nil {
+		w.crash(p)
+	}
+}
+
+func (w *simCluster) probe(p *proc) {
+	if w.excluding && !p.version1 && !p.frozen {
+		p.machine.probe()
 	}
 }
 
@@ -382,6 +547,8 @@ func (w *simCluster) run(steps int) {
 			}
 		case w.rng.IntN(12) == 0:
 			w.send(p)
+		case w.rng.IntN(4) == 0:
+			w.probe(p)
 		default:
 			for queue := w.rng.IntN(queues); w.advance(p, queue) && w.rng.IntN(4) > 0; {
 			}
@@ -389,8 +556,12 @@ func (w *simCluster) run(steps int) {
 	}
 }
 
-// runUntilIdle runs without faults until nothing moves, and reports whether that happened.
-func (w *simCluster) runUntilIdle() bool {
+// runUntilIdle runs without faults until nothing moves and all are in a view, and
+// reports whether that happened.
+func (w *simCluster) runUntilIdle() bool { return w.runUntilViews(w.procs) }
+
+// runUntilViews is runUntilIdle that asks for a view only on some processes.
+func (w *simCluster) runUntilViews(procs []*proc) bool {
 	for range 10_000 {
 		moved := false
 		for _, p := range w.procs {
@@ -402,13 +573,15 @@ func (w *simCluster) runUntilIdle() bool {
 				moved = w.advance(p, queue) || moved
 			}
 		}
-		if !slices.ContainsFunc(w.procs, func(p *proc) bool { return moved || p.machine.changing() }) {
+		switch {
+		case moved:
+		case !slices.ContainsFunc(procs, func(p *proc) bool { return p.machine.changing() }):
 			return true
-		}
-		for _, p := range w.procs {
-			if !moved {
-				p.machine.tick()
-			}
+		default:
+			// The members' clocks are not in step.
+			p := w.procs[w.rng.IntN(len(w.procs))]
+			w.tick(p)
+			w.probe(p)
 		}
 	}
 	return false
@@ -423,4 +596,15 @@ func asVersion1(b []byte) []byte {
 		return append(slices.Clone(b[:headerSize+highestAt]), 1)
 	}
 	return b
+}
+
+// String describes each process, for the message of a failed test.
+func (w *simCluster) String() string {
+	var b []byte
+	for _, p := range w.procs {
+		m := &p.machine
+		b = fmt.Appendf(b, "\n%v: ring %v, version1 %t, frozen %t, hung %t, away %t; round %x, phase %d, lists %v, leaves out %v, awaits %v",
+			p.Member, w.ringOf(p).id, p.version1, p.frozen, p.hung, p.away, m.round.name, m.round.phase, m.members, m.excluded, m.unanswered())
+	}
+	return string(b)
 }

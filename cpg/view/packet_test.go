@@ -31,6 +31,14 @@ const (
 	goldenHistory = "56494557 01 02 0000 1122334455667702 0000000000000000 1122334455667700 0000000000000007 d65b9d9073c83689 47ad491bea97beb2 00 01"
 )
 
+// The bytes of version 2, with which the same member leaves out the process 1/77.
+const (
+	goldenFullVote    = "56494557 01 02 0000 1122334455667702 0000000000000000 1122334455667700 0000000000000006 0000000000000000 AAAA 01 02 0002 00000001 0000004d 00000001 0000019a 0000"
+	goldenProbe       = "56494557 01 01 0000 1122334455667703 0000000000000000 1122334455667703"
+	goldenExclude     = "56494557 01 01 0000 1122334455667704 0000000000000000 ffffffffffffffff 0001 00000001 0000004d"
+	goldenPartialVote = "56494557 01 02 0000 1122334455667704 0000000000000000 1122334455667700 0000000000000006 0000000000000000 5eb058b8f3529dfe 01 02 0002 00000001 0000004d 00000001 0000019a 0001 00000001 0000004d"
+)
+
 // newSoleMember returns a process that has just joined an empty group.
 func newSoleMember() *proc {
 	p := &proc{Member: cpg.Member{Node: 1, PID: 410}}
@@ -76,6 +84,26 @@ func TestPacketsHaveTheBytesOfTheManual(t *testing.T) {
 	p.enter(8, quorum.Inquorate)
 	p.loop()
 	expect(goldenHistory)
+}
+
+func TestPacketsOfVersion2HaveTheBytesOfTheManual(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/view-format.md")
+	require.NoError(t, err)
+	p, silent := newSoleMember(), cpg.Member{Node: 1, PID: 77}
+	expect := func(golden string) {
+		t.Helper()
+		assert.Equal(t, hex.EncodeToString(unhex(t, golden)), hex.EncodeToString(p.loop()))
+		assert.Contains(t, string(manual), golden)
+	}
+	expect(goldenCall)
+	p.machine.observe(&cpg.Event{Kind: cpg.MembersChanged, Members: []cpg.Member{silent, p.Member}})
+	p.loop()
+	expect(goldenFullVote)
+	p.machine.silence[silent] = probesToExclude
+	p.machine.probe()
+	expect(goldenProbe)
+	expect(goldenExclude)
+	expect(goldenPartialVote)
 }
 
 func TestALaterVersionMayLengthenCallsAndVotes(t *testing.T) {

@@ -122,15 +122,16 @@ func (m *machine) receiveInRound(from cpg.Member, p packet) error {
 	if p.kind == votePacket || p.kind == statePacket {
 		delete(m.silence, from)
 	}
-	if p.round != r.name {
-		return nil
-	}
 	if p.kind == votePacket {
-		m.followExclusions(from, p.vote())
+		v := p.vote()
+		m.noteListing(from, v)
+		if p.round == r.name {
+			m.followExclusions(from, v)
+		}
 	}
 	i := slices.Index(r.members, from)
 	switch {
-	case i < 0, r.phase == abandoned, m.failure != nil:
+	case p.round != r.name, i < 0, r.phase == abandoned, m.failure != nil:
 		return nil
 	case p.seq != r.peers[i].seq, r.phase == voting && p.kind == statePacket:
 		return nil // A packet is missing. Its sender calls a new round, or else tick does.

@@ -26,8 +26,9 @@ type View struct {
 	Quorate bool
 	// Excluded are the processes that are in the group and were left out of the
 	// view, sorted. See [Config.ExcludeAfter]. Each may be a stopped member that
-	// still holds resources, or a program that does not use this package. A member
-	// that has joined since cannot tell which, except from the others' states.
+	// still holds resources, a program that does not use this package, or a dead
+	// process that corosync still lists on some node. A member that has joined
+	// since cannot tell which, except from the others' states.
 	Excluded []cpg.Member
 }
 

@@ -1,0 +1,90 @@
+package view
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/go-corosync/corosync/cpg"
+)
+
+// At a merge, corosync can silently discard the first messages of a node on some other
+// nodes. This file makes up for that. If a call or a vote was among them, a new round
+// helps. If a leave was, those nodes list a ghost, which the members there leave out. If
+// a join was, the process joins again.
+
+var (
+	errDisputed = errors.New("the members disagree on who is in the group; corosync may have lost this member's join")
+	errUnheard  = errors.New("no member of a view answers; corosync may have lost this member's join")
+)
+
+// tick is called each second between two views. A vote that does not finish is started
+// again, each time after twice as long.
+func (m *machine) tick() {
+	const maxDoublings = 5
+	r := &m.round
+	r.ticks++
+	switch {
+	case !m.live(), r.phase != voting, r.supersedeAny:
+	case m.exclude(m.ghosts()):
+		m.restartRound()
+	case r.ticks > 1<<min(m.retries, maxDoublings):
+		m.rejoinIfUnlisted()
+		m.restartRound()
+		m.retries++
+	}
+}
+
+// ghosts returns the silent processes that this node lists and another does not, unless
+// a member on the process's own node lists it too. Corosync has then discarded either
+// its leave, so that it is dead, or its join, so that it has to join again anyway.
+func (m *machine) ghosts() (ghosts []cpg.Member) {
+	r := &m.round
+	if r.phase != voting || r.hasVersion1 || !m.waitsForOthers() {
+		return nil
+	}
+	for _, silent := range m.unanswered() {
+		denied, confirmed := false, false
+		for i, p := range r.peers {
+			listed := slices.Contains(p.listed, silent)
+			denied = denied || p.voted() && !listed
+			confirmed = confirmed || listed && r.members[i].Node == silent.Node
+		}
+		if denied && !confirmed {
+			ghosts = append(ghosts, silent)
+		}
+	}
+	return ghosts
+}
+
+// noteListing notes whether a vote lists this member. That includes votes of other
+// rounds, because a process that does not list this member ignores its calls.
+func (m *machine) noteListing(from cpg.Member, v vote) {
+	delete(m.unaware, from)
+	if !slices.Contains(v.listed, m.self.Member) && v.roster == roster(m.ring, without(v.listed, v.excluded)) {
+		m.unaware[from] = true
+	}
+}
+
+// rejoinIfUnlisted ends the epoch if another node does not list this member. A vote of
+// version 1 has no list, so there a new member takes any other roster as a sign of that.
+func (m *machine) rejoinIfUnlisted() {
+	r := &m.round
+	isNew := m.installed == nil && m.announced == nil
+	differs := func(p peer) bool { return p.version == 1 && p.roster != r.roster }
+	if len(m.unaware) > 0 || isNew && slices.ContainsFunc(r.peers, differs) {
+		m.failure = errDisputed
+	}
+}
+
+// askAgain makes sure that p is not left out just because corosync has discarded
+// something. If that was this member's join, p may be running a view of its own, and
+// may have voted before this member could hear it. So a new member joins once more,
+// unless one that has been in a view is there to speak for it.
+func (m *machine) askAgain(p cpg.Member) {
+	established := slices.ContainsFunc(m.round.peers, func(p peer) bool { return p.history != 0 })
+	if !established && p.Node != m.self.Node && m.rejoinedIn != m.ring {
+		m.rejoinedIn, m.failure = m.ring, errUnheard
+	}
+	m.rejoinIfUnlisted()
+	m.restartRound()
+}
