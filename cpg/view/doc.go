@@ -23,7 +23,10 @@
 // the cluster from the Installed of a quorate view until [QuorumLost], through
 // any quorate views in between. That is no lease: the others can learn of a
 // partition first, so fence a node before taking over what it was using.
+// [Group.WhileQuorate] gives a context that ends at the loss itself.
 //
-// Every process in the group must use this package, because an exchange waits
-// for all of them. [Overdue] names those that it is waiting for.
+// By default an exchange waits for every process in the group, so all of them must
+// use this package. [Overdue] names those that it is waiting for. With
+// [Config.ExcludeAfter], the members that answer go on without those that do not:
+// see [ReasonExcluded], [View.Excluded] and [ErrExcluded].
 package view

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 	"sync"
+	"time"
 
 	"github.com/go-corosync/corosync/cpg/view"
 )
@@ -146,4 +147,29 @@ func Example() {
 	if err := registry.Run(ctx); err != nil {
 		log.Print(err)
 	}
+}
+
+// A program with a select loop of its own takes events without a further goroutine.
+func ExampleGroup_Ready() {
+	ctx := context.Background()
+	g, err := view.Join(ctx, "registry", &view.Config{ExcludeAfter: 10 * time.Second})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer g.Close()
+
+	registry, report := &Registry{group: g}, time.Tick(time.Minute)
+	for err == nil {
+		select {
+		case <-g.Ready():
+			var e view.Event
+			var ok bool
+			if ok, err = g.TryNext(&e); ok {
+				err = registry.handle(e)
+			}
+		case <-report:
+			log.Printf("%d views so far", g.Stats().Views)
+		}
+	}
+	log.Print(err)
 }

@@ -148,6 +148,7 @@ func TestAGhostIsLeftOutWithoutExcludeAfter(t *testing.T) {
 		require.True(t, w.runUntilIdle())
 		w.crash(a, discarding...)
 		a.away = true
+		w.flush()
 		b.machine.restartRound()
 		w.flush()
 		for _, p := range []*proc{b, c, d} {
@@ -179,6 +180,7 @@ func TestASilentProcessThatItsOwnNodeListsIsNoGhost(t *testing.T) {
 	w.procs = slices.Insert(w.procs, 1, silent)
 	w.join(silent, c.Node)
 	silent.frozen = true
+	w.flush()
 	a.machine.restartRound()
 	w.flush()
 	assert.Equal(t, []cpg.Member{silent.Member}, a.machine.unanswered())
