@@ -36,7 +36,7 @@ soak:
 	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run '^TestSoak$$' -parallel $(CLUSTERS) \
 		./internal/e2e/soak -faults $(FAULTS)
 	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run Campaign ./cpg/view ./examples/lockd -faults $$(($(FAULTS) / 10 + 1))
-	go test -count=1 -timeout=0 -run 'Random|WithFencing' ./cpg/view ./examples/internal/locks -schedules $$(($(FAULTS) * 5))
+	go test -count=1 -timeout=0 -run 'Random|WithFencing' ./cpg/view ./cpg/lock -schedules $$(($(FAULTS) * 5))
 
 test-socket:
 	COROSYNC_TEST_TRANSPORT=socket $(MAKE) test PKGS='./cpg/... ./quorum/... ./cfg/... ./ipc'

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/examples/internal/cli"
-	"github.com/go-corosync/corosync/examples/internal/locks"
+	"github.com/go-corosync/corosync/examples/internal/lockhost"
 )
 
 // groupPrefix and a service's name make its group's name.
@@ -27,7 +27,7 @@ func main() {
 			"Without -fence, CMD can run on both sides of a partition for a while.",
 		Flags: func(flags *flag.FlagSet) {
 			flags.StringVar(&s.name, "name", "", "the service's `NAME` (required)")
-			locks.FenceFlag(flags, &fence)
+			lockhost.FenceFlag(flags, &fence)
 			flags.IntVar(&s.maxFailures, "max-failures", 3, "hand over when CMD has ended `N` times in a row")
 			flags.DurationVar(&s.stableAfter, "stable-after", time.Minute, "forget earlier failures once CMD has run for this `DURATION`")
 			flags.DurationVar(&s.delay, "delay", 500*time.Millisecond, "wait for this `DURATION` before each start")
@@ -44,9 +44,9 @@ func main() {
 			if _, err := exec.LookPath(args[0]); err != nil {
 				return err
 			}
-			s.args, s.report = args, locks.NewReporter(env)
+			s.args, s.report = args, lockhost.NewReporter(env)
 			defer s.report.Close()
-			return s.run(ctx, locks.NewManager(env, groupPrefix+s.name, fence, s.report))
+			return s.run(ctx, lockhost.NewMember(env, lockhost.Config{Group: groupPrefix + s.name, Fence: fence}, s.report))
 		},
 	}.Main(os.Args[1:])
 }

@@ -1,14 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"syscall"
 	"time"
 
+	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/examples/internal/child"
-	"github.com/go-corosync/corosync/examples/internal/locks"
+	"github.com/go-corosync/corosync/examples/internal/lockhost"
 )
 
 // A service runs its command while it holds an exclusive lock, for which all
@@ -19,76 +21,83 @@ type service struct {
 	args               []string
 	maxFailures        int
 	stableAfter, delay time.Duration
-	report             *locks.Reporter
+	report             *lockhost.Reporter
 }
 
-func (s *service) run(ctx context.Context, manager *locks.Manager) error {
-	// The manager takes the lock back before it returns.
-	managed, end := context.WithCancelCause(context.Background())
-	go func() { end(manager.Run(ctx)) }()
+func (s *service) run(ctx context.Context, member *lockhost.Member) error {
+	// The member takes the lock back before it returns.
+	running, end := context.WithCancelCause(context.Background())
+	go func() { end(member.Run(ctx)) }()
 	for {
-		notices := make(chan locks.Notice, 4) // one of each kind
-		r := &locks.Request{Name: s.name, PID: uint32(os.Getpid()), Notify: func(n locks.Notice) { notices <- n }}
-		if err := manager.Lock(r); err != nil {
-			return err
+		ms := member.Await(running)
+		if ms == nil {
+			return context.Cause(running)
 		}
-		select {
-		case granted := <-notices:
-			s.hold(granted.Token, notices)
-			manager.Unlock(r)
-		case <-managed.Done():
-			return context.Cause(managed)
+		held, err := ms.Lock(ms.Recalled, s.name, lock.Exclusive)
+		if err != nil { // The membership is ending.
+			<-ms.Recalled.Done()
+			continue
 		}
+		if ms.BeginUse() {
+			s.hold(ms, held)
+			ms.EndUse()
+		}
+		held.Unlock()
 	}
 }
 
 // hold keeps the command running until the lock must go, or it keeps failing.
-func (s *service) hold(token uint64, notices <-chan locks.Notice) {
+func (s *service) hold(ms *lockhost.Membership, held *lock.Held) {
 	for failures := 0; failures < s.maxFailures; failures++ {
 		// Without fencing, this delay is also all the time that the previous holder's
 		// command gets to stop.
 		select {
 		case <-time.After(s.delay):
-		case <-notices:
-			return
+		case <-held.Context().Done():
+		case <-ms.Recalled.Done():
 		}
-		if len(notices) > 0 {
+		if held.Context().Err() != nil || ms.Recalled.Err() != nil {
 			return
 		}
 		started := time.Now()
-		if stopped := s.runOnce(token, notices); stopped {
+		if stopped := s.runOnce(ms, held); stopped {
 			return
 		}
 		if time.Since(started) >= s.stableAfter {
 			failures = 0
 		}
 	}
-	s.report.Report(locks.Report{Kind: "handover", Text: "the command keeps failing, so it is the next node's turn"}, nil)
+	s.report.Report(lockhost.Report{Kind: "handover", Text: "the command keeps failing, so it is the next node's turn"}, nil)
 }
 
 // runOnce runs the command to its end, and reports whether it was stopped because
 // the lock was recalled or lost.
-func (s *service) runOnce(token uint64, notices <-chan locks.Notice) (stopped bool) {
+func (s *service) runOnce(ms *lockhost.Membership, held *lock.Held) (stopped bool) {
+	token := held.Token()
 	p, err := child.Command{Args: s.args, Env: []string{fmt.Sprintf("LOCKD_TOKEN=%d", token)}, Stdout: os.Stderr}.Start()
 	if err != nil {
-		s.report.Report(locks.Report{Kind: "failed", Text: "could not start the command"}, err)
+		s.report.Report(lockhost.Report{Kind: "failed", Text: "could not start the command"}, err)
 		return false
 	}
-	s.report.Report(locks.Report{Kind: "started", PID: p.PID(), Token: token, Text: fmt.Sprintf("started process %d with token %d", p.PID(), token)}, nil)
+	s.report.Report(lockhost.Report{Kind: "started", PID: p.PID(), Token: token, Text: fmt.Sprintf("started process %d with token %d", p.PID(), token)}, nil)
+	recalled, expired, lost := ms.Recalled.Done(), ms.Expired.Done(), held.Context().Done()
 	for why := error(nil); ; {
 		select {
-		case n := <-notices:
-			if why = n.Err; n.Kind == locks.Recalled {
-				p.Signal(syscall.SIGTERM) // Lost follows if it takes too long
-			} else {
-				p.Signal(syscall.SIGKILL)
-			}
+		case <-recalled:
+			recalled, why = nil, cmp.Or(why, context.Cause(ms.Recalled))
+			p.Signal(syscall.SIGTERM)
+		case <-expired:
+			expired, why = nil, cmp.Or(why, context.Cause(ms.Expired))
+			p.Signal(syscall.SIGKILL)
+		case <-lost:
+			lost, why = nil, context.Cause(held.Context())
+			p.Signal(syscall.SIGKILL)
 		case <-p.Done():
 			kind, status := "failed", p.Wait()
 			if why != nil {
 				kind = "stopped"
 			}
-			s.report.Report(locks.Report{Kind: kind, PID: p.PID(), Status: &status, Text: fmt.Sprintf("process %d %s with status %d", p.PID(), kind, status)}, why)
+			s.report.Report(lockhost.Report{Kind: kind, PID: p.PID(), Status: &status, Text: fmt.Sprintf("process %d %s with status %d", p.PID(), kind, status)}, why)
 			return why != nil
 		}
 	}

@@ -36,7 +36,7 @@ func BenchmarkUncontendedLock(b *testing.B) {
 	for b.Loop() {
 		for range 100 {
 			start := time.Now()
-			err := p.send(lock(1, "x"))
+			err := p.send(exclusive(1, "x"))
 			r, _ := p.receive()
 			locks = append(locks, time.Since(start))
 			require.NoError(b, err)
@@ -75,8 +75,8 @@ func BenchmarkResume(b *testing.B) {
 			for b.Loop() {
 				b.StopTimer()
 				victim := startDaemon(b, c.Node(3))
-				victim.connect().call(lock(1, "gate"), eventGranted)
-				waiter.post(lock(1, "gate"))
+				victim.connect().call(exclusive(1, "gate"), eventGranted)
+				waiter.post(exclusive(1, "gate"))
 				waiter.call(try(2, "gate"), eventDenied)
 				b.StartTimer()
 				victim.Signal(syscall.SIGKILL)
@@ -95,7 +95,7 @@ func (p *peer) holdMany(first, end, step int) {
 	defer await.Return(p.tb, sender.Wait)
 	sender.Go(func() {
 		for i := first; i < end; i += step {
-			assert.NoError(p.tb, p.send(lock(uint64(i), fmt.Sprintf("resource/%08d", i))))
+			assert.NoError(p.tb, p.send(exclusive(uint64(i), fmt.Sprintf("resource/%08d", i))))
 		}
 	})
 	for i := first; i < end; i += step {

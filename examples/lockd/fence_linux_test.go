@@ -58,7 +58,7 @@ func aDeathIsFencedAndALeaveIsNot(t *testing.T, c *ipctest.Cluster) {
 	assert.Equal(t, []ipc.NodeID{3}, p.status().Fencing)
 	assert.Equal(t, "node 3 has yet to be fenced", p.call(try(1, "x"), eventDenied).Error)
 	assert.Equal(t, "timed out after 1ms: node 3 has yet to be fenced", p.call(request{Op: opLock, Name: "x", TimeoutMS: 1}, eventDenied).Error)
-	p.queue(lock(1, "x"), 1)
+	p.queue(exclusive(1, "x"), 1)
 	device.repair()
 	p.expect(1, eventGranted)
 	assert.Equal(t, "3\n", device.fenced())
@@ -79,7 +79,7 @@ func aTerminalGetsNobodyFenced(t *testing.T, c *ipctest.Cluster) {
 	defer broken.Close()
 	d := startDaemonWriting(t, c.Node(2), broken, device.flag())
 	p := d.connect()
-	p.call(lock(1, "x"), eventGranted)
+	p.call(exclusive(1, "x"), eventGranted)
 
 	require.NoError(t, d.cmd.Process.Signal(syscall.SIGTSTP))
 	p.call(unlock(1), eventReleased)
@@ -106,16 +106,16 @@ func TestAMinorityLosesItsLocksAndTheMajorityWaitsForTheFence(t *testing.T) {
 	d := startDaemons(t, c, device.flag())
 	old := d[0].hold("x")
 	minority, keeper, majority := d[0].connect(), d[1].connect(), d[2].connect()
-	keeper.call(lock(1, "kept"), eventGranted)
-	majority.queue(lock(1, "x"), 1)
-	minority.queue(lock(1, "x"), 2)
+	keeper.call(exclusive(1, "kept"), eventGranted)
+	majority.queue(exclusive(1, "x"), 1)
+	minority.queue(exclusive(1, "x"), 2)
 
 	require.NoError(t, c.Partition([]ipc.NodeID{1}))
 	old.RequireExit(1)
 	assert.False(t, old.alive())
 	minority.call(try(2, "free"), eventDenied)
 	d[0].await("inquorate", 1)
-	minority.queue(lock(2, "free"), 1)
+	minority.queue(exclusive(2, "free"), 1)
 
 	d[1].Stdout.Expect(`will try again to fence node1: .*`)
 	majority.call(try(2, "free"), eventDenied)
@@ -137,7 +137,7 @@ func TestAMinorityLosesItsLocksAndTheMajorityWaitsForTheFence(t *testing.T) {
 	defer admin.Close()
 	require.NoError(t, admin.Shutdown(await.Context(t), cfg.ShutdownRequest))
 	last.RequireExit(1)
-	keeper.call(lock(1, "y"), eventGranted)
+	keeper.call(exclusive(1, "y"), eventGranted)
 	assert.Equal(t, "1\n", device.fenced())
 }
 
@@ -158,7 +158,7 @@ func TestAHolderIsToldOfAStallAndOfTheDaemonsDeath(t *testing.T) {
 
 	blocked := startDaemonWriting(t, n, fullPipe(t), "-fence=true", "-group=mute")
 	p := blocked.connect()
-	p.call(lock(1, "x"), eventGranted)
+	p.call(exclusive(1, "x"), eventGranted)
 
 	first := d.hold("x")
 	require.NoError(t, n.Stop())

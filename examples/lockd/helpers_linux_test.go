@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
-	"github.com/go-corosync/corosync/examples/internal/locks"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -134,7 +133,7 @@ func (p *peer) call(r request, event string) reply {
 	return p.expect(r.ID, event)
 }
 
-func (p *peer) status() *locks.Status {
+func (p *peer) status() *status {
 	p.tb.Helper()
 	return p.call(request{Op: opStatus}, eventStatus).Status
 }
@@ -153,7 +152,7 @@ func (p *peer) queue(r request, nth int) {
 	})
 }
 
-func lock(id uint64, name string) request { return request{Op: opLock, ID: id, Name: name} }
+func exclusive(id uint64, name string) request { return request{Op: opLock, ID: id, Name: name} }
 func shared(id uint64, name string) request {
 	return request{Op: opLock, ID: id, Name: name, Shared: true}
 }

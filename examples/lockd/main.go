@@ -10,5 +10,5 @@ import (
 
 func main() {
 	cli.Subcommands("lockd", "A lock daemon for a corosync cluster, and its client.", os.Args[1:],
-		serveCommand(), runCommand(), statusCommand())
+		serveCommand(), runCommand(), statusCommand(), confirmCommand())
 }

@@ -1,6 +1,6 @@
 package main
 
-import "github.com/go-corosync/corosync/examples/internal/locks"
+import "github.com/go-corosync/corosync/ipc"
 
 // Clients speak one JSON object a line, as docs/view-format.md specifies.
 const (
@@ -20,26 +20,29 @@ type request struct {
 	Try       bool   `json:"try,omitzero"`
 	TimeoutMS uint32 `json:"timeout_ms,omitzero"`
 	PID       uint32 `json:"pid,omitzero"`
+
+	Node ipc.NodeID `json:"node,omitzero"`
 }
 
 // The operations.
-const opLock, opUnlock, opStatus = "lock", "unlock", "status"
+const opLock, opUnlock, opStatus, opConfirmFenced = "lock", "unlock", "status", "confirm-fenced"
 
 // A reply is a line from the daemon.
 type reply struct {
-	ID     uint64        `json:"id"`
-	Event  string        `json:"event"`
-	Token  uint64        `json:"token,omitzero,string"`
-	Error  string        `json:"error,omitzero"`
-	Status *locks.Status `json:"status,omitzero"`
+	ID     uint64  `json:"id"`
+	Event  string  `json:"event"`
+	Token  uint64  `json:"token,omitzero,string"`
+	Error  string  `json:"error,omitzero"`
+	Status *status `json:"status,omitzero"`
 }
 
 // The events.
 const (
-	eventGranted  = "granted"
-	eventDenied   = "denied"
-	eventLost     = "lost"
-	eventReleased = "released"
-	eventStatus   = "status"
-	eventError    = "error"
+	eventGranted   = "granted"
+	eventDenied    = "denied"
+	eventLost      = "lost"
+	eventReleased  = "released"
+	eventStatus    = "status"
+	eventConfirmed = "confirmed"
+	eventError     = "error"
 )

@@ -14,9 +14,9 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/examples/internal/child"
 	"github.com/go-corosync/corosync/examples/internal/cli"
-	"github.com/go-corosync/corosync/examples/internal/locks"
 )
 
 const (
@@ -55,7 +55,7 @@ func runCommand() cli.Command {
 				return cli.BadUsage(fmt.Sprintf("%s stands where CMD should; flags come before NAME", args[1]))
 			}
 			want.Name = args[0]
-			if err := locks.CheckName(want.Name); err != nil {
+			if err := checkName(want.Name); err != nil {
 				return cli.BadUsage(err.Error())
 			}
 			if !utf8.ValidString(want.Name) {
@@ -72,6 +72,13 @@ func runCommand() cli.Command {
 			return runLocked(ctx, c, want, args[1:])
 		},
 	}
+}
+
+func checkName(name string) error {
+	if name == "" || len(name) > lock.MaxNameBytes {
+		return fmt.Errorf("the lock's name has %d bytes, and must have 1 to %d", len(name), lock.MaxNameBytes)
+	}
+	return nil
 }
 
 func (r *request) setTimeout(text string) error {

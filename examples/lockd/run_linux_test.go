@@ -47,7 +47,7 @@ func runsCommandDoesNotOutliveALock(t *testing.T, c *ipctest.Cluster) {
 	}
 	for sig, status := range map[syscall.Signal]int{syscall.SIGKILL: -1, syscall.SIGTERM: 128 + int(syscall.SIGTERM)} {
 		h := hold()
-		waiter.queue(lock(1, "x"), 1)
+		waiter.queue(exclusive(1, "x"), 1)
 		h.Signal(sig)
 		waiter.expect(1, eventGranted)
 		assert.False(t, h.alive(), "after %v", sig)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -17,19 +18,21 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/examples/internal/cli"
-	"github.com/go-corosync/corosync/examples/internal/locks"
+	"github.com/go-corosync/corosync/examples/internal/lockhost"
 )
 
 func serveCommand() cli.Command {
-	var path, mode, group, fence string
+	var path, mode string
+	var config lockhost.Config
 	return cli.Command{
 		Name:  "serve",
 		About: "Runs this node's lock daemon.\nWithout -fence, a lock can be held on both sides of a partition for a while.",
 		Flags: func(flags *flag.FlagSet) {
 			flags.StringVar(&path, "listen", "", "serve clients on the unix `SOCKET` (required)")
 			flags.StringVar(&mode, "mode", "0600", "the socket's permissions, in `OCTAL`")
-			flags.StringVar(&group, "group", "lockd", "the corosync group `NAME`; each has locks of its own")
-			locks.FenceFlag(flags, &fence)
+			flags.StringVar(&config.Group, "group", "lockd", "the corosync group `NAME`; each has locks of its own")
+			flags.StringVar(&config.Dir, "state-dir", "", "keep the tokens' high-water mark and the record of holders in `DIR` (default: SOCKET.state)")
+			lockhost.FenceFlag(flags, &config.Fence)
 		},
 		Run: func(ctx context.Context, env *cli.Env, args []string) error {
 			perm, err := strconv.ParseUint(mode, 8, 9)
@@ -41,7 +44,7 @@ func serveCommand() cli.Command {
 			case err != nil:
 				return cli.BadUsage("-mode must be octal, from 0 to 0777")
 			}
-			if _, err := new(cli.GroupFlag).Name([]string{group}); err != nil {
+			if _, err := new(cli.GroupFlag).Name([]string{config.Group}); err != nil {
 				return err
 			}
 			// A request passes through five goroutines in turn. With a single thread, no
@@ -53,9 +56,10 @@ func serveCommand() cli.Command {
 			if err != nil {
 				return err
 			}
-			report := locks.NewReporter(env)
+			config.Dir = cmp.Or(config.Dir, path+".state")
+			report := lockhost.NewReporter(env)
 			defer report.Close()
-			return serve(ctx, report.Log, l, locks.NewManager(env, group, fence, report))
+			return serve(ctx, report.Log, l, lockhost.NewMember(env, config, report))
 		},
 	}
 }
@@ -80,8 +84,8 @@ func listen(path string, perm fs.FileMode) (net.Listener, error) {
 	return net.Listen("unix", path)
 }
 
-func serve(ctx context.Context, log *slog.Logger, l net.Listener, manager *locks.Manager) error {
-	// Clients must be able to give their locks back while the manager leaves.
+func serve(ctx context.Context, log *slog.Logger, l net.Listener, member *lockhost.Member) error {
+	// Clients must be able to give their locks back while the member leaves.
 	serving, stop := context.WithCancel(context.Background())
 	var sessions sync.WaitGroup
 	defer sessions.Wait()
@@ -97,9 +101,9 @@ func serve(ctx context.Context, log *slog.Logger, l net.Listener, manager *locks
 				log.Warn("cannot take a client", "cause", err)
 				time.Sleep(250 * time.Millisecond)
 			default:
-				sessions.Go(func() { newSession(c, manager).run(serving) })
+				sessions.Go(func() { newSession(c, member).run(serving) })
 			}
 		}
 	})
-	return manager.Run(ctx)
+	return member.Run(ctx)
 }

@@ -45,7 +45,7 @@ func locksAreGrantedInOrder(t *testing.T, c *ipctest.Cluster) {
 	first := three.call(request{Op: opLock, ID: 1, Name: "x\n", PID: 30}, eventGranted).Token
 	two.queue(request{Op: opLock, ID: 1, Name: "x\n", Shared: true, PID: 20}, 1)
 	one.queue(shared(1, "x\n"), 2)
-	one.queue(lock(2, "x\n"), 3)
+	one.queue(exclusive(2, "x\n"), 3)
 	two.queue(shared(2, "x\n"), 4)
 	assert.Equal(t, "it is taken", one.call(try(3, "x\n"), eventDenied).Error)
 	assert.Equal(t, "timed out after 20ms", one.call(request{Op: opLock, ID: 3, Name: "x\n", TimeoutMS: 20}, eventDenied).Error)
@@ -73,7 +73,7 @@ func locksAreGrantedInOrder(t *testing.T, c *ipctest.Cluster) {
 func badClientsHarmNoOther(t *testing.T, c *ipctest.Cluster) {
 	d := startDaemon(t, c.Node(1))
 	good, bad := d.connect(), d.connect()
-	bad.call(lock(7, "mine"), eventGranted)
+	bad.call(exclusive(7, "mine"), eventGranted)
 	for line, why := range map[string]string{
 		"hello":                       "invalid character",
 		"":                            "unexpected end",
@@ -91,7 +91,7 @@ func badClientsHarmNoOther(t *testing.T, c *ipctest.Cluster) {
 		require.NoError(t, err)
 		assert.Contains(t, bad.expect(0, eventError).Error, why)
 	}
-	assert.Contains(t, bad.call(lock(7, "other"), eventError).Error, "in use")
+	assert.Contains(t, bad.call(exclusive(7, "other"), eventError).Error, "in use")
 	good.call(try(1, "mine"), eventDenied)
 
 	// The daemon soon stops reading from a client that never reads its replies.
@@ -103,8 +103,8 @@ func badClientsHarmNoOther(t *testing.T, c *ipctest.Cluster) {
 		_, err = io.WriteString(bad, requests)
 	}
 	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
-	good.call(lock(1, "free"), eventGranted)
-	good.queue(lock(2, "mine"), 1)
+	good.call(exclusive(1, "free"), eventGranted)
+	good.queue(exclusive(2, "mine"), 1)
 	require.NoError(t, bad.Close())
 	good.expect(2, eventGranted)
 }

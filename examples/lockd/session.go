@@ -11,7 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/go-corosync/corosync/examples/internal/locks"
+	"github.com/go-corosync/corosync/examples/internal/lockhost"
+	"github.com/go-corosync/corosync/ipc"
 )
 
 const (
@@ -27,25 +28,26 @@ const (
 
 // A session serves one client. Its requests end with its connection.
 type session struct {
-	conn    net.Conn
-	manager *locks.Manager
+	conn   net.Conn
+	member *lockhost.Member
+	ctx    context.Context // It ends with the session.
 
-	mu       sync.Mutex // never held while calling the manager, which calls notify
-	changed  sync.Cond
-	requests map[uint64]*entry
-	bytes    int
-	unread   []byte
-	ended    bool
+	mu      sync.Mutex
+	changed sync.Cond
+	unread  []byte
+	ended   bool
+
+	requests   map[uint64]*entry
+	asked      uint64 // how many locks the client has asked for
+	bytes      int
+	membership *lockhost.Membership // the one that new requests go to, or nil
+	parked     []*entry             // those that wait for a membership
+	waiting    map[*entry]bool      // those that wait for an answer
+	releasing  []*entry             // those whose unlock has yet to go round the cluster
 }
 
-type entry struct {
-	locks.Request
-	timer *time.Timer
-	lost  bool
-}
-
-func newSession(c net.Conn, manager *locks.Manager) *session {
-	s := &session{conn: c, manager: manager, requests: map[uint64]*entry{}}
+func newSession(c net.Conn, member *lockhost.Member) *session {
+	s := &session{conn: c, member: member, requests: map[uint64]*entry{}, waiting: map[*entry]bool{}}
 	s.changed.L = &s.mu
 	return s
 }
@@ -53,21 +55,23 @@ func newSession(c net.Conn, manager *locks.Manager) *session {
 func (s *session) run(ctx context.Context) {
 	defer s.conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = s.conn.Close() })()
-	var writer sync.WaitGroup
-	defer writer.Wait()
-	writer.Go(s.write)
+	var running sync.WaitGroup
+	defer running.Wait()
+	var end context.CancelFunc
+	s.ctx, end = context.WithCancel(ctx)
+	defer end()
+	running.Go(s.followMemberships)
+	running.Go(s.write)
 	s.read()
 
 	_ = s.conn.SetWriteDeadline(time.Now().Add(lingerTime))
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.ended = true
 	s.changed.Broadcast()
-	var open []*locks.Request
 	for _, e := range s.requests {
-		open = append(open, &e.Request)
+		s.giveUp(e)
 	}
-	s.mu.Unlock()
-	s.manager.Unlock(open...)
 }
 
 func (s *session) read() {
@@ -97,7 +101,7 @@ func (s *session) read() {
 			}
 		}
 		if problem != nil {
-			s.reply(reply{ID: r.ID, Event: eventError, Error: problem.Error()})
+			s.reply(reply{ID: r.ID, Event: eventError, Error: reason(problem).Error()})
 		}
 		if err != nil {
 			return
@@ -113,86 +117,15 @@ func (s *session) handle(r request) error {
 	case opLock:
 		return s.lock(r)
 	case opUnlock:
-		s.mu.Lock()
-		e := s.requests[r.ID]
-		s.mu.Unlock()
-		if e == nil {
-			return fmt.Errorf("no request has the id %d", r.ID)
-		}
-		s.manager.Unlock(&e.Request)
+		return s.unlock(r.ID)
 	case opStatus:
-		status := s.manager.Status()
-		s.reply(reply{ID: r.ID, Event: eventStatus, Status: &status})
+		s.reply(reply{ID: r.ID, Event: eventStatus, Status: statusOf(s.member.Current())})
+	case opConfirmFenced:
+		return s.confirmFenced(r)
 	default:
 		return fmt.Errorf("there is no operation %.32q", r.Op)
 	}
 	return nil
-}
-
-func (s *session) lock(r request) error {
-	e := &entry{Request: locks.Request{Name: r.Name, PID: r.PID, Shared: r.Shared, Try: r.Try}}
-	e.Notify = func(n locks.Notice) { s.notify(r.ID, e, n) }
-	if err := s.add(r.ID, e); err != nil {
-		return err
-	}
-	err := s.manager.Lock(&e.Request)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil {
-		s.remove(r.ID, e)
-	} else if timeout := time.Duration(r.TimeoutMS) * time.Millisecond; timeout > 0 && s.requests[r.ID] == e {
-		e.timer = time.AfterFunc(timeout, func() { s.manager.Withdraw(&e.Request, fmt.Errorf("timed out after %v", timeout)) })
-	}
-	return err
-}
-
-func (s *session) add(id uint64, e *entry) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case s.requests[id] != nil:
-		return fmt.Errorf("the id %d is in use", id)
-	case s.bytes+e.Size() > maxSessionBytes:
-		return errors.New("this connection has too many requests")
-	}
-	s.requests[id], s.bytes = e, s.bytes+e.Size()
-	return nil
-}
-
-// remove frees an id. The caller holds mu.
-func (s *session) remove(id uint64, e *entry) {
-	if e.timer != nil {
-		e.timer.Stop()
-	}
-	delete(s.requests, id)
-	s.bytes -= e.Size()
-}
-
-func (s *session) notify(id uint64, e *entry, n locks.Notice) {
-	r := reply{ID: id, Token: n.Token}
-	if n.Err != nil {
-		r.Error = n.Err.Error()
-	}
-	s.mu.Lock()
-	switch n.Kind {
-	case locks.Granted:
-		r.Event = eventGranted
-	case locks.Recalled, locks.Lost:
-		if !e.lost {
-			r.Event, e.lost = eventLost, true
-		}
-	case locks.Released:
-		r.Event = eventReleased
-		s.remove(id, e)
-	case locks.Denied:
-		r.Event = eventDenied
-		s.remove(id, e)
-	}
-	wanted := r.Event != "" && !s.ended
-	s.mu.Unlock()
-	if wanted {
-		s.reply(r)
-	}
 }
 
 // reply queues a line, and never waits for the client.
@@ -200,8 +133,35 @@ func (s *session) reply(r reply) {
 	line, _ := json.Marshal(r) // it has only strings and numbers
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.unread = append(append(s.unread, line...), '\n')
-	s.changed.Broadcast()
+	s.queue(line)
+}
+
+// tell replies about a lock. The caller holds mu.
+func (s *session) tell(e *entry, event string, why error) {
+	r := reply{ID: e.id, Event: event}
+	if event == eventGranted {
+		r.Token = e.held.Token()
+	}
+	if why != nil {
+		r.Error = reason(why).Error()
+	}
+	line, _ := json.Marshal(r)
+	s.queue(line)
+}
+
+func (s *session) queue(line []byte) {
+	if !s.ended {
+		s.unread = append(append(s.unread, line...), '\n')
+		s.changed.Broadcast()
+	}
+}
+
+// reason leaves out which call of the library has failed, which is nothing to a client.
+func reason(err error) error {
+	if op, ok := err.(*ipc.OpError); ok { //nolint:errorlint // only the outermost can be taken off
+		return op.Err
+	}
+	return err
 }
 
 // write writes replies until the session has ended. It ignores write errors,

@@ -8,9 +8,68 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/examples/internal/cli"
-	"github.com/go-corosync/corosync/examples/internal/locks"
+	"github.com/go-corosync/corosync/examples/internal/lockhost"
+	"github.com/go-corosync/corosync/ipc"
 )
+
+// A status is the service as one daemon sees it.
+type status struct {
+	State   string       `json:"state"`
+	View    view.ID      `json:"view"`
+	Members []cli.Member `json:"members"`
+	// Awaited are the processes that hold up the next view, once that is overdue.
+	Awaited []cli.Member `json:"awaited,omitzero"`
+	// Excluded are the former members that were left out, because they do not answer.
+	Excluded []cli.Member `json:"excluded,omitzero"`
+	// Fencing are the nodes that have yet to be fenced.
+	Fencing []ipc.NodeID `json:"fencing"`
+	// Locks are sorted by name.
+	Locks []lockStatus `json:"locks"`
+}
+
+// A lockStatus is a name's holders, and its waiters in their order.
+type lockStatus struct {
+	Name    string        `json:"name"`
+	Holders []claimStatus `json:"holders"`
+	Waiters []claimStatus `json:"waiters"`
+}
+
+// A claimStatus is a holder or a waiter.
+type claimStatus struct {
+	cli.Member
+	Mode string `json:"mode"`
+	// Token is a string in JSON, where a large number would lose digits.
+	Token uint64 `json:"token,omitzero,string"`
+}
+
+// statusOf describes a membership, which is nil between two.
+func statusOf(ms *lockhost.Membership) *status {
+	var now lock.Status
+	var claims []lock.Claim
+	if ms != nil {
+		now, claims = ms.Status(), ms.Claims()
+	}
+	s := &status{
+		State: now.State.String(), View: now.View, Members: lockhost.Members(now.Members),
+		Awaited: lockhost.Processes(now.Awaited), Excluded: lockhost.Processes(now.Excluded),
+		Fencing: append([]ipc.NodeID{}, now.Fencing...), Locks: []lockStatus{},
+	}
+	for i, c := range claims {
+		if i == 0 || claims[i-1].Name != c.Name {
+			s.Locks = append(s.Locks, lockStatus{c.Name, []claimStatus{}, []claimStatus{}})
+		}
+		entry := claimStatus{cli.Member{Node: c.Member.Node, PID: c.PID}, c.Mode.String(), c.Token}
+		if l := &s.Locks[len(s.Locks)-1]; c.Held {
+			l.Holders = append(l.Holders, entry)
+		} else {
+			l.Waiters = append(l.Waiters, entry)
+		}
+	}
+	return s
+}
 
 func statusCommand() cli.Command {
 	var path string
@@ -36,12 +95,12 @@ func statusCommand() cli.Command {
 			}
 			names := cli.WatchNames(ctx, env)
 			defer names.Close()
-			return cli.Printf("%s", describe(cmp.Or(r.Status, new(locks.Status)), names))
+			return cli.Printf("%s", describe(cmp.Or(r.Status, new(status)), names))
 		},
 	}
 }
 
-func describe(s *locks.Status, names *cli.Names) string {
+func describe(s *status, names *cli.Names) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "state:   %s\nview:    %d\nmembers:", s.State, s.View)
 	for _, m := range s.Members {
@@ -49,6 +108,9 @@ func describe(s *locks.Status, names *cli.Names) string {
 	}
 	for _, m := range s.Awaited {
 		fmt.Fprintf(&text, "\nawaited: %s/%d", names.Node(m.Node), m.PID)
+	}
+	for _, m := range s.Excluded {
+		fmt.Fprintf(&text, "\nwithout: %s/%d", names.Node(m.Node), m.PID)
 	}
 	for _, node := range s.Fencing {
 		fmt.Fprintf(&text, "\nfencing: %s", names.Node(node))
@@ -58,7 +120,7 @@ func describe(s *locks.Status, names *cli.Names) string {
 	}
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprint(table, "\n\nLOCK\tSTATE\tMODE\tNODE\tPID\tTOKEN\n")
-	list := func(name, state string, clients []locks.Client) {
+	list := func(name, state string, clients []claimStatus) {
 		for _, c := range clients {
 			token := "-"
 			if c.Token != 0 {

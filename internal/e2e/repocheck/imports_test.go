@@ -18,6 +18,7 @@ var layers = []string{
 	"internal/wire", "internal/fifo", "internal/errs", "internal/wait", "internal/logqueue",
 	"internal/shm", "internal/cpgwire", "internal/conn", "ipc", "internal/losslog", "internal/liveness",
 	"internal/redial", "internal/version", "cpg", "quorum", "quorum/votequorum", "cfg/cmap", "cfg", "cpg/view",
+	"cpg/lock/internal/fence", "cpg/lock",
 	"internal/sim/accept", "internal/sim/model", "internal/sim", "ipc/ipctest",
 }
 

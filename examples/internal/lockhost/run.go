@@ -1,4 +1,4 @@
-package locks
+package lockhost
 
 import (
 	"context"
@@ -11,9 +11,8 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cfg"
-	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/examples/internal/child"
-	"github.com/go-corosync/corosync/ipc"
 )
 
 const (
@@ -32,31 +31,23 @@ const (
 var (
 	errStopping = errors.New("the service on this node is stopping")
 	errShutdown = errors.New("corosync is shutting down")
+	errTwoNode  = errors.New("quorum.two_node is set, so both halves of a split are quorate; that is safe only with -fence")
 )
 
 // Run takes part in the service until ctx ends or corosync is given up on. It then
 // asks for all locks back, and leaves. It also does so when corosync asks to shut
 // down, so that the node is not fenced, and joins again after a restart or a veto.
-func (m *Manager) Run(ctx context.Context) error {
+func (m *Member) Run(ctx context.Context) error {
 	child.IgnoreSuspend()
 	defer stopOnHangUp()()
 	var running sync.WaitGroup
 	defer running.Wait()
-	defer m.fences.Close()
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 
-	running.Go(func() {
-		for background.Err() == nil {
-			select {
-			case <-m.work:
-				m.flush()
-			case <-background.Done():
-			}
-		}
-	})
+	running.Go(func() { m.reportEvents(background) })
 	daemon := make(chan cfg.Event)
-	switch w, err := cfg.Watch(ctx, &cfg.Config{IPC: m.config}); {
+	switch w, err := cfg.Watch(ctx, &cfg.Config{IPC: m.config.IPC}); {
 	case errors.Is(err, errors.ErrUnsupported):
 		m.report.Log.Warn("stop this program before corosync", "cause", err)
 	case err != nil:
@@ -100,85 +91,72 @@ func relay(ctx context.Context, w *cfg.Watcher, events chan<- cfg.Event) {
 	}
 }
 
-// runMembership joins the group, and takes part until it has to leave. It returns
-// the shutdown question that made it leave, if any.
-func (m *Manager) runMembership(ctx context.Context, daemon <-chan cfg.Event) (*cfg.Question, error) {
-	if err := m.readConfig(ctx, m.config); err != nil {
-		return nil, err
+// reportEvents reports until ctx ends, and then what is left.
+func (m *Member) reportEvents(ctx context.Context) {
+	for ctx.Err() == nil || len(m.events) > 0 {
+		select {
+		case e := <-m.events:
+			m.report.event(e)
+		case <-ctx.Done():
+		}
 	}
-	g, err := view.Join(ctx, m.name, &view.Config{IPC: m.config})
-	if err != nil {
-		return nil, err
-	}
-	m.mu.Lock()
-	m.group, m.machine.leaving = g, false
-	m.mu.Unlock()
+}
 
-	membership, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	var following sync.WaitGroup
-	following.Go(func() { m.follow(g, fail) })
-	defer following.Wait()
+// runMembership joins the space, and takes part until it has to leave. It returns
+// the shutdown question that made it leave, if any.
+func (m *Member) runMembership(ctx context.Context, daemon <-chan cfg.Event) (*cfg.Question, error) {
+	space, err := lock.Join(ctx, m.name, &m.config)
+	if err != nil {
+		return nil, explain(err)
+	}
+	ms := m.begin(space)
 	for {
 		select {
-		case <-membership.Done():
-			m.leave(g, errStopping, signalGrace)
-			return nil, context.Cause(membership)
+		case <-ctx.Done():
+			m.leave(ms, errStopping, signalGrace)
+			return nil, context.Cause(ctx)
+		case <-space.Done():
+			m.leave(ms, errStopping, 0)
+			return nil, explain(space.Err())
 		case e := <-daemon:
 			if e.Kind == cfg.ShutdownAsked {
-				m.leave(g, errShutdown, shutdownGrace)
+				m.leave(ms, errShutdown, shutdownGrace)
 				return e.Question, nil
 			}
 		}
 	}
 }
 
+func explain(err error) error {
+	if errors.Is(err, lock.ErrFenceRequired) {
+		return errTwoNode
+	}
+	return err
+}
+
 // leave ends the membership. A leave tells the other members that this node needs
 // no fence, so it is sent only if all locks have been given back.
-func (m *Manager) leave(g *view.Group, why error, grace time.Duration) {
-	defer g.Close()
+func (m *Member) leave(ms *Membership, why error, grace time.Duration) {
+	defer ms.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), grace+killTime+leaveTime)
 	defer cancel()
-	m.mu.Lock()
-	m.machine.beginLeave(why)
-	m.mu.Unlock()
-	held := m.awaitIdle(grace)
-	if held > 0 {
-		m.mu.Lock()
-		m.machine.loseAll(why)
-		m.mu.Unlock()
-		held = m.awaitIdle(killTime)
+	ms.recall(why)
+	held := ms.awaitIdle(grace)
+	if ms.expire(why); held > 0 {
+		held = ms.awaitIdle(killTime)
 	}
 	err := fmt.Errorf("%d locks have not been given back", held)
 	if held == 0 {
-		err = g.Leave(ctx)
+		err = ms.Leave(ctx)
 	}
-	if err != nil && !errors.Is(err, ipc.ErrNotSent) { // releases that are lost do not matter
+	if err != nil {
 		m.report.Log.Warn("could not leave cleanly, so the other nodes may fence this one", "cause", err)
-	}
-}
-
-// awaitIdle waits until no lock is held or the limit has passed, and returns how
-// many are still held.
-func (m *Manager) awaitIdle(limit time.Duration) int {
-	for timeout, late := time.After(limit), false; ; {
-		m.mu.Lock()
-		held := m.machine.held
-		m.mu.Unlock()
-		if held == 0 || late {
-			return held
-		}
-		select {
-		case <-m.idle:
-		case <-timeout:
-			late = true
-		}
 	}
 }
 
 // allowShutdown allows a shutdown, and waits for it. Corosync tells nobody if another
 // program has vetoed it.
-func (m *Manager) allowShutdown(ctx context.Context, question *cfg.Question, daemon <-chan cfg.Event) {
+func (m *Member) allowShutdown(ctx context.Context, question *cfg.Question, daemon <-chan cfg.Event) {
 	for vetoed := time.After(vetoedAfter); ; {
 		if question != nil {
 			if err := question.Allow(ctx); err != nil {

@@ -1,4 +1,4 @@
-package locks
+package lockhost
 
 import (
 	"context"
@@ -9,24 +9,26 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/examples/internal/cli"
-	"github.com/go-corosync/corosync/examples/internal/fence"
 	"github.com/go-corosync/corosync/ipc"
 )
 
 // A Report is a line of a service's output.
 type Report struct {
-	Kind    string       `json:"kind"`
-	View    view.ID      `json:"view,omitzero"`
-	Quorate *bool        `json:"quorate,omitzero"`
-	Members []cli.Member `json:"members,omitzero"`
-	Fencing []ipc.NodeID `json:"fencing,omitzero"`
-	Node    ipc.NodeID   `json:"node,omitzero"`
-	PID     int          `json:"pid,omitzero"`
-	Token   uint64       `json:"token,omitzero,string"`
-	Status  *int         `json:"status,omitzero"`
-	Error   string       `json:"error,omitzero"`
+	Kind     string       `json:"kind"`
+	View     view.ID      `json:"view,omitzero"`
+	Quorate  *bool        `json:"quorate,omitzero"`
+	Members  []cli.Member `json:"members,omitzero"`
+	Excluded []cli.Member `json:"excluded,omitzero"`
+	Fencing  []ipc.NodeID `json:"fencing,omitzero"`
+	Node     ipc.NodeID   `json:"node,omitzero"`
+	PID      int          `json:"pid,omitzero"`
+	Token    uint64       `json:"token,omitzero,string"`
+	Status   *int         `json:"status,omitzero"`
+	Error    string       `json:"error,omitzero"`
 
 	// Text begins the line for people, which goes on with the nodes and the error.
 	Text string `json:"-"`
@@ -63,6 +65,9 @@ func (r Report) line(names *cli.Names) string {
 	for _, m := range r.Members {
 		line += fmt.Sprintf(" %s/%d", names.Node(m.Node), m.PID)
 	}
+	for _, m := range r.Excluded {
+		line += fmt.Sprintf(", without %s/%d", names.Node(m.Node), m.PID)
+	}
 	for _, node := range r.Fencing {
 		line += ", must fence " + names.Node(node)
 	}
@@ -96,33 +101,44 @@ func (r *Reporter) Report(report Report, cause error) {
 	})
 }
 
-// event reports an event, and what was wrong with a peer's bytes in it.
-func (r *Reporter) event(e *view.Event, pending []fence.Action, unreadable error) {
+// event reports what has happened in the lock space.
+func (r *Reporter) event(e lock.Event) {
 	switch e.Kind {
-	case view.Installed:
-		report := Report{Kind: "view", View: e.View.ID, Quorate: &e.View.Quorate, Members: membersOf(e.View), Fencing: nodesOf(pending)}
+	case lock.Installed:
+		report := Report{Kind: "view", View: e.View.ID, Quorate: &e.View.Quorate, Members: Members(e.View.Members), Fencing: append([]ipc.NodeID{}, e.Fencing...)}
 		if report.Text = fmt.Sprintf("view %d is quorate, with", e.View.ID); !e.View.Quorate {
 			report.Text = fmt.Sprintf("view %d is inquorate, with", e.View.ID)
 		}
+		report.Excluded = Processes(e.View.Excluded)
 		r.Report(report, nil)
-	case view.QuorumLost:
+	case lock.Suspended:
 		r.Report(Report{Kind: "suspended", Text: "suspended"}, e.Err)
-	case view.Disconnected:
+	case lock.Disconnected:
 		r.Report(Report{Kind: "disconnected", Text: "disconnected"}, e.Err)
-	case view.Overdue:
-		r.Report(Report{Kind: "overdue", Members: processesOf(e.Awaited), Text: "nothing is granted while waiting for"}, nil)
-	case view.Foreign:
-		unreadable = e.Err
-	}
-	if unreadable != nil {
-		r.Report(Report{Kind: "foreign", Text: "foreign traffic"}, unreadable)
+	case lock.Overdue:
+		r.Report(Report{Kind: "overdue", Members: Processes(e.Awaited), Text: "nothing is granted while waiting for"}, nil)
+	case lock.Foreign:
+		r.Report(Report{Kind: "foreign", Text: "foreign traffic"}, e.Err)
+	case lock.Fenced:
+		r.Report(Report{Kind: "fenced", Node: e.Node, Text: "fenced"}, nil)
+	case lock.FenceFailed:
+		r.Report(Report{Kind: "fence-failed", Node: e.Node, Text: "will try again to fence"}, e.Err)
 	}
 }
 
-func (r *Reporter) fence(node ipc.NodeID, err error) {
-	if err != nil {
-		r.Report(Report{Kind: "fence-failed", Node: node, Text: "will try again to fence"}, err)
-	} else {
-		r.Report(Report{Kind: "fenced", Node: node, Text: "fenced"}, nil)
+// Members returns a view's members as they are printed. It is never nil.
+func Members(members []view.Member) []cli.Member {
+	list := []cli.Member{}
+	for _, m := range members {
+		list = append(list, cli.Member(m.Member))
 	}
+	return list
+}
+
+// Processes returns processes as they are printed, or nil for none.
+func Processes(processes []cpg.Member) (list []cli.Member) {
+	for _, m := range processes {
+		list = append(list, cli.Member(m))
+	}
+	return list
 }

@@ -1,5 +1,5 @@
 // Package fence works out which nodes must be fenced before the members of a view
-// may take over what others held, and runs the operator's command for them.
+// may take over what others held, and calls the program's function for them.
 package fence
 
 import (
@@ -22,7 +22,7 @@ func (s Stamp) compare(o Stamp) int {
 	return cmp.Or(cmp.Compare(s.Ring.Seq, o.Ring.Seq), cmp.Compare(s.View, o.View), cmp.Compare(o.Ring.Node, s.Ring.Node))
 }
 
-// An Action is a node that must be fenced by a command that starts in the view
+// An Action is a node that must be fenced by a call that starts in the view
 // Since or later.
 type Action struct {
 	Node  ipc.NodeID
@@ -32,7 +32,7 @@ type Action struct {
 // A State is what one member knows about fencing, and hands over as part of its
 // state. It is a plain value.
 type State struct {
-	// CanFence is set if this member has a fence command.
+	// CanFence is set if this member has a function to fence with.
 	CanFence bool
 	// Configured are the nodes in this member's corosync.conf.
 	Configured []ipc.NodeID
@@ -48,8 +48,13 @@ type State struct {
 	Pending []Action
 }
 
-// RecordDepartures makes a suspect of each member that has gone without a leave.
-func (s *State) RecordDepartures(left []view.Departure) {
+// Announce prepares the state for the exchange of a view. It makes a suspect of each
+// member that has gone without a leave.
+func (s *State) Announce(v *view.View, left []view.Departure) {
+	// Corosync has lost its ring sequence, so the stamp would outrank newer ones.
+	if s.Stamp.Ring.Seq > v.Ring.Seq {
+		s.Stamp = Stamp{}
+	}
 	for _, d := range left {
 		if d.Reason != cpg.ReasonLeave {
 			s.Suspects = append(s.Suspects, d.Member)
@@ -75,8 +80,9 @@ func Newest(all []State) Stamp {
 // Install merges all members' states into this one, with the same outcome everywhere.
 //
 // Only the newest states count. A minority has the majority's members as its
-// suspects, and they must not be fenced when the two sides merge.
-func (s *State) Install(v *view.View, all []State) {
+// suspects, and they must not be fenced when the two sides merge. A quorate view
+// also fences the suspected nodes.
+func (s *State) Install(v *view.View, all []State, suspected []ipc.NodeID) {
 	newest := Newest(all)
 	var suspects []view.Member
 	var configured []ipc.NodeID
@@ -103,6 +109,9 @@ func (s *State) Install(v *view.View, all []State) {
 		for _, m := range suspects {
 			pending[m.Node] = v.ID
 		}
+		for _, node := range suspected {
+			pending[node] = v.ID
+		}
 		// If no member has kept quorum throughout, any absent node may have had quorum
 		// meanwhile.
 		for _, node := range configured {
@@ -119,15 +128,4 @@ func (s *State) Install(v *view.View, all []State) {
 	for _, node := range slices.Sorted(maps.Keys(pending)) {
 		s.Pending = append(s.Pending, Action{node, pending[node]})
 	}
-}
-
-// Fencer returns the index of the member that carries out the pending actions: the
-// first that can, and if possible one that is not to be fenced itself.
-func (s *State) Fencer(v *view.View, all []State) int {
-	for i, m := range v.Members {
-		if all[i].CanFence && !slices.ContainsFunc(s.Pending, func(a Action) bool { return a.Node == m.Node }) {
-			return i
-		}
-	}
-	return slices.IndexFunc(all, func(theirs State) bool { return theirs.CanFence })
 }

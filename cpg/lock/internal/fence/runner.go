@@ -2,23 +2,21 @@ package fence
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/go-corosync/corosync/examples/internal/child"
+	"github.com/go-corosync/corosync/ipc"
 )
 
 // The pause between two attempts doubles, from minPause up to maxPause.
 const minPause, maxPause = 250 * time.Millisecond, 2 * time.Second
 
-// A Runner carries out actions, side by side. Its methods must be called one at a
-// time.
+// A Runner carries out actions, side by side. Set must be called by one goroutine
+// at a time, and Wait after its last call.
 type Runner struct {
-	// Command runs through sh -c, with the node's id in LOCKD_NODE.
-	Command string
+	// Fence is the program's function. Each action calls it on a goroutine of its own.
+	Fence func(ctx context.Context, node ipc.NodeID) error
 	// Tried is told the outcome of each attempt, from another goroutine.
 	Tried func(a Action, err error)
 
@@ -26,8 +24,8 @@ type Runner struct {
 	running sync.WaitGroup
 }
 
-// Set starts on the actions that are new, and kills the commands for those that
-// are no longer listed. Each is tried until its command exits with 0.
+// Set starts on the actions that are new, and cancels the calls for those that
+// are no longer listed. Each is tried until a call succeeds.
 func (r *Runner) Set(actions []Action) {
 	for a, cancel := range r.cancels {
 		if !slices.Contains(actions, a) {
@@ -48,15 +46,22 @@ func (r *Runner) Set(actions []Action) {
 	}
 }
 
-// Close kills all commands, and waits for them.
-func (r *Runner) Close() {
-	r.Set(nil)
-	r.running.Wait()
+// Wait waits for the calls that were cancelled, but no longer than limit.
+func (r *Runner) Wait(limit time.Duration) {
+	done := make(chan struct{})
+	go func() {
+		r.running.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(limit):
+	}
 }
 
 func (r *Runner) retryUntilDone(ctx context.Context, a Action) {
 	for pause := minPause; ctx.Err() == nil; pause = min(2*pause, maxPause) {
-		err := r.attempt(ctx, a)
+		err := r.Fence(ctx, a.Node)
 		if ctx.Err() != nil {
 			return
 		}
@@ -68,23 +73,4 @@ func (r *Runner) retryUntilDone(ctx context.Context, a Action) {
 		case <-ctx.Done():
 		}
 	}
-}
-
-func (r *Runner) attempt(ctx context.Context, a Action) error {
-	p, err := child.Command{
-		Args:   []string{"/bin/sh", "-c", r.Command},
-		Env:    []string{fmt.Sprintf("LOCKD_NODE=%d", a.Node)},
-		Stdout: os.Stderr,
-	}.Start()
-	if err != nil {
-		return err
-	}
-	select {
-	case <-p.Done():
-	case <-ctx.Done():
-	}
-	if status := p.Kill(); status != 0 {
-		return fmt.Errorf("the command exited with %d", status)
-	}
-	return nil
 }

@@ -1,4 +1,4 @@
-package locks
+package lock
 
 import (
 	"slices"
@@ -16,24 +16,24 @@ import (
 // newIdleCluster returns a cluster in one view, whose clients act only when the
 // test tells them to.
 func newIdleCluster(t *testing.T, size int, fencing bool) *cluster {
-	c := newCluster(t, 0, size, fencing)
+	c := newCluster(t, 0, size, setup{fencing: fencing})
 	c.randomClients = false
 	c.runUntilIdle()
 	return c
 }
 
-func (c *cluster) ask(node int, name string, shared bool) *Request {
+func (c *cluster) ask(node int, name string, mode Mode) *user {
 	defer c.runUntilIdle()
-	return c.lock(c.nodes[node-1], name, shared, false)
+	return c.lock(c.nodes[node-1], name, mode, false)
 }
 
 func (c *cluster) cut(ids ...ipc.NodeID) {
 	c.split(func(n *node) int { return min(1, slices.Index(ids, n.id)+1) })
 }
 
-func pending(n *node) []ipc.NodeID { return nodesOf(n.fenceState.Pending) }
+func pending(n *node) []ipc.NodeID { return append([]ipc.NodeID{}, nodesOf(n.fenceState.Pending)...) }
 
-func requestStates(requests ...*Request) (list []requestState) {
+func requestStates(requests ...*user) (list []requestState) {
 	for _, r := range requests {
 		list = append(list, r.state)
 	}
@@ -42,10 +42,10 @@ func requestStates(requests ...*Request) (list []requestState) {
 
 func TestLocksAreGrantedInOrderOfRequestThroughViewChanges(t *testing.T) {
 	c := newIdleCluster(t, 3, false)
-	r := []*Request{c.ask(3, "x", true), c.ask(2, "x", true), c.ask(3, "x", false), c.ask(1, "x", true), c.ask(2, "x", true)}
+	r := []*user{c.ask(3, "x", Shared), c.ask(2, "x", Shared), c.ask(3, "x", Exclusive), c.ask(1, "x", Shared), c.ask(2, "x", Shared)}
 	assert.Equal(t, []requestState{holding, holding, waiting, waiting, waiting}, requestStates(r...))
 	c.cut()
-	r = append(r, c.ask(1, "x", false))
+	r = append(r, c.ask(1, "x", Exclusive))
 	c.nodes[2].unlock(r[0])
 	c.nodes[1].unlock(r[1])
 	c.cut()
@@ -59,12 +59,12 @@ func TestLocksAreGrantedInOrderOfRequestThroughViewChanges(t *testing.T) {
 
 func TestAMinoritysWaitersComeBackAtTheEndOfTheQueue(t *testing.T) {
 	c := newIdleCluster(t, 3, false)
-	held := c.ask(2, "x", false)
+	held := c.ask(2, "x", Exclusive)
 	c.cut(1)
 	c.runUntilIdle()
-	minority := c.ask(1, "x", false)
-	c.ask(3, "y", false)
-	majority := c.ask(3, "x", false)
+	minority := c.ask(1, "x", Exclusive)
+	c.ask(3, "y", Exclusive)
+	majority := c.ask(3, "x", Exclusive)
 	c.cut()
 	c.nodes[1].unlock(held)
 	c.runUntilIdle()
@@ -83,7 +83,7 @@ func TestAFenceStaysPendingWhileAnyMemberCarriesIt(t *testing.T) {
 	c.stop(two, cpg.ReasonLeave)
 	c.stop(three, cpg.ReasonLeave)
 	c.start(three)
-	r := c.lock(three, "x", false, false)
+	r := c.lock(three, "x", Exclusive, false)
 	c.form(three, everybody)
 	assert.Equal(t, []ipc.NodeID{1}, pending(three))
 	assert.Equal(t, first, three.actions())
@@ -137,7 +137,7 @@ func TestAnAbsentNodeIsFencedOnceNobodyHasKeptQuorum(t *testing.T) {
 }
 
 func TestAFirstViewFencesTheNodesOutsideTheRing(t *testing.T) {
-	c := newCluster(t, 0, 5, true)
+	c := newCluster(t, 0, 5, setup{fencing: true})
 	c.stop(c.nodes[2], cpg.ReasonLeave)
 	c.cut(4, 5)
 	c.form(c.nodes[0], everybody)
@@ -146,9 +146,9 @@ func TestAFirstViewFencesTheNodesOutsideTheRing(t *testing.T) {
 
 func TestAHolderThatWasFrozenThroughAPartitionIsToldAtTheMerge(t *testing.T) {
 	c := newIdleCluster(t, 3, false)
-	old := c.ask(1, "x", false)
+	old := c.ask(1, "x", Exclusive)
 	c.cut(1)
-	current, next := c.lock(c.nodes[1], "x", false, false), c.lock(c.nodes[1], "x", false, false)
+	current, next := c.lock(c.nodes[1], "x", Exclusive, false), c.lock(c.nodes[1], "x", Exclusive, false)
 	c.form(c.nodes[1], everybody)
 	c.cut()
 	c.runUntilIdle()
@@ -182,10 +182,10 @@ func TestTokensRiseWithStateWithTheRingOrWithTheClock(t *testing.T) {
 		"clock":         restartAll,
 	} {
 		c := newIdleCluster(t, 3, false)
-		first := c.ask(1, "x", false)
+		first := c.ask(1, "x", Exclusive)
 		c.nodes[0].unlock(first)
 		change(c)
-		assert.Greater(t, c.ask(2, "x", false).token, first.token, name)
+		assert.Greater(t, c.ask(2, "x", Exclusive).token, first.token, name)
 	}
 }
 
@@ -203,17 +203,17 @@ func TestAFloorFollowsTheRingBeforeTheClock(t *testing.T) {
 func TestATryDoesNotWaitForAViewThatIsOverdue(t *testing.T) {
 	c := newIdleCluster(t, 2, false)
 	n := c.nodes[0]
-	held := c.lock(n, "held", false, true)
+	held := c.lock(n, "held", Exclusive, true)
 	c.runUntilIdle()
 	c.tell(n, view.Event{Kind: view.Ended})
-	early, blocking := c.lock(n, "x", false, true), c.lock(n, "y", false, false)
+	early, blocking := c.lock(n, "x", Exclusive, true), c.lock(n, "y", Exclusive, false)
 	c.tell(n, view.Event{Kind: view.Overdue, Awaited: []cpg.Member{{Node: 2, PID: 77}}})
-	late := c.lock(n, "z", false, true)
+	late := c.lock(n, "z", Exclusive, true)
 	assert.Equal(t, []requestState{holding, ended, waiting, ended}, requestStates(held, early, blocking, late))
 	assert.ErrorContains(t, n.whyBlocked(), "waiting for the processes [2/77]")
 
 	c.form(n, everybody)
-	after := c.lock(n, "z", false, true)
+	after := c.lock(n, "z", Exclusive, true)
 	c.runUntilIdle()
 	assert.Equal(t, []requestState{holding, holding}, requestStates(blocking, after))
 	assert.NoError(t, n.whyBlocked())
@@ -222,11 +222,11 @@ func TestATryDoesNotWaitForAViewThatIsOverdue(t *testing.T) {
 func TestAStateThatCannotBeReadStopsGrantsAndKeepsHolders(t *testing.T) {
 	c := newIdleCluster(t, 1, false)
 	n := c.nodes[0]
-	held, wanted := c.ask(1, "x", false), c.lock(n, "y", false, false)
+	held, wanted := c.ask(1, "x", Exclusive), c.lock(n, "y", Exclusive, false)
 	stranger := view.Member{Member: cpg.Member{Node: 2}}
 	v := &view.View{ID: 9, Ring: n.ring, Quorate: true, Members: []view.Member{n.self, stranger}}
-	states := []view.State{{From: n.self, Data: n.exchange(&view.Event{View: v}, c.now)}, {From: stranger, Data: []byte{2}}}
-	assert.ErrorContains(t, n.observe(&view.Event{Kind: view.Installed, View: v, States: states}, c.now), "version 2")
+	states := []view.State{{From: n.self, Data: n.exchange(&view.Event{View: v}, nil, c.now)}, {From: stranger, Data: []byte{2}}}
+	assert.ErrorContains(t, n.install(v, states, true), "version 2")
 	assert.Equal(t, []requestState{holding, waiting}, requestStates(held, wanted))
-	assert.Equal(t, "incompatible", n.state())
+	assert.Equal(t, "incompatible", n.state().String())
 }

@@ -1,0 +1,94 @@
+package lock
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/lock/internal/fence"
+	"github.com/go-corosync/corosync/cpg/view"
+)
+
+// An absentee is a member that the views leave out because it does not answer. Its
+// process is still there, and may be using its locks. So the other members carry
+// these in their states, until the process is fenced, ends, or joins again.
+type absentee struct {
+	view.Member
+	claims []claim
+	// unknown is set if no member can tell what it holds.
+	unknown bool
+}
+
+func findAbsentee(list []absentee, process cpg.Member) int {
+	return slices.IndexFunc(list, func(a absentee) bool { return a.Member.Member == process })
+}
+
+// noteAbsentees brings this member's list up to date for an exchange.
+func (m *machine) noteAbsentees(v *view.View, left []view.Departure, registered []cpg.Member) {
+	for _, d := range left {
+		if d.Reason != view.ReasonExcluded {
+			continue
+		}
+		a := absentee{Member: d.Member, unknown: !m.fenceState.KeptQuorum}
+		if m.view != nil && slices.Contains(m.view.Members, d.Member) {
+			a.claims, a.unknown = m.heldBy(slices.Index(m.view.Members, d.Member)), false
+		}
+		m.absentees = append(m.absentees, a)
+	}
+	for _, process := range registered {
+		if findAbsentee(m.absentees, process) < 0 {
+			m.absentees = append(m.absentees, absentee{Member: view.Member{Member: process}, unknown: true})
+		}
+	}
+	m.absentees = slices.DeleteFunc(m.absentees, func(a absentee) bool { return !slices.Contains(v.Excluded, a.Member.Member) })
+}
+
+func (m *machine) heldBy(member int) (claims []claim) {
+	for _, c := range m.table.claims {
+		if c.member == member && c.held {
+			claims = append(claims, claim{key: c.key, name: c.name, value: c.value, mode: c.mode, pid: c.pid, token: c.token, held: true})
+		}
+	}
+	return claims
+}
+
+// mergeAbsentees takes the absentees from all states. Each keeps every lock that any
+// member has seen it hold.
+func (m *machine) mergeAbsentees(states []state, newest fence.Stamp) {
+	m.absentees = nil
+	if m.version < version2 {
+		return
+	}
+	for i := range states {
+		for _, a := range states[i].absentees {
+			if at := findAbsentee(m.absentees, a.Member.Member); at >= 0 {
+				m.absentees[at].claims = append(m.absentees[at].claims, a.claims...)
+			} else {
+				m.absentees = append(m.absentees, a)
+			}
+		}
+	}
+	for i := range m.absentees {
+		a := &m.absentees[i]
+		slices.SortStableFunc(a.claims, func(x, y claim) int { return cmp.Or(cmp.Compare(x.id, y.id), cmp.Compare(y.mode, x.mode)) })
+		a.claims = slices.CompactFunc(a.claims, func(x, y claim) bool { return x.id == y.id })
+		a.unknown = !slices.ContainsFunc(states, func(s state) bool { return s.fenceState.Stamp == newest && s.knows(a.Member.Member) })
+	}
+}
+
+// knows reports whether a state has all locks of an absentee, as of its stamp.
+func (s *state) knows(process cpg.Member) bool {
+	if i := findAbsentee(s.absentees, process); i >= 0 {
+		return !s.absentees[i].unknown
+	}
+	return s.fenceState.KeptQuorum // and so it would have listed one that had any
+}
+
+func (m *machine) unknownAbsentees() (processes []cpg.Member) {
+	for _, a := range m.absentees {
+		if a.unknown {
+			processes = append(processes, a.Member.Member)
+		}
+	}
+	return processes
+}

@@ -1,0 +1,211 @@
+package lock
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// The files of a space, which docs/locks.md specifies. Each is one line of fields,
+// the first of which is the version of the format.
+const (
+	tokensFile  = "tokens"
+	holdersFile = "holders"
+	dirVersion  = "1"
+)
+
+// A dir is a space's own directory within [Config.Dir]. It is locked while it is open.
+type dir struct {
+	file    *os.File
+	boot    string
+	written saved
+}
+
+// spaceID returns a short name for a space that no other space has.
+func spaceID(name string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(name))) }
+
+// openDir opens a space's directory, and reads what an earlier process has left there.
+func openDir(parent, name string) (*dir, error) {
+	boot, err := bootID()
+	if err != nil {
+		return nil, err
+	}
+	path, err := filepath.Abs(filepath.Join(parent, fmt.Sprintf("%.64s-%s", url.PathEscape(name), spaceID(name))))
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	d := &dir{boot: boot}
+	if d.file, err = os.Open(path); err != nil {
+		return nil, err
+	}
+	if err = lockFile(d.file); err == nil {
+		err = errors.Join(d.readTokens(), d.readHolders(), syncDir(parent))
+	}
+	if err != nil {
+		_ = d.file.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *dir) path(name string) string { return filepath.Join(d.file.Name(), name) }
+
+// read returns the fields that follow a file's version, or none if it does not exist.
+func (d *dir) read(name string, atLeast int) ([]string, error) {
+	text, err := os.ReadFile(d.path(name))
+	fields := strings.Fields(string(text))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case len(fields) <= atLeast || !strings.HasSuffix(string(text), "\n"):
+		return nil, d.damaged(name, errShort)
+	case fields[0] != dirVersion:
+		return nil, fmt.Errorf("%w: %s has version %.16q of the format, and this program knows only %s",
+			errors.ErrUnsupported, d.path(name), fields[0], dirVersion)
+	}
+	return fields[1:], nil
+}
+
+func (d *dir) damaged(name string, err error) error {
+	return fmt.Errorf("%s is damaged: %w", d.path(name), err)
+}
+
+func (d *dir) readTokens() error {
+	fields, err := d.read(tokensFile, 1)
+	if fields == nil {
+		return err
+	}
+	if d.written.mark, err = strconv.ParseUint(fields[0], 10, 64); err != nil {
+		return d.damaged(tokensFile, err)
+	}
+	return nil
+}
+
+// readHolders ignores a record from an earlier boot, which no holder has outlived.
+func (d *dir) readHolders() error {
+	name := holdersFile + "." + d.boot
+	files, _ := d.file.Readdirnames(0)
+	for _, file := range files {
+		if strings.HasPrefix(file, holdersFile+".") && file != name {
+			_ = os.Remove(d.path(file)) // It does no harm if it stays.
+		}
+	}
+	fields, err := d.read(name, 2)
+	if fields == nil {
+		return err
+	}
+	if d.written.origin, err = strconv.ParseUint(fields[0], 10, 64); err != nil {
+		return d.damaged(name, err)
+	}
+	for _, field := range fields[1:] {
+		node, err := strconv.ParseUint(field, 10, 32)
+		if err != nil {
+			return d.damaged(name, err)
+		}
+		d.written.holders = append(d.written.holders, ipc.NodeID(node))
+	}
+	return nil
+}
+
+// write brings the files up to date. The record matters only within one boot, so it
+// is not synced.
+func (d *dir) write(s saved) (err error) {
+	if s.origin != d.written.origin || !slices.Equal(s.holders, d.written.holders) {
+		name, line := holdersFile+"."+d.boot, fmt.Sprintf("%s %d", dirVersion, s.origin)
+		for _, node := range s.holders {
+			line += fmt.Sprintf(" %d", node)
+		}
+		if len(s.holders) > 0 {
+			err = d.replace(name, line, false)
+		} else if err = os.Remove(d.path(name)); errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+		if err != nil {
+			return err
+		}
+		d.written.origin, d.written.holders = s.origin, s.holders
+	}
+	if s.mark != d.written.mark {
+		if err := d.replace(tokensFile, fmt.Sprintf("%s %d", dirVersion, s.mark), true); err != nil {
+			return err
+		}
+		d.written.mark = s.mark
+	}
+	return nil
+}
+
+// replace gives a file a new line, all at once.
+func (d *dir) replace(name, line string, sync bool) error {
+	f, err := os.OpenFile(d.path("new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if _, err = f.WriteString(line + "\n"); err == nil && sync {
+		err = f.Sync()
+	}
+	if err := errors.Join(err, f.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(f.Name(), d.path(name)); err != nil || !sync {
+		return err
+	}
+	return d.file.Sync()
+}
+
+func syncDir(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// writeDir keeps the directory up to date until the space ends.
+func (s *Space) writeDir() {
+	for {
+		select {
+		case <-s.writeDue:
+			s.writeOnce()
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Space) writeOnce() {
+	s.mu.Lock()
+	wanted, due := s.machine.beginWrite()
+	s.mu.Unlock()
+	if !due {
+		return
+	}
+	err := s.dir.write(wanted)
+	if err != nil {
+		s.log.Warn("cannot write to the directory, so requests fail", "cause", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.machine.endWrite(wanted, err)
+	s.settle()
+}
+
+func (d *dir) close() {
+	if d != nil {
+		unlockFile(d.file)
+		_ = d.file.Close()
+	}
+}

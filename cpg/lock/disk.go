@@ -1,0 +1,158 @@
+package lock
+
+import (
+	"slices"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/lock/internal/fence"
+	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// This file has the methods of machine that decide what [Config.Dir] must hold.
+
+// tokenReserve is how far the mark is set above the tokens in use. It is written
+// again when half of that is used up, so no grant waits for it but the first.
+const tokenReserve = 1 << 26
+
+// A saved is what outlives the process.
+type saved struct {
+	// mark is at least as high as each token that this member has handed out.
+	mark uint64
+	// holders is the record: the nodes that may have holders or are yet to be fenced,
+	// sorted. It is never changed in place.
+	holders []ipc.NodeID
+	// origin is that of the views that the record was written in.
+	origin uint64
+}
+
+// A disk is what the machine knows of its directory.
+type disk struct {
+	enabled bool
+	found   saved // at the start; the record is cleared by the first quorate view
+	wanted  saved
+	due     bool // wanted has changed since the last write began
+
+	// These are on the disk, and the write under way does not take them away.
+	mark     uint64
+	recorded bool // the record names this node
+
+	active  []bool   // the owners that have been granted a lock since the last trim
+	delayed []uint64 // the requests whose grants wait for a write
+}
+
+func newDisk(found saved) disk {
+	return disk{enabled: true, found: found, wanted: found, mark: found.mark}
+}
+
+// addFoundRecord hands over the nodes that may still have holders from before this
+// process began. As suspects, they count only if no member has an earlier state.
+func (m *machine) addFoundRecord(s *state) {
+	for _, node := range m.disk.found.holders {
+		if node == m.self.Node {
+			s.recordedIn = m.disk.found.origin
+		}
+		if s.fenceState.Stamp == (fence.Stamp{}) {
+			s.fenceState.Suspects = append(slices.Clip(s.fenceState.Suspects), view.Member{Member: cpg.Member{Node: node}})
+		}
+	}
+}
+
+// noteHolder is called for each grant to any member.
+func (m *machine) noteHolder(owner int) {
+	if d := &m.disk; d.enabled && m.view.Quorate {
+		m.reserveTokens()
+		if !d.active[owner] {
+			d.active[owner] = true
+			m.setRecord(append(slices.Clip(d.wanted.holders), m.owners[owner].Node))
+		}
+	}
+}
+
+func (m *machine) reserveTokens() {
+	if d := &m.disk; d.enabled && m.table.token+tokenReserve/2 > d.wanted.mark {
+		d.wanted.mark, d.due = m.table.token+tokenReserve, true
+	}
+}
+
+// trimRecord takes the nodes out of the record that have been idle since the last call.
+func (m *machine) trimRecord() {
+	if !m.disk.enabled {
+		return
+	}
+	nodes := nodesOf(m.fenceState.Pending)
+	for i, owner := range m.owners {
+		if m.table.holding[i] > 0 || m.disk.active[i] {
+			nodes = append(nodes, owner.Node)
+		}
+	}
+	clear(m.disk.active)
+	m.setRecord(nodes)
+}
+
+// closeRecord takes this node out of the record if it has no holders. With a leave,
+// the program has promised that, and the other members answer for the other nodes.
+func (m *machine) closeRecord(node ipc.NodeID, leave bool) {
+	d := &m.disk
+	nodes := slices.Concat(d.found.holders, nodesOf(m.fenceState.Pending))
+	for _, n := range d.wanted.holders {
+		if !leave && (n != node || m.held > 0) {
+			nodes = append(nodes, n)
+		}
+	}
+	if d.enabled {
+		m.setRecord(nodes)
+	}
+}
+
+// setRecord takes over the memory of nodes.
+func (m *machine) setRecord(nodes []ipc.NodeID) {
+	slices.Sort(nodes)
+	nodes = slices.Compact(nodes)
+	w, origin := &m.disk.wanted, m.origin
+	if len(m.disk.found.holders) > 0 || origin == 0 {
+		origin = w.origin // No series of views has taken note of the record yet.
+	}
+	if !slices.Equal(nodes, w.holders) || len(nodes) > 0 && origin != w.origin {
+		w.holders, w.origin, m.disk.due = nodes, origin, true
+	}
+}
+
+// isOnDisk reports whether a grant to this member would be allowed for after a crash.
+// If not, the grant is passed on when it is.
+func (m *machine) isOnDisk(c *claim) bool {
+	d := &m.disk
+	if !d.enabled || d.recorded && c.token <= d.mark {
+		return true
+	}
+	d.delayed, d.due = append(d.delayed, c.id), true
+	return false
+}
+
+// beginWrite returns what is to be written, if that is due.
+func (m *machine) beginWrite() (s saved, due bool) {
+	d := &m.disk
+	due, d.due = d.due, false
+	d.recorded = d.recorded && slices.Contains(d.wanted.holders, m.self.Node)
+	return d.wanted, due
+}
+
+// endWrite takes the outcome of a write. If it has failed, so do the requests that
+// have waited for it.
+func (m *machine) endWrite(s saved, err error) {
+	d := &m.disk
+	if err == nil {
+		d.mark, d.recorded = s.mark, slices.Contains(s.holders, m.self.Node)
+	}
+	delayed := d.delayed
+	d.delayed = nil
+	for _, id := range delayed {
+		switch r, c := m.requests[id], m.ownClaim(id); {
+		case r == nil, c == nil:
+		case err != nil:
+			m.withdraw(r, err)
+		case m.running: // or else the next view decides afresh
+			m.inform(c)
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package lock
+
+import (
+	"fmt"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// An EventKind tells what an [Event] reports, and so which of its fields are set.
+// Ignore kinds that you do not know.
+type EventKind int
+
+const (
+	// Installed begins a view. It sets View and Fencing.
+	Installed EventKind = iota + 1
+	// Suspended says that nothing is granted on this node, because it has no quorum
+	// or cannot tell. It sets Err.
+	Suspended
+	// Disconnected says that the membership is over. The space joins again, unless
+	// it has ended. It sets Err.
+	Disconnected
+	// Overdue says that there has been no view for 5 s. It sets Awaited.
+	Overdue
+	// Foreign says that a message or a state could not be read. It sets Err.
+	Foreign
+	// Fenced says that this member has fenced a node, or confirmed that. It sets Node.
+	Fenced
+	// FenceFailed says that [Config.Fence] has failed. It sets Node and Err.
+	FenceFailed
+)
+
+// String returns the kind's name in lower case, such as "fence-failed".
+func (k EventKind) String() string {
+	if k < Installed || k > FenceFailed {
+		return fmt.Sprintf("EventKind(%d)", int(k))
+	}
+	return [...]string{"installed", "suspended", "disconnected", "overdue", "foreign", "fenced", "fence-failed"}[k-Installed]
+}
+
+// An Event is a report for [Config.Events]. Events can be dropped, so no decision may
+// rest on them: a holder learns of a loss from [Held.Context].
+type Event struct {
+	Kind EventKind
+	// View is shared, so do not change it.
+	View *view.View
+	// Fencing are the nodes that must be fenced before the view grants anything.
+	Fencing []ipc.NodeID
+	// Awaited are the processes that hold up the next view.
+	Awaited []cpg.Member
+	Node    ipc.NodeID
+	Err     error
+}
+
+// report passes an event on. Without a channel, the log gets those that package view
+// does not log.
+func (s *Space) report(e Event) {
+	switch {
+	case s.config.Events != nil:
+		select {
+		case s.config.Events <- e:
+		default:
+		}
+	case e.Kind == Installed && len(e.Fencing) > 0:
+		s.log.Warn("nothing is granted until nodes are fenced", "nodes", e.Fencing)
+	case e.Kind == Fenced:
+		s.log.Info("a node is fenced", "node", e.Node)
+	case e.Kind == FenceFailed:
+		s.log.Warn("could not fence a node, and will try again", "node", e.Node, "cause", e.Err)
+	case e.Kind == Suspended:
+		s.log.Warn("nothing is granted on this node", "cause", e.Err)
+	case e.Kind == Foreign:
+		s.log.Warn("could not read what another process has sent", "cause", e.Err)
+	}
+}

@@ -1,0 +1,146 @@
+package lock
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/go-corosync/corosync/cpg/lock/internal/fence"
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// ConfirmFenced tells all members that a node can do no more harm, in place of a
+// call of [Config.Fence] that has succeeded. It is for an operator who has switched
+// the node off by hand. A false confirmation lets two holders overlap.
+//
+// It returns once the fence is no longer pending. If it was not pending, the error
+// wraps [ipc.ErrInvalid], and without quorum [ErrUnavailable]. If ctx ends first, the
+// confirmation still takes effect.
+func (s *Space) ConfirmFenced(ctx context.Context, node ipc.NodeID) error {
+	const op = "confirm fenced"
+	if err := s.check(ctx); err != nil {
+		return wrap(op, err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m := s.machine
+	i := slices.IndexFunc(m.fenceState.Pending, func(a fence.Action) bool { return a.Node == node })
+	switch {
+	case m.suspendErr != nil:
+		return wrap(op, m.unavailable())
+	case i < 0:
+		return wrap(op, errs.Invalid("node %d is not waiting to be fenced", node))
+	}
+	a := m.fenceState.Pending[i]
+	m.fenceSucceeded(a)
+	s.settle()
+	if err := s.await(ctx, func() bool { return !slices.Contains(m.fenceState.Pending, a) }); err != nil {
+		return wrap(op, errs.Unconfirmed(err))
+	}
+	s.report(Event{Kind: Fenced, Node: node})
+	return nil
+}
+
+// triedFence takes the outcome of a call of [Config.Fence].
+func (s *Space) triedFence(a fence.Action, err error) {
+	if err != nil {
+		err = errs.Mark(fmt.Errorf("%s", err.Error()), err) // Its Error method is the program's code too.
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		s.report(Event{Kind: FenceFailed, Node: a.Node, Err: err})
+		s.machine.fenceFailed(a)
+	} else {
+		s.report(Event{Kind: Fenced, Node: a.Node})
+		s.machine.fenceSucceeded(a)
+	}
+	s.settle()
+}
+
+// installFences works out which nodes must be fenced in a new view, and by whom.
+func (m *machine) installFences(states []state, fenceStates []fence.State) {
+	var suspected []ipc.NodeID
+	for i := range states {
+		// A record from this series of views tells of a death that was dealt with.
+		if origin := states[i].recordedIn; m.version >= version2 && origin != 0 && origin != m.origin {
+			suspected = append(suspected, m.view.Members[i].Node)
+		}
+	}
+	for _, a := range m.absentees {
+		if a.unknown || len(a.claims) > 0 {
+			suspected = append(suspected, a.Node)
+		}
+	}
+	m.fenceState.Install(m.view, fenceStates, suspected)
+	m.fencers = fence.NewRota(m.view, fenceStates, m.fenceState.Pending)
+	m.pruneFenced()
+	if m.view.Quorate && m.fencers.AnyCanFence() {
+		for i := range m.absentees {
+			m.absentees[i].claims, m.absentees[i].unknown = nil, false // The fence takes their place.
+		}
+	}
+	if m.view.Quorate && m.origin == 0 {
+		m.origin = max(m.view.Members[0].Incarnation+uint64(m.view.ID), 1)
+	}
+}
+
+// mergeOrigins takes over the origin of the newest states, unless all their members
+// have been disconnected and so may have missed a death.
+func (m *machine) mergeOrigins(states []state, newest fence.Stamp) {
+	m.origin = 0
+	for i := range states {
+		if states[i].fenceState.Stamp == newest && newest.View != 0 {
+			m.origin = max(m.origin, states[i].origin)
+		}
+	}
+}
+
+// actions returns the fences that this member should be carrying out.
+func (m *machine) actions() (actions []fence.Action) {
+	for _, a := range m.fenceState.Pending {
+		if m.suspendErr == nil && m.fencers.Fencer(a) == m.index && !slices.Contains(m.fenced, a) {
+			actions = append(actions, a)
+		}
+	}
+	return actions
+}
+
+// fenceSucceeded records that a node is fenced, and tells the other members.
+func (m *machine) fenceSucceeded(a fence.Action) {
+	m.fenced = append(m.fenced, a)
+	m.send(message{op: fencedOp, action: a})
+}
+
+// fenceFailed passes a fence on to the next member if it keeps failing here.
+func (m *machine) fenceFailed(a fence.Action) {
+	if m.running && m.fencers.Fencer(a) == m.index && m.fencers.Failed(a) {
+		m.send(message{op: relieveOp, action: a, serial: m.fencers.Turn(a)})
+	}
+}
+
+// relieveSlowFencers takes over the fences whose member has been silent for long.
+func (m *machine) relieveSlowFencers() {
+	for _, a := range m.fenceState.Pending {
+		if m.fencers.Overdue(a, tickInterval) && m.fencers.Next(a) == m.index {
+			m.send(message{op: relieveOp, action: a, serial: m.fencers.Turn(a)})
+		}
+	}
+}
+
+// fenceDone takes a member's word that a node is fenced.
+func (m *machine) fenceDone(a fence.Action) {
+	m.fenceState.Done(a)
+	m.pruneFenced()
+	if !m.table.open && m.mayGrant() {
+		m.table.reopen()
+	}
+	if m.view.Quorate {
+		m.trimRecord()
+	}
+}
+
+func (m *machine) pruneFenced() {
+	m.fenced = slices.DeleteFunc(m.fenced, func(a fence.Action) bool { return !slices.Contains(m.fenceState.Pending, a) })
+}

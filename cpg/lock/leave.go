@@ -1,0 +1,125 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// fenceExitLimit is how long Close waits for calls of [Config.Fence] to return.
+const fenceExitLimit = 100 * time.Millisecond
+
+// Leave ends the membership with the promise that all holders have stopped, so no
+// fence follows. Locks that have not been unlocked are freed, and their contexts end.
+// If some holder may still be at work, use [Space.Close].
+//
+// The space is closed whatever Leave returns. After an error, as during an outage or
+// when ctx ends, the other members may fence this node.
+func (s *Space) Leave(ctx context.Context) error {
+	if s == nil || s.machine == nil {
+		return wrap("leave", errs.ErrZeroHandle)
+	}
+	s.mu.Lock()
+	err, other := s.machine.closeErr, s.left
+	if err == nil {
+		s.left = true
+		s.machine.close(ipc.ErrClosed)
+		s.settle()
+	}
+	s.mu.Unlock()
+	if other { // Closing now would spoil the leave that is under way.
+		select {
+		case <-s.done:
+		case <-ctx.Done():
+		}
+		return wrap("leave", err)
+	}
+	defer s.Close()
+	if err != nil {
+		return wrap("leave", err)
+	}
+	// Releases that are lost do not matter, since the leave frees all locks.
+	if err = s.group.Leave(ctx); errors.Is(err, ipc.ErrNotSent) && !errors.Is(err, ipc.ErrDisconnected) && ctx.Err() == nil {
+		return nil
+	}
+	return wrap("leave", err)
+}
+
+// Close ends the membership without a promise: the other members take it for a
+// crash, and fence this node if they can. The contexts of all locks end first.
+//
+// Close may be called again, from any goroutine, and returns nil. It waits 100 ms at
+// most for calls of [Config.Fence] to return.
+func (s *Space) Close() error {
+	if s == nil || s.machine == nil {
+		return wrap("close", errs.ErrZeroHandle)
+	}
+	s.fail(ipc.ErrClosed)
+	<-s.done
+	s.fences.Wait(fenceExitLimit)
+	s.flushLog()
+	return nil
+}
+
+// fail ends the space, unless it has ended already.
+func (s *Space) fail(cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.machine.close(reason(cause))
+	s.stop(s.machine.closeErr)
+	s.settle()
+}
+
+// shutDown waits for the end of the space, and frees all that it has.
+func (s *Space) shutDown() {
+	<-s.ctx.Done()
+	s.disconnect()
+	if s.dir != nil {
+		s.mu.Lock()
+		s.machine.closeRecord(s.node, s.left)
+		s.mu.Unlock()
+		s.writeOnce()
+		s.dir.close()
+	}
+	close(s.done)
+}
+
+// disconnect closes the connections that are open, and waits for their goroutines.
+func (s *Space) disconnect() {
+	if s.group != nil {
+		_ = s.group.Close()
+	}
+	if s.register != nil {
+		_ = s.register.Close()
+	}
+	if s.tokens != nil {
+		_ = s.tokens.Close()
+	}
+	s.running.Wait()
+}
+
+// Done returns a channel that is closed when the space has ended for good, and its
+// name can be joined again. A space outlives corosync, so that takes Close, Leave,
+// [ipc.Config.GiveUpAfter] or an error that retrying cannot cure.
+func (s *Space) Done() <-chan struct{} {
+	if s == nil || s.machine == nil {
+		return wait.Closed
+	}
+	return s.done
+}
+
+// Err returns nil until Done is closed, and then the reason. After Close or Leave that
+// wraps [ipc.ErrClosed].
+func (s *Space) Err() error {
+	switch {
+	case s == nil || s.machine == nil:
+		return wrap("membership", errs.ErrZeroHandle)
+	case !wait.IsClosed(s.done):
+		return nil
+	}
+	return wrap("membership", context.Cause(s.ctx))
+}

@@ -1,0 +1,79 @@
+package lock
+
+import "fmt"
+
+// A Mode says which other holders a lock admits. The modes and their rules are
+// those of the kernel's distributed lock manager. The zero value is not a mode.
+type Mode int
+
+const (
+	// Null admits all modes. It keeps a handle that can be converted later.
+	Null Mode = iota + 1
+	// ConcurrentRead admits all modes but Exclusive.
+	ConcurrentRead
+	// ConcurrentWrite admits ConcurrentWrite, ConcurrentRead and Null.
+	ConcurrentWrite
+	// Shared admits Shared, ConcurrentRead and Null. The DLM calls it protected read.
+	Shared
+	// ProtectedWrite admits ConcurrentRead and Null.
+	ProtectedWrite
+	// Exclusive admits only Null.
+	Exclusive
+)
+
+// conflicts has a bit for each mode that a mode does not admit.
+var conflicts = [Exclusive + 1]uint8{
+	ConcurrentRead:  1 << Exclusive,
+	ConcurrentWrite: 1<<Exclusive | 1<<ProtectedWrite | 1<<Shared,
+	Shared:          1<<Exclusive | 1<<ProtectedWrite | 1<<ConcurrentWrite,
+	ProtectedWrite:  1<<Exclusive | 1<<ProtectedWrite | 1<<Shared | 1<<ConcurrentWrite,
+	Exclusive:       1<<Exclusive | 1<<ProtectedWrite | 1<<Shared | 1<<ConcurrentWrite | 1<<ConcurrentRead,
+}
+
+// String returns the mode's name in lower case, such as "protected-write".
+func (m Mode) String() string {
+	if !m.valid() {
+		return fmt.Sprintf("Mode(%d)", int(m))
+	}
+	return [...]string{"null", "concurrent-read", "concurrent-write", "shared", "protected-write", "exclusive"}[m-Null]
+}
+
+func (m Mode) valid() bool { return Null <= m && m <= Exclusive }
+
+func (m Mode) admits(o Mode) bool { return conflicts[m]&(1<<o) == 0 }
+
+// covers reports whether m keeps out every mode that o does.
+func (m Mode) covers(o Mode) bool { return conflicts[o]&^conflicts[m] == 0 }
+
+// with returns the weakest mode that covers both m and o.
+func (m Mode) with(o Mode) Mode {
+	switch {
+	case m.covers(o):
+		return m
+	case o.covers(m):
+		return o
+	}
+	return ProtectedWrite // Only Shared and ConcurrentWrite do not cover one another.
+}
+
+// inVersion1 returns the mode that stands for m in version 1 of the format.
+func (m Mode) inVersion1() Mode {
+	if Shared.covers(m) {
+		return Shared
+	}
+	return Exclusive
+}
+
+// A modeCount counts claims by their modes.
+type modeCount [Exclusive + 1]int32
+
+// admits reports whether all counted claims admit m, apart from one of the mode
+// own, which may be zero.
+func (n *modeCount) admits(m, own Mode) bool {
+	for o := ConcurrentRead; o <= Exclusive; o++ {
+		if !o.admits(m) && (n[o] > 1 || n[o] == 1 && o != own) {
+			return false
+		}
+	}
+	return true
+}

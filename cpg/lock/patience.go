@@ -1,0 +1,155 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/quorum"
+)
+
+// This file decides how long holders keep their locks while quorum is in doubt.
+//
+// The view gives up its quorum after 2 s of silence, or 2 s without a verdict on a new
+// ring, and granting stops then. But the other nodes cannot go on without this one
+// before a token timeout has passed, and with fencing not before they have fenced it.
+// So the holders are told only when a second, more patient watcher gives up too.
+
+const tokenTimeoutKey = "runtime.config.totem.token"
+
+// A guard is that second watcher.
+type guard struct {
+	patience time.Duration // its StallTimeout
+	state    quorum.State  // the latest, which is under the space's lock
+	stop     context.CancelFunc
+}
+
+// patienceFor returns the StallTimeout for a token timeout. The probe asks three times
+// in each StallTimeout, so it sits out any pause of under two thirds of that.
+func patienceFor(token cmap.Value) time.Duration {
+	ms, _ := cmap.As[uint32](token) // Without the key, the default stands.
+	return max(time.Duration(ms)*time.Millisecond/10*9, redial.DefaultStallTimeout)
+}
+
+// watchTokenTimeout starts the first guard.
+func (s *Space) watchTokenTimeout(ctx context.Context) (err error) {
+	if s.config.IPC.StallTimeout != 0 {
+		return s.setGuard(ctx, s.config.IPC.StallTimeout)
+	}
+	if s.tokens, err = cmap.Watch(ctx, tokenTimeoutKey, &cmap.Config{IPC: s.quietIPC(), Exact: true}); err != nil {
+		return err
+	}
+	return s.nextTokenTimeout(ctx)
+}
+
+func (s *Space) followTokenTimeout() {
+	for {
+		if err := s.nextTokenTimeout(s.ctx); err != nil {
+			s.fail(err)
+			return
+		}
+	}
+}
+
+func (s *Space) nextTokenTimeout(ctx context.Context) error {
+	e, err := s.tokens.Next(ctx)
+	switch {
+	case err != nil:
+		return err
+	case e.Kind == cmap.Connected && len(e.Snapshot) > 0:
+		return s.setGuard(ctx, patienceFor(e.Snapshot[0].Value))
+	case e.Kind == cmap.Connected, e.Kind == cmap.Added, e.Kind == cmap.Modified:
+		return s.setGuard(ctx, patienceFor(e.Value))
+	}
+	return nil
+}
+
+// setGuard replaces the guard, unless it has that patience. The old one stays on
+// duty until the new one is connected.
+func (s *Space) setGuard(ctx context.Context, patience time.Duration) error {
+	old := s.guard // Only this function changes it.
+	if old != nil && old.patience == patience {
+		return nil
+	}
+	config := s.quietIPC()
+	config.StallTimeout = patience
+	w, err := quorum.Watch(ctx, &quorum.Config{IPC: config})
+	if err != nil {
+		return err
+	}
+	onDuty, stop := context.WithCancel(s.ctx)
+	g := &guard{patience: patience, stop: stop}
+	s.mu.Lock()
+	s.guard = g
+	s.mu.Unlock()
+	s.running.Go(func() { s.readGuard(onDuty, g, w) })
+	if old != nil {
+		old.stop()
+		s.log.Info("the token timeout has changed", "patience", patience)
+	}
+	return nil
+}
+
+func (s *Space) readGuard(ctx context.Context, g *guard, w *quorum.Watcher) {
+	defer w.Close()
+	for {
+		state, err := w.Next(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			s.fail(err)
+			return
+		}
+		s.mu.Lock()
+		g.state = state
+		switch why := s.guardGivesUp(); {
+		case why == nil:
+		case s.machine.doubting:
+			s.machine.loseQuorum(why)
+		case s.outwaitsStalls() && errors.Is(why, ipc.ErrStalled):
+			// After a pause of this program, the view can be the later of the two.
+			s.machine.loseAll(why)
+		}
+		if s.machine.view != nil { // Otherwise Join may not have finished.
+			s.settle()
+		}
+		s.mu.Unlock()
+	}
+}
+
+// quorumLost takes the view's word that quorum is lost. The caller holds mu.
+func (s *Space) quorumLost(cause error) {
+	forgivable := errors.Is(cause, ipc.ErrStalled) && s.outwaitsStalls() || errors.Is(cause, quorum.ErrNoVerdict) && s.outwaitsVerdicts()
+	switch why := s.guardGivesUp(); {
+	case !forgivable:
+		s.machine.loseQuorum(cause)
+	case why != nil:
+		s.machine.loseQuorum(why)
+	default:
+		s.machine.doubtQuorum(cause)
+	}
+}
+
+func (s *Space) outwaitsStalls() bool {
+	return s.config.IPC.StallTimeout == 0 && s.guard.patience > redial.DefaultStallTimeout
+}
+
+// outwaitsVerdicts reports whether whoever else gets quorum will fence this node first.
+func (s *Space) outwaitsVerdicts() bool { return s.machine.fencers.AllCanFence() }
+
+// guardGivesUp returns why the holders cannot wait any longer, or nil.
+func (s *Space) guardGivesUp() error {
+	switch state := s.guard.state; {
+	case state.Status == quorum.Inquorate:
+		return fmt.Errorf("%w: ring %v has only the nodes %v", quorum.ErrInquorate, state.Ring, state.Members)
+	case errors.Is(state.Err, quorum.ErrNoVerdict) && s.outwaitsVerdicts():
+		return nil
+	default:
+		return state.Err
+	}
+}

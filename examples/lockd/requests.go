@@ -1,0 +1,262 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/examples/internal/lockhost"
+)
+
+// This file passes a session's requests on to package lock, and the answers back.
+
+const (
+	// Each unanswered request has a goroutine. So after each burst of requests, the
+	// session waits up to burstWait for the cluster to catch up.
+	burst, burstWait = 1024, 100 * time.Millisecond
+)
+
+var errNotJoined = errors.New("this node is in no quorate view")
+
+// An entry is a client's request for a lock.
+type entry struct {
+	lock.Request
+	id, number uint64
+	timer      *time.Timer
+
+	membership *lockhost.Membership
+	pending    *lock.Pending // It is nil while the entry is parked.
+	held       *lock.Held
+	unwatch    func() bool
+	lost, over bool
+}
+
+func (e *entry) size() int { return len(e.Name) + lock.RequestOverhead }
+
+func (s *session) lock(r request) error {
+	e := &entry{id: r.ID, Request: lock.Request{Name: r.Name, Mode: lock.Exclusive, Try: r.Try, PID: r.PID}}
+	if r.Shared {
+		e.Mode = lock.Shared
+	}
+	if err := s.add(e, time.Duration(r.TimeoutMS)*time.Millisecond); err != nil {
+		return err
+	}
+	if ms := s.member.Current(); ms != nil && e.number%burst == 0 {
+		ctx, cancel := context.WithTimeout(s.ctx, burstWait)
+		defer cancel()
+		_ = ms.Flush(ctx) // It is only a pause.
+	}
+	return nil
+}
+
+func (s *session) add(e *entry, timeout time.Duration) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch err := checkName(e.Name); {
+	case s.requests[e.id] != nil:
+		return fmt.Errorf("the id %d is in use", e.id)
+	case s.bytes+e.size() > maxSessionBytes:
+		return errors.New("this connection has too many requests")
+	case err != nil:
+		return err
+	}
+	s.asked++
+	s.requests[e.id], s.bytes, e.number = e, s.bytes+e.size(), s.asked
+	if timeout > 0 {
+		e.timer = time.AfterFunc(timeout, func() { s.timeOut(e, timeout) })
+	}
+	s.adopt(s.member.Current())
+	s.submit(e)
+	return nil
+}
+
+// submit passes a request on, or parks it until there is a membership. The caller holds mu.
+func (s *session) submit(e *entry) {
+	ms := s.membership
+	switch {
+	case ms == nil && e.Try:
+		s.finish(e, eventDenied, errNotJoined)
+		return
+	case ms == nil:
+		s.parked = append(s.parked, e)
+		return
+	}
+	p, err := ms.Enqueue(e.Request)
+	switch {
+	case errors.Is(err, lock.ErrUnavailable):
+		s.finish(e, eventDenied, err)
+	case err != nil:
+		s.finish(e, eventError, err)
+	default:
+		e.membership, e.pending, s.waiting[e] = ms, p, true
+		go func() {
+			<-p.Done()
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.answer(e)
+		}()
+	}
+}
+
+// answer tells the client if a request has been granted or denied. The caller holds mu.
+func (s *session) answer(e *entry) {
+	if !s.waiting[e] {
+		return
+	}
+	select {
+	case <-e.pending.Done():
+	default:
+		return
+	}
+	switch held, err := e.pending.Wait(context.Background()); {
+	case e.membership.Recalled.Err() != nil: // adopt deals with it.
+	case err != nil:
+		s.finish(e, eventDenied, err)
+	case e.membership.BeginUse():
+		delete(s.waiting, e)
+		e.held = held
+		s.tell(e, eventGranted, nil)
+		e.unwatch = context.AfterFunc(held.Context(), func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.tellLost(e, context.Cause(held.Context()))
+		})
+	}
+}
+
+func (s *session) tellLost(e *entry, why error) {
+	if why != nil && !e.lost && !e.over {
+		e.lost = true
+		s.tell(e, eventLost, why)
+	}
+}
+
+func (s *session) timeOut(e *entry, timeout time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.answer(e); e.held != nil || e.over {
+		return
+	}
+	blocked := errNotJoined
+	if s.membership != nil {
+		blocked = reason(s.membership.Status().Err)
+	}
+	why := fmt.Errorf("timed out after %v", timeout)
+	if blocked != nil {
+		why = fmt.Errorf("%w: %w", why, blocked)
+	}
+	s.finish(e, eventDenied, why)
+}
+
+// followMemberships moves the session from each membership to the next.
+func (s *session) followMemberships() {
+	for ms := s.member.Await(s.ctx); ms != nil; ms = s.member.Await(s.ctx) {
+		s.mu.Lock()
+		s.adopt(ms)
+		s.mu.Unlock()
+		select {
+		case <-ms.Recalled.Done():
+		case <-s.ctx.Done():
+		}
+		s.mu.Lock()
+		s.adopt(nil)
+		s.mu.Unlock()
+	}
+}
+
+// adopt lets go of a membership that has been recalled: its holders are told, and its
+// waiters are parked. It then takes up the next, if that is ready. The caller holds mu.
+func (s *session) adopt(next *lockhost.Membership) {
+	if ms := s.membership; ms != nil && ms.Recalled.Err() != nil {
+		s.membership = nil
+		for _, e := range s.requests {
+			if e.held != nil {
+				s.tellLost(e, context.Cause(ms.Recalled))
+			} else if s.waiting[e] {
+				delete(s.waiting, e)
+				e.pending.Cancel()
+				s.submit(e)
+			}
+		}
+	}
+	if s.membership == nil && next != nil && next.Recalled.Err() == nil {
+		parked := slices.DeleteFunc(s.parked, func(e *entry) bool { return e.over })
+		s.membership, s.parked = next, nil
+		slices.SortFunc(parked, func(a, b *entry) int { return cmp.Compare(a.number, b.number) })
+		for _, e := range parked {
+			s.submit(e)
+		}
+	}
+}
+
+func (s *session) unlock(id uint64) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch e := s.requests[id]; {
+	case e == nil:
+		return fmt.Errorf("no request has the id %d", id)
+	case e.over:
+	case e.pending == nil:
+		s.finish(e, eventReleased, nil)
+	default:
+		if e.held != nil {
+			s.tellLost(e, context.Cause(e.held.Context())) // The client must learn of a loss that came first.
+		}
+		s.giveUp(e)
+		if s.releasing = append(s.releasing, e); len(s.releasing) == 1 {
+			go s.confirmReleases()
+		}
+	}
+	return nil
+}
+
+// confirmReleases replies to unlocks, once no later request can find their locks taken.
+func (s *session) confirmReleases() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.releasing) > 0 {
+		n := len(s.releasing)
+		s.mu.Unlock()
+		_ = s.member.Current().Flush(s.ctx) // The locks end with the membership or the session too.
+		s.mu.Lock()
+		for e := range s.waiting {
+			s.answer(e) // The grants that the unlocks have led to come first.
+		}
+		for _, e := range s.releasing[:n] {
+			s.finish(e, eventReleased, nil)
+		}
+		s.releasing = slices.Delete(s.releasing, 0, n)
+	}
+}
+
+// giveUp withdraws or unlocks a request. The caller holds mu.
+func (s *session) giveUp(e *entry) {
+	if e.over {
+		return
+	}
+	e.over = true
+	delete(s.waiting, e)
+	if e.timer != nil {
+		e.timer.Stop()
+	}
+	if e.held != nil {
+		e.unwatch()
+		defer e.membership.EndUse()
+	}
+	e.pending.Cancel()
+	if len(s.parked) > 2*len(s.requests) {
+		s.parked = slices.DeleteFunc(s.parked, func(e *entry) bool { return e.over })
+	}
+}
+
+// finish sends a request's last reply, and frees its id. The caller holds mu.
+func (s *session) finish(e *entry, event string, why error) {
+	s.giveUp(e)
+	delete(s.requests, e.id)
+	s.bytes -= e.size()
+	s.tell(e, event, why)
+}
