@@ -58,7 +58,7 @@ func (w *Watcher) Close() error { return w.s.Close() }
 // Close or by giving up. It does not wait for queued events to be taken.
 func (w *Watcher) Done() <-chan struct{} { return w.s.Done() }
 
-// Err returns nil until Done is closed, and then the reason, as [Watcher.Next] does.
+// Err returns nil until Done is closed, and then the reason for the end.
 func (w *Watcher) Err() error { return w.s.Err() }
 
 func subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[Event]) (redial.Handler, error) {
@@ -75,7 +75,7 @@ func subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[Event]) (red
 type subscription struct {
 	redial.Feed[Event]
 	supersede context.CancelCauseFunc // of the latest question
-	planned   bool                    // set by Leave, so to be read only at the end
+	planned   bool                    // Finalize sets it, so it may be read only at the end.
 }
 
 func (s *subscription) newEvent(phase redial.Phase, cause error) Event {
@@ -96,10 +96,10 @@ func (s *subscription) Event(msg []byte) error {
 	return s.Push(Event{Kind: ShutdownAsked, Epoch: s.Link.Epoch, Question: q})
 }
 
-// Leave finds out how the daemon has gone, while the files that tell are still
+// Finalize finds out how the daemon has gone, while the files that tell are still
 // untouched. One that shuts down hangs up on each client, removes that client's
 // files, and only then stops listening.
-func (s *subscription) Leave(func() bool) {
+func (s *subscription) Finalize(func() bool) {
 	if s.Link.Conn.Err() == nil {
 		return // the epoch was ended on this side
 	}

@@ -19,8 +19,8 @@ type LossError struct {
 	// Unconfirmed holds those that were on their way when the connection
 	// ended. Members may or may not have them.
 	Unconfirmed [][]byte
-	// Omitted counts further messages of either kind. Together the lists hold at
-	// most 4 MiB, or [ipc.Config.MaxQueueBytes] if that is less.
+	// Omitted counts further messages of either kind. The lists stop growing once
+	// they hold 4 MiB, or [ipc.Config.MaxQueueBytes] if that is less.
 	Omitted int
 }
 

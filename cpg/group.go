@@ -44,7 +44,7 @@ func wrap(op string, err error) error { return redial.Wrap(cpgwire.Service, op, 
 // with a stream also learns of the end from [Group.Next], behind its last events.
 func (g *Group) Done() <-chan struct{} { return g.stream.Done() }
 
-// Err returns nil until Done is closed, and then the reason, as [Group.Next] does.
+// Err returns nil until Done is closed, and then the reason for the end.
 func (g *Group) Err() error { return g.stream.Err() }
 
 // Session returns the session of the last [Connected] event taken, or at first

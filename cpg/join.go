@@ -92,8 +92,8 @@ func (g *Group) join(ctx context.Context, l *redial.Link, q *redial.Queue[item])
 		err = r.awaitJoin(ctx, ambiguous)
 	}
 	if err != nil {
-		r.hurry.Store(true)
-		r.Leave(nil)
+		r.closeAtOnce.Store(true)
+		r.Finalize(nil)
 		return nil, err
 	}
 	key.setAbandoned(false)

@@ -34,7 +34,7 @@ func (g *Group) Leave(ctx context.Context) error {
 	if g.stream == nil {
 		return wrap("leave", errs.ErrZeroHandle)
 	}
-	defer context.AfterFunc(ctx, func() { g.latest.Load().hurry.Store(true) })()
+	defer context.AfterFunc(ctx, func() { g.latest.Load().closeAtOnce.Store(true) })()
 	if g.leaving.Swap(true) {
 		select {
 		case <-g.Done(): // The call that came first has finished.
@@ -91,9 +91,9 @@ func (s *Session) leave(ctx context.Context) error {
 // called again, from any goroutine, and returns nil.
 func (g *Group) Close() error { return g.stream.Close() }
 
-// Leave implements [redial.Leaver]. The daemon tells the members of a close only
+// Finalize implements [redial.Finalizer]. The daemon tells the members of a close only
 // if its send queue has room, which an accepted finalize shows.
-func (r *receiver) Leave(queueHasRoom func() bool) {
+func (r *receiver) Finalize(queueHasRoom func() bool) {
 	if r.left.Load() {
 		return
 	}
@@ -108,13 +108,14 @@ func (r *receiver) Leave(queueHasRoom func() bool) {
 		case <-time.After(closeStep):
 		}
 		flowControl := r.link.FlowControl()
-		// This is remembered, because a queue that is filled to the brim turns flow control off.
+		// The daemon clears its flow control flag when its queue is completely full, so
+		// a congestion that was seen once is taken to last.
 		congested = congested || flowControl || r.link.Refusals() > refusals
 		limit := closeSilent
 		switch {
-		case r.hurry.Load() && congested:
+		case r.closeAtOnce.Load() && congested:
 			limit = 0
-		case r.hurry.Load(), r.link.Stalled(), flowControl && queueHasRoom():
+		case r.closeAtOnce.Load(), r.link.Stalled(), flowControl && queueHasRoom():
 			limit = closeHurried
 		case congested:
 			limit = closeCongested

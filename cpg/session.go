@@ -35,7 +35,7 @@ type Session struct {
 	markerRunning sync.WaitGroup
 	replaced      chan struct{} // It is closed when the next epoch has begun.
 	left          atomic.Bool   // The daemon has accepted a leave.
-	hurry         atomic.Bool   // A close must not wait.
+	closeAtOnce   atomic.Bool   // A close must not wait for room in the daemon's queue.
 }
 
 // maxFragment is the longest single message of libcpg, whose event fits the

@@ -25,6 +25,7 @@ type Config struct {
 	// silent. Its handler runs on a goroutine of the handle that does nothing else,
 	// so one that blocks delays only that log. Up to 256 records wait for it, and
 	// further ones are counted. Close waits 100 ms at most for the last of them.
+	// A panic in the handler ends the program.
 	Logger *slog.Logger
 
 	// NoReconnect allows one attempt to connect, and makes the first loss of

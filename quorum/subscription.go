@@ -27,7 +27,7 @@ func (s *subscription) verdictTimeout() time.Duration {
 	return redial.DefaultStallTimeout // turning the probe off is no reason to trust the status
 }
 
-// update changes the tracker, and draws the consequences.
+// update changes the tracker, publishes any news, and starts or stops the timer.
 func (s *subscription) update(change func(*tracker)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -143,5 +143,5 @@ func (w *Watcher) Close() error { return w.stream.Close() }
 // Close or by giving up. It does not wait for queued events to be taken.
 func (w *Watcher) Done() <-chan struct{} { return w.stream.Done() }
 
-// Err returns nil until Done is closed, and then the reason, as [Watcher.Next] does.
+// Err returns nil until Done is closed, and then the reason for the end.
 func (w *Watcher) Err() error { return w.stream.Err() }

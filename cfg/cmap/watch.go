@@ -68,7 +68,7 @@ func (w *Watcher) Close() error { return w.s.Close() }
 // Close or by giving up. It does not wait for queued events to be taken.
 func (w *Watcher) Done() <-chan struct{} { return w.s.Done() }
 
-// Err returns nil until Done is closed, and then the reason, as [Watcher.Next] does.
+// Err returns nil until Done is closed, and then the reason for the end.
 func (w *Watcher) Err() error { return w.s.Err() }
 
 // A target is what a watcher follows.

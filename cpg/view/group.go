@@ -46,7 +46,6 @@ type Group struct {
 
 	ctx     context.Context // It ends when there will be no further epoch.
 	cancel  context.CancelCauseFunc
-	done    chan struct{}
 	running sync.WaitGroup
 	leaving atomic.Bool
 
@@ -89,7 +88,6 @@ func join(ctx context.Context, name string, c Config) (*Group, error) {
 	g := &Group{
 		consumer: consumer{queue: queue},
 		producer: producer{queue: queue, losses: losslog.New(resolved.MaxQueueBytes)},
-		done:     make(chan struct{}),
 		work:     make(chan struct{}, 1),
 		room:     make(chan struct{}, 1),
 	}

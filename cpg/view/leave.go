@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -24,21 +25,19 @@ func (g *Group) Leave(ctx context.Context) error {
 		return wrap("leave", errs.ErrZeroHandle)
 	}
 	defer g.Close()
-	if !g.leaving.Swap(true) {
+	ended := wait.Cause(g.ctx)
+	if !g.leaving.Swap(true) && ended == nil {
 		return wrap("leave", g.leave(ctx))
 	}
 	select {
-	case <-g.done:
+	case <-g.consumer.queue.Done:
 	case <-ctx.Done():
 		_ = g.group.Leave(ctx) // Unlike Close, this does not wait for the daemon once ctx has ended.
 	}
-	return wrap("leave", ipc.ErrClosed)
+	return wrap("leave", cmp.Or(ended, ipc.ErrClosed))
 }
 
 func (g *Group) leave(ctx context.Context) error {
-	if err := wait.Cause(g.ctx); err != nil {
-		return err
-	}
 	wait.Signal(g.room) // The sends that wait must see that the group is leaving.
 	g.mu.Lock()
 	before, pending, epoch := g.producer.stats.Lost, !g.machine.outbox.empty(), g.session.Context()
@@ -89,15 +88,15 @@ func (g *Group) Done() <-chan struct{} {
 	if g.group == nil {
 		return wait.Closed
 	}
-	return g.done
+	return g.consumer.queue.Done
 }
 
-// Err returns nil until Done is closed, and then the reason, as [Group.Next] does.
+// Err returns nil until Done is closed, and then the reason for the end.
 func (g *Group) Err() error {
 	switch {
 	case g.group == nil:
 		return wrap("connection", errs.ErrZeroHandle)
-	case !wait.IsClosed(g.done):
+	case !wait.IsClosed(g.consumer.queue.Done):
 		return nil
 	}
 	return wrap("connection", context.Cause(g.ctx))

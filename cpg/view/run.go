@@ -27,7 +27,6 @@ func (g *Group) readGroup() {
 		// An epoch's last events follow the end of g.ctx.
 		if err := g.group.NextInto(context.Background(), &e); err != nil {
 			g.stop(err)
-			close(g.done)
 			g.consumer.queue.End(context.Cause(g.ctx))
 			return
 		}
@@ -43,8 +42,8 @@ func (g *Group) readGroup() {
 		g.settle()
 		g.mu.Unlock()
 		if e.Kind == cpg.Disconnected {
-			_ = g.group.Flush(g.ctx)            // This frees cpg's copies of the unconfirmed packets.
-			g.consumer.queue.AwaitDemand(g.ctx) // The next call of NextInto joins again.
+			_ = g.group.Flush(g.ctx)                     // This frees cpg's copies of the unconfirmed packets.
+			g.consumer.queue.AwaitDemand(g.group.Done()) // The next call of NextInto joins again.
 		}
 	}
 }
@@ -89,7 +88,7 @@ func (g *Group) writePackets() {
 	}
 }
 
-// wake has the packets that are due sent. The caller holds mu.
+// wake wakes writePackets if a packet is due. The caller holds mu.
 func (g *Group) wake() {
 	if g.idle && g.machine.due() != 0 {
 		g.idle = false
@@ -97,7 +96,8 @@ func (g *Group) wake() {
 	}
 }
 
-// settle draws the consequences of an input to the machine. The caller holds mu.
+// settle follows each input to the machine, and wakes whoever is concerned.
+// The caller holds mu.
 func (g *Group) settle() {
 	m := &g.machine
 	if m.failure != nil {

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,14 +72,10 @@ func (g *Group) admit(ctx context.Context, id ID, data []byte) error {
 		return errs.ErrZeroHandle
 	case g.leaving.Load():
 		return ipc.ErrClosed
+	case g.ctx.Err() != nil:
+		return context.Cause(g.ctx)
 	}
-	if err := g.machine.admits(id, data); err != nil {
-		if final := wait.Cause(g.ctx); final != nil {
-			return final
-		}
-		return err
-	}
-	return ctx.Err()
+	return cmp.Or(g.machine.admits(id, data), ctx.Err())
 }
 
 // awaitRoom waits until the outbox is not full. The caller holds mu.
@@ -88,6 +85,7 @@ func (g *Group) awaitRoom(ctx context.Context, id ID, data []byte) (err error) {
 		g.mu.Unlock()
 		select {
 		case <-g.room:
+		case <-g.ctx.Done():
 		case <-ctx.Done():
 		}
 		g.mu.Lock()

@@ -32,7 +32,7 @@ type producer struct {
 	stats  Stats // with QueuedEvents counting all that were ever queued
 
 	quorate    *wait.Period // It is nil unless a run of quorate views is under way.
-	stopEnding func() bool  // undoes that the end of the epoch ends quorate
+	stopEnding func() bool  // It unties quorate from the epoch's context.
 }
 
 func (p *producer) offer(e Event) error {

@@ -168,3 +168,30 @@ func TestASelectLoopGetsEachMessageOfAPackAndJoinsAgain(t *testing.T) {
 	next(view.Connected)
 	assert.Equal(t, ipc.Epoch(2), e.Epoch)
 }
+
+func TestAGroupThatHasGivenUpIsDoneBeforeItsEventsAreTaken(t *testing.T) {
+	t.Parallel()
+	c := ipctest.Start(t, &ipctest.Config{Simulated: true})
+	m := join(t, c.Node(1), &view.Config{IPC: ipc.Config{StallTimeout: -1, NoReconnect: true, MaxQueueBytes: 10_000}})
+	awaitView(true, m)
+	for m.Send(m.ctx, make([]byte, 5000)) == nil {
+		continue
+	}
+	await.Recv(t, m.Done())
+	assert.ErrorIs(t, m.Err(), ipc.ErrSlowConsumer)
+}
+
+func TestACloseThatWaitsForTheDaemonRefusesSendsAndYieldsToALeave(t *testing.T) {
+	t.Parallel()
+	c, members := simulatedView(t, 1)
+	m := members[0]
+	require.NoError(t, c.Node(1).SetFlowControl(true))
+	quorate, start := m.WhileQuorate(t.Context()), time.Now()
+	closed := await.Go(func() (struct{}, error) { return struct{}{}, m.Close() })
+	await.Recv(t, quorate.Done())
+	assert.ErrorIs(t, m.Send(m.ctx, nil), ipc.ErrClosed)
+	assert.ErrorIs(t, m.Leave(await.Within(t, time.Millisecond)), ipc.ErrClosed)
+	assert.Less(t, time.Since(start), 10*time.Second, "it waited for room in the daemon's queue")
+	_, err := closed()
+	assert.NoError(t, err)
+}

@@ -54,12 +54,13 @@ type transport interface {
 	events(limit int, f func(msg []byte) error) (int, error)
 	// setNotifications sets whether events end a wait in awaitNotifications.
 	setNotifications(on bool)
-
-	// These two belong to no side. awaitNotifications calls done now and after
-	// each notification or hang-up, until it reports true or interrupt is called.
-	awaitNotifications(done func() bool)
 	// drainNotifications reports whether events may have come, and a hang-up.
 	drainNotifications() (bool, error)
+
+	// awaitNotifications is for the connection's goroutine, and needs no lock. It
+	// calls done now and after each notification or hang-up, until that reports
+	// true or interrupt is called.
+	awaitNotifications(done func() bool)
 
 	// These two may be called at any time, even after close.
 	wakeReply()

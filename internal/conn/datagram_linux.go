@@ -26,18 +26,18 @@ const (
 )
 
 // socketTransport is the other transport: one datagram socket for requests and
-// replies, one for events, and a few shared counters.
+// replyBuffer, one for events, and a few shared counters.
 type socketTransport struct {
-	socket          // the one for events
-	setup           *setup
-	control         *shm.Control
-	request         socket
-	maxMessage      int
-	replies, inflow []byte // read buffers
+	socket                   // the one for events
+	setup                    *setup
+	control                  *shm.Control
+	request                  socket
+	maxMessage               int
+	replyBuffer, eventBuffer []byte
 }
 
 func startDatagram(c *Conn, s *setup, o handshakeReply) (err error) {
-	t := &socketTransport{setup: s, replies: make([]byte, o.maxMessage), inflow: make([]byte, o.maxMessage)}
+	t := &socketTransport{setup: s, replyBuffer: make([]byte, o.maxMessage), eventBuffer: make([]byte, o.maxMessage)}
 	if t.control, err = shm.OpenControl(o.request); err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func receive(s socket, buf []byte) ([]byte, error) {
 
 func (t *socketTransport) reply() (reply []byte, err error) {
 	defer shm.Guard(debug.SetPanicOnFault(true), &err)
-	if reply, err = receive(t.request, t.replies); reply != nil {
+	if reply, err = receive(t.request, t.replyBuffer); reply != nil {
 		t.control.TookReply()
 	}
 	return bytes.Clone(reply), err
@@ -157,7 +157,7 @@ func (t *socketTransport) wakeReply() { t.request.interrupt() }
 func (t *socketTransport) events(limit int, f func(msg []byte) error) (n int, err error) {
 	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	for ; n < limit; n++ {
-		msg, err := receive(t.socket, t.inflow)
+		msg, err := receive(t.socket, t.eventBuffer)
 		if msg == nil {
 			return n, err
 		}

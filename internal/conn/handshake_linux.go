@@ -33,8 +33,8 @@ const (
 	transportSocket = 0
 	transportShm    = 1
 
-	// fullBuffer is what the C libraries ask for, and so the size that every
-	// peer's events are cut to. One event that does not fit stops all others.
+	// fullBuffer is what the C libraries ask for, so peers send messages that
+	// need that much. One event that does not fit stops all later ones.
 	fullBuffer  = 1 << 20
 	smallBuffer = 16 << 10
 

@@ -35,7 +35,7 @@ type Handler interface {
 }
 
 // A Reader is the whole of reading a connection's events. Whoever holds readMu
-// reads, and dispatch is the only way by which events reach the handler.
+// reads, and dispatch is the one call that hands events to the handler.
 //
 // The connection's goroutine reads when the daemon notifies it. Waking it is
 // expensive for both sides, so there are two cases in which the holder of readMu
@@ -106,7 +106,7 @@ func (r *Reader) dispatch() int {
 	changes := r.stallChanges.Load()
 	n, err := r.conn.t.events(AllWaiting, r.pass)
 	if err != nil {
-		r.handler = nil // Nothing may follow a gap.
+		r.handler = nil // An event was bad, and passing on later ones would hide the gap.
 		_ = r.conn.Fail(err)
 		return 0
 	}

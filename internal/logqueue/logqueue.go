@@ -24,21 +24,25 @@ func New(logger *slog.Logger) (_ *slog.Logger, flush func()) {
 		return slog.New(slog.DiscardHandler), func() {}
 	}
 	q := new(queue)
-	return slog.New(handler{q, logger.Handler()}), q.flush
+	return slog.New(handler{q, logger.Handler}), q.flush
 }
 
+// A handler calls no method of the program's handler, and leaves that to the
+// queue's goroutine.
 type handler struct {
 	queue *queue
-	next  slog.Handler
+	next  func() slog.Handler
 }
 
-// Enabled leaves the question to the queue's goroutine, since it is the program's code too.
 func (handler) Enabled(context.Context, slog.Level) bool { return true }
 
 func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return handler{h.queue, h.next.WithAttrs(attrs)}
+	return handler{h.queue, sync.OnceValue(func() slog.Handler { return h.next().WithAttrs(attrs) })}
 }
-func (h handler) WithGroup(name string) slog.Handler { return handler{h.queue, h.next.WithGroup(name)} }
+
+func (h handler) WithGroup(name string) slog.Handler {
+	return handler{h.queue, sync.OnceValue(func() slog.Handler { return h.next().WithGroup(name) })}
+}
 
 func (h handler) Handle(_ context.Context, r slog.Record) error {
 	q := h.queue
@@ -57,7 +61,7 @@ func (h handler) Handle(_ context.Context, r slog.Record) error {
 }
 
 type entry struct {
-	handler      slog.Handler
+	handler      func() slog.Handler
 	record       slog.Record
 	droppedAfter int
 }
@@ -70,28 +74,28 @@ type queue struct {
 
 func (q *queue) drain() {
 	ctx := context.Background()
-	for entries := q.take(); entries != nil; entries = q.take() {
-		for _, e := range entries {
-			if e.handler.Enabled(ctx, e.record.Level) {
-				_ = e.handler.Handle(ctx, e.record) // A Logger ignores this error too.
-			}
-			if e.droppedAfter > 0 {
-				slog.New(e.handler).Warn("the log handler was too slow, and records were dropped", "count", e.droppedAfter)
-			}
+	for e, ok := q.take(); ok; e, ok = q.take() {
+		h := e.handler()
+		if h.Enabled(ctx, e.record.Level) {
+			_ = h.Handle(ctx, e.record) // A Logger ignores this error too.
+		}
+		if e.droppedAfter > 0 {
+			slog.New(h).Warn("the log handler was too slow, and records were dropped", "count", e.droppedAfter)
 		}
 	}
 }
 
-// take returns the waiting entries. If there are none, drain must end.
-func (q *queue) take() (entries []entry) {
+// take returns the oldest entry. If there is none, drain must end.
+func (q *queue) take() (e entry, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	entries, q.entries = q.entries, nil
-	if entries == nil {
+	if len(q.entries) == 0 {
 		close(q.drained)
-		q.drained = nil
+		q.entries, q.drained = nil, nil
+		return e, false
 	}
-	return entries
+	e, q.entries = q.entries[0], q.entries[1:]
+	return e, true
 }
 
 func (q *queue) flush() {

@@ -47,3 +47,26 @@ func TestFlushWaitsForAHandlerThatKeepsUpAndItsLevelHolds(t *testing.T) {
 		assert.False(t, log.Has("too detailed"))
 	})
 }
+
+// A stuckHandler blocks in WithAttrs, as one does whose methods share a mutex.
+type stuckHandler struct {
+	slog.Handler
+	release chan struct{}
+}
+
+func (h stuckHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	<-h.release
+	return h.Handler.WithAttrs(attrs)
+}
+
+func TestAddingAttributesDoesNotCallTheHandler(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log await.Log
+		h := stuckHandler{log.Logger().Handler(), make(chan struct{})}
+		logger, flush := New(slog.New(h))
+		logger.With("service", "cpg").Info("text")
+		close(h.release)
+		flush()
+		assert.True(t, log.Has("msg=text service=cpg"))
+	})
+}

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// MaxBytes bounds the messages that a log keeps. Further ones are only counted.
+	// MaxBytes is the size from which a log only counts further messages.
 	MaxBytes = 4 << 20
 	// entryCost is what an entry counts toward the bound beyond its message.
 	entryCost = 200
@@ -79,7 +79,7 @@ func (l *Log) Add(epoch ipc.Epoch, message []byte, dropped bool) {
 	defer l.mu.Unlock()
 	e := &entry{epoch: epoch, dropped: dropped}
 	switch last := l.newest; {
-	case l.bytes+entryCost+len(message) <= l.limit:
+	case l.bytes < l.limit:
 		e.message = bytes.Clone(message)
 	case last.omitted > 0 && last.report == 0 && last.epoch == epoch:
 		last.omitted++

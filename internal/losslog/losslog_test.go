@@ -36,14 +36,15 @@ func TestLossesThatNobodyAsksForAreCountedPastTheBound(t *testing.T) {
 	}
 }
 
-func TestNoLimitOrMessageMakesALogLargerThanMaxBytes(t *testing.T) {
+func TestWhateverTheLimitALogKeepsMaxBytesAndOneMessage(t *testing.T) {
 	l := New(1 << 30)
-	l.Add(1, make([]byte, MaxBytes), true)
 	for range 10 {
 		l.Add(1, make([]byte, MaxBytes/5), true)
 	}
-	assert.LessOrEqual(t, l.bytes, MaxBytes)
 	report := l.Take(l.Cursor(), AllEpochs)
-	assert.Len(t, report.Lost, 4)
-	assert.Equal(t, 7, report.Omitted)
+	assert.Len(t, report.Lost, 5)
+	assert.Equal(t, 5, report.Omitted)
+
+	l.Add(1, make([]byte, 2*MaxBytes), true)
+	assert.Len(t, l.Take(l.Cursor(), AllEpochs).Lost, 1)
 }

@@ -10,7 +10,7 @@ import (
 
 // An epoch is the [conn.Handler] of a stream's link. It passes events on to the
 // service's handler, and ends the link if that refuses one. The connection stays,
-// since it is needed to take leave of the daemon.
+// since a [Finalizer] needs it.
 type epoch struct {
 	link    *Link
 	watcher *liveness.Watcher // It is nil if the probe is off.
@@ -79,8 +79,8 @@ func (e *epoch) serve(ctx context.Context) error {
 	case <-ctx.Done():
 		l.End(ipc.ErrClosed)
 	}
-	if leaver, ok := e.handler.(Leaver); ok {
-		leaver.Leave(func() bool { return e.watcher != nil && e.watcher.QueueHasRoom() })
+	if f, ok := e.handler.(Finalizer); ok {
+		f.Finalize(func() bool { return e.watcher != nil && e.watcher.QueueHasRoom() })
 	}
 	l.Close()
 	e.handler.End(l.Err())

@@ -30,7 +30,7 @@ func newLink(c *conn.Conn, epoch ipc.Epoch, cfg ipc.Config) *Link {
 }
 
 // Context returns a context that ends with the epoch. The connection itself
-// can last a little longer, to take leave of the daemon.
+// can last a little longer, for the requests that come before a close.
 func (l *Link) Context() context.Context { return l.ctx }
 
 // Err returns nil, or the reason why the epoch has ended. It wraps

@@ -28,6 +28,8 @@ type Queue[E any] struct {
 	// Ready holds a token when TryPop may have something new to say. Whoever
 	// receives from it must call TryPop.
 	Ready chan struct{}
+	// Done is closed by End, however many events are left.
+	Done chan struct{}
 
 	limit  int
 	demand chan struct{} // wakes AwaitDemand
@@ -45,7 +47,7 @@ type Queue[E any] struct {
 
 // NewQueue returns an empty queue that is bounded by limit bytes.
 func NewQueue[E any](limit int) *Queue[E] {
-	return &Queue[E]{Ready: make(chan struct{}, 1), limit: limit, demand: make(chan struct{}, 1)}
+	return &Queue[E]{Ready: make(chan struct{}, 1), Done: make(chan struct{}), limit: limit, demand: make(chan struct{}, 1)}
 }
 
 // Push appends an event that holds size bytes of memory, and a copy of payload.
@@ -94,8 +96,8 @@ func (q *Queue[E]) TryPop(buf []byte) (event E, payload []byte, ok bool, err err
 		wait.Signal(q.demand)
 		return event, buf, false, nil
 	}
-	// This is due even after the last event, because the call that then finds the
-	// queue empty is what ends AwaitDemand.
+	// Ready gets a token even if this event is the last. A select loop then calls
+	// once more and finds the queue empty, which is what AwaitDemand waits for.
 	wait.Signal(q.Ready)
 	if q.entries.Len() == 0 {
 		return event, buf, false, q.err
@@ -127,19 +129,30 @@ func (q *Queue[E]) Len() (events, bytes int) {
 }
 
 // AwaitDemand returns once all that is queued now has been taken and a taker has
-// asked for more, or when ctx ends.
-func (q *Queue[E]) AwaitDemand(ctx context.Context) {
-	_ = wait.Until(ctx, q.demand, func() (bool, error) {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		return q.demanded, nil
-	})
+// asked for more, or when stop is closed.
+func (q *Queue[E]) AwaitDemand(stop <-chan struct{}) {
+	for !q.isDemanded() {
+		select {
+		case <-q.demand:
+		case <-stop:
+			return
+		}
+	}
 }
 
-// End gives the error that follows the last event.
+func (q *Queue[E]) isDemanded() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.demanded
+}
+
+// End gives the error that follows the last event. A later call replaces it.
 func (q *Queue[E]) End(err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if q.err == nil {
+		close(q.Done)
+	}
 	q.err = err
 	wait.Signal(q.Ready)
 }

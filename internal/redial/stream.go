@@ -29,12 +29,12 @@ type Handler interface {
 	End(cause error)
 }
 
-// A Leaver is a Handler with something to tell the daemon before a close.
-type Leaver interface {
-	// Leave is called once the epoch has ended, while the connection may still
+// A Finalizer is a Handler with something to tell the daemon before a close.
+type Finalizer interface {
+	// Finalize is called once the epoch has ended, while the connection may still
 	// work and events may still come. It blocks for a bounded time.
 	// queueHasRoom reports whether the daemon's send queue is known to have room.
-	Leave(queueHasRoom func() bool)
+	Finalize(queueHasRoom func() bool)
 }
 
 // StreamConfig describes a subscription whose events are of type E.
@@ -62,7 +62,6 @@ type Stream[E any] struct {
 	d       *dialer
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
-	done    chan struct{}
 	running sync.WaitGroup
 }
 
@@ -72,7 +71,7 @@ func OpenStream[E any](ctx context.Context, cfg StreamConfig[E]) (*Stream[E], er
 	if err != nil {
 		return nil, Wrap(cfg.Service, cfg.Op, err)
 	}
-	s := &Stream[E]{Queue: NewQueue[E](d.cfg.MaxQueueBytes), cfg: cfg, d: d, done: make(chan struct{})}
+	s := &Stream[E]{Queue: NewQueue[E](d.cfg.MaxQueueBytes), cfg: cfg, d: d}
 	first, err := s.begin(ctx)
 	if err != nil {
 		d.flushLog()
@@ -84,9 +83,8 @@ func OpenStream[E any](ctx context.Context, cfg StreamConfig[E]) (*Stream[E], er
 		if cfg.Ended != nil {
 			cfg.Ended()
 		}
-		close(s.done)
-		d.flushLog()
 		s.Queue.End(s.Cause())
+		d.flushLog()
 	})
 	return s, nil
 }
@@ -123,7 +121,7 @@ func (s *Stream[E]) run(e *epoch) (err error) {
 		s.d.lost(time.Since(e.link.since))
 		// With a full queue, the next epoch would only end the same way.
 		if s.cfg.OnDemand || errors.Is(cause, ipc.ErrSlowConsumer) {
-			s.Queue.AwaitDemand(s.ctx)
+			s.Queue.AwaitDemand(s.ctx.Done())
 		}
 	}
 	return err
@@ -167,7 +165,7 @@ func (s *Stream[E]) Done() <-chan struct{} {
 	if s == nil {
 		return wait.Closed
 	}
-	return s.done
+	return s.Queue.Done
 }
 
 // Err returns nil until Done is closed, and then Cause as the program's error.
@@ -175,7 +173,7 @@ func (s *Stream[E]) Err() error {
 	switch {
 	case s == nil:
 		return zeroHandle("connection")
-	case !wait.IsClosed(s.done):
+	case !wait.IsClosed(s.Queue.Done):
 		return nil
 	}
 	return Wrap(s.cfg.Service, "connection", s.Cause())

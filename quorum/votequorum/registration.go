@@ -54,8 +54,8 @@ func (e *registration) Event(msg []byte) error {
 	return e.queue.Push(t, event.size(), nil)
 }
 
-// Leave spares the cluster a wait for a device that will not poll again.
-func (e *registration) Leave(func() bool) {
+// Finalize spares the cluster a wait for a device that will not poll again.
+func (e *registration) Finalize(func() bool) {
 	if !errors.Is(e.link.Err(), ipc.ErrClosed) {
 		return
 	}
