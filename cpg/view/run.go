@@ -27,9 +27,8 @@ func (g *Group) readGroup() {
 		// An epoch's last events follow the end of g.ctx.
 		if err := g.group.NextInto(context.Background(), &e); err != nil {
 			g.stop(err)
-			close(g.done)
-			g.flushLog()
 			g.consumer.queue.End(context.Cause(g.ctx))
+			g.flushLog()
 			return
 		}
 		g.mu.Lock()
@@ -46,7 +45,7 @@ func (g *Group) readGroup() {
 		if e.Kind == cpg.Disconnected {
 			_ = g.group.Flush(g.ctx) // This frees cpg's copies of the unconfirmed packets.
 			g.pauseBeforeRejoin(e.Err)
-			g.consumer.queue.AwaitDemand(g.ctx) // The next call of NextInto joins again.
+			g.consumer.queue.AwaitDemand(g.group.Done()) // The next call of NextInto joins again.
 		}
 	}
 }
@@ -67,7 +66,7 @@ func (g *Group) pauseBeforeRejoin(cause error) {
 		g.log.Warn("pausing before the next join", "pause", pause, "cause", cause)
 		select {
 		case <-time.After(pause):
-		case <-g.ctx.Done():
+		case <-g.group.Done():
 		}
 	}
 }
@@ -112,7 +111,7 @@ func (g *Group) writePackets() {
 	}
 }
 
-// wake has the packets that are due sent. The caller holds mu.
+// wake wakes writePackets if a packet is due. The caller holds mu.
 func (g *Group) wake() {
 	if g.idle && g.machine.due() != 0 {
 		g.idle = false
@@ -120,7 +119,8 @@ func (g *Group) wake() {
 	}
 }
 
-// settle draws the consequences of an input to the machine. The caller holds mu.
+// settle follows each input to the machine, and wakes whoever is concerned.
+// The caller holds mu.
 func (g *Group) settle() {
 	m := &g.machine
 	if m.failure != nil {
