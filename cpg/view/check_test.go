@@ -84,7 +84,7 @@ type streamChecker struct {
 	self                          Member
 	lastID                        ID
 	announced, installed, running *memberView
-	trusted                       bool
+	mayAct                        bool
 	leftOut                       []Member // They had ReasonExcluded, and have not gone or come back.
 }
 
@@ -113,12 +113,12 @@ func (s *streamChecker) take(e Event) error {
 		}
 		return s.account(e.Data)
 	case QuorumLost:
-		if !s.trusted || e.Err == nil {
+		if !s.mayAct || e.Err == nil {
 			return errors.New("there was no quorum to lose, or no reason")
 		}
-		s.trusted = false
+		s.mayAct = false
 	case Disconnected:
-		if s.trusted || s.running != nil {
+		if s.mayAct || s.running != nil {
 			return errors.New("QuorumLost or Ended is missing")
 		}
 		for _, message := range e.Unconfirmed {
@@ -145,7 +145,7 @@ func (s *streamChecker) exchange(e Event) error {
 	switch {
 	case e.View.ID <= s.lastID:
 		return fmt.Errorf("the id is not above %d", s.lastID)
-	case s.running != nil, s.trusted && !e.View.Quorate:
+	case s.running != nil, s.mayAct && !e.View.Quorate:
 		return errors.New("Ended or QuorumLost is missing")
 	case !slices.Contains(e.View.Members, s.self):
 		return errors.New("this member is not in it")
@@ -207,7 +207,7 @@ func (s *streamChecker) install(e Event) error {
 		}
 	}
 	s.announced.installed = true
-	s.installed, s.running, s.trusted = s.announced, s.announced, e.View.Quorate
+	s.installed, s.running, s.mayAct = s.announced, s.announced, e.View.Quorate
 	return nil
 }
 

@@ -1,12 +1,15 @@
 package view
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/quorum"
 )
+
+var errPeerInquorate = errors.New("not every member finds the ring quorate")
 
 // announce works out the view from the votes, and asks the program for its state.
 func (m *machine) announce() {
@@ -65,6 +68,7 @@ func (m *machine) takeDepartures(v *View) []Departure {
 	return left
 }
 
+// install gives the program all states, and starts the view.
 func (m *machine) install() {
 	r := &m.round
 	e := Event{Kind: Installed, View: r.view}
@@ -72,8 +76,9 @@ func (m *machine) install() {
 		e.States = append(e.States, State{r.view.Members[i], r.peers[i].state})
 		r.peers[i].state = nil
 	}
-	if m.emit(e); m.failure == nil {
-		r.phase, m.installed, m.history, m.trusted = running, r.view, r.name, r.view.Quorate
+	m.emit(e)
+	if m.failure == nil {
+		r.phase, m.installed, m.history, m.mayAct = running, r.view, r.name, r.view.Quorate
 		m.retries = 0
 	}
 }

@@ -76,7 +76,7 @@ type Group struct {
 	waiting  int           // sends that wait for room
 	progress chan struct{} // If it is not nil, the machine's next input closes it.
 	rejoin   rejoinPolicy
-	lastView *View // the last installed view that noteView has seen
+	lastView *View // the last installed view that afterInput has seen
 	heldUp   bool  // The log has said that the next view is overdue.
 
 	overdue, tick, probe ticker // They run between two views.

@@ -2,7 +2,6 @@ package view
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -14,10 +13,10 @@ import (
 // A sink takes a machine's events. A packed event stands for one event for each
 // message in its Data.
 type sink interface {
-	// offer queues an event, or refuses it because the queue is full.
-	offer(e Event) error
-	// offerPack is offer for a packed Message. It copies body.
-	offerPack(epoch ipc.Epoch, v *View, from Member, body []byte) error
+	// push queues an event, or refuses it because the queue is full.
+	push(e Event) error
+	// pushPack is push for a packed Message. It copies body.
+	pushPack(epoch ipc.Epoch, v *View, from Member, body []byte) error
 	// force queues an event that the program must not miss.
 	force(e Event, packed bool)
 }
@@ -33,7 +32,7 @@ type machine struct {
 
 	lastID     ID
 	rejoinedIn ipc.RingID   // the ring in which askAgain last ended an epoch
-	quorum     quorum.State // the latest, which can be ahead of the group or behind it
+	quorum     quorum.State // the latest state, which can be ahead of the group's events or behind them
 	outbox     outbox
 
 	membership
@@ -41,10 +40,10 @@ type machine struct {
 
 // A membership is the part of a machine that lasts for one epoch.
 type membership struct {
-	epoch   ipc.Epoch // 0 between two
+	epoch   ipc.Epoch // It is 0 between two epochs.
 	self    Member
 	calls   uint64
-	retries int // the rounds that were stuck since the last view
+	retries int // how many votes tick has started again since the last view
 
 	members []cpg.Member
 	ring    ipc.RingID
@@ -58,13 +57,13 @@ type membership struct {
 	probeName uint64 // of the probe that is on its way, or 0
 
 	round     round
-	installed *View  // the latest, which the outbox's messages were sent in
+	installed *View  // the latest view, in which the outbox's messages were sent
 	history   uint64 // a digest of that view and of what it has delivered
-	trusted   bool   // the program may act for the cluster
+	mayAct    bool   // The program may act for the cluster.
 
-	announced []Member // those of the last Exchange that have not gone
-	leftOut   []Member // those that were reported with ReasonExcluded, and have not gone
-	left      []Departure
+	announced []Member    // the members of the last Exchange that have not gone
+	leftOut   []Member    // the members that were reported with ReasonExcluded, and have not gone
+	left      []Departure // for the next Exchange
 
 	// failure is why this member cannot follow the group any longer. The
 	// machine's owner must then end the epoch.
@@ -72,8 +71,9 @@ type membership struct {
 }
 
 func (m *machine) emit(e Event) {
-	if e.Epoch = m.epoch; m.failure == nil {
-		m.failure = m.sink.offer(e)
+	e.Epoch = m.epoch
+	if m.failure == nil {
+		m.failure = m.sink.push(e)
 	}
 }
 
@@ -98,8 +98,8 @@ func (m *machine) disconnect(cause error) {
 		m.force(Event{Kind: Ended, View: m.installed})
 	}
 	e := Event{Kind: Disconnected, Err: wrap("connection", cause)}
-	flying, waiting := m.outbox.clear()
-	for _, p := range flying {
+	inflight, waiting := m.outbox.clear()
+	for _, p := range inflight {
 		e.Unconfirmed = p.messages(e.Unconfirmed)
 	}
 	m.reportLost(waiting)
@@ -107,9 +107,9 @@ func (m *machine) disconnect(cause error) {
 	m.membership = membership{}
 }
 
-// reportLost reports parcels that no member has.
-func (m *machine) reportLost(parcels []*parcel) {
-	for _, p := range parcels {
+// reportLost reports batches that no member has.
+func (m *machine) reportLost(batches []*batch) {
+	for _, p := range batches {
 		m.sink.force(Event{Kind: Lost, Epoch: m.epoch, View: m.installed, Data: p.data}, !p.large)
 	}
 }
@@ -136,7 +136,7 @@ func (m *machine) observe(e *cpg.Event) {
 		m.stalled = false
 		m.recheckQuorum()
 	case cpg.Lost:
-		m.dropped(e.Data)
+		m.packetDropped(e.Data)
 	}
 }
 
@@ -159,9 +159,9 @@ func (m *machine) membersChanged(e *cpg.Event) {
 	}
 }
 
-// dropped takes a packet of ours that the daemon has dropped. The round cannot
-// go on past the gap, so it makes way for another.
-func (m *machine) dropped(data []byte) {
+// packetDropped takes a packet of this member that the daemon has dropped. The others
+// ignore what follows a gap, so this member calls a new round.
+func (m *machine) packetDropped(data []byte) {
 	p, err := parsePacket(data)
 	switch {
 	case err != nil:
@@ -215,9 +215,10 @@ func (m *machine) withdrawQuorum(cause error) {
 	}
 }
 
+// loseQuorum tells the program to stop acting, if it is allowed to act.
 func (m *machine) loseQuorum(cause error) {
-	if m.trusted {
-		m.trusted = false
+	if m.mayAct {
+		m.mayAct = false
 		m.force(Event{Kind: QuorumLost, Err: wrap("quorum", cause)})
 	}
 }
@@ -225,7 +226,7 @@ func (m *machine) loseQuorum(cause error) {
 // changing reports whether the group is between two views.
 func (m *machine) changing() bool { return m.live() && m.round.phase != running }
 
-// wrap is for causes that can be another service's OpError.
+// wrap makes err an OpError of this package. It replaces that of another service.
 func wrap(op string, err error) error {
 	if err == nil {
 		return nil
@@ -235,5 +236,3 @@ func wrap(op string, err error) error {
 	}
 	return &ipc.OpError{Service: "view", Op: op, Err: err}
 }
-
-var errPeerInquorate = errors.New("not every member finds the ring quorate")

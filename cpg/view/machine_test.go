@@ -56,7 +56,7 @@ func TestRandomSchedulesKeepThePromisesAndEndInAView(t *testing.T) {
 				require.Equal(t, procs[0].machine.installed, m.installed, "seed %d", seed)
 				require.Equal(t, members, m.members, "seed %d", seed)
 				require.Equal(t, View{m.lastID, m.installed.Members, r.id, r.nodes, r.quorate, nil}, *m.installed, "seed %d", seed)
-				require.Equal(t, r.quorate, m.trusted, "seed %d", seed)
+				require.Equal(t, r.quorate, m.mayAct, "seed %d", seed)
 				require.True(t, m.outbox.empty(), "seed %d", seed)
 			}
 		}
@@ -291,11 +291,11 @@ func TestALoneMessageIsWrittenAtOnceAndABurstIsPacked(t *testing.T) {
 	const burst = 5000
 	for i := range burst {
 		p.machine.outbox.add(make([]byte, 64))
-		if sent := p.transmit(); i < eagerParcels {
+		if sent := p.transmit(); i < eagerBatches {
 			assert.True(t, sent)
 		}
 	}
-	assert.Len(t, p.requests, eagerParcels+burst*65/maxLoad)
+	assert.Len(t, p.requests, eagerBatches+burst*65/maxLoad)
 	for _, b := range p.requests {
 		assert.LessOrEqual(t, len(b), headerSize+maxLoad)
 	}

@@ -96,7 +96,7 @@ func (r *ring) state() quorum.State {
 	return s
 }
 
-func (p *proc) offer(e Event) error {
+func (p *proc) push(e Event) error {
 	if p.queueFull {
 		return ipc.ErrSlowConsumer
 	}
@@ -104,7 +104,7 @@ func (p *proc) offer(e Event) error {
 	return nil
 }
 
-func (p *proc) offerPack(epoch ipc.Epoch, v *View, from Member, body []byte) error {
+func (p *proc) pushPack(epoch ipc.Epoch, v *View, from Member, body []byte) error {
 	if p.queueFull {
 		return ipc.ErrSlowConsumer
 	}
@@ -113,7 +113,7 @@ func (p *proc) offerPack(epoch ipc.Epoch, v *View, from Member, body []byte) err
 }
 
 func (p *proc) force(e Event, packed bool) {
-	for _, e.Data = range (&parcel{e.Data, !packed}).messages(nil) {
+	for _, e.Data = range (&batch{e.Data, !packed}).messages(nil) {
 		p.stream = append(p.stream, e)
 	}
 }
@@ -450,7 +450,7 @@ func (w *simCluster) send(p *proc) {
 	if w.rng.IntN(40) == 0 {
 		message = append(message, make([]byte, w.rng.IntN(3*maxLoad))...)
 	}
-	if !p.frozen && p.machine.admits(p.view, message) == nil && !p.machine.outbox.full() {
+	if !p.frozen && p.machine.checkMessage(p.view, message) == nil && !p.machine.outbox.full() {
 		p.machine.outbox.add(message)
 		p.accepted[label(message)] = p.view
 	}

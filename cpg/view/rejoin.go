@@ -28,7 +28,11 @@ type rejoinPolicy struct {
 }
 
 // installed notes that the present epoch has a view.
-func (p *rejoinPolicy) installed(now time.Time) { p.firstView = now }
+func (p *rejoinPolicy) installed(now time.Time) {
+	if p.firstView.IsZero() {
+		p.firstView = now
+	}
+}
 
 // ended takes the end of an epoch. It returns how long to wait before the next, or why
 // there must be none.

@@ -23,9 +23,9 @@ const (
 
 // A round is one attempt at a view, and then that view.
 //
-// Members cannot count changes to tell rounds apart, since they have seen
-// different ones. But all see the same call first after a change, so that call
-// names the round, and a packet with the name was sent after the change.
+// Members have seen different changes, so they cannot number the rounds by counting
+// them. But after a change they all see the same call first, so that call names the
+// round. A packet that has the name must have been sent after the change.
 type round struct {
 	name     uint64
 	phase    phase
@@ -52,18 +52,19 @@ type round struct {
 // A peer is what a member has sent in a round.
 type peer struct {
 	vote            // It counts only if it has the round's roster, and seq is then above 0.
-	seq      uint64 // of its next packet
+	seq      uint64 // the number of its next packet
 	hasState bool
 	state    []byte
-	pieces   []byte // of the state or message that is under way
-	total    uint32 // the length of that
+	pieces   []byte // what has arrived of a state or a long message
+	total    uint32 // the full length of that
 }
 
-// begin ends the round. The next has this name, or for 0 is yet to be called.
+// begin ends the round, and begins the one with this name. A name of 0 means that the
+// next round has yet to be called.
 func (m *machine) begin(name uint64) {
 	if m.round.phase == running {
 		m.force(Event{Kind: Ended, View: m.installed})
-		// What has not come back by now is behind the view's end for all members.
+		// A message that has not come back by now comes after the view's end on all members.
 		m.reportLost(slices.Concat(m.outbox.clear()))
 	}
 	m.round = round{callDue: true}
@@ -161,7 +162,7 @@ func (m *machine) accept(i int, p packet) (err error) {
 			m.delivered(i)
 		}
 	case p.kind == packPacket && r.phase == running && from.pieces == nil:
-		m.failure = m.sink.offerPack(m.epoch, r.view, r.view.Members[i], p.body)
+		m.failure = m.sink.pushPack(m.epoch, r.view, r.view.Members[i], p.body)
 		m.delivered(i)
 	default:
 		err = errOutOfTurn
@@ -192,7 +193,7 @@ func (m *machine) assemble(i int, p packet) (whole []byte, complete bool, err er
 		m.failure = fmt.Errorf("%w: %v is sending %d bytes, and MaxMessageBytes is %d", ipc.ErrTooLarge, m.round.members[i], total, m.maxMessage)
 		return nil, false, nil
 	case from.pieces == nil || size > cap(from.pieces):
-		// Memory follows what has arrived, not what the sender has promised.
+		// The buffer grows with the bytes that have arrived, so that a false total allocates little.
 		from.pieces = append(make([]byte, 0, min(int64(total), 4*int64(size))), from.pieces...)
 	}
 	from.pieces, from.total = append(from.pieces, data...), total
@@ -203,8 +204,8 @@ func (m *machine) assemble(i int, p packet) (whole []byte, complete bool, err er
 	return whole, true, nil
 }
 
-// delivered follows the delivery of a parcel from member i. If the queue has
-// refused one of our own, that stays in the outbox and ends as unconfirmed.
+// delivered records the delivery of a batch from member i. If the queue has refused one
+// of this member's own, that stays in the outbox and ends as unconfirmed.
 func (m *machine) delivered(i int) {
 	const prime = 0x100000001b3
 	m.history = (m.history ^ m.history>>29 ^ uint64(i+1)) * prime

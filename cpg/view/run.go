@@ -12,15 +12,15 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// This file is the shell around the machine: it gives the machine its inputs,
-// sends its packets and is its clock. None of that waits for the program.
+// This file has the goroutines and timers around the machine. They give it its inputs
+// and send its packets, and never wait for the program.
 
 func (g *Group) connect(s *cpg.Session) {
 	g.session, g.producer.epoch = s, s.Context()
 	g.machine.connect(s.Epoch(), Member{g.group.Self(), rand.Uint64()})
 }
 
-// readGroup feeds the machine the group's events, to the very last.
+// readGroup feeds the machine the group's events, until the group has ended.
 func (g *Group) readGroup() {
 	var e cpg.Event
 	for {
@@ -40,7 +40,7 @@ func (g *Group) readGroup() {
 		case e.Session != g.session:
 			g.connect(e.Session)
 		}
-		g.settle()
+		g.afterInput()
 		g.mu.Unlock()
 		if e.Kind == cpg.Disconnected {
 			_ = g.group.Flush(g.ctx) // This frees cpg's copies of the unconfirmed packets.
@@ -53,7 +53,8 @@ func (g *Group) readGroup() {
 // pauseBeforeRejoin waits, or ends the group, if its epochs keep ending for a cause that
 // joining again does not cure.
 func (g *Group) pauseBeforeRejoin(cause error) {
-	if op := (*ipc.OpError)(nil); errors.As(cause, &op) {
+	var op *ipc.OpError
+	if errors.As(cause, &op) {
 		cause = op.Err
 	}
 	g.mu.Lock()
@@ -86,7 +87,7 @@ func (g *Group) readQuorum() {
 			return
 		}
 		g.machine.observeQuorum(s)
-		g.settle()
+		g.afterInput()
 		g.mu.Unlock()
 	}
 }
@@ -119,9 +120,9 @@ func (g *Group) wake() {
 	}
 }
 
-// settle follows each input to the machine, and wakes whoever is concerned.
+// afterInput follows each input to the machine, and wakes whoever is concerned.
 // The caller holds mu.
-func (g *Group) settle() {
+func (g *Group) afterInput() {
 	m := &g.machine
 	if m.failure != nil {
 		g.session.End(m.failure)
@@ -136,37 +137,20 @@ func (g *Group) settle() {
 		g.progress = nil
 	}
 	if m.installed != g.lastView {
-		g.noteView(m.installed)
+		g.viewChanged(m.installed)
 	}
 	g.runTicker(&g.overdue, m.changing())
 	g.runTicker(&g.tick, m.changing())
 	g.runTicker(&g.probe, m.changing() && g.probe.interval > 0)
 }
 
-// noteView takes a newly installed view, or nil at the end of an epoch. The caller holds mu.
-func (g *Group) noteView(v *View) {
-	var excluded []cpg.Member
-	if g.lastView != nil {
-		excluded = g.lastView.Excluded
-	} else {
+// viewChanged takes a newly installed view, or nil at the end of an epoch. The caller holds mu.
+func (g *Group) viewChanged(v *View) {
+	if v != nil {
 		g.rejoin.installed(time.Now())
-	}
-	switch {
-	case v == nil:
-	case without(v.Excluded, excluded) != nil:
-		g.log.Warn("installed a view without processes that do not answer", "view", v.ID, "excluded", v.Excluded)
-	case g.heldUp:
-		g.log.Info("installed the view that was held up", "view", v.ID)
+		g.logView(v)
 	}
 	g.lastView, g.heldUp = v, false
-}
-
-// reportOverdue tells the program and the log what holds up the next view. The caller holds mu.
-func (g *Group) reportOverdue() {
-	g.machine.overdue()
-	awaited, why := g.machine.holdUp()
-	g.log.Warn("the next view is held up", "awaited", awaited, "cause", why)
-	g.heldUp = true
 }
 
 // A ticker is an input that the machine gets at an interval.
@@ -190,14 +174,14 @@ func (g *Group) runTicker(a *ticker, running bool) {
 			if a.timer == timer { // Otherwise it was stopped too late.
 				a.timer = nil
 				a.input()
-				g.settle()
+				g.afterInput()
 			}
 		})
 		a.timer = timer
 	}
 }
 
-// explain adds to the end of a context what the group was waiting for.
+// explain adds to the error of an ended context what the group was waiting for.
 func (g *Group) explain(err error) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -48,7 +48,7 @@ func (g *Group) Send(ctx context.Context, data []byte) error {
 // [ErrNoView] if the view has ended. Success does not yet mean delivery.
 func (g *Group) SendIn(ctx context.Context, id ID, data []byte) error {
 	g.mu.Lock()
-	err := g.admit(ctx, id, data)
+	err := g.checkSend(ctx, id, data)
 	if err == nil && g.machine.outbox.full() {
 		err = g.awaitRoom(ctx, id, data)
 	}
@@ -65,8 +65,8 @@ func (g *Group) SendIn(ctx context.Context, id ID, data []byte) error {
 	return nil
 }
 
-// admit returns why a message cannot be accepted, or nil. The caller holds mu.
-func (g *Group) admit(ctx context.Context, id ID, data []byte) error {
+// checkSend returns why a message cannot be accepted, or nil. The caller holds mu.
+func (g *Group) checkSend(ctx context.Context, id ID, data []byte) error {
 	switch {
 	case g.group == nil:
 		return errs.ErrZeroHandle
@@ -75,7 +75,7 @@ func (g *Group) admit(ctx context.Context, id ID, data []byte) error {
 	case g.ctx.Err() != nil:
 		return context.Cause(g.ctx)
 	}
-	return cmp.Or(g.machine.admits(id, data), ctx.Err())
+	return cmp.Or(g.machine.checkMessage(id, data), ctx.Err())
 }
 
 // awaitRoom waits until the outbox is not full. The caller holds mu.
@@ -89,7 +89,7 @@ func (g *Group) awaitRoom(ctx context.Context, id ID, data []byte) (err error) {
 		case <-ctx.Done():
 		}
 		g.mu.Lock()
-		err = g.admit(ctx, id, data)
+		err = g.checkSend(ctx, id, data)
 	}
 	if g.waiting--; g.waiting > 0 {
 		wait.Signal(g.room) // What woke this send may concern the next one too.

@@ -35,7 +35,7 @@ type producer struct {
 	stopEnding func() bool  // It unties quorate from the epoch's context.
 }
 
-func (p *producer) offer(e Event) error {
+func (p *producer) push(e Event) error {
 	it := item{other: &e}
 	if e.Kind == Installed {
 		it.quorate = p.period(e.View)
@@ -54,7 +54,7 @@ func (p *producer) offer(e Event) error {
 	return nil
 }
 
-func (p *producer) offerPack(epoch ipc.Epoch, v *View, from Member, body []byte) error {
+func (p *producer) pushPack(epoch ipc.Epoch, v *View, from Member, body []byte) error {
 	if err := p.queue.Push(item{epoch: epoch, view: v, from: from}, 0, body); err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (p *producer) force(e Event, packed bool) {
 	events := 1
 	switch e.Kind {
 	case Lost:
-		lost := (&parcel{data: e.Data, large: !packed}).messages(nil)
+		lost := (&batch{data: e.Data, large: !packed}).messages(nil)
 		for _, message := range lost {
 			p.losses.Add(e.Epoch, message, true)
 		}

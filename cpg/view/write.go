@@ -32,8 +32,8 @@ func (m *machine) tooLarge(data []byte) error {
 	return errs.Invalid("%w: it has %d bytes, and MaxMessageBytes is %d", ipc.ErrTooLarge, len(data), m.maxMessage)
 }
 
-// admits returns why a message cannot go into the outbox for a view, or nil.
-func (m *machine) admits(id ID, message []byte) error {
+// checkMessage returns why a message cannot go into the outbox for a view, or nil.
+func (m *machine) checkMessage(id ID, message []byte) error {
 	switch {
 	case len(message) > m.maxMessage:
 		return m.tooLarge(message)
@@ -74,7 +74,8 @@ func (m *machine) write(b []byte) []byte {
 		r.votedQuorate = m.quorum.Status == quorum.Quorate
 		b = vote{m.self.Incarnation, m.lastID, m.history, r.roster, r.votedQuorate, highestVersion, m.members, r.excluded}.append(p.appendHeader(b))
 	case statePacket:
-		if b, r.stateWritten = appendPiece(p.appendHeader(b), r.state, r.stateWritten); r.stateWritten == len(r.state) {
+		b, r.stateWritten = appendPiece(p.appendHeader(b), r.state, r.stateWritten)
+		if r.stateWritten == len(r.state) {
 			r.stateDue, r.state = false, nil
 		}
 	case packPacket:
