@@ -102,6 +102,18 @@ func TestAPauseOfTheRingOrOfTheWaitingMemberLeavesNobodyOut(t *testing.T) {
 	assert.Equal(t, ipc.Epoch(1), c.epoch)
 }
 
+func TestAProbeThatTheDaemonDropsIsSentAgain(t *testing.T) {
+	w, a, _, c := newTrio(t)
+	c.frozen = true
+	a.machine.restartRound()
+	w.flush()
+	a.machine.probe()
+	require.True(t, a.transmit())
+	w.drop(a)
+	w.letPass(a, probesToExclude+1)
+	assert.Equal(t, []cpg.Member{c.Member}, a.machine.installed.Excluded)
+}
+
 func TestAMemberOfVersion1ThatAnswersPreventsExclusion(t *testing.T) {
 	w, a, b, c := newTrio(t)
 	b.version1, c.frozen = true, true

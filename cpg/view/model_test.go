@@ -381,13 +381,15 @@ func (w *simCluster) observe(p *proc) bool {
 
 // checkOneViewAtATime compares the members of a ring that have read all its events.
 func (w *simCluster) checkOneViewAtATime(p *proc) {
-	current := func(q *proc) bool {
-		return q.joined && len(q.events) == 0 && q.machine.live() && q.machine.round.phase == running
-	}
+	current := func(q *proc) bool { return q.joined && len(q.events) == 0 && q.machine.live() }
 	for _, q := range w.procs {
-		a, b := p.machine.installed, q.machine.installed
-		if current(p) && current(q) && a.Ring == b.Ring && p.machine.round.name != q.machine.round.name {
-			w.breach = cmp.Or(w.breach, fmt.Errorf("%v and %v run at the same time", a, b))
+		a, b := &q.machine, &p.machine
+		switch {
+		case !current(p), !current(q), a.ring != b.ring, a.round.phase != running:
+		case b.round.phase == running && a.round.name != b.round.name:
+			w.breach = cmp.Or(w.breach, fmt.Errorf("%v and %v run at the same time", a.installed, b.installed))
+		case b.mayAct && !p.version1 && b.round.name == a.round.name && slices.Contains(a.installed.Excluded, p.Member):
+			w.breach = cmp.Or(w.breach, fmt.Errorf("%v still acts, though it is left out of %v", p.Member, a.installed))
 		}
 	}
 }
