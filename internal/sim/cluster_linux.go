@@ -29,10 +29,10 @@ type Config struct {
 // A Cluster serves a [model.Cluster]. Its methods are safe for concurrent use.
 type Cluster struct {
 	shmPrefix string
-	dirs      []string // by node
 	running   sync.WaitGroup
 
 	mu          sync.Mutex
+	dirs        []string // by node
 	model       *model.Cluster
 	processes   map[*model.Node]*process
 	connections map[*model.Client]*connection
@@ -58,7 +58,31 @@ func New(cfg Config) (*Cluster, error) {
 }
 
 // SocketDir returns the directory of a node's sockets.
-func (c *Cluster) SocketDir(node int) string { return c.dirs[node] }
+func (c *Cluster) SocketDir(node int) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.dirs[node]
+}
+
+// PowerOff kills a node's daemon, if it has one, and renames its socket directory
+// to dir. It calls off at a moment when no client can reach any daemon.
+func (c *Cluster) PowerOff(node int, dir string, off func()) error {
+	return c.Do(func(m *model.Cluster) error {
+		if c.closed {
+			return ErrClosed
+		}
+		off()
+		if n := m.Nodes()[node]; n.Running() {
+			n.Kill()
+			c.apply()
+		}
+		if err := os.Rename(c.dirs[node], dir); err != nil {
+			return err
+		}
+		c.dirs[node] = dir
+		return nil
+	})
+}
 
 // Do calls f, which may read and change the model but starts no daemon. What
 // clients have handed to their daemons before Do is served before f, and what f

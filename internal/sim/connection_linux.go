@@ -102,7 +102,7 @@ func (c *connection) serve() {
 // showFlowControl tells the client whether its requests are being held back.
 func (c *connection) showFlowControl() (held bool) {
 	const off, overloaded = 0, 2
-	if held = c.node.FlowControl(); held {
+	if held = c.node.FlowControl(c.service); held {
 		c.rings.Requests.SetFlowControl(overloaded)
 	} else {
 		c.rings.Requests.SetFlowControl(off)

@@ -78,6 +78,7 @@ func (p *process) setTimer(after time.Duration) {
 	p.cluster.startTimer(&p.timer, after, func() {
 		p.node.TimerExpired()
 		p.cluster.apply()
+		p.cluster.catchUp() // a daemon that exits can end the others' wait for a verdict
 	})
 }
 

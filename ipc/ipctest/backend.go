@@ -45,6 +45,9 @@ type nodeBackend interface {
 
 	restart() error
 	kill() error
+	// powerOff ends all that runs on the node, and renames its socket directory to
+	// dir. It calls off once no client can reach the daemon any more.
+	powerOff(dir string, off func()) error
 	stop() error
 	resume() error
 	terminate(ctx context.Context) error

@@ -73,7 +73,7 @@ func New(ctx context.Context, cfg *Config) (*Cluster, error) {
 
 	c := &Cluster{plan: p, backend: b, settings: p.settings, cut: map[link]bool{}}
 	for i, n := range p.nodes {
-		c.nodes = append(c.nodes, &Node{plan: n, backend: b.node(i)})
+		c.nodes = append(c.nodes, newNode(n, b.node(i)))
 	}
 	if err := c.boot(ctx); err != nil {
 		err = fmt.Errorf("%w\n%s", err, c.logs())
@@ -142,7 +142,11 @@ func (c *Cluster) Close() error {
 		return nil
 	}
 	c.closed = true
-	return wrap("close", c.backend.close())
+	err := c.backend.close()
+	for _, n := range c.nodes {
+		n.endContext()
+	}
+	return wrap("close", err)
 }
 
 // change runs f under the lock, unless the cluster is closed.

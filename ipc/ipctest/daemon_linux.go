@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -19,10 +20,10 @@ import (
 type namespaceNode struct {
 	cluster *namespaces
 	holder  *script
-	dir     string // the node's /run and /tmp
 	logPath string
 
 	mu       sync.Mutex
+	dir      string  // the node's /run and /tmp
 	daemon   *daemon // the latest, or nil
 	closed   bool
 	finalLog string // once closed
@@ -79,7 +80,11 @@ func (d *daemon) wait(ctx context.Context) error {
 	}
 }
 
-func (n *namespaceNode) socketDir() string { return n.dir }
+func (n *namespaceNode) socketDir() string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.dir
+}
 
 // enter returns the start of a command line that runs on the node, in the
 // same process.
@@ -102,14 +107,17 @@ func (n *namespaceNode) command(ctx context.Context, name string, args []string)
 	}
 	n.mu.Lock()
 	err = errors.Join(err, n.shareTmp())
+	off := filepath.Join("/run", n.offMarker())
 	n.mu.Unlock()
 
 	// Entering a mount namespace changes to its root, so one shell notes the
-	// working directory before, and another goes back to it.
+	// working directory before, and another goes back to it. The second also
+	// ends a command that reaches the node only after it was powered off.
+	const run = `[ ! -e "$1" ] || kill -KILL $$; shift; cd "$IPCTEST_DIR" && unset IPCTEST_DIR && exec "$@"`
 	cmd := exec.CommandContext(ctx, "/bin/sh", slices.Concat(
 		[]string{"-c", `export IPCTEST_DIR="$PWD"; exec "$@"`, "ipctest"},
 		n.enter(),
-		[]string{"/bin/sh", "-c", `cd "$IPCTEST_DIR" && unset IPCTEST_DIR && exec "$@"`, "ipctest", name},
+		[]string{"/bin/sh", "-c", run, "ipctest", off, name},
 		args)...)
 	cmd.Err = wrap("prepare a command", err)
 	return cmd

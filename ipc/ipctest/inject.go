@@ -88,6 +88,30 @@ func (n *Node) SetFlowControl(on bool) error {
 	return n.inject("set flow control on", 0, func(m *model.Node) { m.SetFlowControl(on) })
 }
 
+// DropGroupChanges makes the daemon discard the next count joins and leaves on
+// other nodes, in any group, as a real one can just after a merge. A process that
+// closes its connection counts as a leave.
+//
+// After a discarded leave the daemon lists a ghost, and ignores a new join of the
+// same process. After a discarded join it misses a member, and delivers no message
+// from that node unless it knows another member there. The next ring repairs both.
+// The rest is as for [Node.DropMessages].
+func (n *Node) DropGroupChanges(count int) error {
+	return n.inject("drop group changes on", count, func(m *model.Node) { m.DropGroupChanges(count) })
+}
+
+// HoldVerdict makes each new ring that includes this node wait for its quorum
+// verdict, as it would for a quorum device, until HoldVerdict(false). It changes
+// nothing for the present ring, or without a quorum provider.
+//
+// All members of a waiting ring report the new members to their groups and quorum
+// watchers, and hold back the requests of every service but votequorum. They do not
+// count as stalled, and [Cluster.WaitMembers] waits. The verdict follows from the
+// nodes' votes as usual. The errors are those of [Node.DropMessages].
+func (n *Node) HoldVerdict(hold bool) error {
+	return n.inject("hold the verdict on", 0, func(m *model.Node) { m.HoldVerdict(hold) })
+}
+
 // RestartAs is [Node.Restart] with another version, which later restarts keep.
 // On a real cluster the error wraps [errors.ErrUnsupported].
 func (n *Node) RestartAs(v Version) error {
@@ -98,5 +122,5 @@ func (n *Node) RestartAs(v Version) error {
 	if err := v.check(); err != nil {
 		return n.wrap("restart", err)
 	}
-	return n.wrap("restart", simulated.restartAs(v))
+	return n.powerOn(func() error { return simulated.restartAs(v) })
 }

@@ -16,25 +16,98 @@ import (
 // partition. Packets are dropped silently, and clients still reach their daemons.
 func (c *Cluster) Partition(groups ...[]ipc.NodeID) error {
 	return c.change("partition", func() error {
-		group := make([]int, len(c.nodes)) // 0 for the nodes not named
-		for g, ids := range groups {
-			for _, id := range ids {
-				i, err := c.plan.index(id)
-				if err != nil {
-					return err
-				}
-				if group[i] != 0 {
-					return fmt.Errorf("node %d is named twice", id)
-				}
-				group[i] = g + 1
-			}
-		}
-		sides := make([]int, len(group))
-		for i, g := range group {
-			sides[i] = slices.Index(group, g)
+		sides, err := c.sides(groups)
+		if err != nil {
+			return err
 		}
 		return c.backend.partition(sides)
 	})
+}
+
+// A noticer is a backend that can decide when its daemons notice a partition.
+type noticer interface {
+	partitionUnnoticed(sides []int) error
+	notice(nodes []int) error
+}
+
+// PartitionUnnoticed is [Cluster.Partition] as real daemons see it before their
+// token timeout: each side goes on reporting the old ring and its quorum, until
+// [Cluster.Notice]. So one side can take over while the other still acts.
+//
+// A side that has not noticed answers its clients and accepts their messages, joins
+// and leaves, but delivers none until it has a working ring. It does not notice
+// daemons that stop or die either. It does notice a daemon that starts on its side,
+// and Partition. After [Cluster.Heal] the old ring goes on if nobody has noticed.
+//
+// On a real cluster the error wraps [errors.ErrUnsupported].
+func (c *Cluster) PartitionUnnoticed(groups ...[]ipc.NodeID) error {
+	return c.change("partition", func() error {
+		simulated, ok := c.backend.(noticer)
+		if !ok {
+			return errNotSimulated
+		}
+		sides, err := c.sides(groups)
+		if err != nil {
+			return err
+		}
+		return simulated.partitionUnnoticed(sides)
+	})
+}
+
+// Notice lets the sides that the given nodes are on notice a partition from
+// [Cluster.PartitionUnnoticed], or all sides if there are no ids. Each has its new
+// ring when the call returns. On a real cluster the error wraps
+// [errors.ErrUnsupported].
+func (c *Cluster) Notice(ids ...ipc.NodeID) error {
+	return c.change("notice a partition", func() error {
+		simulated, ok := c.backend.(noticer)
+		if !ok {
+			return errNotSimulated
+		}
+		var nodes []int
+		for _, id := range c.orAll(ids) {
+			i, err := c.plan.index(id)
+			if err != nil {
+				return err
+			}
+			nodes = append(nodes, i)
+		}
+		return simulated.notice(nodes)
+	})
+}
+
+// sides returns the side of each node, as a backend takes it.
+func (c *Cluster) sides(groups [][]ipc.NodeID) ([]int, error) {
+	group := make([]int, len(c.nodes)) // 0 for the nodes not named
+	for g, ids := range groups {
+		for _, id := range ids {
+			i, err := c.plan.index(id)
+			if err != nil {
+				return nil, err
+			}
+			if group[i] != 0 {
+				return nil, fmt.Errorf("node %d is named twice", id)
+			}
+			group[i] = g + 1
+		}
+	}
+	sides := make([]int, len(group))
+	for i, g := range group {
+		sides[i] = slices.Index(group, g)
+	}
+	return sides, nil
+}
+
+// orAll returns ids, or the ids of all nodes if there are none.
+func (c *Cluster) orAll(ids []ipc.NodeID) []ipc.NodeID {
+	if len(ids) > 0 {
+		return ids
+	}
+	all := make([]ipc.NodeID, len(c.nodes))
+	for i, n := range c.nodes {
+		all[i] = n.ID()
+	}
+	return all
 }
 
 // Heal ends the partition, and restores every link that was cut.
@@ -91,12 +164,7 @@ func (c *Cluster) setLink(a, b ipc.NodeID, number int, up bool) error {
 // It goes by what the daemons have logged, and opens no connection to them.
 // Just after a fault, real daemons still hold the membership from before it.
 func (c *Cluster) WaitMembers(ctx context.Context, ids ...ipc.NodeID) error {
-	if len(ids) == 0 {
-		for _, n := range c.nodes {
-			ids = append(ids, n.ID())
-		}
-	}
-	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	ids = slices.Compact(slices.Sorted(slices.Values(c.orAll(ids))))
 	op := fmt.Sprintf("wait for the members %v", ids)
 	for _, id := range ids {
 		if _, err := c.plan.index(id); err != nil {

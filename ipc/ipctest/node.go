@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os/exec"
 	"slices"
+	"sync"
 
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -15,6 +16,17 @@ import (
 type Node struct {
 	plan    nodePlan
 	backend nodeBackend
+
+	mu        sync.Mutex // held while the power changes
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	powerOffs int
+}
+
+func newNode(plan nodePlan, backend nodeBackend) *Node {
+	n := &Node{plan: plan, backend: backend}
+	n.ctx, n.cancel = context.WithCancelCause(context.Background())
+	return n
 }
 
 // ID returns the node's id. If the node list gives none, that is the id which
@@ -30,7 +42,7 @@ func (n *Node) Addrs() []netip.Addr { return slices.Clone(n.plan.addrs) }
 
 // IPC returns a new configuration that leads to this node's daemon, from the
 // test process and from any program that it starts. It stays good across
-// restarts.
+// restarts, but not across [Node.PowerOff].
 //
 // It does not work with [Config.AbstractSockets], [Config.ShmSize] or a real
 // daemon's socket transport. Run the client through [Node.Command] then.
@@ -59,7 +71,13 @@ func (n *Node) Log() string { return n.backend.log() }
 // On a simulated node the command fails to start, with [errors.ErrUnsupported].
 // Use [exec.Command] there, and pass the program the SocketDir of [Node.IPC].
 func (n *Node) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
-	return n.backend.command(ctx, name, args)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	cmd := n.backend.command(ctx, name, args)
+	if cmd.Err == nil && n.poweredOff() {
+		cmd.Err = wrap("prepare a command", errPoweredOff)
+	}
+	return cmd
 }
 
 // Kill crashes the daemon with SIGKILL, and returns once it is gone. What it
@@ -83,7 +101,8 @@ func (n *Node) Continue() error { return n.wrap("continue", n.backend.resume()) 
 
 // Restart starts a new daemon, after killing the present one if there is one.
 // It does not wait for a real daemon to serve clients; [Cluster.WaitMembers] does.
-func (n *Node) Restart() error { return n.wrap("restart", n.backend.restart()) }
+// A node that was powered off is powered on again.
+func (n *Node) Restart() error { return n.powerOn(n.backend.restart) }
 
 // Wait waits until the daemon has exited, for whatever reason: another node may
 // have told it to, for example. It returns at once if none is running.

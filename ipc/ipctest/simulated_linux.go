@@ -66,6 +66,20 @@ func (s *simulation) partition(sides []int) error {
 	return s.change(func(m *model.Cluster) { m.Partition(sides) })
 }
 
+func (s *simulation) partitionUnnoticed(sides []int) error {
+	return s.change(func(m *model.Cluster) { m.PartitionUnnoticed(sides) })
+}
+
+func (s *simulation) notice(indexes []int) error {
+	return s.change(func(m *model.Cluster) {
+		var nodes []*model.Node
+		for _, i := range indexes {
+			nodes = append(nodes, m.Nodes()[i])
+		}
+		m.Notice(nodes...)
+	})
+}
+
 func (s *simulation) setLink(l link, up bool) error {
 	return s.change(func(m *model.Cluster) { m.SetLink(l.a, l.b, l.number, up) })
 }
@@ -122,7 +136,7 @@ func (n *simulatedNode) log() (text string) {
 func (n *simulatedNode) membership() (m membership, err error) {
 	err = n.withDaemon(func(node *model.Node) {
 		ring, members := node.Ring()
-		m = membership{ring: ring.String(), members: members, ready: true}
+		m = membership{ring: ring.String(), members: members, ready: !node.Syncing()}
 	})
 	return m, err
 }
@@ -131,11 +145,11 @@ func (n *simulatedNode) restart() error { return n.restartAs(Version(n.version.L
 
 func (n *simulatedNode) restartAs(v Version) error {
 	n.version.Store(int32(v))
-	err := n.cluster.Start(n.index, versions[v])
-	if errors.Is(err, sim.ErrClosed) {
-		return errClosed
-	}
-	return err
+	return n.cluster.Start(n.index, versions[v])
+}
+
+func (n *simulatedNode) powerOff(dir string, off func()) error {
+	return n.cluster.PowerOff(n.index, dir, off)
 }
 
 func (n *simulatedNode) kill() error   { return n.withDaemon((*model.Node).Kill) }

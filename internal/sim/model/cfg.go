@@ -38,7 +38,10 @@ func (c *Client) reopenLogs(*wire.Reader) {
 	c.status(reply, ipc.CodeOK)
 }
 
-func (c *Client) reload(*wire.Reader) {
+func (c *Client) reload(*wire.Reader) { c.d.multicast(c.reloadRing) }
+
+// reloadRing has all members reload, and only then answers the client.
+func (c *Client) reloadRing() {
 	reply := int32(14)
 	if c.d.version == V24 {
 		reply = 15
@@ -62,15 +65,17 @@ func (c *Client) reload(*wire.Reader) {
 
 func (c *Client) killNode(r *wire.Reader) {
 	const reasonAt, reasonSize, reply = 26, 256, 8
-	target := slices.Index(ids(c.d.members), ipc.NodeID(r.U32(requestNodeAt)))
-	if target < 0 && c.d.version >= V31 {
+	id, why := ipc.NodeID(r.U32(requestNodeAt)), r.String(reasonAt, reasonSize)
+	if !slices.Contains(ids(c.d.members), id) && c.d.version >= V31 {
 		c.status(reply, ipc.CodeNotExist)
 		return
 	}
 	c.status(reply, ipc.CodeOK)
-	if target >= 0 {
-		c.d.members[target].end(Crash, fmt.Sprintf("killed by node %d: %s", c.d.id, r.String(reasonAt, reasonSize)))
-	}
+	c.d.multicast(func() {
+		if target := slices.Index(ids(c.d.members), id); target >= 0 {
+			c.d.members[target].end(Crash, fmt.Sprintf("killed by node %d: %s", c.d.id, why))
+		}
+	})
 }
 
 func (c *Client) nodeAddrs(r *wire.Reader) {

@@ -52,6 +52,31 @@ func (c *Cluster) Configure(settings map[string]string) error {
 // Partition lets nodes talk only if they have the same side.
 func (c *Cluster) Partition(sides []int) {
 	c.sides = slices.Clone(sides)
+	c.Notice(c.nodes...)
+}
+
+// PartitionUnnoticed is Partition, except that the daemons whose ring it splits
+// keep that ring until Notice. Meanwhile they deliver nothing.
+func (c *Cluster) PartitionUnnoticed(sides []int) {
+	c.sides = slices.Clone(sides)
+	for _, n := range c.nodes {
+		cutOff := func(peer *daemon) bool { return sides[peer.index] != sides[n.index] }
+		if n.Running() && slices.ContainsFunc(n.daemon.members, cutOff) {
+			n.logf("the ring is split, which goes unnoticed as the test has asked")
+			n.daemon.unnoticed = true
+		}
+	}
+	c.regroup()
+}
+
+// Notice has the sides that these nodes are on form their new rings.
+func (c *Cluster) Notice(nodes ...*Node) {
+	for _, n := range c.nodes {
+		sameSide := func(other *Node) bool { return c.sides[other.index] == c.sides[n.index] }
+		if n.Running() && slices.ContainsFunc(nodes, sameSide) {
+			n.daemon.unnoticed = false
+		}
+	}
 	c.regroup()
 }
 
@@ -65,7 +90,7 @@ func (c *Cluster) SetLink(a, b, link int, up bool) {
 func (c *Cluster) Heal() {
 	clear(c.sides)
 	clear(c.cut)
-	c.regroup()
+	c.Notice(c.nodes...)
 }
 
 // Misuse returns what clients have done that would crash a real daemon.

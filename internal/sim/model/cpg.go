@@ -35,6 +35,7 @@ type cpgClient struct {
 	group        string
 	pid          uint32
 	joined, left bool // a connection does each once
+	joining      bool // the join has not come back through the ring yet
 	finalized    bool
 	interrupted  bool // the group has changed since the last first fragment
 	listings     map[uint64]*listing
@@ -45,7 +46,7 @@ func (c *Client) self() member { return member{c.d.id, c.cpg.pid} }
 func (c *Client) join(r *wire.Reader) {
 	const flagsAt, withRing = 160, 1
 	d, name, pid := c.d, cpgwire.Name(r, requestGroupAt), r.U32(requestPIDAt)
-	taken := slices.ContainsFunc(d.clients, func(other *Client) bool { return other.listensTo(name) && other.cpg.pid == pid })
+	taken := slices.ContainsFunc(d.clients, func(other *Client) bool { return other.hasJoined(name) && other.cpg.pid == pid })
 	code := ipc.CodeOK
 	switch {
 	case r.U32(requestGroupAt) > cpgwire.MaxName:
@@ -63,13 +64,15 @@ func (c *Client) join(r *wire.Reader) {
 	if code != ipc.CodeOK {
 		return
 	}
-	c.cpg.group, c.cpg.pid, c.cpg.joined = name, pid, true
-	for _, peer := range d.members {
-		peer.changeGroup(name, []member{c.self()}, reasonJoin)
-	}
-	if r.U32(flagsAt)&withRing != 0 {
-		c.event(d.ringEvent())
-	}
+	c.cpg.group, c.cpg.pid, c.cpg.joined, c.cpg.joining = name, pid, true, true
+	wantsRing := r.U32(flagsAt)&withRing != 0
+	d.multicast(func() {
+		c.cpg.joining = false
+		d.deliverChange(name, c.self(), reasonJoin)
+		if wantsRing {
+			c.event(d.ringEvent())
+		}
+	})
 }
 
 func (c *Client) inGroup() bool { return c.cpg.joined && !c.cpg.left }
@@ -80,11 +83,14 @@ func (c *Client) leave(r *wire.Reader) {
 		c.status(cpgwire.LeaveReply, ipc.CodeNotExist)
 		return
 	}
+	if c.cpg.joining {
+		c.status(cpgwire.LeaveReply, ipc.CodeBusy)
+		return
+	}
 	c.cpg.left = true
 	c.status(cpgwire.LeaveReply, ipc.CodeOK)
-	for _, peer := range c.d.members {
-		peer.changeGroup(cpgwire.Name(r, requestGroupAt), []member{{c.d.id, r.U32(requestPIDAt)}}, reasonLeave)
-	}
+	name, leaver := cpgwire.Name(r, requestGroupAt), member{c.d.id, r.U32(requestPIDAt)}
+	c.d.multicast(func() { c.d.deliverChange(name, leaver, reasonLeave) })
 }
 
 func (c *Client) finalize(*wire.Reader) {
@@ -95,9 +101,7 @@ func (c *Client) finalize(*wire.Reader) {
 // abandonGroup tells the group of a client that has gone without a leave.
 func (c *Client) abandonGroup() {
 	if c.inGroup() {
-		for _, peer := range c.d.members {
-			peer.changeGroup(c.cpg.group, []member{c.self()}, reasonProcDown)
-		}
+		c.d.multicast(func() { c.d.deliverChange(c.cpg.group, c.self(), reasonProcDown) })
 	}
 }
 
@@ -163,20 +167,26 @@ func (c *Client) fragment(r *wire.Reader) {
 	}
 }
 
-// deliver sends an event to the client's group, on all nodes of the ring.
+// deliver sends an event to the client's group, on all nodes of the ring. A daemon
+// that knows of no member on the sender's node delivers nothing from there.
 func (c *Client) deliver(m wire.Message) {
 	cpgwire.PutName(m, eventGroupAt, c.cpg.group)
-	for _, peer := range c.d.members {
-		for _, other := range peer.clients {
-			if other.listensTo(c.cpg.group) {
-				other.event(m)
+	c.d.multicast(func() {
+		for _, peer := range c.d.members {
+			known := slices.ContainsFunc(peer.groups[c.cpg.group], func(m member) bool { return m.node == c.d.id })
+			for _, other := range peer.clients {
+				if known && other.listensTo(c.cpg.group) {
+					other.event(m)
+				}
 			}
 		}
-	}
+	})
 }
 
 // listensTo reports whether the client is sent a group's events. That is still so
 // after a leave, because the real daemon goes on delivering.
-func (c *Client) listensTo(group string) bool {
+func (c *Client) listensTo(group string) bool { return c.hasJoined(group) && !c.cpg.joining }
+
+func (c *Client) hasJoined(group string) bool {
 	return c.cpg.joined && !c.cpg.finalized && c.cpg.group == group
 }

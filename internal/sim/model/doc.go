@@ -4,4 +4,5 @@
 //
 // Each call runs to its end on all nodes. So a message reaches the whole ring or
 // nobody, and a new membership is in place when the fault that caused it returns.
+// Two faults put that off: [Cluster.PartitionUnnoticed] and [Node.HoldVerdict].
 package model

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
@@ -44,6 +45,23 @@ func putMembers(m wire.Message, off int, members []member, why reason) {
 	}
 }
 
+// DropGroupChanges has the daemon discard the next count joins and leaves that
+// other nodes send.
+func (n *Node) DropGroupChanges(count int) { n.daemon.toDiscard = count }
+
+// deliverChange hands a join or leave on this node to all members of the ring. A
+// daemon ignores the join of a process that it has in the group already.
+func (d *daemon) deliverChange(name string, m member, why reason) {
+	for _, peer := range d.members {
+		switch {
+		case peer != d && countDown(&peer.toDiscard):
+			peer.logf("discarded a join or leave of node %d in group %q, as the test has asked", d.id, name)
+		case why != reasonJoin || !slices.Contains(peer.groups[name], m):
+			peer.changeGroup(name, []member{m}, why)
+		}
+	}
+}
+
 // changeGroup adds or removes members, and tells this daemon's clients.
 func (d *daemon) changeGroup(name string, changed []member, why reason) {
 	const membersAt, joinedAt, leftAt, listsAt = 160, 168, 176, 184
@@ -71,32 +89,52 @@ func (d *daemon) changeGroup(name string, changed []member, why reason) {
 	}
 }
 
-// collectMembers adds to found the members on one node, as this daemon knows them.
-func (d *daemon) collectMembers(found map[string][]member, node ipc.NodeID) {
-	for name, members := range d.groups {
-		for _, m := range members {
-			if m.node == node {
-				found[name] = append(found[name], m)
+// membersOn returns the groups' members on one node, as this daemon knows them.
+func (d *daemon) membersOn(node ipc.NodeID) iter.Seq2[string, member] {
+	return func(yield func(string, member) bool) {
+		for _, name := range slices.Sorted(maps.Keys(d.groups)) {
+			for _, m := range slices.Clone(d.groups[name]) {
+				if m.node == node && !yield(name, m) {
+					return
+				}
 			}
 		}
 	}
 }
 
-// syncGroups brings the groups into line with a new ring.
+// changeGroups is changeGroup for several groups, in the order of their names.
+func (d *daemon) changeGroups(changed map[string][]member, why reason) {
+	for _, name := range slices.Sorted(maps.Keys(changed)) {
+		d.changeGroup(name, changed[name], why)
+	}
+}
+
+// syncGroups brings the groups into line with a new ring. Every node is believed
+// about its own processes, which also repairs a discarded join or leave.
 func (d *daemon) syncGroups(t transition) {
 	down, up := map[string][]member{}, map[string][]member{}
 	for _, gone := range t.left {
-		d.collectMembers(down, gone.id)
+		for name, m := range d.membersOn(gone.id) {
+			down[name] = append(down[name], m)
+		}
 	}
-	for _, come := range t.joined {
-		come.collectMembers(up, come.id)
+	d.changeGroups(down, reasonNodeDown)
+	for _, peer := range d.members {
+		for name, m := range peer.membersOn(peer.id) {
+			if !slices.Contains(d.groups[name], m) {
+				up[name] = append(up[name], m)
+			}
+		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(down)) {
-		d.changeGroup(name, down[name], reasonNodeDown)
+	d.changeGroups(up, reasonNodeUp)
+	for _, peer := range d.members {
+		for name, m := range d.membersOn(peer.id) {
+			if !slices.Contains(peer.groups[name], m) {
+				d.changeGroup(name, []member{m}, reasonProcDown)
+			}
+		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(up)) {
-		d.changeGroup(name, up[name], reasonNodeUp)
-	}
+
 	m := d.ringEvent()
 	for c := range d.clientsOf(CPG) {
 		if !c.cpg.finalized {

@@ -28,6 +28,12 @@ type daemon struct {
 	ring    ipc.RingID
 	members []*daemon // of the ring, sorted by id
 
+	unnoticed   bool     // the ring is split, and the daemon still believes in it
+	sendQueue   []func() // what waits for a working ring, oldest first
+	syncing     bool     // the verdict on the ring is yet to come
+	holdVerdict bool
+	toDiscard   int // joins and leaves of other nodes
+
 	config   config
 	keys     map[string]value
 	groups   map[string][]member // each sorted
@@ -115,14 +121,17 @@ func (n *Node) Continue() {
 // Ring returns the daemon's ring, and its members in ascending order.
 func (n *Node) Ring() (ipc.RingID, []ipc.NodeID) { return n.daemon.ring, ids(n.daemon.members) }
 
-// SetFlowControl sets what FlowControl reports.
+// SetFlowControl has the daemon hold back the requests of all services.
 func (n *Node) SetFlowControl(on bool) {
 	n.logf("flow control: %t", on)
 	n.daemon.flowControl = on
 }
 
-// FlowControl reports whether requests are to be left where they are.
-func (n *Node) FlowControl() bool { return n.daemon.flowControl }
+// FlowControl reports whether a service's requests are to be left where they are.
+// Only votequorum answers while a new ring waits for its verdict.
+func (n *Node) FlowControl(s Service) bool {
+	return n.daemon.flowControl || n.daemon.syncing && s != VoteQuorum
+}
 
 // RefuseRequests has the daemon answer TRY_AGAIN to the next count requests of
 // the kinds that a real one can refuse in this way.

@@ -118,17 +118,28 @@ func (d *daemon) notifyTrackers(service Service, send func(*Client)) {
 	}
 }
 
-// syncQuorum announces a new ring, and then the verdict on it.
+// HoldVerdict keeps each new ring that has this node waiting for its verdict, as a
+// quorum device does that has not polled yet. Without a provider it does nothing.
+func (n *Node) HoldVerdict(hold bool) {
+	n.logf("holding the verdict: %t", hold)
+	n.daemon.holdVerdict = hold
+	n.cluster.regroup()
+}
+
+// Syncing reports whether the daemon's ring still waits for its verdict.
+func (n *Node) Syncing() bool { return n.daemon.syncing }
+
+// syncQuorum announces a new ring, and counts its votes.
 func (d *daemon) syncQuorum(t transition, infos []nodeInfo) {
 	d.notifyTrackers(Quorum, func(c *Client) { c.sendNodeList(t) })
 	if d.votes != nil {
 		d.notifyTrackers(VoteQuorum, (*Client).sendVoteRing)
-		d.changeVotes(func(t *tally) { t.merge(infos) }, true)
+		d.changeVotes(func(t *tally) { t.merge(infos) })
 	}
 }
 
 // changeVotes applies a change to the tally, and tells clients what came of it.
-func (d *daemon) changeVotes(change func(*tally), newRing bool) {
+func (d *daemon) changeVotes(change func(*tally)) {
 	t := d.votes
 	wasQuorate := t.quorate
 	change(t)
@@ -137,7 +148,15 @@ func (d *daemon) changeVotes(change func(*tally), newRing bool) {
 		d.notifyTrackers(VoteQuorum, (*Client).sendExpected)
 	}
 	d.publishVotes()
-	if newRing || t.quorate != wasQuorate {
+	if !d.syncing && t.quorate != wasQuorate {
+		d.announceVerdict()
+	}
+}
+
+// announceVerdict tells the trackers whether the ring is quorate. Only a provider
+// does that.
+func (d *daemon) announceVerdict() {
+	if t := d.votes; t != nil {
 		d.logf("%d votes of %d needed; quorate: %t", t.total(), t.needed, t.quorate)
 		d.notifyTrackers(Quorum, (*Client).sendVerdict)
 		d.notifyTrackers(VoteQuorum, (*Client).sendVoters)
@@ -146,9 +165,11 @@ func (d *daemon) changeVotes(change func(*tally), newRing bool) {
 
 // changeRingVotes applies a change on all members.
 func (d *daemon) changeRingVotes(change func(*tally)) {
-	for _, peer := range d.members {
-		if peer.votes != nil {
-			peer.changeVotes(change, false)
+	d.multicast(func() {
+		for _, peer := range d.members {
+			if peer.votes != nil {
+				peer.changeVotes(change)
+			}
 		}
-	}
+	})
 }

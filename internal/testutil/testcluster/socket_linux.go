@@ -21,7 +21,8 @@ const (
 	childFD = 3
 )
 
-// nodes holds each *ipctest.Node by its socket directory.
+// nodes holds each *ipctest.Node as a key. A node's socket directory changes
+// when it is powered off, so that cannot be the key.
 var nodes sync.Map
 
 // localSocket makes a socket in the caller's network namespace.
@@ -45,8 +46,18 @@ func init() {
 
 func register(c *ipctest.Cluster) {
 	for _, n := range c.Nodes() {
-		nodes.Store(n.IPC().SocketDir, n)
+		nodes.Store(n, nil)
 	}
+}
+
+// findNode returns the node that has a socket directory, or nil.
+func findNode(socketDir string) *ipctest.Node {
+	for key := range nodes.Range {
+		if n := key.(*ipctest.Node); n.IPC().SocketDir == socketDir {
+			return n
+		}
+	}
+	return nil
 }
 
 // datagramSocket returns an unbound, non-blocking unix datagram socket in the
@@ -58,8 +69,8 @@ func register(c *ipctest.Cluster) {
 // sockets one process can use that transport on every node. Only root could
 // enter the namespace from a thread, so a child process makes the socket.
 func datagramSocket(socketDir string) (int, error) {
-	node, ok := nodes.Load(socketDir)
-	if !ok {
+	node := findNode(socketDir)
+	if node == nil {
 		return localSocket(socketDir)
 	}
 	self, err := os.Executable()
@@ -76,7 +87,7 @@ func datagramSocket(socketDir string) (int, error) {
 
 	ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
 	defer cancel()
-	cmd := node.(*ipctest.Node).Command(ctx, self)
+	cmd := node.Command(ctx, self)
 	cmd.Env = append(os.Environ(), childEnv+"=1")
 	cmd.ExtraFiles = []*os.File{theirs}
 	if out, err := cmd.CombinedOutput(); err != nil {
