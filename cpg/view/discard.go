@@ -23,12 +23,16 @@ func (m *machine) tick() {
 	const maxDoublings = 5
 	r := &m.round
 	r.ticks++
+	if !m.live() || r.phase != voting || r.supersedeAny {
+		return
+	}
+	if r.ticks > 1 { // A vote that has crossed this member's join has been replaced by now.
+		m.rejoinIfUnlisted()
+	}
 	switch {
-	case !m.live(), r.phase != voting, r.supersedeAny:
 	case m.exclude(m.ghosts()):
 		m.restartRound()
 	case r.ticks > 1<<min(m.retries, maxDoublings):
-		m.rejoinIfUnlisted()
 		m.restartRound()
 		m.retries++
 	}

@@ -58,7 +58,7 @@ func TestAFirstMemberGoesOnWithoutAProcessThatWasThereBefore(t *testing.T) {
 func TestAProgramThatHandsNothingOverIsPutOutAndComesBackAsANewMember(t *testing.T) {
 	t.Parallel()
 	c := shared(t)
-	hung := join(t, c.Node(2), nil)
+	hung := join(t, c.Node(2), unprobed)
 	awaitView(true, hung)
 	old, acting := hung.Self(), hung.WhileQuorate(context.Background())
 
@@ -70,6 +70,29 @@ func TestAProgramThatHandsNothingOverIsPutOutAndComesBackAsANewMember(t *testing
 	assert.ErrorIs(t, hung.next(view.Disconnected).Err, view.ErrExcluded)
 	awaitView(true, a, hung)
 	assert.NotEqual(t, old, hung.Self())
+}
+
+func TestViewsGoOnAfterALeaveThatOneNodeHasDiscarded(t *testing.T) {
+	t.Parallel()
+	c, m := simulatedView(t, 3)
+	ghost := m[0].Self().Member
+	require.NoError(t, c.Node(3).DropGroupChanges(1))
+	require.NoError(t, m[0].Close())
+	assert.Equal(t, []cpg.Member{ghost}, awaitView(true, m[1], m[2])[0].View.Excluded)
+
+	// The ghost's pid can come back, though node 3 is not told of that join.
+	assert.Empty(t, awaitView(true, join(t, c.Node(1), nil), m[1], m[2])[0].View.Excluded)
+}
+
+func TestViewsGoOnAfterAJoinThatOneNodeHasDiscarded(t *testing.T) {
+	t.Parallel()
+	c := ipctest.Start(t, &ipctest.Config{Simulated: true, Nodes: 3})
+	b, unaware := join(t, c.Node(2), unprobed), join(t, c.Node(3), unprobed)
+	awaitView(true, b, unaware)
+	require.NoError(t, c.Node(3).DropGroupChanges(1))
+	a := join(t, c.Node(1), nil)
+	awaitView(true, a, b, unaware)
+	assert.Positive(t, a.Stats().Reconnects)
 }
 
 func TestReasonExcludedPrints(t *testing.T) {
