@@ -62,7 +62,6 @@ type Group struct {
 
 	ctx     context.Context // It ends when there will be no further epoch.
 	cancel  context.CancelCauseFunc
-	done    chan struct{}
 	running sync.WaitGroup
 	leaving atomic.Bool
 
@@ -77,7 +76,7 @@ type Group struct {
 	waiting  int           // sends that wait for room
 	progress chan struct{} // If it is not nil, the machine's next input closes it.
 	rejoin   rejoinPolicy
-	lastView *View // the last installed view that noteView has seen
+	lastView *View // the last installed view that afterInput has seen
 	heldUp   bool  // The log has said that the next view is overdue.
 
 	overdue, tick, probe ticker // They run between two views.
@@ -111,7 +110,6 @@ func join(ctx context.Context, name string, c Config) (*Group, error) {
 	g := &Group{
 		consumer: consumer{queue: queue},
 		producer: producer{queue: queue, losses: losslog.New(resolved.MaxQueueBytes)},
-		done:     make(chan struct{}),
 		work:     make(chan struct{}, 1),
 		room:     make(chan struct{}, 1),
 	}

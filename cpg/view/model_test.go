@@ -96,7 +96,7 @@ func (r *ring) state() quorum.State {
 	return s
 }
 
-func (p *proc) offer(e Event) error {
+func (p *proc) push(e Event) error {
 	if p.queueFull {
 		return ipc.ErrSlowConsumer
 	}
@@ -104,7 +104,7 @@ func (p *proc) offer(e Event) error {
 	return nil
 }
 
-func (p *proc) offerPack(epoch ipc.Epoch, v *View, from Member, body []byte) error {
+func (p *proc) pushPack(epoch ipc.Epoch, v *View, from Member, body []byte) error {
 	if p.queueFull {
 		return ipc.ErrSlowConsumer
 	}
@@ -113,7 +113,7 @@ func (p *proc) offerPack(epoch ipc.Epoch, v *View, from Member, body []byte) err
 }
 
 func (p *proc) force(e Event, packed bool) {
-	for _, e.Data = range (&parcel{e.Data, !packed}).messages(nil) {
+	for _, e.Data = range (&batch{e.Data, !packed}).messages(nil) {
 		p.stream = append(p.stream, e)
 	}
 }
@@ -381,13 +381,15 @@ func (w *simCluster) observe(p *proc) bool {
 
 // checkOneViewAtATime compares the members of a ring that have read all its events.
 func (w *simCluster) checkOneViewAtATime(p *proc) {
-	current := func(q *proc) bool {
-		return q.joined && len(q.events) == 0 && q.machine.live() && q.machine.round.phase == running
-	}
+	current := func(q *proc) bool { return q.joined && len(q.events) == 0 && q.machine.live() }
 	for _, q := range w.procs {
-		a, b := p.machine.installed, q.machine.installed
-		if current(p) && current(q) && a.Ring == b.Ring && p.machine.round.name != q.machine.round.name {
-			w.breach = cmp.Or(w.breach, fmt.Errorf("%v and %v run at the same time", a, b))
+		a, b := &q.machine, &p.machine
+		switch {
+		case !current(p), !current(q), a.ring != b.ring, a.round.phase != running:
+		case b.round.phase == running && a.round.name != b.round.name:
+			w.breach = cmp.Or(w.breach, fmt.Errorf("%v and %v run at the same time", a.installed, b.installed))
+		case b.mayAct && !p.version1 && b.round.name == a.round.name && slices.Contains(a.installed.Excluded, p.Member):
+			w.breach = cmp.Or(w.breach, fmt.Errorf("%v still acts, though it is left out of %v", p.Member, a.installed))
 		}
 	}
 }
@@ -450,7 +452,7 @@ func (w *simCluster) send(p *proc) {
 	if w.rng.IntN(40) == 0 {
 		message = append(message, make([]byte, w.rng.IntN(3*maxLoad))...)
 	}
-	if !p.frozen && p.machine.admits(p.view, message) == nil && !p.machine.outbox.full() {
+	if !p.frozen && p.machine.checkMessage(p.view, message) == nil && !p.machine.outbox.full() {
 		p.machine.outbox.add(message)
 		p.accepted[label(message)] = p.view
 	}

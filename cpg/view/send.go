@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +48,7 @@ func (g *Group) Send(ctx context.Context, data []byte) error {
 // [ErrNoView] if the view has ended. Success does not yet mean delivery.
 func (g *Group) SendIn(ctx context.Context, id ID, data []byte) error {
 	g.mu.Lock()
-	err := g.admit(ctx, id, data)
+	err := g.checkSend(ctx, id, data)
 	if err == nil && g.machine.outbox.full() {
 		err = g.awaitRoom(ctx, id, data)
 	}
@@ -64,21 +65,17 @@ func (g *Group) SendIn(ctx context.Context, id ID, data []byte) error {
 	return nil
 }
 
-// admit returns why a message cannot be accepted, or nil. The caller holds mu.
-func (g *Group) admit(ctx context.Context, id ID, data []byte) error {
+// checkSend returns why a message cannot be accepted, or nil. The caller holds mu.
+func (g *Group) checkSend(ctx context.Context, id ID, data []byte) error {
 	switch {
 	case g.group == nil:
 		return errs.ErrZeroHandle
 	case g.leaving.Load():
 		return ipc.ErrClosed
+	case g.ctx.Err() != nil:
+		return context.Cause(g.ctx)
 	}
-	if err := g.machine.admits(id, data); err != nil {
-		if final := wait.Cause(g.ctx); final != nil {
-			return final
-		}
-		return err
-	}
-	return ctx.Err()
+	return cmp.Or(g.machine.checkMessage(id, data), ctx.Err())
 }
 
 // awaitRoom waits until the outbox is not full. The caller holds mu.
@@ -88,10 +85,11 @@ func (g *Group) awaitRoom(ctx context.Context, id ID, data []byte) (err error) {
 		g.mu.Unlock()
 		select {
 		case <-g.room:
+		case <-g.ctx.Done():
 		case <-ctx.Done():
 		}
 		g.mu.Lock()
-		err = g.admit(ctx, id, data)
+		err = g.checkSend(ctx, id, data)
 	}
 	if g.waiting--; g.waiting > 0 {
 		wait.Signal(g.room) // What woke this send may concern the next one too.
