@@ -30,7 +30,7 @@ func (m *machine) noteAbsentees(v *view.View, left []view.Departure, registered 
 			continue
 		}
 		a := absentee{Member: d.Member, unknown: !m.fenceState.KeptQuorum}
-		if m.view != nil && slices.Contains(m.view.Members, d.Member) {
+		if m.view != nil && !m.missedView && slices.Contains(m.view.Members, d.Member) {
 			a.claims, a.unknown = m.heldBy(slices.Index(m.view.Members, d.Member)), false
 		}
 		m.absentees = append(m.absentees, a)

@@ -2,6 +2,7 @@ package lock
 
 import (
 	"slices"
+	"time"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/lock/internal/fence"
@@ -11,9 +12,11 @@ import (
 
 // This file has the methods of machine that decide what [Config.Dir] must hold.
 
-// tokenReserve is how far the mark is set above the tokens in use. It is written
-// again when half of that is used up, so no grant waits for it but the first.
-const tokenReserve = 1 << 26
+// tokenReserve is how far the mark is set above the tokens in use. It is written again
+// when half of that is used up, so only the first grants of a view wait for it. It is
+// no more than a second of the clock, since tokens that run ahead of the clock would
+// fall in a view that has no mark.
+const tokenReserve = 1 << tickBits
 
 // A saved is what outlives the process.
 type saved struct {
@@ -43,6 +46,23 @@ type disk struct {
 
 func newDisk(found saved) disk {
 	return disk{enabled: true, found: found, wanted: found, mark: found.mark}
+}
+
+// addFoundMark makes a quorate view's tokens start above those from before this process
+// began. A mark that is just above the floor is handed over as a later clock, because
+// the view adds a large margin to a token.
+func (m *machine) addFoundMark(s *state, v *view.View) {
+	const nearby = 4 * tokenReserve
+	mark, base := m.disk.found.mark, floor(v.Ring.Seq, s.clock)
+	if !v.Quorate || mark <= max(base, s.token) {
+		return
+	}
+	if mark-base <= nearby {
+		s.clock = s.clock.Add(time.Duration(mark-base+2) * time.Second >> tickBits)
+	}
+	if floor(v.Ring.Seq, s.clock.Truncate(time.Microsecond)) < mark {
+		s.token = mark
+	}
 }
 
 // addFoundRecord hands over the nodes that may still have holders from before this

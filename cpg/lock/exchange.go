@@ -17,12 +17,13 @@ import (
 // if this member has not kept quorum, since it knows them otherwise.
 func (m *machine) exchange(e *view.Event, registered []cpg.Member, now time.Time) []byte {
 	m.end()
-	m.announced = true
+	m.missedView = m.missedView || m.exchanging && m.suspendErr != nil
+	m.announced, m.exchanging = true, true
 	switch {
 	case m.doubting && !e.View.Quorate:
 		m.loseQuorum(errNoQuorum)
-	case m.doubting && e.View.Ring != m.fenceState.Stamp.Ring:
-		m.fenceState.KeptQuorum = false // Other nodes may have had quorum while this one could not tell.
+	case m.missedView, m.doubting && e.View.Ring != m.fenceState.Stamp.Ring:
+		m.fenceState.KeptQuorum = false // Others may have granted while this one could not tell.
 	}
 	// An absentee is reported again when it really goes, and has been dealt with by then.
 	left := slices.DeleteFunc(slices.Clone(e.Left), func(d view.Departure) bool { return findAbsentee(m.absentees, d.Member.Member) >= 0 })
@@ -33,13 +34,14 @@ func (m *machine) exchange(e *view.Event, registered []cpg.Member, now time.Time
 	}
 	s := state{
 		highestVersion: m.highestVersion,
-		token:          max(m.table.token, m.disk.found.mark),
+		token:          m.table.token,
 		clock:          now,
 		fenceState:     m.fenceState,
 		claims:         make([]claim, 0, len(m.requests)),
 		origin:         m.origin,
 		absentees:      m.absentees,
 	}
+	m.addFoundMark(&s, e.View)
 	m.addFoundRecord(&s)
 	for id, r := range m.requests {
 		c := r.claim()
@@ -74,7 +76,7 @@ func (m *machine) install(v *view.View, handed []view.State, trusted bool) error
 	m.owners = slices.Clone(v.Members)
 	claims := m.collectClaims(states, newest)
 
-	m.running = true
+	m.running, m.exchanging, m.missedView = true, false, false
 	if m.version == version1 {
 		m.dropVersion2Messages()
 		m.denyVersion2()

@@ -41,6 +41,9 @@ type machine struct {
 	running   bool         // and that view is installed
 	awaited   []cpg.Member // the processes that hold up the next view, once it is overdue
 	absentees []absentee
+	// exchanging is set from an Exchange to the next Installed. If quorum is lost in
+	// between, others can install a view that this member does not, and missedView is set.
+	exchanging, missedView bool
 
 	unsent fifo.Queue[message]
 	// These count this member's messages: all so far, and those that have come back

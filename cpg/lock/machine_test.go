@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -229,4 +230,141 @@ func TestAStateThatCannotBeReadStopsGrantsAndKeepsHolders(t *testing.T) {
 	assert.ErrorContains(t, n.install(v, states, true), "version 2")
 	assert.Equal(t, []requestState{holding, waiting}, requestStates(held, wanted))
 	assert.Equal(t, "incompatible", n.state().String())
+}
+
+func TestAConversionThatOvertakesIsNotGrantedAsTheRingBreaks(t *testing.T) {
+	c := newIdleCluster(t, 3, true)
+	holder := c.ask(2, "x", Shared)
+	writer, reader := c.ask(1, "x", Exclusive), c.ask(1, "x", Shared)
+	c.convert(holder, Exclusive)
+	c.nodes[0].unlock(writer)
+	c.cut(1)
+	assert.Equal(t, holding, reader.state, "node 1 has missed the conversion")
+	assert.Equal(t, Shared, holder.mode)
+	assert.NoError(t, c.violation)
+}
+
+func TestADeadlockThroughAThirdModeIsRefused(t *testing.T) {
+	c := newIdleCluster(t, 3, false)
+	reader, writer, idle := c.ask(1, "x", ConcurrentRead), c.ask(2, "x", ProtectedWrite), c.ask(3, "x", Null)
+	for _, u := range []*user{idle, reader, writer} {
+		c.convert(u, Exclusive)
+		c.runUntilIdle()
+	}
+	assert.Equal(t, []error{nil, nil, ErrDeadlock}, []error{idle.err, reader.err, writer.err})
+	c.cut()
+	c.nodes[1].unlock(writer)
+	c.runUntilIdle()
+	assert.Equal(t, []Mode{Null, Exclusive}, []Mode{idle.mode, reader.mode})
+}
+
+func TestAMemberOfVersion1SeesNoWeakerModesAndStopsTheNewOnes(t *testing.T) {
+	c := newIdleCluster(t, 3, false)
+	writer, reader := c.ask(1, "w", ConcurrentWrite), c.ask(1, "r", ConcurrentRead)
+	c.ask(2, "r", ConcurrentRead)
+	waiter := c.ask(2, "w", ProtectedWrite)
+	c.convert(reader, Exclusive)
+	c.runUntilIdle()
+
+	old := c.nodes[2]
+	old.highestVersion = version1
+	c.cut()
+	c.runUntilIdle()
+	assert.ErrorIs(t, waiter.err, errors.ErrUnsupported)
+	assert.ErrorIs(t, reader.err, errors.ErrUnsupported)
+	assert.ErrorIs(t, c.ask(1, "y", Null).err, errors.ErrUnsupported)
+	c.convert(writer, Null)
+	assert.ErrorIs(t, writer.err, errors.ErrUnsupported)
+	assert.Equal(t, []requestState{waiting, holding, waiting}, requestStates(c.ask(3, "w", Shared), c.ask(3, "r", Shared), c.ask(3, "r", Exclusive)))
+
+	c.stop(old, cpg.ReasonLeave)
+	c.runUntilIdle()
+	assert.Equal(t, holding, c.ask(2, "w", ConcurrentWrite).state)
+	assert.NoError(t, c.violation)
+}
+
+func TestALeftOutMemberKeepsItsLocksUntilItWakesIfNobodyCanFence(t *testing.T) {
+	c := newIdleCluster(t, 3, false)
+	c.ask(1, "y", Exclusive)
+	c.ask(3, "x", Exclusive)
+	c.ask(3, "y", Exclusive)
+	c.nodes[2].frozen = true
+	for _, n := range c.nodes[:2] { // Its lock outlasts all members that saw it granted.
+		c.stop(n, cpg.ReasonLeave)
+		c.runUntilIdle()
+		c.start(n)
+		c.runUntilIdle()
+	}
+	x, y := c.ask(1, "x", Shared), c.ask(1, "y", Shared)
+	assert.Equal(t, []requestState{waiting, holding}, requestStates(x, y))
+	assert.False(t, c.nodes[0].leader("x").Known)
+	c.disconnect(c.nodes[2])
+	c.runUntilIdle()
+	assert.Equal(t, holding, x.state)
+}
+
+func TestALeftOutMemberIsFencedOnce(t *testing.T) {
+	c := newIdleCluster(t, 3, true)
+	c.ask(3, "x", Exclusive)
+	one, frozen := c.nodes[0], c.nodes[2]
+	frozen.frozen = true
+	c.form(one, everybody)
+	require.Equal(t, []ipc.NodeID{3}, pending(one))
+	one.fenceSucceeded(one.actions()[0]) // It cuts off the node's disks, and leaves the process.
+	c.runUntilIdle()
+	c.form(one, everybody)
+	assert.Empty(t, pending(one))
+	c.stop(frozen, cpg.ReasonProcDown)
+	c.form(one, everybody)
+	assert.Empty(t, pending(one))
+}
+
+func TestARecordGetsNoNodeFencedWhoseDeathWasDealtWith(t *testing.T) {
+	c := newCluster(t, 0, 3, setup{fencing: true, dirs: true})
+	c.randomClients = false
+	c.ask(3, "x", Exclusive)
+	one, three := c.nodes[0], c.nodes[2]
+	for _, witnessed := range []bool{true, false} {
+		record := three.dir
+		c.stop(three, cpg.ReasonProcDown)
+		if !witnessed {
+			c.restartThoseThatAnswer()
+		}
+		c.runUntilIdle()
+		three.dir = record
+		c.start(three)
+		c.form(one, everybody)
+		assert.Equal(t, witnessed, len(pending(one)) == 0)
+		c.ask(3, "x", Exclusive)
+	}
+}
+
+func TestAFencerThatHangsIsRelievedAfterEverLongerTurns(t *testing.T) {
+	c := newIdleCluster(t, 3, true)
+	c.stop(c.nodes[2], cpg.ReasonProcDown)
+	c.form(c.nodes[0], everybody)
+	var turns []time.Duration
+	for turn := range 3 {
+		var lasted time.Duration
+		for ; len(c.nodes[turn%2].actions()) > 0 && lasted < time.Hour; lasted += tickInterval {
+			require.Empty(t, c.nodes[(turn+1)%2].actions())
+			for _, n := range c.nodes[:2] {
+				n.tick()
+			}
+			for _, n := range c.nodes[:2] {
+				n.collect()
+				c.order(n, everybody)
+			}
+		}
+		turns = append(turns, lasted)
+	}
+	assert.Equal(t, []time.Duration{time.Minute, 2 * time.Minute, 4 * time.Minute}, turns)
+}
+
+func TestRequestsPastTheLimitAreRefused(t *testing.T) {
+	m, value := newMachine(false), string(make([]byte, MaxValueBytes))
+	for range MaxRequestBytes / (1 + MaxValueBytes + RequestOverhead) {
+		require.NoError(t, m.lock(&request{name: "x", value: value, mode: Exclusive}, time.Time{}))
+	}
+	assert.ErrorIs(t, m.lock(&request{name: "x", value: value, mode: Exclusive}, time.Time{}), ipc.ErrTooLarge)
 }

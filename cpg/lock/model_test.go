@@ -265,6 +265,13 @@ func (c *cluster) loseQuorum(n *node) {
 	}
 }
 
+func (c *cluster) doubtQuorum(n *node) {
+	if n.trusted {
+		n.trusted = false
+		n.machine.doubtQuorum(errors.New("no verdict"))
+	}
+}
+
 // nextView returns the view that the side of n would form, and its members.
 func (c *cluster) nextView(n *node) (*view.View, []*node) {
 	ids, members := c.side(n)

@@ -1,7 +1,6 @@
 package lock
 
 import (
-	"errors"
 	"flag"
 	"slices"
 	"testing"
@@ -40,7 +39,7 @@ func (c *cluster) step(partitions bool) {
 			c.connect(n)
 		}
 	case dice < 40:
-		c.fault(n)
+		c.fault(n, partitions)
 	case dice < 90 && !n.delivering:
 		c.form(n, everybody)
 	case dice < 130:
@@ -61,7 +60,7 @@ func (c *cluster) step(partitions bool) {
 }
 
 // fault strikes a process that answers.
-func (c *cluster) fault(n *node) {
+func (c *cluster) fault(n *node, partitions bool) {
 	switch c.rng.IntN(11) {
 	case 0:
 		c.stop(n, cpg.ReasonProcDown)
@@ -77,13 +76,16 @@ func (c *cluster) fault(n *node) {
 		c.loseQuorum(n)
 		c.form(n, everybody)
 	case 7:
-		if n.trusted {
-			n.trusted = false
-			n.doubtQuorum(errors.New("no verdict"))
-		}
+		c.doubtQuorum(n)
 		c.form(n, everybody)
 	default:
 		c.form(n, func(*node) bool { return c.rng.IntN(2) == 0 })
+		for _, o := range c.nodes {
+			// In a ring that lasts, a member misses a view only by doubting its quorum.
+			if o.answers() && o.exchanging && !partitions {
+				c.doubtQuorum(o)
+			}
+		}
 	}
 }
 
@@ -151,7 +153,7 @@ func (c *cluster) drain() {
 
 func runSchedule(t *testing.T, seed uint64, fencing, partitions bool) *cluster {
 	c := newCluster(t, seed, 3+int(seed%3), setup{fencing: fencing, dirs: seed%2 == 1, mixed: seed%5 == 4})
-	for range 1500 {
+	for range 2000 {
 		c.step(partitions)
 	}
 	for _, n := range c.nodes {
