@@ -20,7 +20,13 @@
 // Corosync takes some seconds to notice; [Cluster.WaitMembers] waits for that. A
 // simulated cluster has its new membership when the call returns.
 //
-// Only a simulated daemon can drop messages ([Node.DropMessages]), answer
+// [Node.PowerOff] fences a node, and [Node.Context] tells the goroutines that play
+// its processes.
+//
+// Only a simulated cluster lets a test choose when each side notices a partition
+// ([Cluster.PartitionUnnoticed], [Cluster.Notice]) and when a new ring gets its
+// quorum verdict ([Node.HoldVerdict]). Only a simulated daemon can drop messages
+// ([Node.DropMessages]) or joins and leaves ([Node.DropGroupChanges]), answer
 // TRY_AGAIN ([Node.RefuseRequests]), hold back requests ([Node.SetFlowControl])
 // and imitate an older corosync ([Config.Version], [Node.RestartAs]).
 //

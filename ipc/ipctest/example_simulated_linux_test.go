@@ -89,6 +89,48 @@ func ExampleCluster_Partition() {
 	// node 3 has lost 2, by nodedown
 }
 
+// The majority has gone on without node 3, which still believes in its quorum. Only
+// fencing makes it safe to take over from it.
+func ExampleCluster_PartitionUnnoticed() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	c, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Nodes: 3})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer c.Close()
+	show := func(id ipc.NodeID) {
+		client, err := quorum.Open(ctx, c.Node(id).IPC())
+		if err != nil {
+			log.Panic(err)
+		}
+		defer client.Close()
+		s, err := client.State(ctx)
+		if err != nil {
+			log.Panic(err)
+		}
+		fmt.Println("node", id, "is", s.Status, "with", s.Members)
+	}
+
+	if err := c.PartitionUnnoticed([]ipc.NodeID{1, 2}, []ipc.NodeID{3}); err != nil {
+		log.Panic(err)
+	}
+	if err := c.Notice(1); err != nil {
+		log.Panic(err)
+	}
+	show(1)
+	show(3)
+
+	if err := c.Notice(3); err != nil {
+		log.Panic(err)
+	}
+	show(3)
+	// Output:
+	// node 1 is quorate with [1 2]
+	// node 3 is quorate with [1 2 3]
+	// node 3 is inquorate with [3]
+}
+
 // The clients of a frozen daemon notice after their StallTimeout, so a test
 // shortens that.
 func ExampleNode_Stop() {
