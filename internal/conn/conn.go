@@ -54,12 +54,13 @@ type transport interface {
 	events(limit int, f func(msg []byte) error) (int, error)
 	// setNotifications sets whether events end a wait in awaitNotifications.
 	setNotifications(on bool)
-
-	// These two belong to no side. awaitNotifications calls done now and after
-	// each notification or hang-up, until it reports true or interrupt is called.
-	awaitNotifications(done func() bool)
 	// drainNotifications reports whether events may have come, and a hang-up.
 	drainNotifications() (bool, error)
+
+	// awaitNotifications is for the connection's goroutine, and needs no lock. It
+	// calls done now and after each notification or hang-up, until that reports
+	// true or interrupt is called.
+	awaitNotifications(done func() bool)
 
 	// These two may be called at any time, even after close.
 	wakeReply()
@@ -187,8 +188,8 @@ func (c *Conn) Close() {
 		// told to exit has sent the reply before it did.
 		<-c.callLock
 		defer c.callLock.Release()
-		c.Reader.mu.Lock()
-		defer c.Reader.mu.Unlock()
+		c.readMu.Lock()
+		defer c.readMu.Unlock()
 		c.requestMu.Lock()
 		defer c.requestMu.Unlock()
 		c.closed = true
