@@ -21,7 +21,7 @@ API_RECORD := internal/e2e/repocheck/api.export
 MODULE := github.com/go-corosync/corosync
 
 CLUSTER_PACKAGES := corosync iproute2
-TEST_PACKAGES = $(CLUSTER_PACKAGES) gcc libc6-dev libcpg-dev musl-tools \
+TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-dev libcpg-dev musl-tools \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
 .PHONY: test test-socket soak fuzz demo bench lint vet cross api api-check
