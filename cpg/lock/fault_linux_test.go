@@ -17,6 +17,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/qdevice"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -162,6 +163,56 @@ func TestAHolderThatSitsOutAStallIsToldIfTheOthersHaveGoneOn(t *testing.T) {
 	require.NoError(t, c.Node(1).Continue())
 	assert.ErrorIs(t, lossOf(t, old), lock.ErrLost)
 	assert.NoError(t, current.Context().Err())
+}
+
+func TestWithAQuorumDeviceTheSurvivorKeepsItsLocksThroughALateVerdict(t *testing.T) {
+	t.Parallel()
+	c := qdevice.Start(t, map[string]string{"quorum.device.timeout": "5000", "quorum.device.sync_timeout": "15000"})
+	d, events := new(device), make(chan lock.Event, 64)
+	standby, active := join(t, c.Node(1), lock.Config{Fence: d.fence}), join(t, c.Node(2), lock.Config{Fence: d.fence, Events: events})
+	awaitState(t, active, lock.StateGranting, 2)
+	cut, kept := hold(t, standby, "x", lock.Exclusive), hold(t, active, "service", lock.Exclusive)
+
+	require.NoError(t, c.Isolate(1))
+	hold(t, active, "x", lock.Exclusive)
+	assert.ErrorIs(t, awaitEvent(t, events, lock.Suspended).Err, quorum.ErrNoVerdict, "the verdict was not late")
+	assert.NoError(t, context.Cause(kept.Context()))
+	assert.Equal(t, []ipc.NodeID{1}, d.fenced())
+	assert.ErrorIs(t, lossOf(t, cut), quorum.ErrInquorate)
+}
+
+func TestDuringALateVerdictOnlyAFenceLetsHoldersKeepTheirLocks(t *testing.T) {
+	t.Parallel()
+	c, d := simulate(t, 3), new(device)
+	fenced := join(t, c.Node(1), lock.Config{Fence: d.fence})
+	unfenced, err := lock.Join(await.Context(t), "unfenced", &lock.Config{IPC: *c.Node(1).IPC()})
+	require.NoError(t, err)
+	defer unfenced.Close()
+	kept, lost := hold(t, fenced, "x", lock.Exclusive), hold(t, unfenced, "x", lock.Exclusive)
+
+	require.NoError(t, c.Node(1).HoldVerdict(true))
+	require.NoError(t, c.Partition([]ipc.NodeID{3}))
+	assert.ErrorIs(t, lossOf(t, lost), quorum.ErrNoVerdict)
+	awaitState(t, fenced, lock.StateInquorate, 1)
+	assert.ErrorIs(t, try(t, fenced, "y", lock.Shared), lock.ErrUnavailable)
+
+	require.NoError(t, c.Node(1).HoldVerdict(false))
+	hold(t, fenced, "y", lock.Shared)
+	hold(t, unfenced, "y", lock.Shared)
+	assert.NoError(t, context.Cause(kept.Context()))
+}
+
+func TestWithoutAFenceTwoHoldersOverlapUntilTheMinorityNotices(t *testing.T) {
+	t.Parallel()
+	c := simulate(t, 3)
+	s := joinAll(t, c, lock.Config{})
+	old := hold(t, s[0], "x", lock.Exclusive)
+	require.NoError(t, c.PartitionUnnoticed([]ipc.NodeID{1}))
+	require.NoError(t, c.Notice(2))
+	assert.Greater(t, hold(t, s[1], "x", lock.Exclusive).Token(), old.Token())
+	assert.NoError(t, old.Context().Err())
+	require.NoError(t, c.Notice())
+	assert.ErrorIs(t, lossOf(t, old), lock.ErrLost)
 }
 
 func TestTwoNodeNeedsAFence(t *testing.T) {

@@ -2,7 +2,7 @@ package lock
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 
 	"github.com/go-corosync/corosync/cpg/lock/internal/fence"
@@ -45,7 +45,7 @@ func (s *Space) ConfirmFenced(ctx context.Context, node ipc.NodeID) error {
 // triedFence takes the outcome of a call of [Config.Fence].
 func (s *Space) triedFence(a fence.Action, err error) {
 	if err != nil {
-		err = errs.Mark(fmt.Errorf("%s", err.Error()), err) // Its Error method is the program's code too.
+		err = errs.Mark(errors.New(err.Error()), err) // Its Error method must not run under the lock.
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

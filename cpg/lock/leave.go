@@ -42,9 +42,10 @@ func (s *Space) Leave(ctx context.Context) error {
 	if err != nil {
 		return wrap("leave", err)
 	}
-	// Releases that are lost do not matter, since the leave frees all locks.
-	if err = s.group.Leave(ctx); errors.Is(err, ipc.ErrNotSent) && !errors.Is(err, ipc.ErrDisconnected) && ctx.Err() == nil {
-		return nil
+	err = s.group.Leave(ctx)
+	failed := errors.Is(err, ipc.ErrDisconnected) || errors.Is(err, ipc.ErrClosed) || ctx.Err() != nil
+	if errors.Is(err, ipc.ErrNotSent) && !failed {
+		return nil // Releases that are lost do not matter, since the leave frees all locks.
 	}
 	return wrap("leave", err)
 }

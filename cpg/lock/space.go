@@ -57,6 +57,7 @@ type Config struct {
 
 	// Events, if not nil, is told what happens, for a program that reports it. The
 	// Space never waits for the channel, and drops the events that find it full.
+	// Without a channel, the Logger is told of fences and of losses of quorum.
 	Events chan<- Event
 }
 

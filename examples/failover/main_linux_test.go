@@ -149,6 +149,23 @@ func TestTheCommandStopsWithoutQuorumOrDaemonAndMovesAfterTheFence(t *testing.T)
 	assert.Equal(t, []string{"1", "2"}, r.lines("fenced"))
 }
 
+func TestAFrozenStandbyIsFencedAndDoesNotKeepTheCommandFromMoving(t *testing.T) {
+	t.Parallel()
+	r := newFixture(t, 3)
+	r.flags = []string{"-delay=50ms", "-fence", fmt.Sprintf("echo $LOCKD_NODE >>%s/fenced", r.dir)}
+	r.start(1, 2, 3)
+	i := r.next()
+	r.processes[2].Signal(syscall.SIGSTOP)
+	r.processes[1].Signal(syscall.SIGKILL)
+	i = r.awaitTakeover(i, 3)
+	assert.ElementsMatch(t, []string{"1", "2"}, r.lines("fenced"))
+
+	r.processes[2].Signal(syscall.SIGCONT)
+	r.processes[2].Stdout.Expect(`\{"kind":"disconnected",.*`)
+	r.processes[2].Stdout.Expect(`\{"kind":"view","view":\d+,"quorate":true,.*"fencing":\[\]\}`)
+	assert.True(t, i.alive())
+}
+
 func TestBadUsageAndTwoNodeWithoutFencingAreRefused(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: []ipc.NodeID{2}, Settings: map[string]string{"quorum.two_node": "1"}})

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-corosync/corosync/cfg"
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
@@ -88,6 +89,89 @@ func aTerminalGetsNobodyFenced(t *testing.T, c *ipctest.Cluster) {
 	witness.await("granting", 1)
 }
 
+func aFenceIsConfirmedByHand(t *testing.T, c *ipctest.Cluster) {
+	d := startDaemons(t, c, "-fence=false")
+	d[2].Signal(syscall.SIGKILL)
+	d[1].await("fencing", 2)
+	p := d[0].connect()
+	p.queue(exclusive(1, "x"), 1)
+	for node, says := range map[string]string{"1": "node 1 is not waiting to be fenced", "node9": "no configured node"} {
+		refused := d[1].command("confirm-fenced", node)
+		refused.RequireExit(1)
+		assert.Contains(t, refused.Stderr.String(), says)
+	}
+	d[1].command("confirm-fenced", "node3").RequireExit(0)
+	p.expect(1, eventGranted)
+}
+
+func aHolderThatOutlivesAllDaemonsIsFenced(t *testing.T, c *ipctest.Cluster) {
+	device := newDevice(t)
+	d := startDaemons(t, c, device.flag())
+	frozen := d[2].hold("x")
+	frozen.Signal(syscall.SIGSTOP)
+	for _, d := range d {
+		await.Until(t, "the record is beside the socket", func() bool {
+			records, _ := filepath.Glob(d.socket + ".state/*/holders.*")
+			return len(records) == 1
+		})
+		d.Signal(syscall.SIGSTOP) // so that none sees the others die
+	}
+	for _, d := range d {
+		d.Signal(syscall.SIGKILL)
+		d.Wait()
+	}
+
+	// The holder's own daemon is the last to come back.
+	for i, d := range d {
+		d.start(device.flag())
+		d.await("fencing", i+1)
+	}
+	p := d[0].connect()
+	assert.Equal(t, []ipc.NodeID{3}, p.status().Fencing)
+	p.queue(exclusive(1, "x"), 1)
+	device.repair()
+	assert.Greater(t, p.expect(1, eventGranted).Token, frozen.token)
+	assert.Equal(t, "3\n", device.fenced())
+}
+
+// One wait for processes to be left out serves two groups.
+func TestProcessesThatDoNotAnswerAreLeftOut(t *testing.T) {
+	t.Parallel()
+	c, device := startStableCluster(t, 3), newDevice(t)
+	device.repair()
+
+	// Without -fence, a frozen daemon keeps its locks and loses its place in the queues.
+	d := startDaemons(t, c)
+	one, two, three := d[0].connect(), d[1].connect(), d[2].connect()
+	one.call(exclusive(1, "wanted"), eventGranted)
+	three.call(exclusive(1, "kept"), eventGranted)
+	three.queue(exclusive(2, "wanted"), 1)
+	two.queue(exclusive(1, "wanted"), 2)
+	two.queue(exclusive(2, "kept"), 1)
+	d[2].Signal(syscall.SIGSTOP)
+	d[0].Signal(syscall.SIGKILL)
+
+	// A newcomer fences a frozen daemon that it has never met, and no program that listens.
+	stranger := startDaemon(t, c.Node(3), device.flag(), "-group=stranger")
+	stranger.connect().call(exclusive(1, "x"), eventGranted)
+	stranger.Signal(syscall.SIGSTOP)
+	listener, err := cpg.Join(await.Context(t), "stranger", &cpg.Config{IPC: *c.Node(2).IPC()})
+	require.NoError(t, err)
+	defer listener.Close()
+	newcomer := startDaemon(t, c.Node(1), device.flag(), "-group=stranger")
+
+	two.expect(1, eventGranted)
+	assert.Equal(t, "it is taken", two.call(try(3, "kept"), eventDenied).Error)
+	d[1].command("status").Stdout.Expect(fmt.Sprintf(`without: (node)?3/%d`, d[2].PID()))
+	d[2].Signal(syscall.SIGCONT)
+	three.expect(1, eventLost)
+	three.call(unlock(1), eventReleased)
+	two.expect(2, eventGranted)
+
+	newcomer.connect().call(exclusive(1, "x"), eventGranted)
+	assert.Equal(t, "3\n", device.fenced())
+}
+
 // fullPipe returns a file to which a write blocks.
 func fullPipe(t *testing.T) *os.File {
 	r, w, err := os.Pipe()
@@ -131,6 +215,7 @@ func TestAMinorityLosesItsLocksAndTheMajorityWaitsForTheFence(t *testing.T) {
 	keeper.call(unlock(1), eventReleased)
 
 	// A node that shuts down in good order gives its locks back, and is not fenced.
+	majority.queue(exclusive(2, "x"), 1)
 	last := d[2].hold("y")
 	admin, err := cfg.Open(await.Context(t), c.Node(3).IPC())
 	require.NoError(t, err)
@@ -139,6 +224,12 @@ func TestAMinorityLosesItsLocksAndTheMajorityWaitsForTheFence(t *testing.T) {
 	last.RequireExit(1)
 	keeper.call(exclusive(1, "y"), eventGranted)
 	assert.Equal(t, "1\n", device.fenced())
+
+	// Its waiters are served once corosync is back.
+	minority.call(unlock(1), eventReleased)
+	require.NoError(t, c.Node(3).Wait(await.Context(t)))
+	require.NoError(t, c.Node(3).Restart())
+	majority.expect(2, eventGranted)
 }
 
 func TestAHolderIsToldOfAStallAndOfTheDaemonsDeath(t *testing.T) {

@@ -120,6 +120,8 @@ func badUsageIsExplained(t *testing.T, c *ipctest.Cluster) {
 		{2, "run -connect DIR/s x", "NAME and CMD"},
 		{2, "run -connect DIR/s -timeout -1s x true", "must be a duration"},
 		{1, "run -connect DIR/s x no-such-program", "not found"},
+		{2, "confirm-fenced -connect DIR/s", "takes one NODE"},
+		{1, "serve -listen DIR/s -state-dir /dev/null/x", "not a directory"},
 		{1, "status -connect DIR/s", "no lockd serve is listening"},
 		{1, "serve -listen DIR/s -socket-dir DIR -give-up 50ms", "gave up on corosync"},
 	} {

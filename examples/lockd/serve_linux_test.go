@@ -34,6 +34,8 @@ func TestOnAStableCluster(t *testing.T) {
 		"a terminal gets nobody fenced":          aTerminalGetsNobodyFenced,
 		"bad usage is explained":                 badUsageIsExplained,
 		"a death is fenced and a leave is not":   aDeathIsFencedAndALeaveIsNot,
+		"a fence is confirmed by hand":           aFenceIsConfirmedByHand,
+		"a holder that outlives all is fenced":   aHolderThatOutlivesAllDaemonsIsFenced,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, c) })
 	}
