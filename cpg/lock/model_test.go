@@ -26,6 +26,7 @@ type cluster struct {
 	now           time.Time
 	nodes         []*node
 	pids          uint32
+	names         int // how many locks the random clients use
 
 	latest    int  // counts the quorate views that any member has installed
 	ringsFell bool // so tokens rest only on what the members carry
@@ -65,7 +66,7 @@ type node struct {
 func (n *node) answers() bool { return n.machine != nil && n.connected && !n.frozen }
 
 func newCluster(t *testing.T, seed uint64, size int, s setup) *cluster {
-	c := &cluster{t: t, rng: rand.New(rand.NewPCG(seed, 0)), setup: s, randomClients: true, now: time.Unix(clockStart+1000, 0), tokens: map[string]uint64{}}
+	c := &cluster{t: t, rng: rand.New(rand.NewPCG(seed, 0)), setup: s, randomClients: true, names: 1, now: time.Unix(clockStart+1000, 0), tokens: map[string]uint64{}}
 	for id := range ipc.NodeID(size) {
 		c.nodes = append(c.nodes, &node{id: id + 1, ring: ipc.RingID{Node: 1, Seq: 4}})
 	}
@@ -341,6 +342,11 @@ func (c *cluster) install(n *node, v *view.View, states []view.State, current bo
 	}
 	if v.Quorate {
 		n.saw = c.latest
+		for name, token := range c.tokens {
+			if n.table.token < token {
+				c.violate("node %d counts on from %d, and %s has had the token %d", n.id, n.table.token, name, token)
+			}
+		}
 	}
 }
 
@@ -423,7 +429,7 @@ func (c *cluster) act(n *node) {
 	}
 	mode, i := modes[c.rng.IntN(len(modes))], c.rng.IntN(3)
 	if i >= len(n.clients) {
-		c.lock(n, string(rune('a'+c.rng.IntN(3))), mode, c.rng.IntN(4) == 0)
+		c.lock(n, string(rune('a'+c.rng.IntN(c.names))), mode, c.rng.IntN(4) == 0)
 		return
 	}
 	switch u, dice := n.clients[i], c.rng.IntN(4); {

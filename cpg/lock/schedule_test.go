@@ -11,7 +11,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 )
 
-var schedules = flag.Uint64("schedules", 300, "how many random schedules the model runs")
+var schedules = flag.Uint64("schedules", 200, "how many random schedules the model runs")
 
 // step lets something happen at random.
 func (c *cluster) step(partitions bool) {
@@ -26,6 +26,8 @@ func (c *cluster) step(partitions bool) {
 		c.restartThoseThatAnswer()
 	case dice == 14 && c.dirs && c.fencing && !c.mixed:
 		c.crashAllAndKeepTheHolders()
+	case dice < 19:
+		c.busySpell(partitions)
 	case n.machine == nil:
 		if dice < 120 {
 			c.start(n)
@@ -56,6 +58,51 @@ func (c *cluster) step(partitions bool) {
 	default:
 		n.collect()
 		c.order(n, everybody)
+	}
+}
+
+// busySpell lets the cluster recover, and has its clients work for a while. It can end
+// in a partition, while their messages are on their way.
+func (c *cluster) busySpell(partitions bool) {
+	if partitions {
+		c.split(func(*node) int { return 0 })
+	}
+	c.runUntilIdle()
+	for _, n := range c.nodes {
+		c.start(n)
+	}
+	c.runUntilIdle()
+	for range 150 {
+		switch n := c.nodes[c.rng.IntN(len(c.nodes))]; {
+		case !n.answers():
+		case c.rng.IntN(2) == 0:
+			c.act(n)
+		default:
+			c.write(n)
+			n.collect()
+			for c.order(n, everybody) && c.rng.IntN(4) > 0 {
+			}
+		}
+		c.checkDeadlocks()
+	}
+	if partitions {
+		c.split(func(*node) int { return c.rng.IntN(2) })
+	}
+}
+
+// checkDeadlocks checks that no table has two conversions that wait for each other.
+func (c *cluster) checkDeadlocks() {
+	for _, n := range c.nodes {
+		if !n.answers() {
+			continue
+		}
+		for name, l := range n.table.locks {
+			for i, a := range l.converters {
+				if slices.ContainsFunc(l.converters[:i], func(b *claim) bool { return conflict(a.want, b.mode) && conflict(b.want, a.mode) }) {
+					c.violate("node %d has a deadlock of conversions of %s", n.id, name)
+				}
+			}
+		}
 	}
 }
 
@@ -153,7 +200,11 @@ func (c *cluster) drain() {
 
 func runSchedule(t *testing.T, seed uint64, fencing, partitions bool) *cluster {
 	c := newCluster(t, seed, 3+int(seed%3), setup{fencing: fencing, dirs: seed%2 == 1, mixed: seed%5 == 4})
-	for range 2000 {
+	c.names = 1 + c.rng.IntN(3)
+	for _, n := range c.nodes {
+		n.ring.Seq += seed % 4 * 1000 // so that there is far to fall
+	}
+	for range 1500 {
 		c.step(partitions)
 	}
 	for _, n := range c.nodes {
