@@ -118,17 +118,20 @@ func join(ctx context.Context, name string, c Config) (*Group, error) {
 	g.tick = ticker{interval: time.Second, input: g.machine.tick}
 	g.probe = ticker{interval: redial.AtLeast(c.ExcludeAfter, ipc.MinDuration) / probesToExclude, input: g.machine.probe}
 	g.machine.allowNoProvider, g.rejoin.giveUpAfter = c.AllowNoProvider, resolved.GiveUpAfter
-	g.log, g.flushLog = logqueue.New(c.IPC.Logger)
-	g.log = g.log.With("service", "view", "group", name)
+	// The group and the watcher log through this queue too, so only it can be held up.
+	c.IPC.Logger, g.flushLog = logqueue.New(c.IPC.Logger)
+	g.log = c.IPC.Logger.With("service", "view", "group", name)
 
 	// Quorum comes first, so that a refusal is not a death in the eyes of the members.
 	if g.watcher, err = quorum.Watch(ctx, &quorum.Config{IPC: c.IPC, AllowNoProvider: c.AllowNoProvider}); err != nil {
+		g.flushLog()
 		return nil, err
 	}
 	// The group's own queue is always being read, and must hold what is on its way.
 	c.IPC.MaxQueueBytes = 0
 	if g.group, err = cpg.Join(ctx, name, &cpg.Config{IPC: c.IPC}); err != nil {
 		_ = g.watcher.Close()
+		g.flushLog()
 		return nil, err
 	}
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())

@@ -29,6 +29,11 @@ func (g *Group) Next(ctx context.Context) (Event, error) {
 // NextInto is [Group.Next] that overwrites e and reuses the memory of e.Data,
 // so that small messages need no allocation. On an error it leaves e alone.
 func (g *Group) NextInto(ctx context.Context, e *Event) error {
+	if ctx.Err() == nil { // Most calls find the next message of a pack.
+		if ok, _ := g.take(e); ok {
+			return nil
+		}
+	}
 	err := wait.Until(ctx, g.Ready(), func() (bool, error) { return g.take(e) })
 	if err != nil && errors.Is(err, ctx.Err()) && g.group != nil {
 		err = g.explain(err)

@@ -89,11 +89,8 @@ func (p packet) wellFormed() bool {
 	case statePacket, piecePacket:
 		return len(p.body) >= pieceHeadSize
 	case packPacket:
-		for rest, ok := p.body, true; ok; _, rest, ok = unpack(rest) {
-			if len(rest) == 0 {
-				return len(p.body) > 0
-			}
-		}
+		messages, _ := measurePack(p.body)
+		return messages > 0
 	}
 	return false
 }
@@ -209,4 +206,18 @@ func unpack(body []byte) (message, rest []byte, ok bool) {
 	}
 	end := n + int(size)
 	return body[n:end:end], body[end:], true
+}
+
+// measurePack returns the number and the total length of a pack's messages, or
+// zeros if it is malformed.
+func measurePack(body []byte) (messages, bytes int) {
+	for at := 0; at < len(body); messages++ {
+		size, n := binary.Uvarint(body[at:])
+		at += n
+		if n <= 0 || size > uint64(len(body)-at) {
+			return 0, 0
+		}
+		at, bytes = at+int(size), bytes+int(size)
+	}
+	return messages, bytes
 }

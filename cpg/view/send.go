@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,7 +74,10 @@ func (g *Group) checkSend(ctx context.Context, id ID, data []byte) error {
 	case g.ctx.Err() != nil:
 		return context.Cause(g.ctx)
 	}
-	return cmp.Or(g.machine.checkMessage(id, data), ctx.Err())
+	if err := g.machine.checkMessage(id, data); err != nil {
+		return err
+	}
+	return ctx.Err()
 }
 
 // awaitRoom waits until the outbox is not full. The caller holds mu.

@@ -58,11 +58,10 @@ func (p *producer) pushPack(epoch ipc.Epoch, v *View, from Member, body []byte) 
 	if err := p.queue.Push(item{epoch: epoch, view: v, from: from}, 0, body); err != nil {
 		return err
 	}
-	for message, rest, ok := unpack(body); ok; message, rest, ok = unpack(rest) {
-		p.stats.QueuedEvents++
-		p.stats.MessagesReceived++
-		p.stats.BytesReceived += uint64(len(message))
-	}
+	messages, bytes := measurePack(body)
+	p.stats.QueuedEvents += messages
+	p.stats.MessagesReceived += uint64(messages)
+	p.stats.BytesReceived += uint64(bytes)
 	return nil
 }
 
@@ -156,7 +155,9 @@ func (c *consumer) take(e *Event) (bool, error) {
 	*e = Event{} // This and the next line are faster than one literal.
 	e.Kind, e.Epoch, e.View, e.From, e.Data = c.kind, c.opened.epoch, c.opened.view, c.opened.from, data
 	c.taken++
-	wait.Signal(c.queue.Ready)
+	if len(c.queue.Ready) == 0 { // The rest of the pack is no longer in the queue, so that does not signal it.
+		wait.Signal(c.queue.Ready)
+	}
 	return true, nil
 }
 
