@@ -2,7 +2,6 @@ package view
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -14,10 +13,10 @@ import (
 // A sink takes a machine's events. A packed event stands for one event for each
 // message in its Data.
 type sink interface {
-	// offer queues an event, or refuses it because the queue is full.
-	offer(e Event) error
-	// offerPack is offer for a packed Message. It copies body.
-	offerPack(epoch ipc.Epoch, v *View, from Member, body []byte) error
+	// push queues an event, or refuses it because the queue is full.
+	push(e Event) error
+	// pushPack is push for a packed Message. It copies body.
+	pushPack(epoch ipc.Epoch, v *View, from Member, body []byte) error
 	// force queues an event that the program must not miss.
 	force(e Event, packed bool)
 }
@@ -27,35 +26,44 @@ type sink interface {
 // states, and the program's state and messages. Its outputs are the sink's
 // events and the packets that write returns.
 type machine struct {
-	sink       sink
-	maxMessage int
+	sink            sink
+	maxMessage      int
+	allowNoProvider bool
 
-	lastID ID
-	quorum quorum.State // the latest, which can be ahead of the group or behind it
-	outbox outbox
+	lastID     ID
+	rejoinedIn ipc.RingID   // the ring in which askAgain last ended an epoch
+	quorum     quorum.State // the latest state, which can be ahead of the group's events or behind them
+	outbox     outbox
 
 	membership
 }
 
 // A membership is the part of a machine that lasts for one epoch.
 type membership struct {
-	epoch   ipc.Epoch // 0 between two
+	epoch   ipc.Epoch // It is 0 between two epochs.
 	self    Member
 	calls   uint64
-	retries int // the rounds that were stuck since the last view
+	retries int // how many votes tick has started again since the last view
 
 	members []cpg.Member
 	ring    ipc.RingID
 	nodes   []ipc.NodeID
 	stalled bool
 
-	round     round
-	installed *View  // the latest, which the outbox's messages were sent in
-	history   uint64 // a digest of that view and of what it has delivered
-	trusted   bool   // the program may act for the cluster
+	excluded  []cpg.Member        // those of members that the next round leaves out
+	silence   map[cpg.Member]int  // how many probes each process has let pass
+	unaware   map[cpg.Member]bool // the processes whose last vote in this ring did not list this member
+	probeDue  bool
+	probeName uint64 // of the probe that is on its way, or 0
 
-	announced []Member // those of the last Exchange that have not gone
-	left      []Departure
+	round     round
+	installed *View  // the latest view, in which the outbox's messages were sent
+	history   uint64 // a digest of that view and of what it has delivered
+	mayAct    bool   // The program may act for the cluster.
+
+	announced []Member    // the members of the last Exchange that have not gone
+	leftOut   []Member    // the members that were reported with ReasonExcluded, and have not gone
+	left      []Departure // for the next Exchange
 
 	// failure is why this member cannot follow the group any longer. The
 	// machine's owner must then end the epoch.
@@ -63,8 +71,9 @@ type membership struct {
 }
 
 func (m *machine) emit(e Event) {
-	if e.Epoch = m.epoch; m.failure == nil {
-		m.failure = m.sink.offer(e)
+	e.Epoch = m.epoch
+	if m.failure == nil {
+		m.failure = m.sink.push(e)
 	}
 }
 
@@ -78,19 +87,19 @@ func (m *machine) live() bool { return m.epoch != 0 && m.failure == nil }
 
 // connect begins an epoch.
 func (m *machine) connect(epoch ipc.Epoch, self Member) {
-	m.membership = membership{epoch: epoch, self: self}
+	m.membership = membership{epoch: epoch, self: self, silence: map[cpg.Member]int{}, unaware: map[cpg.Member]bool{}}
 	m.force(Event{Kind: Connected, From: self})
 }
 
 // disconnect ends the epoch.
 func (m *machine) disconnect(cause error) {
-	m.distrust(cause)
+	m.loseQuorum(cause)
 	if m.round.phase == running {
 		m.force(Event{Kind: Ended, View: m.installed})
 	}
 	e := Event{Kind: Disconnected, Err: wrap("connection", cause)}
-	flying, waiting := m.outbox.clear()
-	for _, p := range flying {
+	inflight, waiting := m.outbox.clear()
+	for _, p := range inflight {
 		e.Unconfirmed = p.messages(e.Unconfirmed)
 	}
 	m.reportLost(waiting)
@@ -98,9 +107,9 @@ func (m *machine) disconnect(cause error) {
 	m.membership = membership{}
 }
 
-// reportLost reports parcels that no member has.
-func (m *machine) reportLost(parcels []*parcel) {
-	for _, p := range parcels {
+// reportLost reports batches that no member has.
+func (m *machine) reportLost(batches []*batch) {
+	for _, p := range batches {
 		m.sink.force(Event{Kind: Lost, Epoch: m.epoch, View: m.installed, Data: p.data}, !p.large)
 	}
 }
@@ -115,36 +124,51 @@ func (m *machine) observe(e *cpg.Event) {
 	case cpg.Message:
 		m.receive(e.From, e.Data)
 	case cpg.MembersChanged:
-		m.members = e.Members
-		for _, c := range e.Left {
-			if i := slices.IndexFunc(m.announced, func(a Member) bool { return a.Member == c.Member }); i >= 0 {
-				m.left = append(m.left, Departure{m.announced[i], c.Reason})
-				m.announced = slices.Delete(m.announced, i, i+1)
-			}
-		}
-		m.begin(0)
+		m.membersChanged(e)
 	case cpg.RingChanged:
 		m.ring, m.nodes = e.Ring, slices.Sorted(slices.Values(e.Nodes))
+		clear(m.unaware)
 		m.begin(0)
 	case cpg.Stalled:
 		m.stalled = true
-		m.doubt(cmp.Or(e.Err, ipc.ErrStalled))
+		m.withdrawQuorum(cmp.Or(e.Err, ipc.ErrStalled))
 	case cpg.Resumed:
 		m.stalled = false
-		m.reconsider()
+		m.recheckQuorum()
 	case cpg.Lost:
-		m.dropped(e.Data)
+		m.packetDropped(e.Data)
 	}
 }
 
-// dropped takes a packet of ours that the daemon has dropped. The round cannot
-// go on past the gap, so it makes way for another.
-func (m *machine) dropped(data []byte) {
+// membersChanged takes a change of the group's processes.
+func (m *machine) membersChanged(e *cpg.Event) {
+	r := &m.round
+	m.members = e.Members
+	m.excluded = within(m.excluded, m.members)
+	for _, c := range e.Left {
+		delete(m.silence, c.Member)
+		delete(m.unaware, c.Member)
+		m.noteDeparture(c)
+	}
+	// A node that lists a ghost is not told when a process joins under that pid. So a view
+	// that leaves someone out ends at a call, which all see, unless it has lost a member.
+	if r.phase == running && r.view.Excluded != nil && without(r.members, m.members) == nil {
+		m.restartRound()
+	} else {
+		m.begin(0)
+	}
+}
+
+// packetDropped takes a packet of this member that the daemon has dropped. The others
+// ignore what follows a gap, so this member calls a new round.
+func (m *machine) packetDropped(data []byte) {
 	p, err := parsePacket(data)
 	switch {
 	case err != nil:
+	case p.kind == callPacket && p.round == m.probeName:
+		m.probeName = 0
 	case p.kind != callPacket && p.round == m.round.name,
-		p.kind == callPacket && (m.round.name == 0 || m.round.name == p.supersedes() || m.round.stuck):
+		p.kind == callPacket && (m.round.name == 0 || m.round.name == p.supersedes() || m.round.supersedeAny):
 		m.round.callDue = true
 	}
 }
@@ -155,16 +179,16 @@ func (m *machine) observeQuorum(s quorum.State) {
 	switch {
 	case !m.live():
 	case s.Status == quorum.Unknown:
-		m.doubt(s.Err)
+		m.withdrawQuorum(s.Err)
 	case s.Status == quorum.Inquorate:
-		m.doubt(fmt.Errorf("%w: ring %v has only the nodes %v", quorum.ErrInquorate, s.Ring, s.Members))
+		m.withdrawQuorum(fmt.Errorf("%w: ring %v has only the nodes %v", quorum.ErrInquorate, s.Ring, s.Members))
 	default:
-		m.reconsider()
+		m.recheckQuorum()
 	}
 }
 
-// reconsider calls a new round if this member has gained quorum since its vote.
-func (m *machine) reconsider() {
+// recheckQuorum calls a new round if this member has gained quorum since its vote.
+func (m *machine) recheckQuorum() {
 	if r := &m.round; r.seq > 0 && !r.votedQuorate && m.knowsVerdict() && m.quorum.Status == quorum.Quorate {
 		r.callDue = true
 	}
@@ -173,24 +197,28 @@ func (m *machine) reconsider() {
 // knowsVerdict reports whether the quorum state is about the group's ring.
 func (m *machine) knowsVerdict() bool {
 	q := &m.quorum
+	switch {
+	case m.stalled, q.Status == quorum.Unknown, m.nodes == nil:
+		return false
+	case m.allowNoProvider && q.Status == quorum.Quorate && q.Ring.Seq == 0:
+		return true // Before corosync 3.1, a daemon without a provider gives one verdict for all rings.
+	}
 	// Before corosync 3.1 the state's ring has no node.
-	return !m.stalled && q.Status != quorum.Unknown && q.Ring.Seq == m.ring.Seq && slices.Equal(q.Members, m.nodes)
+	return q.Ring.Seq == m.ring.Seq && slices.Equal(q.Members, m.nodes)
 }
 
-// doubt withdraws this member's word that it is quorate.
-func (m *machine) doubt(cause error) {
-	m.distrust(cause)
-	if r := &m.round; r.votedQuorate {
-		r.callDue = true
-		if r.phase != running {
-			r.phase = abandoned
-		}
+// withdrawQuorum stops the program and takes back a vote that said quorate.
+func (m *machine) withdrawQuorum(cause error) {
+	m.loseQuorum(cause)
+	if m.round.votedQuorate {
+		m.abandonRound()
 	}
 }
 
-func (m *machine) distrust(cause error) {
-	if m.trusted {
-		m.trusted = false
+// loseQuorum tells the program to stop acting, if it is allowed to act.
+func (m *machine) loseQuorum(cause error) {
+	if m.mayAct {
+		m.mayAct = false
 		m.force(Event{Kind: QuorumLost, Err: wrap("quorum", cause)})
 	}
 }
@@ -198,35 +226,7 @@ func (m *machine) distrust(cause error) {
 // changing reports whether the group is between two views.
 func (m *machine) changing() bool { return m.live() && m.round.phase != running }
 
-var errDisputed = errors.New("the members disagree on who is in the group; corosync may have lost this member's join")
-
-// tick is called each second between two views.
-//
-// At a merge corosync can discard the first messages of a node, for some receivers
-// only and without a word. Those miss a call or a vote, so a vote that does not
-// finish is started again, each time after twice as long. If it was a join that
-// they have missed, only joining again helps.
-func (m *machine) tick() {
-	const maxDoublings = 5
-	r := &m.round
-	if r.ticks++; !m.live() || r.phase != voting || r.stuck || r.ticks <= 1<<min(m.retries, maxDoublings) {
-		return
-	}
-	if r.disputed && m.installed == nil && m.announced == nil {
-		m.failure = errDisputed
-	}
-	r.stuck, r.callDue = true, true
-	m.retries++
-}
-
-// overdue says who is holding up the next view.
-func (m *machine) overdue() {
-	if m.changing() {
-		m.emit(Event{Kind: Overdue, Awaited: m.awaited()})
-	}
-}
-
-// wrap is for causes that can be another service's OpError.
+// wrap makes err an OpError of this package. It replaces that of another service.
 func wrap(op string, err error) error {
 	if err == nil {
 		return nil
@@ -236,5 +236,3 @@ func wrap(op string, err error) error {
 	}
 	return &ipc.OpError{Service: "view", Op: op, Err: err}
 }
-
-var errPeerInquorate = errors.New("not every member finds the ring quorate")

@@ -12,15 +12,15 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// This file is the shell around the machine: it gives the machine its inputs,
-// sends its packets and is its clock. None of that waits for the program.
+// This file has the goroutines and timers around the machine. They give it its inputs
+// and send its packets, and never wait for the program.
 
 func (g *Group) connect(s *cpg.Session) {
 	g.session, g.producer.epoch = s, s.Context()
 	g.machine.connect(s.Epoch(), Member{g.group.Self(), rand.Uint64()})
 }
 
-// readGroup feeds the machine the group's events, to the very last.
+// readGroup feeds the machine the group's events, until the group has ended.
 func (g *Group) readGroup() {
 	var e cpg.Event
 	for {
@@ -28,6 +28,7 @@ func (g *Group) readGroup() {
 		if err := g.group.NextInto(context.Background(), &e); err != nil {
 			g.stop(err)
 			g.consumer.queue.End(context.Cause(g.ctx))
+			g.flushLog()
 			return
 		}
 		g.mu.Lock()
@@ -39,11 +40,34 @@ func (g *Group) readGroup() {
 		case e.Session != g.session:
 			g.connect(e.Session)
 		}
-		g.settle()
+		g.afterInput()
 		g.mu.Unlock()
 		if e.Kind == cpg.Disconnected {
-			_ = g.group.Flush(g.ctx)                     // This frees cpg's copies of the unconfirmed packets.
+			_ = g.group.Flush(g.ctx) // This frees cpg's copies of the unconfirmed packets.
+			g.pauseBeforeRejoin(e.Err)
 			g.consumer.queue.AwaitDemand(g.group.Done()) // The next call of NextInto joins again.
+		}
+	}
+}
+
+// pauseBeforeRejoin waits, or ends the group, if its epochs keep ending for a cause that
+// joining again does not cure.
+func (g *Group) pauseBeforeRejoin(cause error) {
+	var op *ipc.OpError
+	if errors.As(cause, &op) {
+		cause = op.Err
+	}
+	g.mu.Lock()
+	pause, err := g.rejoin.ended(time.Now(), cause)
+	g.mu.Unlock()
+	switch {
+	case err != nil:
+		g.stop(err)
+	case pause > 0:
+		g.log.Warn("pausing before the next join", "pause", pause, "cause", cause)
+		select {
+		case <-time.After(pause):
+		case <-g.group.Done():
 		}
 	}
 }
@@ -63,7 +87,7 @@ func (g *Group) readQuorum() {
 			return
 		}
 		g.machine.observeQuorum(s)
-		g.settle()
+		g.afterInput()
 		g.mu.Unlock()
 	}
 }
@@ -96,9 +120,9 @@ func (g *Group) wake() {
 	}
 }
 
-// settle follows each input to the machine, and wakes whoever is concerned.
+// afterInput follows each input to the machine, and wakes whoever is concerned.
 // The caller holds mu.
-func (g *Group) settle() {
+func (g *Group) afterInput() {
 	m := &g.machine
 	if m.failure != nil {
 		g.session.End(m.failure)
@@ -112,8 +136,21 @@ func (g *Group) settle() {
 		close(g.progress)
 		g.progress = nil
 	}
+	if m.installed != g.lastView {
+		g.viewChanged(m.installed)
+	}
 	g.runTicker(&g.overdue, m.changing())
 	g.runTicker(&g.tick, m.changing())
+	g.runTicker(&g.probe, m.changing() && g.probe.interval > 0)
+}
+
+// viewChanged takes a newly installed view, or nil at the end of an epoch. The caller holds mu.
+func (g *Group) viewChanged(v *View) {
+	if v != nil {
+		g.rejoin.installed(time.Now())
+		g.logView(v)
+	}
+	g.lastView, g.heldUp = v, false
 }
 
 // A ticker is an input that the machine gets at an interval.
@@ -137,14 +174,14 @@ func (g *Group) runTicker(a *ticker, running bool) {
 			if a.timer == timer { // Otherwise it was stopped too late.
 				a.timer = nil
 				a.input()
-				g.settle()
+				g.afterInput()
 			}
 		})
 		a.timer = timer
 	}
 }
 
-// explain adds to the end of a context what the group was waiting for.
+// explain adds to the error of an ended context what the group was waiting for.
 func (g *Group) explain(err error) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -152,7 +189,8 @@ func (g *Group) explain(err error) error {
 		return fmt.Errorf("%w: %w", err, lost)
 	}
 	if g.machine.changing() {
-		return fmt.Errorf("%w: the next view is waiting for %v", err, g.machine.awaited())
+		awaited, why := g.machine.holdUp()
+		return fmt.Errorf("%w: the next view is waiting for %v: %s", err, awaited, why)
 	}
 	return err
 }
