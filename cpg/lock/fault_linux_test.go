@@ -103,15 +103,21 @@ func TestAFenceThatHangsCanBeConfirmedByHandAndBlocksNothing(t *testing.T) {
 func TestAListenerInTheGroupStopsNothingAndGetsNobodyFenced(t *testing.T) {
 	t.Parallel()
 	c, d := testcluster.Start(t, &ipctest.Config{Nodes: 3, Settings: stable}), new(device)
-	listener, err := cpg.Join(await.Context(t), t.Name(), &cpg.Config{IPC: *c.Node(3).IPC()})
-	require.NoError(t, err)
-	defer listener.Close()
+	listen := func(node ipc.NodeID) *cpg.Group {
+		g, err := cpg.Join(await.Context(t), t.Name(), &cpg.Config{IPC: *c.Node(node).IPC()})
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = g.Close() })
+		return g
+	}
+	first := listen(3)
 	config := lock.Config{Fence: d.fence, ExcludeAfter: 2 * time.Second}
 	one, two := join(t, c.Node(1), config), join(t, c.Node(2), config)
 	hold(t, one, "x", lock.Exclusive).Unlock()
 	awaitState(t, two, lock.StateGranting, 2)
-	require.NoError(t, listener.Close())
+	require.NoError(t, first.Close())
 	require.NoError(t, one.Leave(await.Context(t)))
+	listen(1)
+	hold(t, two, "x", lock.Exclusive)
 	awaitState(t, two, lock.StateGranting, 1)
 	assert.Empty(t, d.fenced())
 }

@@ -262,14 +262,14 @@ func (c *cluster) split(sideOf func(*node) int) {
 func (c *cluster) loseQuorum(n *node) {
 	if n.trusted {
 		n.trusted = false
-		n.machine.loseQuorum(errors.New("no quorum"))
+		n.loseQuorum(errors.New("no quorum"))
 	}
 }
 
 func (c *cluster) doubtQuorum(n *node) {
 	if n.trusted {
 		n.trusted = false
-		n.machine.doubtQuorum(errors.New("no verdict"))
+		n.doubtQuorum(errors.New("no verdict"))
 	}
 }
 

@@ -69,7 +69,7 @@ func TestStatesAndMessagesHaveTheBytesOfTheManual(t *testing.T) {
 		"02 07 03 06 00": bytesOf(message{op: relieveOp, action: action}),
 	} {
 		assert.Equal(t, strings.ReplaceAll(golden, " ", ""), hex.EncodeToString(got))
-		assert.True(t, strings.Contains(string(manual), golden), "the manual lacks %s", golden)
+		assert.Contains(t, string(manual), golden)
 	}
 }
 

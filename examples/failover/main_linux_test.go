@@ -44,8 +44,8 @@ type instance struct {
 
 func (i instance) alive() bool { return clitest.Alive(i.leader) || clitest.Alive(i.child) }
 
-func newFixture(tb testing.TB, nodes int) *fixture {
-	c := testcluster.Start(tb, &ipctest.Config{Nodes: nodes})
+func newFixture(tb testing.TB) *fixture {
+	c := testcluster.Start(tb, &ipctest.Config{Nodes: 3})
 	return &fixture{Cluster: c, tb: tb, dir: clitest.TempDir(tb), processes: map[ipc.NodeID]*clitest.Process{}}
 }
 
@@ -86,7 +86,7 @@ func (r *fixture) awaitTakeover(from instance, to ipc.NodeID) instance {
 
 func TestTheCommandMovesOnlyWhenItMust(t *testing.T) {
 	t.Parallel()
-	r := newFixture(t, 3)
+	r := newFixture(t)
 	r.flags = []string{"-delay=50ms"}
 	r.start(3)
 	i := r.next()
@@ -126,7 +126,7 @@ func TestTheCommandMovesOnlyWhenItMust(t *testing.T) {
 
 func TestTheCommandStopsWithoutQuorumOrDaemonAndMovesAfterTheFence(t *testing.T) {
 	t.Parallel()
-	r := newFixture(t, 3)
+	r := newFixture(t)
 	r.flags = []string{"-fence", fmt.Sprintf("cd %s && test -e works && echo $LOCKD_NODE >>fenced", r.dir)}
 	r.start(1, 2, 3)
 	i := r.next()
@@ -151,7 +151,7 @@ func TestTheCommandStopsWithoutQuorumOrDaemonAndMovesAfterTheFence(t *testing.T)
 
 func TestAFrozenStandbyIsFencedAndDoesNotKeepTheCommandFromMoving(t *testing.T) {
 	t.Parallel()
-	r := newFixture(t, 3)
+	r := newFixture(t)
 	r.flags = []string{"-delay=50ms", "-fence", fmt.Sprintf("echo $LOCKD_NODE >>%s/fenced", r.dir)}
 	r.start(1, 2, 3)
 	i := r.next()
@@ -190,7 +190,7 @@ func TestBadUsageAndTwoNodeWithoutFencingAreRefused(t *testing.T) {
 func BenchmarkFailover(b *testing.B) {
 	var gone, moved time.Duration
 	for b.Loop() {
-		r := newFixture(b, 3)
+		r := newFixture(b)
 		r.start(1, 2, 3)
 		i := r.next()
 		start := time.Now()
