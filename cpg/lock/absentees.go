@@ -19,11 +19,14 @@ type absentee struct {
 	unknown bool
 }
 
+func (a *absentee) mayHold() bool { return a.unknown || len(a.claims) > 0 }
+
 func findAbsentee(list []absentee, process cpg.Member) int {
 	return slices.IndexFunc(list, func(a absentee) bool { return a.Member.Member == process })
 }
 
-// noteAbsentees brings this member's list up to date for an exchange.
+// noteAbsentees brings this member's list up to date for an exchange. An absentee that
+// has gone before a fence took the place of its locks becomes a suspect.
 func (m *machine) noteAbsentees(v *view.View, left []view.Departure, registered []cpg.Member) {
 	for _, d := range left {
 		if d.Reason != view.ReasonExcluded {
@@ -35,12 +38,43 @@ func (m *machine) noteAbsentees(v *view.View, left []view.Departure, registered 
 		}
 		m.absentees = append(m.absentees, a)
 	}
-	for _, process := range registered {
-		if findAbsentee(m.absentees, process) < 0 {
+	for _, process := range v.Excluded {
+		if findAbsentee(m.absentees, process) < 0 && (slices.Contains(registered, process) || m.fenceState.IsSuspect(process)) {
 			m.absentees = append(m.absentees, absentee{Member: view.Member{Member: process}, unknown: true})
 		}
 	}
-	m.absentees = slices.DeleteFunc(m.absentees, func(a absentee) bool { return !slices.Contains(v.Excluded, a.Member.Member) })
+	gone := func(a absentee) bool { return !slices.Contains(v.Excluded, a.Member.Member) }
+	for _, a := range m.absentees {
+		if gone(a) && a.mayHold() {
+			m.fenceState.Suspect(a.Member.Member)
+		}
+	}
+	m.absentees = slices.DeleteFunc(m.absentees, gone)
+}
+
+// noteSilent takes the registered processes that hold up a view. If one of them ends
+// before it has been in a view with this member, no Exchange tells of that.
+func (m *machine) noteSilent(registered []cpg.Member) {
+	for _, process := range registered {
+		m.fenceState.Suspect(process)
+	}
+}
+
+// loseSight is called when this member is disconnected, and so cannot see the others
+// freeze or die. Those that hold locks or wait for them become suspects.
+func (m *machine) loseSight() {
+	busy := make([]bool, len(m.owners))
+	for k := range m.table.claims {
+		busy[k.member] = true
+	}
+	for i, owner := range m.owners {
+		if busy[i] && i != m.index {
+			m.fenceState.Suspect(owner.Member)
+		}
+	}
+	for i := range m.absentees {
+		m.absentees[i].unknown = true // It can wake, take locks and freeze again unseen.
+	}
 }
 
 func (m *machine) heldBy(member int) (claims []claim) {
@@ -56,9 +90,6 @@ func (m *machine) heldBy(member int) (claims []claim) {
 // member has seen it hold.
 func (m *machine) mergeAbsentees(states []state, newest fence.Stamp) {
 	m.absentees = nil
-	if m.version < version2 {
-		return
-	}
 	for i := range states {
 		for _, a := range states[i].absentees {
 			if at := findAbsentee(m.absentees, a.Member.Member); at >= 0 {

@@ -90,22 +90,19 @@ func (s *Space) rereadCluster(v *view.View) error {
 // which may hold locks, from a program that only listens to the space's group.
 func registerName(name string) string { return "go-corosync/lock/" + spaceID(name) }
 
-// findRegistered returns those of the processes that are members of the space. If the
-// daemon does not answer, all count as members.
-func (s *Space) findRegistered(processes []cpg.Member) []cpg.Member {
+// findRegistered returns those of the processes that are members of the space. It asks
+// only if this member has not kept quorum, since it knows them otherwise.
+func (s *Space) findRegistered(processes []cpg.Member) ([]cpg.Member, error) {
 	if len(processes) == 0 || s.keptQuorum() {
-		return nil
+		return nil, nil
 	}
 	ctx, cancel, config := s.oneAttempt()
 	defer cancel()
 	c, err := cpg.Open(ctx, &config)
 	if err != nil {
-		return processes
+		return nil, err
 	}
 	defer c.Close()
 	registered, err := c.Members(ctx, registerName(s.name))
-	if err != nil {
-		return processes
-	}
-	return slices.DeleteFunc(registered, func(m cpg.Member) bool { return !slices.Contains(processes, m) })
+	return slices.DeleteFunc(registered, func(m cpg.Member) bool { return !slices.Contains(processes, m) }), err
 }

@@ -25,7 +25,7 @@ func (m *machine) exchange(e *view.Event, registered []cpg.Member, now time.Time
 	case m.missedView, m.doubting && e.View.Ring != m.fenceState.Stamp.Ring:
 		m.fenceState.KeptQuorum = false // Others may have granted while this one could not tell.
 	}
-	// An absentee is reported again when it really goes, and has been dealt with by then.
+	// An absentee is reported again when it really goes, and noteAbsentees sees to that.
 	left := slices.DeleteFunc(slices.Clone(e.Left), func(d view.Departure) bool { return findAbsentee(m.absentees, d.Member.Member) >= 0 })
 	m.fenceState.Announce(e.View, left)
 	m.noteAbsentees(e.View, left, registered)
@@ -41,6 +41,7 @@ func (m *machine) exchange(e *view.Event, registered []cpg.Member, now time.Time
 		origin:         m.origin,
 		absentees:      m.absentees,
 	}
+	s.fenceState.Suspects = m.fenceState.SuspectsBut(e.View.Members...)
 	m.addFoundMark(&s, e.View)
 	m.addFoundRecord(&s)
 	for id, r := range m.requests {
@@ -99,7 +100,8 @@ func (m *machine) install(v *view.View, handed []view.State, trusted bool) error
 	return m.decodeErr
 }
 
-// decodeStates also finds the version of the format that all members know.
+// decodeStates also finds the version of the format that all members know. A state
+// that cannot be read does not lower it, since version 1 would pass over the records.
 func (m *machine) decodeStates(handed []view.State) []state {
 	states := make([]state, len(handed))
 	m.decodeErr, m.version = nil, m.highestVersion
@@ -107,6 +109,7 @@ func (m *machine) decodeStates(handed []view.State) []state {
 		var err error
 		if states[i], err = decodeState(theirs.Data, i); err != nil {
 			m.decodeErr = fmt.Errorf("nothing is granted, because the state of %v cannot be read: %w", theirs.From, err)
+			continue
 		}
 		m.version = max(min(m.version, states[i].highestVersion), version1)
 	}

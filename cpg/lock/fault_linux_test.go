@@ -329,3 +329,22 @@ func TestNothingIsGrantedThatTheDirDoesNotAllowFor(t *testing.T) {
 	require.NoError(t, os.Rename(away, own[0]))
 	await.Until(t, "locks are granted again", func() bool { return try(t, s, "x", lock.Exclusive) == nil })
 }
+
+func TestANewcomerFencesASilentMemberThatEndsAndNoListener(t *testing.T) {
+	t.Parallel()
+	c, d := simulate(t, 3), new(device)
+	silent := func(node ipc.NodeID, name string) *cpg.Group {
+		g, err := cpg.Join(await.Context(t), name, &cpg.Config{IPC: *c.Node(node).IPC()})
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = g.Close() })
+		return g
+	}
+	groups := []*cpg.Group{silent(1, lock.RegisterName(t.Name())), silent(1, t.Name()), silent(3, t.Name())}
+	s := join(t, c.Node(2), lock.Config{Fence: d.fence, ExcludeAfter: -1})
+	await.Until(t, "both are awaited", func() bool { return len(s.Status().Awaited) == 2 })
+	for _, g := range groups {
+		require.NoError(t, g.Close())
+	}
+	hold(t, s, "x", lock.Exclusive)
+	assert.Equal(t, []ipc.NodeID{1}, d.fenced())
+}

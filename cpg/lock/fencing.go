@@ -69,9 +69,12 @@ func (m *machine) installFences(states []state, fenceStates []fence.State) {
 		}
 	}
 	for _, a := range m.absentees {
-		if a.unknown || len(a.claims) > 0 {
+		if a.mayHold() {
 			suspected = append(suspected, a.Node)
 		}
+	}
+	if m.version >= version2 {
+		fence.HearNewcomers(fenceStates)
 	}
 	m.fenceState.Install(m.view, fenceStates, suspected)
 	m.fencers = fence.NewRota(m.view, fenceStates, m.fenceState.Pending)

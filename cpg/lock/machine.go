@@ -106,9 +106,7 @@ func (m *machine) observe(e *view.Event, now time.Time) error {
 		m.end()
 		m.loseQuorum(e.Err)
 		m.fenceState.Disconnect()
-		for i := range m.absentees {
-			m.absentees[i].unknown = true // It can wake, take locks and freeze again unseen.
-		}
+		m.loseSight()
 		m.self, m.view, m.version, m.awaited, m.table = view.Member{}, nil, 0, nil, table{token: m.table.token}
 	}
 	return nil

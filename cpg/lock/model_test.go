@@ -26,7 +26,8 @@ type cluster struct {
 	now           time.Time
 	nodes         []*node
 	pids          uint32
-	names         int // how many locks the random clients use
+	names         int  // how many locks the random clients use
+	stranger      bool // views have a further member, whose state cannot be read
 
 	latest    int  // counts the quorate views that any member has installed
 	ringsFell bool // so tokens rest only on what the members carry
@@ -155,6 +156,12 @@ func (c *cluster) stop(n *node, reason cpg.Reason) {
 	n.machine, n.clients = nil, nil
 }
 
+// strand ends a process, and leaves its holders at work.
+func (c *cluster) strand(n *node) {
+	n.orphans = n.clients
+	c.stop(n, cpg.ReasonProcDown)
+}
+
 // leaveUnheard is a leave that corosync discards for some members. They take the
 // process for dead when they next form a view.
 func (c *cluster) leaveUnheard(n *node) {
@@ -280,6 +287,9 @@ func (c *cluster) nextView(n *node) (*view.View, []*node) {
 	for _, o := range members {
 		v.ID, v.Members = max(v.ID, o.lastView+1), append(v.Members, o.self)
 	}
+	if c.stranger {
+		v.Members = append(v.Members, view.Member{Member: cpg.Member{Node: n.id, PID: c.pids + 1}})
+	}
 	for _, o := range c.nodes {
 		if o.ring == n.ring && o.frozen {
 			v.Excluded = append(v.Excluded, o.self.Member)
@@ -309,6 +319,9 @@ func (c *cluster) form(n *node, finishes func(*node) bool) {
 		states = append(states, view.State{From: o.self, Data: o.exchange(&view.Event{View: v, Left: o.left}, registered, c.now)})
 		o.lastView, o.announced, o.left, o.sent = v.ID, slices.Clone(v.Members), nil, nil
 	}
+	if c.stranger {
+		states = append(states, view.State{From: v.Members[len(members)], Data: []byte{9}})
+	}
 	finishing := slices.DeleteFunc(slices.Clone(members), func(o *node) bool { return !finishes(o) })
 	previous := c.latest
 	if v.Quorate && len(finishing) > 0 {
@@ -324,7 +337,7 @@ func (c *cluster) form(n *node, finishes func(*node) bool) {
 		if slices.Contains(finishing, o) {
 			c.install(o, v, states, o.saw == previous)
 		}
-		o.delivering = len(finishing) == len(members)
+		o.delivering = len(finishing) == len(v.Members)
 	}
 	for _, o := range finishing {
 		if a, b := &o.table, &finishing[0].table; a.token != b.token || !slices.Equal(a.holding, b.holding) || len(a.claims) != len(b.claims) {
@@ -333,10 +346,18 @@ func (c *cluster) form(n *node, finishes func(*node) bool) {
 	}
 }
 
+// meetAStranger forms a view with a process whose state cannot be read, and which then leaves.
+func (c *cluster) meetAStranger(n *node) {
+	c.stranger = true
+	c.form(n, everybody)
+	c.stranger = false
+}
+
 func (c *cluster) install(n *node, v *view.View, states []view.State, current bool) {
 	holders := slices.DeleteFunc(slices.Clone(n.clients), func(u *user) bool { return u.state != holding })
 	n.trusted = v.Quorate
-	require.NoError(c.t, n.install(v, states, true))
+	err := n.install(v, states, true)
+	require.Equal(c.t, c.stranger, err != nil, err)
 	if current && slices.ContainsFunc(holders, func(u *user) bool { return u.state != holding }) {
 		c.violate("node %d has missed no view, and yet loses its locks", n.id)
 	}

@@ -2,8 +2,10 @@ package lock
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/internal/wait"
 )
@@ -23,8 +25,12 @@ const (
 func (s *Space) readEvents() {
 	for e := new(view.Event); ; {
 		err := s.group.NextInto(context.Background(), e)
-		if err == nil && (e.Kind == view.Exchange || s.handleBatch(e)) {
+		switch {
+		case err != nil, !needsDaemon(e) && !s.handleBatch(e):
+		case e.Kind == view.Exchange:
 			err = s.exchange(e)
+		default:
+			s.overdue(e)
 		}
 		if err != nil {
 			s.fail(err)
@@ -33,8 +39,12 @@ func (s *Space) readEvents() {
 	}
 }
 
+// needsDaemon reports whether an event can raise a question to the daemon, and so is
+// not handled under the lock.
+func needsDaemon(e *view.Event) bool { return e.Kind == view.Exchange || e.Kind == view.Overdue }
+
 // handleBatch handles e and the events that are ready behind it. It reports whether
-// it has stopped at an Exchange, which is then in e.
+// it has stopped at one that needs the daemon, which is then in e.
 func (s *Space) handleBatch(e *view.Event) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -45,7 +55,7 @@ func (s *Space) handleBatch(e *view.Event) bool {
 		if ok, _ := s.group.TryNext(e); !ok { // NextInto gives the error again.
 			return false
 		}
-		if e.Kind == view.Exchange {
+		if needsDaemon(e) {
 			return true
 		}
 	}
@@ -87,11 +97,27 @@ func (s *Space) exchange(e *view.Event) error {
 	if err := s.rereadCluster(e.View); err != nil {
 		return err
 	}
-	registered := s.findRegistered(e.View.Excluded)
+	registered, err := s.findRegistered(e.View.Excluded)
+	if err != nil {
+		registered = e.View.Excluded // Any of them may be a member.
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.signalProgress()
 	return s.group.HandOver(e.View.ID, s.machine.exchange(e, registered, time.Now()))
+}
+
+func (s *Space) overdue(e *view.Event) {
+	var registered []cpg.Member
+	if !slices.Contains(e.Awaited, s.group.Self().Member) { // Otherwise the daemon holds up the view.
+		registered, _ = s.findRegistered(e.Awaited) // The event comes again.
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.machine.noteSilent(registered)
+	s.handle(e)
+	s.settle()
+	s.signalProgress()
 }
 
 // install begins a view. The caller holds mu.

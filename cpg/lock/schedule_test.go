@@ -28,6 +28,8 @@ func (c *cluster) step(partitions bool) {
 		c.crashAllAndKeepTheHolders()
 	case dice < 19:
 		c.busySpell(partitions)
+	case dice == 799 && c.fencing:
+		c.strandAHolderBeforeOneWitness()
 	case n.machine == nil:
 		if dice < 120 {
 			c.start(n)
@@ -42,6 +44,8 @@ func (c *cluster) step(partitions bool) {
 		}
 	case dice < 40:
 		c.fault(n, partitions)
+	case dice < 44:
+		c.meetAStranger(n)
 	case dice < 90 && !n.delivering:
 		c.form(n, everybody)
 	case dice < 130:
@@ -151,8 +155,7 @@ func (c *cluster) restartThoseThatAnswer() {
 // crashAllAndKeepTheHolders leaves only the directories to tell of the holders.
 func (c *cluster) crashAllAndKeepTheHolders() {
 	for _, n := range c.nodes {
-		n.orphans = n.clients
-		c.stop(n, cpg.ReasonProcDown)
+		c.strand(n)
 	}
 	c.split(func(*node) int { return 0 })
 	for _, n := range c.nodes {
@@ -162,6 +165,58 @@ func (c *cluster) crashAllAndKeepTheHolders() {
 	c.runUntilIdle()
 	for _, n := range c.nodes {
 		n.orphans = nil
+	}
+}
+
+// strandAHolderBeforeOneWitness lets a holder outlive its member. Only one other member
+// has had a sign of it: its lock, or its silence. The rest are new, or have been away.
+func (c *cluster) strandAHolderBeforeOneWitness() {
+	order := c.rng.Perm(len(c.nodes))
+	holder, witness, sign := c.nodes[order[0]], c.nodes[order[1]], c.rng.IntN(3)
+	for _, n := range c.nodes {
+		if n == holder || n == witness || !n.answers() || c.mixed || c.rng.IntN(2) == 0 {
+			c.stop(n, cpg.ReasonLeave)
+		} else {
+			c.disconnect(n)
+		}
+	}
+	c.cut()
+	if c.start(holder); sign == 0 {
+		c.start(witness)
+	}
+	u := c.lock(holder, "stranded", Exclusive, false)
+	if c.runUntilIdle(); !holder.answers() || u.state != holding || sign == 0 && !witness.answers() {
+		return // A record has had one of them fenced.
+	}
+	holder.frozen = true
+	c.start(witness)
+	witness.highestVersion = version2
+	switch sign {
+	case 1:
+		witness.noteSilent([]cpg.Member{holder.self.Member})
+	case 2:
+		c.cut(holder.id, witness.id)
+		c.form(witness, everybody)
+	}
+	if c.rng.IntN(3) == 0 && sign != 0 {
+		c.meetAStranger(witness)
+	}
+	if c.rng.IntN(3) == 0 || sign == 0 {
+		c.disconnect(witness)
+	}
+	c.strand(holder)
+	c.cut()
+	for _, n := range c.nodes {
+		if n.machine != nil && !n.connected {
+			c.connect(n)
+		} else if c.rng.IntN(2) == 0 {
+			c.start(n)
+		}
+	}
+	u = c.lock(witness, "stranded", Exclusive, false)
+	c.runUntilIdle()
+	if holder.orphans = nil; witness.answers() && u.state != holding {
+		c.violate("node %d does not get the lock of a stranded holder", witness.id)
 	}
 }
 

@@ -42,7 +42,8 @@ type State struct {
 	Stamp Stamp
 	// KeptQuorum is set if this member has had quorum ever since that view.
 	KeptQuorum bool
-	// Suspects are the members that have gone without a leave since that view.
+	// Suspects are the members that have gone without a leave since that view. One
+	// without an incarnation is a process that this member has lost sight of.
 	Suspects []view.Member
 	// Pending is sorted by node. Nothing may be granted until it is empty.
 	Pending []Action
@@ -58,8 +59,32 @@ func (s *State) Announce(v *view.View, left []view.Departure) {
 	for _, d := range left {
 		if d.Reason != cpg.ReasonLeave {
 			s.Suspects = append(s.Suspects, d.Member)
+		} else {
+			s.Suspects = s.SuspectsBut(d.Member)
 		}
 	}
+}
+
+// Suspect notes a process that may hold locks, and whose end may not be reported.
+func (s *State) Suspect(process cpg.Member) {
+	if !s.IsSuspect(process) {
+		s.Suspects = append(s.Suspects, view.Member{Member: process})
+	}
+}
+
+// IsSuspect reports whether a process is a suspect in any incarnation that it may have.
+func (s *State) IsSuspect(process cpg.Member) bool {
+	return slices.Contains(s.Suspects, view.Member{Member: process})
+}
+
+// SuspectsBut returns the suspects, less the processes that answer for themselves as
+// these members. Those that were seen to go remain.
+func (s *State) SuspectsBut(members ...view.Member) []view.Member {
+	suspects := slices.Clone(s.Suspects)
+	for _, m := range members {
+		suspects = slices.DeleteFunc(suspects, func(o view.Member) bool { return o == view.Member{Member: m.Member} })
+	}
+	return suspects
 }
 
 // Disconnect clears the stamp's view id, so that this state counts as older than
@@ -75,6 +100,17 @@ func (s *State) Done(a Action) {
 // Newest returns the last quorate view that any of the states knows of.
 func Newest(all []State) Stamp {
 	return slices.MaxFunc(all, func(a, b State) int { return a.Stamp.compare(b.Stamp) }).Stamp
+}
+
+// HearNewcomers makes the states without a stamp count among the newest, if the members
+// of those have all been disconnected. A newcomer may have seen what they have missed.
+func HearNewcomers(all []State) {
+	newest := Newest(all)
+	for i := range all {
+		if newest.View == 0 && all[i].Stamp == (Stamp{}) {
+			all[i].Stamp = newest
+		}
+	}
 }
 
 // Install merges all members' states into this one, with the same outcome everywhere.

@@ -1,0 +1,4 @@
+package lock
+
+// RegisterName lets a test pose as a member that is frozen.
+var RegisterName = registerName
