@@ -52,11 +52,22 @@ func (m *machine) noteAbsentees(v *view.View, left []view.Departure, registered 
 	m.absentees = slices.DeleteFunc(m.absentees, gone)
 }
 
-// noteSilent takes the registered processes that hold up a view. If one of them ends
-// before it has been in a view with this member, no Exchange tells of that.
-func (m *machine) noteSilent(registered []cpg.Member) {
+// noteRegistered takes the processes that are in the register now. Those that hold up
+// a view become suspects at once, in case this member is disconnected when they end.
+func (m *machine) noteRegistered(registered, awaited []cpg.Member) {
 	for _, process := range registered {
-		m.fenceState.Suspect(process)
+		m.registered[process] = true
+	}
+	if !slices.Contains(awaited, m.self.Member) { // Otherwise the daemon holds up the view.
+		m.suspectRegistered(awaited)
+	}
+}
+
+func (m *machine) suspectRegistered(processes []cpg.Member) {
+	for _, process := range processes {
+		if m.registered[process] {
+			m.fenceState.Suspect(process)
+		}
 	}
 }
 

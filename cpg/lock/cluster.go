@@ -3,7 +3,6 @@ package lock
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
@@ -90,10 +89,10 @@ func (s *Space) rereadCluster(v *view.View) error {
 // which may hold locks, from a program that only listens to the space's group.
 func registerName(name string) string { return "go-corosync/lock/" + spaceID(name) }
 
-// findRegistered returns those of the processes that are members of the space. It asks
-// only if this member has not kept quorum, since it knows them otherwise.
-func (s *Space) findRegistered(processes []cpg.Member) ([]cpg.Member, error) {
-	if len(processes) == 0 || s.keptQuorum() {
+// readRegister returns the processes that are members of the space. It asks only if
+// this member has not kept quorum, since it knows them otherwise.
+func (s *Space) readRegister() ([]cpg.Member, error) {
+	if s.keptQuorum() {
 		return nil, nil
 	}
 	ctx, cancel, config := s.oneAttempt()
@@ -103,6 +102,18 @@ func (s *Space) findRegistered(processes []cpg.Member) ([]cpg.Member, error) {
 		return nil, err
 	}
 	defer c.Close()
-	registered, err := c.Members(ctx, registerName(s.name))
-	return slices.DeleteFunc(registered, func(m cpg.Member) bool { return !slices.Contains(processes, m) }), err
+	return c.Members(ctx, registerName(s.name))
+}
+
+// findRegistered returns the register if a view leaves out any process. If the daemon
+// does not answer, all that are left out count as members.
+func (s *Space) findRegistered(excluded []cpg.Member) []cpg.Member {
+	if len(excluded) == 0 {
+		return nil
+	}
+	registered, err := s.readRegister()
+	if err != nil {
+		return excluded
+	}
+	return registered
 }

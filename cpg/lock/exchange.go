@@ -28,6 +28,7 @@ func (m *machine) exchange(e *view.Event, registered []cpg.Member, now time.Time
 	// An absentee is reported again when it really goes, and noteAbsentees sees to that.
 	left := slices.DeleteFunc(slices.Clone(e.Left), func(d view.Departure) bool { return findAbsentee(m.absentees, d.Member.Member) >= 0 })
 	m.fenceState.Announce(e.View, left)
+	m.suspectRegistered(e.Awaited)
 	m.noteAbsentees(e.View, left, registered)
 	for _, a := range m.fenced {
 		m.send(message{op: fencedOp, action: a})
@@ -92,6 +93,7 @@ func (m *machine) install(v *view.View, handed []view.State, trusted bool) error
 	m.table = table{token: firstToken(v, states), changed: m.changed}
 	m.table.rebuild(claims, len(m.owners), m.mayGrant())
 	if v.Quorate {
+		clear(m.registered)
 		m.disk.found.holders = nil // The view has made fence actions of them.
 		m.reserveTokens()
 		m.trimRecord()

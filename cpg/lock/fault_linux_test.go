@@ -330,19 +330,22 @@ func TestNothingIsGrantedThatTheDirDoesNotAllowFor(t *testing.T) {
 	await.Until(t, "locks are granted again", func() bool { return try(t, s, "x", lock.Exclusive) == nil })
 }
 
-func TestANewcomerFencesASilentMemberThatEndsAndNoListener(t *testing.T) {
+func TestANewcomerFencesOnlyTheMemberThatDiesBeforeItsFirstView(t *testing.T) {
 	t.Parallel()
-	c, d := simulate(t, 3), new(device)
+	c, d := simulate(t, 4), new(device)
 	silent := func(node ipc.NodeID, name string) *cpg.Group {
 		g, err := cpg.Join(await.Context(t), name, &cpg.Config{IPC: *c.Node(node).IPC()})
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = g.Close() })
 		return g
 	}
-	groups := []*cpg.Group{silent(1, lock.RegisterName(t.Name())), silent(1, t.Name()), silent(3, t.Name())}
-	s := join(t, c.Node(2), lock.Config{Fence: d.fence, ExcludeAfter: -1})
-	await.Until(t, "both are awaited", func() bool { return len(s.Status().Awaited) == 2 })
-	for _, g := range groups {
+	register := lock.RegisterName(t.Name())
+	dying, leaving, listener := silent(1, t.Name()), silent(2, t.Name()), silent(3, t.Name())
+	registered := []*cpg.Group{silent(1, register), silent(2, register)}
+	s := join(t, c.Node(4), lock.Config{Fence: d.fence, ExcludeAfter: -1})
+	await.Until(t, "the register is read", s.HasReadRegister)
+	require.NoError(t, leaving.Leave(await.Context(t)))
+	for _, g := range append(registered, dying, listener) {
 		require.NoError(t, g.Close())
 	}
 	hold(t, s, "x", lock.Exclusive)

@@ -41,6 +41,8 @@ type machine struct {
 	running   bool         // and that view is installed
 	awaited   []cpg.Member // the processes that hold up the next view, once it is overdue
 	absentees []absentee
+	// registered are the processes that were found in the register since the last quorate view.
+	registered map[cpg.Member]bool
 	// exchanging is set from an Exchange to the next Installed. If quorum is lost in
 	// between, others can install a view that this member does not, and missedView is set.
 	exchanging, missedView bool
@@ -65,6 +67,7 @@ func newMachine(canFence bool) *machine {
 	return &machine{
 		highestVersion: version2,
 		requests:       map[uint64]*request{},
+		registered:     map[cpg.Member]bool{},
 		observers:      map[string][]*observer{},
 		suspendErr:     errNoViewYet,
 		fenceState:     fence.State{CanFence: canFence},

@@ -58,7 +58,8 @@ type node struct {
 	announced  []view.Member
 	leftOut    []view.Member
 	left       []view.Departure
-	delivering bool // its view is installed, and nothing has changed since
+	vanished   []cpg.Member // for the Awaited of its next Exchange
+	delivering bool         // its view is installed, and nothing has changed since
 	trusted    bool
 	sent       [][]byte
 	clients    []*user
@@ -118,12 +119,23 @@ func (c *cluster) start(n *node) {
 }
 
 func (c *cluster) connect(n *node) {
-	n.connected, n.announced, n.leftOut, n.left = true, nil, nil, nil
+	n.connected, n.announced, n.leftOut, n.left, n.vanished = true, nil, nil, nil, nil
 	c.tell(n, view.Event{Kind: view.Connected, From: view.Member{Member: cpg.Member{Node: n.id, PID: n.pid}, Incarnation: c.rng.Uint64()}})
 	_, members := c.side(n)
 	for _, o := range members {
 		o.delivering = false
+		o.vanished = slices.DeleteFunc(o.vanished, func(p cpg.Member) bool { return p == n.self.Member })
 	}
+	for _, o := range c.nodes {
+		if o.ring == n.ring && o.machine != nil && o.connected {
+			n.noteRegistered([]cpg.Member{o.self.Member}, nil)
+		}
+	}
+}
+
+// findsSilent tells n that a member has held up its view for long.
+func (n *node) findsSilent(o *node) {
+	n.noteRegistered([]cpg.Member{o.self.Member}, []cpg.Member{o.self.Member})
 }
 
 func (n *node) sees(gone view.Member, reason cpg.Reason) {
@@ -140,7 +152,10 @@ func (c *cluster) depart(n *node, reason func() cpg.Reason) {
 	if n.machine != nil && n.connected {
 		_, members := c.side(n)
 		for _, o := range members {
-			o.sees(n.self, reason())
+			why, known := reason(), len(o.left)
+			if o.sees(n.self, why); len(o.left) == known && why != cpg.ReasonLeave {
+				o.vanished = append(o.vanished, n.self.Member)
+			}
 		}
 	}
 	n.connected, n.frozen, n.delivering = false, false, false
@@ -316,8 +331,8 @@ func (c *cluster) form(n *node, finishes func(*node) bool) {
 		if !o.fenceState.KeptQuorum || o.doubting {
 			registered = v.Excluded
 		}
-		states = append(states, view.State{From: o.self, Data: o.exchange(&view.Event{View: v, Left: o.left}, registered, c.now)})
-		o.lastView, o.announced, o.left, o.sent = v.ID, slices.Clone(v.Members), nil, nil
+		states = append(states, view.State{From: o.self, Data: o.exchange(&view.Event{View: v, Left: o.left, Awaited: o.vanished}, registered, c.now)})
+		o.lastView, o.announced, o.left, o.vanished, o.sent = v.ID, slices.Clone(v.Members), nil, nil, nil
 	}
 	if c.stranger {
 		states = append(states, view.State{From: v.Members[len(members)], Data: []byte{9}})

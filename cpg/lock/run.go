@@ -2,10 +2,8 @@ package lock
 
 import (
 	"context"
-	"slices"
 	"time"
 
-	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/internal/wait"
 )
@@ -30,7 +28,7 @@ func (s *Space) readEvents() {
 		case e.Kind == view.Exchange:
 			err = s.exchange(e)
 		default:
-			s.overdue(e)
+			s.awaitView(e)
 		}
 		if err != nil {
 			s.fail(err)
@@ -41,7 +39,9 @@ func (s *Space) readEvents() {
 
 // needsDaemon reports whether an event can raise a question to the daemon, and so is
 // not handled under the lock.
-func needsDaemon(e *view.Event) bool { return e.Kind == view.Exchange || e.Kind == view.Overdue }
+func needsDaemon(e *view.Event) bool {
+	return e.Kind == view.Exchange || e.Kind == view.Connected || e.Kind == view.Ended || e.Kind == view.Overdue
+}
 
 // handleBatch handles e and the events that are ready behind it. It reports whether
 // it has stopped at one that needs the daemon, which is then in e.
@@ -97,24 +97,20 @@ func (s *Space) exchange(e *view.Event) error {
 	if err := s.rereadCluster(e.View); err != nil {
 		return err
 	}
-	registered, err := s.findRegistered(e.View.Excluded)
-	if err != nil {
-		registered = e.View.Excluded // Any of them may be a member.
-	}
+	registered := s.findRegistered(e.View.Excluded)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.signalProgress()
 	return s.group.HandOver(e.View.ID, s.machine.exchange(e, registered, time.Now()))
 }
 
-func (s *Space) overdue(e *view.Event) {
-	var registered []cpg.Member
-	if !slices.Contains(e.Awaited, s.group.Self().Member) { // Otherwise the daemon holds up the view.
-		registered, _ = s.findRegistered(e.Awaited) // The event comes again.
-	}
+// awaitView takes an event after which this member waits for a view. It reads the
+// register now, since a process that ends during the wait is no longer in it afterwards.
+func (s *Space) awaitView(e *view.Event) {
+	registered, _ := s.readRegister() // It is read again if the wait lasts.
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.machine.noteSilent(registered)
+	s.machine.noteRegistered(registered, e.Awaited)
 	s.handle(e)
 	s.settle()
 	s.signalProgress()

@@ -169,10 +169,11 @@ func (c *cluster) crashAllAndKeepTheHolders() {
 }
 
 // strandAHolderBeforeOneWitness lets a holder outlive its member. Only one other member
-// has had a sign of it: its lock, or its silence. The rest are new, or have been away.
+// has had a sign of it. The rest are new, or have been away.
 func (c *cluster) strandAHolderBeforeOneWitness() {
+	const itsLock, itsSilence, itsAbsence, itsEnd, signs = 0, 1, 2, 3, 4
 	order := c.rng.Perm(len(c.nodes))
-	holder, witness, sign := c.nodes[order[0]], c.nodes[order[1]], c.rng.IntN(3)
+	holder, witness, sign := c.nodes[order[0]], c.nodes[order[1]], c.rng.IntN(signs)
 	for _, n := range c.nodes {
 		if n == holder || n == witness || !n.answers() || c.mixed || c.rng.IntN(2) == 0 {
 			c.stop(n, cpg.ReasonLeave)
@@ -181,27 +182,27 @@ func (c *cluster) strandAHolderBeforeOneWitness() {
 		}
 	}
 	c.cut()
-	if c.start(holder); sign == 0 {
+	if c.start(holder); sign == itsLock {
 		c.start(witness)
 	}
 	u := c.lock(holder, "stranded", Exclusive, false)
-	if c.runUntilIdle(); !holder.answers() || u.state != holding || sign == 0 && !witness.answers() {
+	if c.runUntilIdle(); !holder.answers() || u.state != holding || sign == itsLock && !witness.answers() {
 		return // A record has had one of them fenced.
 	}
 	holder.frozen = true
 	c.start(witness)
 	witness.highestVersion = version2
 	switch sign {
-	case 1:
-		witness.noteSilent([]cpg.Member{holder.self.Member})
-	case 2:
+	case itsSilence:
+		witness.findsSilent(holder)
+	case itsAbsence:
 		c.cut(holder.id, witness.id)
 		c.form(witness, everybody)
 	}
-	if c.rng.IntN(3) == 0 && sign != 0 {
+	if c.rng.IntN(3) == 0 && sign != itsLock {
 		c.meetAStranger(witness)
 	}
-	if c.rng.IntN(3) == 0 || sign == 0 {
+	if sign == itsLock || sign != itsEnd && c.rng.IntN(3) == 0 {
 		c.disconnect(witness)
 	}
 	c.strand(holder)
@@ -215,7 +216,7 @@ func (c *cluster) strandAHolderBeforeOneWitness() {
 	}
 	u = c.lock(witness, "stranded", Exclusive, false)
 	c.runUntilIdle()
-	if holder.orphans = nil; witness.answers() && u.state != holding {
+	if holder.orphans = nil; witness.answers() && u.state == waiting {
 		c.violate("node %d does not get the lock of a stranded holder", witness.id)
 	}
 }

@@ -96,13 +96,15 @@ func TestAnAbsenteeThatEndsBeforeAQuorateViewIsFenced(t *testing.T) {
 	}
 }
 
-func TestASilentMemberIsFencedIfItEndsAndNotIfItAnswers(t *testing.T) {
+func TestASilentMemberIsFencedIfItEndsDuringAnOutageAndNotIfItAnswers(t *testing.T) {
 	for _, ends := range []bool{true, false} {
 		c, holder, newcomer := meetAFrozenHolder(t, true)
-		newcomer.noteSilent([]cpg.Member{holder.self.Member})
+		newcomer.findsSilent(holder)
+		c.disconnect(newcomer)
 		if holder.frozen = false; ends {
 			c.strand(holder)
 		}
+		c.connect(newcomer)
 		c.form(newcomer, everybody)
 		assert.Equal(t, ends, slices.Contains(pending(newcomer), 1))
 	}
@@ -116,7 +118,6 @@ func TestANewcomersSuspectCountsBesideAStateFromBeforeAnOutage(t *testing.T) {
 	c.stop(newcomer, cpg.ReasonLeave)
 	c.ask(1, "x", Exclusive)
 	c.start(newcomer)
-	newcomer.noteSilent([]cpg.Member{holder.self.Member})
 	c.strand(holder)
 	c.connect(away)
 	c.form(away, everybody)

@@ -22,7 +22,7 @@ const (
 
 	// Exchange announces a view, and asks for this member's state: answer with
 	// [Group.HandOver]. Each message that this member has sent in the epoch has
-	// come back by now, as Message or Lost. It sets View, Joined and Left.
+	// come back by now, as Message or Lost. It sets View, Joined, Left and Awaited.
 	Exchange
 
 	// Installed begins the view of the last Exchange. It sets View and States.
@@ -96,6 +96,10 @@ type Event struct {
 	// Awaited are the processes that have not answered, or not handed over
 	// their state. This one is among them if its daemon is what holds it up.
 	// If all have answered, they are those on which the nodes' lists differ.
+	//
+	// In an Exchange they are those that were awaited in vain: they have gone without
+	// a leave since the previous one, and are not in Left because this member has had
+	// no Exchange with them. Like those in [View.Excluded], they need not be members.
 	Awaited []cpg.Member
 
 	// Err tells why an epoch ended, quorum was lost or a message was skipped.

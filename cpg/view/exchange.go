@@ -28,7 +28,7 @@ func (m *machine) announce() {
 	}
 	clear(m.unaware)
 	slices.SortFunc(v.Excluded, compareProcesses)
-	e.Left = m.takeDepartures(v)
+	e.Left, e.Awaited, m.vanished = m.takeDepartures(v), m.vanished, nil
 	// No member can install the view before each has taken note of its id here.
 	r.phase, r.view, m.lastID = exchanging, v, v.ID
 
@@ -38,13 +38,17 @@ func (m *machine) announce() {
 	m.emit(e)
 }
 
-// noteDeparture keeps a process's departure for the next Exchange, if it was a member.
+// noteDeparture keeps a process's departure for the next Exchange.
 func (m *machine) noteDeparture(c cpg.Change) {
 	for _, list := range []*[]Member{&m.announced, &m.leftOut} {
 		if i := slices.IndexFunc(*list, func(a Member) bool { return a.Member == c.Member }); i >= 0 {
 			m.left = append(m.left, Departure{(*list)[i], c.Reason})
 			*list = slices.Delete(*list, i, i+1)
+			return
 		}
+	}
+	if c.Reason != cpg.ReasonLeave {
+		m.vanished = append(m.vanished, c.Member)
 	}
 }
 

@@ -61,9 +61,10 @@ type membership struct {
 	history   uint64 // a digest of that view and of what it has delivered
 	mayAct    bool   // The program may act for the cluster.
 
-	announced []Member    // the members of the last Exchange that have not gone
-	leftOut   []Member    // the members that were reported with ReasonExcluded, and have not gone
-	left      []Departure // for the next Exchange
+	announced []Member     // the members of the last Exchange that have not gone
+	leftOut   []Member     // the members that were reported with ReasonExcluded, and have not gone
+	left      []Departure  // for the next Exchange
+	vanished  []cpg.Member // the other processes that have gone without a leave, and are not back
 
 	// failure is why this member cannot follow the group any longer. The
 	// machine's owner must then end the epoch.
@@ -144,7 +145,7 @@ func (m *machine) observe(e *cpg.Event) {
 func (m *machine) membersChanged(e *cpg.Event) {
 	r := &m.round
 	m.members = e.Members
-	m.excluded = within(m.excluded, m.members)
+	m.excluded, m.vanished = within(m.excluded, m.members), without(m.vanished, m.members)
 	for _, c := range e.Left {
 		delete(m.silence, c.Member)
 		delete(m.unaware, c.Member)
