@@ -35,7 +35,8 @@ soak:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev
 	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run '^TestSoak$$' -parallel $(CLUSTERS) \
 		./internal/e2e/soak -faults $(FAULTS)
-	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run Campaign ./cpg/view ./examples/lockd -faults $$(($(FAULTS) / 10 + 1))
+	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run '^TestSoak' ./cpg/view ./examples/lockd ./internal/e2e/locks \
+		-faults $$(($(FAULTS) / 10 + 1))
 	go test -count=1 -timeout=0 -run 'Random|WithFencing' ./cpg/view ./cpg/lock -schedules $$(($(FAULTS) * 5))
 
 test-socket:

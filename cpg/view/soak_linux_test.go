@@ -61,7 +61,7 @@ func (r *recorder) send(ctx context.Context, t *testing.T, counter *atomic.Int64
 	}
 }
 
-func TestCampaignKeepsThePromisesOnARealCluster(t *testing.T) {
+func TestSoakKeepsThePromisesOnARealCluster(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, &ipctest.Config{Nodes: 5})
 	ctx, stop := context.WithCancel(t.Context())

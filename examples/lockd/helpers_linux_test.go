@@ -16,7 +16,7 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-func TestMain(m *testing.M) { clitest.Main(m, main) }
+func TestMain(m *testing.M) { clitest.Main(m, mainOrSoakClient) }
 
 // startStableCluster starts a cluster whose ring a busy machine does not change.
 func startStableCluster(tb testing.TB, nodes int) *ipctest.Cluster {

@@ -45,9 +45,14 @@ func (l Log) String() string {
 }
 
 // A Driver does things to a cluster whose daemons are all running at first, and
-// notes them. Only [Driver.Log] may be called while another method runs.
+// notes them. Only [Driver.Do] and [Driver.Log] may be called while another method runs.
 type Driver struct {
+	// Programs takes the steps that freeze and thaw the test's own programs.
+	Programs func(Step)
+
 	cluster *ipctest.Cluster
+
+	stepping sync.Mutex // It is held during a step, and guards open.
 	// open holds the end of each fault that is in force, by its target.
 	open map[ipc.NodeID]Action
 
@@ -89,8 +94,14 @@ func (d *Driver) Run(ctx context.Context, cfg Config) error {
 	return nil
 }
 
-// Do takes one step at once.
+// Do takes one step at once. A fence can power a node off in the middle of a plan, so
+// Do leaves out a fault of a node that is off, and the end of a fault that is over.
 func (d *Driver) Do(ctx context.Context, s Step) error {
+	d.stepping.Lock()
+	defer d.stepping.Unlock()
+	if end := d.open[s.Node]; s.Action.IsFault() && end == PowerOn || !s.Action.IsFault() && end != s.Action {
+		return nil
+	}
 	began := time.Now()
 	if err := d.apply(ctx, s); err != nil {
 		return fmt.Errorf("faults: %s: %w", s, err)
@@ -116,12 +127,17 @@ func (d *Driver) apply(ctx context.Context, s Step) error {
 		return d.cluster.Node(s.Node).Kill()
 	case Terminate:
 		return shutDown(ctx, d.cluster.Node(s.Node))
-	case Restart:
+	case PowerOff:
+		return d.cluster.Node(s.Node).PowerOff()
+	case Restart, PowerOn:
 		return d.cluster.Node(s.Node).Restart()
 	case ShortStall, LongStall:
 		return d.cluster.Node(s.Node).Stop()
 	case Continue:
 		return d.cluster.Node(s.Node).Continue()
+	case ShortFreeze, LongFreeze, ClientFreeze, Thaw:
+		d.Programs(s)
+		return nil
 	default:
 		return errors.New("there is no such action")
 	}
@@ -142,8 +158,11 @@ func shutDown(ctx context.Context, n *ipctest.Node) error {
 // membership. After a fault so recent that they have yet to notice it, another
 // membership change can follow.
 func (d *Driver) Recover(ctx context.Context) error {
-	for _, node := range slices.Sorted(maps.Keys(d.open)) {
-		if err := d.Do(ctx, Step{Action: d.open[node], Node: node}); err != nil {
+	d.stepping.Lock()
+	open := maps.Clone(d.open)
+	d.stepping.Unlock()
+	for _, node := range slices.Sorted(maps.Keys(open)) {
+		if err := d.Do(ctx, Step{Action: open[node], Node: node}); err != nil {
 			return err
 		}
 	}

@@ -36,3 +36,20 @@ func TestFaultsTakeEffectAndAreRecoveredFrom(t *testing.T) {
 	require.NoError(t, d.Recover(ctx))
 	assert.Regexp(t, `partition \[\[1 2 3\] \[4\]\]\n.* heal\n.* restart node 1\n.* continue node 2\n$`, d.Log().String())
 }
+
+func TestAPowerCutOvertakesTheOtherFaultsOfItsNode(t *testing.T) {
+	c := testcluster.Start(t, &ipctest.Config{Nodes: 2, Simulated: true})
+	d := faults.NewDriver(c)
+	var passedOn, taken []faults.Action
+	d.Programs = func(s faults.Step) { passedOn = append(passedOn, s.Action) }
+	for _, a := range []faults.Action{
+		faults.LongStall, faults.PowerOff, faults.Kill, faults.Restart, faults.PowerOn, faults.Continue, faults.LongFreeze, faults.Thaw,
+	} {
+		require.NoError(t, d.Do(await.Context(t), faults.Step{Action: a, Node: 1}))
+	}
+	for _, e := range d.Log() {
+		taken = append(taken, e.Action)
+	}
+	assert.Equal(t, []faults.Action{faults.LongStall, faults.PowerOff, faults.PowerOn, faults.LongFreeze, faults.Thaw}, taken)
+	assert.Equal(t, []faults.Action{faults.LongFreeze, faults.Thaw}, passedOn)
+}

@@ -29,11 +29,32 @@ const (
 	Partition Action = "partition"
 )
 
+// These faults are drawn only if [Config.Kinds] lists them. All but PowerOff concern
+// the test's own programs, and need [Driver.Programs].
+const (
+	// ShortFreeze freezes a member of a group for less than [ExcludeAfter].
+	ShortFreeze Action = "short freeze"
+	// LongFreeze freezes a member of a group for longer than [ExcludeAfter].
+	LongFreeze Action = "long freeze"
+	// ClientFreeze freezes a client of such a member.
+	ClientFreeze Action = "client freeze"
+	// PowerOff ends all that runs on a node, and so any other fault that it has.
+	PowerOff Action = "power off"
+)
+
+// ExcludeAfter is the patience with a frozen member that the freezes' lengths suit.
+const ExcludeAfter = 2 * time.Second
+
+// DaemonFaults returns the faults that a plan has by default.
+func DaemonFaults() []Action { return []Action{Kill, Terminate, ShortStall, LongStall, Partition} }
+
 // The ends of faults.
 const (
 	Restart  Action = "restart"
 	Continue Action = "continue"
 	Heal     Action = "heal"
+	Thaw     Action = "thaw"
+	PowerOn  Action = "power on"
 )
 
 // faultSpecs says how each fault ends, and how soon.
@@ -46,6 +67,11 @@ var faultSpecs = map[Action]struct {
 	ShortStall: {Continue, 50 * time.Millisecond, 900 * time.Millisecond},
 	LongStall:  {Continue, 7500 * time.Millisecond, 9 * time.Second},
 	Partition:  {Heal, time.Second, 8 * time.Second},
+
+	ShortFreeze:  {Thaw, 50 * time.Millisecond, ExcludeAfter * 3 / 4},
+	LongFreeze:   {Thaw, ExcludeAfter * 5 / 4, 3 * ExcludeAfter},
+	ClientFreeze: {Thaw, time.Second, 9 * time.Second},
+	PowerOff:     {PowerOn, time.Second, 8 * time.Second},
 }
 
 // IsFault tells a fault from the end of one.
@@ -82,8 +108,8 @@ type Config struct {
 	Seed uint64
 	// Faults is how many there are.
 	Faults int
-	// Kinds lists the faults to draw from, by default all. Each is drawn once
-	// before any comes again, so that a short plan is varied too.
+	// Kinds lists the faults to draw from, by default [DaemonFaults]. Each is drawn
+	// once before any comes again, so that a short plan is varied too.
 	Kinds []Action
 	// MeanGap is the mean time from one fault's start to the next, by default
 	// 3 s. Faults overlap, but a node and the network have one at a time.
@@ -98,7 +124,7 @@ const network ipc.NodeID = 0
 func Plan(nodes []ipc.NodeID, cfg Config) ([]Step, error) {
 	kinds := cfg.Kinds
 	if len(kinds) == 0 {
-		kinds = []Action{Kill, Terminate, ShortStall, LongStall, Partition}
+		kinds = DaemonFaults()
 	}
 	if i := slices.IndexFunc(kinds, func(a Action) bool { return !a.IsFault() }); i >= 0 {
 		return nil, fmt.Errorf("faults: %q is not a fault", kinds[i])
