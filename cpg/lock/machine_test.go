@@ -100,6 +100,35 @@ func TestAFenceStaysPendingWhileAnyMemberCarriesIt(t *testing.T) {
 	assert.Equal(t, holding, r.state)
 }
 
+func TestAFenceThatCostsTheQuorumIsNotRepeatedForTheMembersThatItEnded(t *testing.T) {
+	c := newIdleCluster(t, 3, true)
+	survivor, others := c.nodes[0], c.nodes[1:]
+	restartOthers := func() {
+		for _, n := range others {
+			c.start(n)
+		}
+		c.cut()
+		c.form(survivor, everybody)
+	}
+	for _, n := range others {
+		c.stop(n, cpg.ReasonProcDown)
+	}
+	restartOthers()
+	require.Equal(t, []ipc.NodeID{2, 3}, pending(survivor))
+
+	for _, a := range survivor.actions() {
+		survivor.fenceSucceeded(a)
+	}
+	for _, n := range others {
+		c.stop(n, cpg.ReasonNodeDown)
+	}
+	c.cut(1)
+	c.runUntilIdle()
+	require.False(t, survivor.view.Quorate)
+	restartOthers()
+	assert.Empty(t, pending(survivor))
+}
+
 func TestAMinorityGetsNobodyFenced(t *testing.T) {
 	c := newIdleCluster(t, 3, true)
 	c.cut(1)

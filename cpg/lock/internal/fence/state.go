@@ -46,6 +46,15 @@ type State struct {
 	Suspects []view.Member
 	// Pending is sorted by node. Nothing may be granted until it is empty.
 	Pending []Action
+
+	// targets come from this member's own last quorate view, and are not handed over.
+	targets []target
+}
+
+// A target is a member that was running before an action began, and so is ended by it.
+type target struct {
+	action Action
+	member view.Member
 }
 
 // Announce prepares the state for the exchange of a view. It makes a suspect of each
@@ -67,8 +76,10 @@ func (s *State) Announce(v *view.View, left []view.Departure) {
 // the beginning while this member is away.
 func (s *State) Disconnect() { s.Stamp.View, s.KeptQuorum = 0, false }
 
-// Done removes an action that has been carried out.
+// Done removes an action that has been carried out, and the suspects that it has ended.
+// Otherwise fences that cost the quorum would be due again whenever it returned.
 func (s *State) Done(a Action) {
+	s.Suspects = slices.DeleteFunc(s.Suspects, func(m view.Member) bool { return slices.Contains(s.targets, target{a, m}) })
 	s.Pending = slices.DeleteFunc(s.Pending, func(p Action) bool { return p == a })
 }
 
@@ -122,7 +133,12 @@ func (s *State) Install(v *view.View, all []State, suspected []ipc.NodeID) {
 		if !canFence {
 			clear(pending)
 		}
-		newest, suspects = Stamp{v.Ring, v.ID}, nil
+		newest, suspects, s.targets = Stamp{v.Ring, v.ID}, nil, nil
+		for _, m := range v.Members {
+			if since, ok := pending[m.Node]; ok && since == v.ID {
+				s.targets = append(s.targets, target{Action{m.Node, since}, m})
+			}
+		}
 	}
 	s.Stamp, s.KeptQuorum, s.Suspects, s.Pending = newest, v.Quorate, suspects, nil
 	for _, node := range slices.Sorted(maps.Keys(pending)) {
