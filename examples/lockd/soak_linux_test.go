@@ -32,7 +32,8 @@ func TestSoakHistoriesAreLinearizable(t *testing.T) {
 				Programs: func(ctx context.Context, node *ipctest.Node, dir string) []*exec.Cmd {
 					socket := filepath.Join(dir, node.Name())
 					return []*exec.Cmd{
-						clitest.Command(ctx, t, node, "serve", "-listen", socket, "-fence", locksoak.FenceCommand(dir, "$LOCKD_NODE")),
+						clitest.Command(ctx, t, node, "serve", "-listen", socket, "-state-dir", locksoak.StateDir(dir, node.Name()),
+							"-fence", locksoak.FenceCommand(dir, "$LOCKD_NODE")),
 						clitest.Command(ctx, t, node, soakClient, socket),
 					}
 				},

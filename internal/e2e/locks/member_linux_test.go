@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
@@ -47,7 +46,7 @@ func runMember(dir, node string) {
 	s, err := lock.Join(ctx, "soak", &lock.Config{
 		Events:       events,
 		ExcludeAfter: faults.ExcludeAfter,
-		Dir:          filepath.Join(dir, node),
+		Dir:          locksoak.StateDir(dir, node),
 		Fence: func(ctx context.Context, node ipc.NodeID) error {
 			return testenv.Isolate(exec.CommandContext(ctx, "sh", "-c", locksoak.FenceCommand(dir, fmt.Sprint(node)))).Run()
 		},

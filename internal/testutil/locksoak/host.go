@@ -25,6 +25,9 @@ func FenceCommand(dir, node string) string {
 	return fmt.Sprintf(`f=$(mktemp %s/fence.%s.XXXXXX) && while [ -e $f ]; do sleep 0.05; done`, dir, node)
 }
 
+// StateDir returns the directory for the member on the node of that name.
+func StateDir(dir, node string) string { return filepath.Join(dir, node+".state") }
+
 const (
 	pollEvery = 20 * time.Millisecond
 	// longestOff is how long a fenced node stays off if nothing is granted without it.
@@ -77,9 +80,19 @@ func (h *host) stayOff(ctx context.Context) {
 			return
 		}
 		if h.history.grantsSince(since, anyOp) > 0 || Now()-since > int64(longestOff) {
+			h.forgetBoot()
 			h.do(ctx, faults.PowerOn)
 			return
 		}
+	}
+}
+
+// forgetBoot removes the member's record of holders. That counts for one boot, but a
+// test node keeps the machine's boot id.
+func (h *host) forgetBoot() {
+	records, _ := filepath.Glob(filepath.Join(StateDir(h.dir, h.node.Name()), "*", "holders.*"))
+	for _, file := range records {
+		assert.NoError(h.t, os.Remove(file))
 	}
 }
 
