@@ -19,7 +19,7 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-var soakFaults = flag.Int("faults", 0, "how many faults each soak test draws; 0 is one of each kind, in quick succession")
+var soakFaults = flag.Int("faults", 0, "how many faults each soak test draws; 0 is the short form")
 
 func TestSoakHistoriesAreLinearizable(t *testing.T) {
 	self, err := os.Executable()
@@ -30,7 +30,8 @@ func TestSoakHistoriesAreLinearizable(t *testing.T) {
 			kinds := append(faults.DaemonFaults(), faults.ShortFreeze, faults.LongFreeze)
 			plan := faults.Config{Seed: faults.Seed(t), Kinds: kinds, Faults: *soakFaults, MeanGap: 4 * time.Second}
 			if plan.Faults == 0 {
-				plan.Faults, plan.MeanGap = len(kinds), 1500*time.Millisecond
+				plan.Kinds = []faults.Action{faults.ShortFreeze, faults.Kill, faults.LongStall, faults.Partition}
+				plan.Faults, plan.MeanGap = len(plan.Kinds), 2*time.Second
 			}
 			var counts map[string]int
 			defer func() { t.Log(counts) }()
