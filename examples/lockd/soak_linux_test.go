@@ -85,7 +85,7 @@ func takeLocks(ctx context.Context, w *locksoak.Worker, socket string) {
 			continue
 		}
 		if op.Token = answer.Token; r.Shared != (op.Token == 0) {
-			log.Fatalf("a grant of %v has the token %d", op.To, op.Token)
+			log.Panicf("a grant of %v has the token %d", op.To, op.Token)
 		}
 		w.Report(op)
 		w.Hold(ctx)
