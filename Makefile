@@ -19,12 +19,15 @@ LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/go-corosync/golangci-lint-$(L
 APIDIFF := GOFLAGS=-trimpath go run golang.org/x/exp/cmd/apidiff@v0.0.0-20250620022241-b7579e27df2b -m
 API_RECORD := internal/e2e/repocheck/api.export
 MODULE := github.com/go-corosync/corosync
+# PEERS is a module of its own, which lint and vet include unless PKGS narrows them.
+PEERS := internal/bench/peers
+WHOLE = $(filter ./...,$(PKGS))
 
 CLUSTER_PACKAGES := corosync iproute2
 TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-dev libcpg-dev musl-tools \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
-.PHONY: test test-socket soak fuzz demo bench lint vet cross api api-check
+.PHONY: test test-socket soak fuzz demo bench bench-peers lint vet cross api api-check
 
 # The results depend on the installed daemon, which go test's cache cannot see.
 test:
@@ -56,8 +59,13 @@ bench:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev libcpg-dev
 	go run ./internal/bench $(BENCHFLAGS)
 
+bench-peers:
+	@sh .ci/install-packages $(CLUSTER_PACKAGES)
+	go -C $(PEERS) run . $(BENCHFLAGS)
+
 lint: $(LINT_DIR)/golangci-lint
 	$< run $(PKGS)
+	$(if $(WHOLE),cd $(PEERS) && $< run)
 
 $(LINT_DIR)/golangci-lint:
 	GOBIN=$(LINT_DIR) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
@@ -72,6 +80,7 @@ api: api-check
 
 vet:
 	go vet $(PKGS)
+	$(if $(WHOLE),go -C $(PEERS) vet)
 
 # Only another word size or system can change what vet finds.
 cross:

@@ -111,6 +111,9 @@ func TestTheLibraryAndTheCommandsInstallFromAModuleZip(t *testing.T) {
 	zipped := zip.NewWriter(&archive)
 	files := tree(t, "")
 	for name, content := range files {
+		if strings.HasPrefix(name, "internal/bench/peers/") {
+			continue // A module's zip leaves out the modules inside it.
+		}
 		w, err := zipped.Create(module + "@" + version + "/" + name)
 		require.NoError(t, err)
 		_, err = w.Write([]byte(content))

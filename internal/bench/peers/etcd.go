@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/concurrency"
+	"go.uber.org/zap"
+)
+
+// etcd is three servers on the loopback address, with their default settings. Their
+// data is in memory, as ours is. The callers share one session with the leader, which
+// is the quickest way.
+type etcd struct {
+	dir     string
+	servers []*exec.Cmd
+	client  *clientv3.Client
+	session *concurrency.Session
+}
+
+func startEtcd(ctx context.Context) (_ *etcd, err error) {
+	server, err := exec.CommandContext(ctx, "go", "tool", "-n", "server").Output()
+	if err != nil {
+		return nil, fmt.Errorf("build the etcd server that go.mod names: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	urls, err := freeURLs(6)
+	if err != nil {
+		return nil, err
+	}
+	clientURLs, peerURLs := urls[:3], urls[3:]
+	e := new(etcd)
+	if e.dir, err = os.MkdirTemp("/dev/shm", "etcd"); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			e.close()
+		}
+	}()
+	var members []string
+	for i, url := range peerURLs {
+		members = append(members, fmt.Sprintf("%d=%s", i, url))
+	}
+	for i := range members {
+		name := fmt.Sprint(i)
+		cmd := exec.Command(strings.TrimSpace(string(server)), "--name", name, "--data-dir", filepath.Join(e.dir, name), "--initial-cluster", strings.Join(members, ","),
+			"--listen-client-urls", clientURLs[i], "--advertise-client-urls", clientURLs[i],
+			"--listen-peer-urls", peerURLs[i], "--initial-advertise-peer-urls", peerURLs[i])
+		if err := cmd.Start(); err != nil {
+			return nil, err
+		}
+		e.servers = append(e.servers, cmd)
+	}
+	if e.client, err = clientv3.New(clientv3.Config{Endpoints: clientURLs, Logger: zap.NewNop()}); err != nil {
+		return nil, err
+	}
+	lease, err := e.client.Grant(ctx, 60) // This waits for a leader.
+	if err != nil {
+		return nil, fmt.Errorf("etcd has not started: %w", err)
+	}
+	for _, url := range clientURLs {
+		if status, err := e.client.Status(ctx, url); err == nil && status.Leader == status.Header.MemberId {
+			e.client.SetEndpoints(url)
+			e.session, err = concurrency.NewSession(e.client, concurrency.WithLease(lease.ID))
+			return e, err
+		}
+	}
+	return nil, errors.New("etcd has no leader")
+}
+
+func freeURLs(n int) (urls []string, _ error) {
+	for range n {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer l.Close()
+		urls = append(urls, "http://"+l.Addr().String())
+	}
+	return urls, nil
+}
+
+func (e *etcd) lock(ctx context.Context, name string) error {
+	m := concurrency.NewMutex(e.session, name)
+	if err := m.Lock(ctx); err != nil {
+		return err
+	}
+	return m.Unlock(ctx)
+}
+
+func (e *etcd) close() {
+	if e.client != nil {
+		_ = e.client.Close()
+	}
+	for _, server := range e.servers {
+		_ = server.Process.Kill()
+		_ = server.Wait()
+	}
+	_ = os.RemoveAll(e.dir)
+}
