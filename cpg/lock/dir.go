@@ -21,6 +21,9 @@ const (
 	tokensFile  = "tokens"
 	holdersFile = "holders"
 	dirVersion  = "1"
+
+	// maxMark is far above every floor, and far enough below the end of the range.
+	maxMark = 7 << 61
 )
 
 // A dir is a space's own directory within [Config.Dir]. It is locked while it is open.
@@ -91,6 +94,9 @@ func (d *dir) readTokens() error {
 	}
 	if d.written.mark, err = strconv.ParseUint(fields[0], 10, 64); err != nil {
 		return d.damaged(tokensFile, err)
+	}
+	if d.written.mark > maxMark {
+		return d.damaged(tokensFile, errors.New("no token is that high"))
 	}
 	return nil
 }

@@ -49,19 +49,31 @@ func newDisk(found saved) disk {
 }
 
 // addFoundMark makes a quorate view's tokens start above those from before this process
-// began. A mark that is just above the floor is handed over as a later clock, because
-// the view adds a large margin to a token.
+// began. Join has waited for the clock to pass a mark that was just ahead of it, so this
+// matters only if the ring sequence or the clock has gone back.
 func (m *machine) addFoundMark(s *state, v *view.View) {
-	const nearby = 4 * tokenReserve
-	mark, base := m.disk.found.mark, floor(v.Ring.Seq, s.clock)
-	if !v.Quorate || mark <= max(base, s.token) {
-		return
+	if mark := m.disk.found.mark; v.Quorate && mark > floor(v.Ring.Seq, s.clock.Truncate(time.Microsecond)) {
+		s.token = max(s.token, mark)
 	}
-	if mark-base <= nearby {
-		s.clock = s.clock.Add(time.Duration(mark-base+2) * time.Second >> tickBits)
+}
+
+// untilClockPasses returns how long it takes the clock to pass a mark that is ahead of it
+// by no more than its reserve, as after a crash, and otherwise 0. Starting above the mark
+// at once would put the tokens further ahead of the clock with each restart, and a member
+// without the mark would then hand out lower ones.
+func untilClockPasses(mark uint64, now time.Time) time.Duration {
+	ahead := (mark - ticks(now)) % (1 << laterRingBits) // The ring's part is a multiple of that.
+	if mark == 0 || ahead > 2*tokenReserve {
+		return 0
 	}
-	if floor(v.Ring.Seq, s.clock.Truncate(time.Microsecond)) < mark {
-		s.token = mark
+	return time.Duration(ahead+2) * time.Second >> tickBits
+}
+
+// closeMark gives the reserve back, since no further token will be handed out.
+func (m *machine) closeMark() {
+	d := &m.disk
+	if exact := max(d.found.mark, m.table.token); exact < d.wanted.mark {
+		d.wanted.mark, d.due = exact, true
 	}
 }
 

@@ -16,14 +16,19 @@ func lead(ctx context.Context, cfg *lock.Config, addr string, serve func(context
 	if err != nil {
 		return err
 	}
-	defer s.Close()
+	defer func() { // Unlike Close, Leave tells the others that no fence is needed.
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		defer cancel()
+		_ = s.Leave(ctx)
+	}()
 	h, err := s.Campaign(ctx, "leader", []byte(addr))
 	if err != nil {
 		return err
 	}
-	serve(h.Context()) // ends if this node loses quorum
-	h.Unlock()
-	return s.Leave(ctx) // tells the others that no fence is needed
+	leading, stop := context.WithCancel(h.Context()) // It ends if this node loses quorum,
+	defer context.AfterFunc(ctx, stop)()             // or when the program is to end.
+	serve(leading)
+	return context.Cause(leading)
 }
 
 // Two nodes stand for election. The second takes over when the first crashes.
@@ -40,10 +45,7 @@ func Example() {
 	stand := func(n *ipctest.Node) {
 		_ = lead(ctx, &lock.Config{IPC: *n.IPC()}, n.Name(), func(leading context.Context) {
 			elected <- n.Name()
-			select {
-			case <-leading.Done():
-			case <-ctx.Done():
-			}
+			<-leading.Done()
 		})
 	}
 	go stand(c.Node(1))

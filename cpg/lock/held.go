@@ -65,6 +65,7 @@ func (h *Held) Token() uint64 {
 // Wanted returns a channel that is closed once another request waits for this lock's
 // present mode. A try does not count. So a holder can keep a lock, and what it has
 // cached under it, until somebody else needs it. Call Wanted again after a conversion.
+// A loss or an unlock does not close the channel, so wait for [Held.Context] too.
 func (h *Held) Wanted() <-chan struct{} {
 	if h.isZero() {
 		return wait.Closed

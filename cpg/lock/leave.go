@@ -17,8 +17,9 @@ const fenceExitLimit = 100 * time.Millisecond
 // fence follows. Locks that have not been unlocked are freed, and their contexts end.
 // If some holder may still be at work, use [Space.Close].
 //
-// The space is closed whatever Leave returns. After an error, as during an outage or
-// when ctx ends, the other members may fence this node.
+// The space is closed whatever Leave returns, though Done can follow later if ctx has
+// ended. After an error, as during an outage or when ctx ends, the other members may
+// fence this node. So do not pass the context whose end is the reason for leaving.
 func (s *Space) Leave(ctx context.Context) error {
 	if s == nil || s.machine == nil {
 		return wrap("leave", errs.ErrZeroHandle)
@@ -32,13 +33,10 @@ func (s *Space) Leave(ctx context.Context) error {
 	}
 	s.mu.Unlock()
 	if other { // Closing now would spoil the leave that is under way.
-		select {
-		case <-s.done:
-		case <-ctx.Done():
-		}
+		s.awaitDone(ctx)
 		return wrap("leave", err)
 	}
-	defer s.Close()
+	defer s.close(ctx)
 	if err != nil {
 		return wrap("leave", err)
 	}
@@ -53,17 +51,29 @@ func (s *Space) Leave(ctx context.Context) error {
 // Close ends the membership without a promise: the other members take it for a
 // crash, and fence this node if they can. The contexts of all locks end first.
 //
-// Close may be called again, from any goroutine, and returns nil. It waits 100 ms at
-// most for calls of [Config.Fence] to return.
+// Close may be called again, from any goroutine, and returns nil. It waits for the last
+// write to [Config.Dir], and 100 ms at most for calls of [Config.Fence] to return.
 func (s *Space) Close() error {
 	if s == nil || s.machine == nil {
 		return wrap("close", errs.ErrZeroHandle)
 	}
+	s.close(context.Background())
+	return nil
+}
+
+// close does not wait beyond ctx, since a write to the directory can hang.
+func (s *Space) close(ctx context.Context) {
 	s.fail(ipc.ErrClosed)
-	<-s.done
+	s.awaitDone(ctx)
 	s.fences.Wait(fenceExitLimit)
 	s.flushLog()
-	return nil
+}
+
+func (s *Space) awaitDone(ctx context.Context) {
+	select {
+	case <-s.done:
+	case <-ctx.Done():
+	}
 }
 
 // fail ends the space, unless it has ended already.
@@ -82,6 +92,7 @@ func (s *Space) shutDown() {
 	if s.dir != nil {
 		s.mu.Lock()
 		s.machine.closeRecord(s.node, s.left)
+		s.machine.closeMark()
 		s.mu.Unlock()
 		s.writeOnce()
 		s.dir.close()

@@ -3,6 +3,8 @@ package lock
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -20,6 +22,7 @@ import (
 
 const (
 	defaultExcludeAfter = 10 * time.Second
+	minExcludeAfter     = time.Second // With less, healthy nodes would be fenced.
 	// maxStateBytes leaves room for the locks of absentees, beside a member's own.
 	maxStateBytes = 1 << 30
 )
@@ -38,21 +41,23 @@ type Config struct {
 	//
 	// It runs on a goroutine of its own, and can run for several nodes at once. It is
 	// called again after an error, and can be called more than once for a node. Its
-	// context ends when the fence is no longer this member's to do.
+	// context ends when the fence is no longer this member's to do. If no other member
+	// can fence, that may be never, so give each attempt a time limit of its own.
 	//
 	// If it is nil, a lock can be held on both sides of a partition for a while.
 	Fence func(ctx context.Context, node ipc.NodeID) error
 
 	// ExcludeAfter is how long a change of members waits for a process that does not
 	// answer. The others then go on without it. If it was a member, its node is
-	// fenced, or without a Fence its locks stay held. The default is 10 s, and a
-	// negative value waits without limit.
+	// fenced, or without a Fence its locks stay held. The default is 10 s, and the
+	// floor is 1 s. A negative value waits without limit.
 	ExcludeAfter time.Duration
 
 	// Dir, if set, is a directory for what must outlive a restart of all members: a
 	// high-water mark of tokens, and a record of the nodes that may have holders. It
 	// is created if need be. Spaces of different names can share one, but two members
-	// of one space cannot.
+	// of one space cannot. The first grants of a view wait for a write to it, and
+	// after a crash Join can wait for a second, until the clock has passed the mark.
 	Dir string
 
 	// Events, if not nil, is told what happens, for a program that reports it. The
@@ -140,6 +145,11 @@ func (s *Space) connect(ctx context.Context) (err error) {
 			return err
 		}
 		s.machine.disk = newDisk(s.dir.written)
+		select {
+		case <-time.After(untilClockPasses(s.dir.written.mark, time.Now())):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 	if err := s.readCluster(ctx, s.config.IPC); err != nil {
 		return err
@@ -148,12 +158,15 @@ func (s *Space) connect(ctx context.Context) (err error) {
 		return err
 	}
 	if s.register, err = cpg.Join(ctx, registerName(s.name), &cpg.Config{IPC: s.quietIPC(), SendOnly: true}); err != nil {
+		if errors.Is(err, ipc.CodeExist) {
+			err = fmt.Errorf("a process with this pid is already in the space %q on this node: %w", s.name, ipc.CodeExist)
+		}
 		return err
 	}
 	s.group, err = view.Join(ctx, s.name, &view.Config{
 		IPC:             s.config.IPC,
 		MaxMessageBytes: maxStateBytes,
-		ExcludeAfter:    max(cmp.Or(s.config.ExcludeAfter, defaultExcludeAfter), 0),
+		ExcludeAfter:    max(cmp.Or(redial.AtLeast(s.config.ExcludeAfter, minExcludeAfter), defaultExcludeAfter), 0),
 	})
 	if err == nil {
 		s.node, s.machine.self = s.group.Self().Node, s.group.Self()

@@ -19,7 +19,7 @@ const groupPrefix, maxName = "failover/", 128 - len("failover/")
 
 func main() {
 	var s service
-	var fence string
+	var config lockhost.Config
 	cli.Command{
 		Name: "failover",
 		Args: "CMD...",
@@ -27,7 +27,8 @@ func main() {
 			"Without -fence, CMD can run on both sides of a partition for a while.",
 		Flags: func(flags *flag.FlagSet) {
 			flags.StringVar(&s.name, "name", "", "the service's `NAME` (required)")
-			lockhost.FenceFlag(flags, &fence)
+			lockhost.FenceFlag(flags, &config.Fence)
+			flags.StringVar(&config.Dir, "state-dir", "", "keep the tokens' high-water mark and the record of holders in `DIR`")
 			flags.IntVar(&s.maxFailures, "max-failures", 3, "hand over when CMD has ended `N` times in a row")
 			flags.DurationVar(&s.stableAfter, "stable-after", time.Minute, "forget earlier failures once CMD has run for this `DURATION`")
 			flags.DurationVar(&s.delay, "delay", 500*time.Millisecond, "wait for this `DURATION` before each start")
@@ -46,7 +47,8 @@ func main() {
 			}
 			s.args, s.report = args, lockhost.NewReporter(env)
 			defer s.report.Close()
-			return s.run(ctx, lockhost.NewMember(env, lockhost.Config{Group: groupPrefix + s.name, Fence: fence}, s.report))
+			config.Group = groupPrefix + s.name
+			return s.run(ctx, lockhost.NewMember(env, config, s.report))
 		},
 	}.Main(os.Args[1:])
 }

@@ -1,0 +1,92 @@
+package lock_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// spaceFile returns the path of a file of the only space in dir.
+func spaceFile(t *testing.T, dir, name string) string {
+	spaces, err := filepath.Glob(dir + "/*")
+	require.NoError(t, err)
+	require.Len(t, spaces, 1)
+	return filepath.Join(spaces[0], name)
+}
+
+func TestRestartsWithADirLeaveNoTokenAheadOfAMemberWithout(t *testing.T) {
+	t.Parallel()
+	c, dir := simulate(t, 2), t.TempDir()
+	var last uint64
+	for _, crash := range []bool{false, false, true, true, false} {
+		s := join(t, c.Node(1), lock.Config{Dir: dir})
+		h := hold(t, s, "x", lock.Exclusive)
+		require.Greater(t, h.Token(), last)
+		last = h.Token()
+		whileRunning, err := os.ReadFile(spaceFile(t, dir, "tokens"))
+		require.NoError(t, err)
+		require.NoError(t, s.Leave(await.Context(t)))
+		afterLeave, err := os.ReadFile(spaceFile(t, dir, "tokens"))
+		require.NoError(t, err)
+		require.Equal(t, fmt.Sprintln(1, last), string(afterLeave))
+		if crash {
+			require.NoError(t, os.WriteFile(spaceFile(t, dir, "tokens"), whileRunning, 0o600))
+		}
+	}
+	assert.Greater(t, hold(t, join(t, c.Node(2), lock.Config{}), "x", lock.Exclusive).Token(), last)
+
+	require.NoError(t, os.WriteFile(spaceFile(t, dir, "tokens"), []byte("1 18446744073709551615\n"), 0o600))
+	_, err := lock.Join(await.Context(t), t.Name(), &lock.Config{IPC: *c.Node(1).IPC(), Dir: dir})
+	assert.ErrorContains(t, err, "damaged")
+}
+
+func TestLeaveKeepsToItsContextWhileAWriteHangs(t *testing.T) {
+	t.Parallel()
+	node, dir := simulate(t, 1).Node(1), t.TempDir()
+	require.NoError(t, join(t, node, lock.Config{Dir: dir}).Leave(await.Context(t)))
+	pipe := spaceFile(t, dir, "new") // Opening it blocks until it has a reader.
+	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
+	s := join(t, node, lock.Config{Dir: dir})
+	awaitState(t, s, lock.StateGranting, 1)
+
+	_ = await.Result(t, func() error { return s.Leave(await.Within(t, 100*time.Millisecond)) })
+	assert.False(t, closed(s.Done()), "the directory is still in use")
+	reader, err := os.OpenFile(pipe, os.O_RDWR, 0)
+	require.NoError(t, err)
+	defer reader.Close()
+	await.Recv(t, s.Done())
+}
+
+func TestTheManualsLeaderAndStandbyEndWithoutBeingFenced(t *testing.T) {
+	t.Parallel()
+	c, d := simulate(t, 3), new(device)
+	config := func(node ipc.NodeID) *lock.Config { return &lock.Config{IPC: *c.Node(node).IPC(), Fence: d.fence} }
+	witness, err := lock.Join(await.Context(t), "web", config(1))
+	require.NoError(t, err)
+	defer witness.Close()
+	ctx, terminate := context.WithCancel(await.Context(t))
+	ended := make(chan error)
+	for _, node := range []ipc.NodeID{2, 3} {
+		go func() {
+			ended <- lead(ctx, config(node), "address", func(leading context.Context) { <-leading.Done() })
+		}()
+	}
+	await.Until(t, "one leads and one waits", func() bool { return len(witness.Claims()) == 2 })
+	terminate()
+	for range 2 {
+		assert.ErrorIs(t, await.Recv(t, ended), context.Canceled)
+	}
+	hold(t, witness, "leader", lock.Exclusive)
+	assert.Empty(t, d.fenced())
+}
