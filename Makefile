@@ -10,6 +10,8 @@ CLUSTERS ?= 3
 SEED ?= $(COROSYNC_TEST_SEED)
 # FUZZTIME is how long fuzz runs each target.
 FUZZTIME ?= 2m
+# RELEASE is the commit that test-upgrade upgrades from.
+RELEASE ?= 3c104f2
 
 PLATFORMS := linux/amd64 linux/arm64 linux/386 linux/s390x darwin/arm64
 
@@ -24,7 +26,7 @@ CLUSTER_PACKAGES := corosync iproute2
 TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-dev libcpg-dev musl-tools \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
-.PHONY: test test-socket soak fuzz demo bench lint vet cross api api-check
+.PHONY: test test-socket test-upgrade soak fuzz demo bench lint vet cross api api-check
 
 # The results depend on the installed daemon, which go test's cache cannot see.
 test:
@@ -40,6 +42,10 @@ soak:
 
 test-socket:
 	COROSYNC_TEST_TRANSPORT=socket $(MAKE) test PKGS='./cpg/... ./quorum/... ./cfg/... ./ipc'
+
+test-upgrade:
+	@sh .ci/install-packages $(CLUSTER_PACKAGES)
+	go test -race -count=1 -timeout=15m -tags upgrade ./internal/e2e/upgrade -release $(RELEASE) $(TESTFLAGS)
 
 fuzz:
 	@set -e; for package in $$(go list $(PKGS)); do \
