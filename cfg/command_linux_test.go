@@ -26,7 +26,7 @@ func TestReloadReachesAllMembersAndReportsABadFile(t *testing.T) {
 	for _, node := range cluster.Nodes() {
 		assert.EventuallyWithT(t, func(collect *assert.CollectT) {
 			assert.Contains(collect, corotool.Run(t, node, "cmapctl", "-g", "runtime.config.totem.token"), "= 1700")
-		}, await.Patience, tick)
+		}, await.Timeout, tick)
 	}
 
 	require.NoError(t, cluster.Reconfigure(map[string]string{"totem.token": "soon"}))
@@ -59,7 +59,7 @@ func TestKillStopsAMemberAndLogsTheReason(t *testing.T) {
 	assert.False(t, next(t, ctx, w, cfg.Disconnected).Planned)
 	assert.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.Contains(t, cluster.Node(2).Log(), "Killed by node 1 : "+reason)
-	}, await.Patience, tick)
+	}, await.Timeout, tick)
 
 	require.NoError(t, cluster.WaitMembers(ctx, 1))
 	require.NoError(t, c.Kill(ctx, 1, "myself"))

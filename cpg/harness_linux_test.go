@@ -52,7 +52,7 @@ func join(tb testing.TB, node *ipctest.Node, name string, options ...func(*cpg.C
 
 func (m member) next() cpg.Event {
 	m.tb.Helper()
-	ctx, cancel := context.WithTimeout(m.tb.Context(), await.Patience)
+	ctx, cancel := context.WithTimeout(m.tb.Context(), await.Timeout)
 	defer cancel()
 	e, err := m.Next(ctx)
 	require.NoError(m.tb, err)
@@ -118,7 +118,7 @@ func joinRaw(tb testing.TB, node *ipctest.Node, name string, pid uint32) rawMemb
 }
 
 func (m rawMember) call(head, body []byte) error {
-	ctx, cancel := context.WithTimeout(m.tb.Context(), await.Patience)
+	ctx, cancel := context.WithTimeout(m.tb.Context(), await.Timeout)
 	defer cancel()
 	return m.callWithin(ctx, slices.Concat(head, body))
 }

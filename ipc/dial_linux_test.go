@@ -74,7 +74,7 @@ func TestRefusalsSayWhatToDo(t *testing.T) {
 		syscall.ENOMEM: "cannot allocate memory",
 	} {
 		dialed := dial(t, l)
-		l.Greet().Write(accept.Refusal(errno))
+		l.AcceptHandshake().Write(accept.Refusal(errno))
 		_, err := dialed()
 		assert.ErrorContains(t, err, advice)
 		assert.Equal(t, errno == syscall.EACCES, errors.Is(err, os.ErrPermission), errno)
@@ -85,7 +85,7 @@ func TestRefusalsSayWhatToDo(t *testing.T) {
 func TestTheHandshakeMayArriveInPieces(t *testing.T) {
 	l := fakedaemon.Listen(t, "cpg")
 	dialed := dial(t, l)
-	p := l.Greet()
+	p := l.AcceptHandshake()
 	for piece := range slices.Chunk(p.CreateRings(), 13) {
 		p.Write(piece)
 	}
@@ -97,7 +97,7 @@ func TestTheHandshakeMayArriveInPieces(t *testing.T) {
 func TestAnUnknownTransportIsRefused(t *testing.T) {
 	l := fakedaemon.Listen(t, "cpg")
 	dialed := dial(t, l)
-	p := l.Greet()
+	p := l.AcceptHandshake()
 	answer := p.CreateRings()
 	answer.PutU32(24, 3)
 	p.Write(answer)
@@ -109,7 +109,7 @@ func TestDialHonoursItsDeadlineAgainstASilentDaemon(t *testing.T) {
 	l := fakedaemon.Listen(t, "cpg")
 	ctx, cancel := context.WithCancel(await.Context(t))
 	dialed := await.Go(func() (*ipc.Conn, error) { return ipc.Dial(ctx, "cpg", &ipc.Config{SocketDir: l.Dir}) })
-	l.Greet()
+	l.AcceptHandshake()
 	<-shortContext(t).Done()
 	cancel()
 	_, err := dialed()

@@ -23,7 +23,7 @@ func TestDeathEndsCallsAndKeepsWhatWasInTheRing(t *testing.T) {
 	p.Put(p.Events, ok("posted"))
 	_, err := p.Events.Write(ok("only written"), nil)
 	require.NoError(t, err)
-	p.Die()
+	p.HangUp()
 
 	_, err = reply()
 	assert.ErrorIs(t, err, ipc.ErrDisconnected)
@@ -49,7 +49,7 @@ func TestCloseRemovesOnlyItsOwnFilesAndOnlyAfterADeath(t *testing.T) {
 
 	c, p = connect(t)
 	require.NoError(t, os.WriteFile(filepath.Join(p.Dir, "foreign"), nil, 0o600))
-	p.Die()
+	p.HangUp()
 	require.NoError(t, c.Close())
 	files, err = os.ReadDir(p.Dir)
 	require.NoError(t, err)

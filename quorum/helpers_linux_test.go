@@ -23,7 +23,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func watch(t *testing.T, n *ipctest.Node, tweaks ...func(*quorum.Config)) *quorum.Watcher {
 	t.Helper()
 	cfg := &quorum.Config{IPC: *n.IPC()}
-	cfg.IPC.StallTimeout = await.Patience
+	cfg.IPC.StallTimeout = await.Timeout
 	for _, tweak := range tweaks {
 		tweak(cfg)
 	}

@@ -40,7 +40,7 @@ func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 		require.NoError(collectT, err)
 		assert.Greater(collectT, len(entries), 200)
 		assert.Equal(collectT, withoutVolatile(corotool.Keys(t, f.node, "-m", "stats")), withoutVolatile(asCmapctl(entries)))
-	}, await.Patience, tick)
+	}, await.Timeout, tick)
 
 	closed := func() uint64 {
 		n, err := cmap.Get[uint64](ctx, s, "stats.ipcs.global.closed")

@@ -122,7 +122,7 @@ func TestASlowReaderGetsANewSnapshotInPlaceOfAGap(t *testing.T) {
 	}
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
 		assert.Contains(collect, corotool.Run(t, f.node, "cmapctl", "-m", "stats", "-g", "stats.ipcs.global.active"), "= 2", "our client and the tool")
-	}, await.Patience, tick)
+	}, await.Timeout, tick)
 
 	count := uint32(0)
 	for e, err := range w.Events(ctx) {
@@ -162,7 +162,7 @@ func TestAStallIsReportedAndRecorded(t *testing.T) {
 		require.NoError(collect, err)
 		assert.InDelta(collect, delay, misses[0].Delay, float64(time.Microsecond))
 		assert.Equal(collect, tool[1].Value, cmap.ValueOf(misses[0].At.UnixMilli()).String())
-	}, await.Patience, tick)
+	}, await.Timeout, tick)
 	_, snapshot := f.watch(ctx, "stats.schedmiss.0.delay", cmap.Config{Stats: true, Exact: true})
 	assert.Len(t, snapshot, 1)
 

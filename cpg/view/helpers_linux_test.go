@@ -21,7 +21,7 @@ import (
 var (
 	sharedStarted atomic.Bool
 	startShared   = sync.OnceValues(func() (*ipctest.Cluster, error) {
-		ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
+		ctx, cancel := context.WithTimeout(context.Background(), await.Timeout)
 		defer cancel()
 		c, err := testcluster.New(ctx, &ipctest.Config{Nodes: 3, Settings: map[string]string{"totem.token": "10000"}})
 		sharedStarted.Store(err == nil)

@@ -86,7 +86,7 @@ func TestSoakKeepsThePromisesOnARealCluster(t *testing.T) {
 			}
 		}
 		return true
-	}, await.Patience, 10*time.Millisecond, "the members do not find together again")
+	}, await.Timeout, 10*time.Millisecond, "the members do not find together again")
 
 	stop()
 	await.Return(t, senders.Wait)

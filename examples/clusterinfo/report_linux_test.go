@@ -51,7 +51,7 @@ func TestTheReportAgreesWithTheTools(t *testing.T) {
 					// The tool's status tells whether there is quorum.
 					tool, _ := local.Command(ctx, "corosync-quorumtool", "-s").Output()
 					checkQuorum(c, r, string(tool))
-				}, await.Patience, tick)
+				}, await.Timeout, tick)
 			}
 		})
 	}
@@ -139,7 +139,7 @@ a\tb\x00  node1/*
 `
 	assert.EventuallyWithT(t, func(c *assert.CollectT) {
 		assert.Regexp(c, "^"+strings.ReplaceAll(regexp.QuoteMeta(want), `\*`, ".+")+"$", output(t, local))
-	}, await.Patience, tick)
+	}, await.Timeout, tick)
 	assert.NotEmpty(t, parse(t, output(t, local, "-json")).NotScheduled)
 
 	// Without node status, the local links tell the same.

@@ -108,10 +108,10 @@ type peer struct {
 
 func (d *daemon) connect() *peer {
 	d.tb.Helper()
-	c, err := dial(await.Context(d.tb), d.socket, await.Patience)
+	c, err := dial(await.Context(d.tb), d.socket, await.Timeout)
 	require.NoError(d.tb, err, "%s", d.Stderr)
 	d.tb.Cleanup(func() { _ = c.Close() })
-	require.NoError(d.tb, c.SetDeadline(time.Now().Add(await.Patience)))
+	require.NoError(d.tb, c.SetDeadline(time.Now().Add(await.Timeout)))
 	return &peer{c, d.tb}
 }
 
@@ -119,7 +119,7 @@ func (p *peer) post(r request) { require.NoError(p.tb, p.send(r)) }
 
 func (p *peer) expect(id uint64, event string) reply {
 	p.tb.Helper()
-	require.NoError(p.tb, p.SetReadDeadline(time.Now().Add(await.Patience)))
+	require.NoError(p.tb, p.SetReadDeadline(time.Now().Add(await.Timeout)))
 	r, err := p.receive()
 	require.NoError(p.tb, err)
 	require.True(p.tb, r.ID == id && r.Event == event, "want %d %s, and got %+v", id, event, r)

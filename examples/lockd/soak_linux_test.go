@@ -60,7 +60,7 @@ func mainOrSoakClient() {
 
 // takeLocks returns when the daemon has hung up.
 func takeLocks(ctx context.Context, w *locksoak.Worker, socket string) {
-	c, err := dial(ctx, socket, await.Patience)
+	c, err := dial(ctx, socket, await.Timeout)
 	if err != nil {
 		return
 	}

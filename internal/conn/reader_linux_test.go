@@ -52,7 +52,7 @@ func TestPiledUpNotificationsAreClearedWhenABacklogEnds(t *testing.T) {
 		await.Until(t, "the first event is read", func() bool { return h.events.Load() == 1 })
 		p.Write(make([]byte, 50_000))
 		if dies {
-			p.Die()
+			p.HangUp()
 		}
 		close(h.release)
 

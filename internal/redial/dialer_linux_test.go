@@ -85,10 +85,10 @@ func TestPassingRefusalsAreTriedAgainAndAccessIsNot(t *testing.T) {
 	l := fakedaemon.Listen(t, "cpg")
 	opened := open(t, ipc.Config{SocketDir: l.Dir})
 	for _, errno := range []syscall.Errno{syscall.EAGAIN, syscall.EINTR, syscall.EMFILE, syscall.ENOSPC, syscall.ENOSYS} {
-		l.Greet().Write(accept.Refusal(errno))
+		l.AcceptHandshake().Write(accept.Refusal(errno))
 	}
-	l.Greet().Die()
-	l.Greet().Write(accept.Refusal(syscall.EACCES))
+	l.AcceptHandshake().HangUp()
+	l.AcceptHandshake().Write(accept.Refusal(syscall.EACCES))
 	_, err := opened()
 	assert.ErrorIs(t, err, os.ErrPermission)
 }
@@ -119,7 +119,7 @@ func TestDoRepeatsAfterALossAndOnceDoesNot(t *testing.T) {
 
 	asked := ask(t, c.Do)
 	first.Request()
-	first.Die()
+	first.HangUp()
 	second := l.Accept()
 	assert.NoDirExists(t, first.Dir)
 	second.Request()
@@ -130,7 +130,7 @@ func TestDoRepeatsAfterALossAndOnceDoesNot(t *testing.T) {
 
 	asked = ask(t, c.Once)
 	second.Request()
-	second.Die()
+	second.HangUp()
 	_, err = asked()
 	assert.ErrorIs(t, err, ipc.ErrUnconfirmed)
 	assert.ErrorIs(t, err, ipc.ErrDisconnected)
@@ -143,7 +143,7 @@ func TestDoRepeatsAfterALossAndOnceDoesNot(t *testing.T) {
 	assert.ErrorIs(t, err, wire.ErrMalformed, "a reply with the wrong id")
 
 	asked = ask(t, c.Do)
-	l.Greet()
+	l.AcceptHandshake()
 	require.NoError(t, c.Close())
 	_, err = asked()
 	assert.ErrorIs(t, err, ipc.ErrClosed)
@@ -158,7 +158,7 @@ func TestNoReconnectMakesTheFirstFailureFinal(t *testing.T) {
 	p := l.Accept()
 	c, err := opened()
 	require.NoError(t, err)
-	p.Die()
+	p.HangUp()
 	_, err = ask(t, c.Do)()
 	assert.ErrorIs(t, err, ipc.ErrGaveUp)
 	assert.ErrorIs(t, err, ipc.ErrDisconnected)

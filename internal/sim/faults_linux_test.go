@@ -107,7 +107,7 @@ func TestNewDaemonDoesNotInheritAStall(t *testing.T) {
 		old = append(old, closing(quorum.Watch(ctx, config))(t))
 	}
 	require.NoError(t, n.Stop())
-	require.Eventually(t, func() bool { return errors.Is(old[0].State().Err, ipc.ErrStalled) }, await.Patience, tick)
+	require.Eventually(t, func() bool { return errors.Is(old[0].State().Err, ipc.ErrStalled) }, await.Timeout, tick)
 
 	require.NoError(t, n.Restart())
 	begun := time.Now()
@@ -131,7 +131,7 @@ func TestShutdownTimeoutWaitsForAStoppedDaemon(t *testing.T) {
 		}
 	}
 	require.NoError(t, n.Stop())
-	require.Eventually(t, func() bool { return logged(n, "time for answers is up") }, await.Patience, tick)
+	require.Eventually(t, func() bool { return logged(n, "time for answers is up") }, await.Timeout, tick)
 	require.NoError(t, n.Continue())
 	assert.ErrorIs(t, await.Recv(t, outcome), ipc.CodeBusy)
 }

@@ -138,7 +138,7 @@ func TestKilledTestLeavesNothingBehind(t *testing.T) {
 	require.Regexp(t, ringDir, dirs)
 	kill(t, cmd)
 	for dir := range strings.FieldsSeq(dirs) {
-		assert.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoDirExists(c, dir) }, await.Patience, tick)
+		assert.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoDirExists(c, dir) }, await.Timeout, tick)
 	}
 }
 

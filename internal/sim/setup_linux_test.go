@@ -43,7 +43,7 @@ func join(tb testing.TB, n *ipctest.Node) *cpg.Group {
 // next skips to an event of one of the given kinds.
 func next(tb testing.TB, g *cpg.Group, kinds ...cpg.Kind) cpg.Event {
 	tb.Helper()
-	ctx, cancel := context.WithTimeout(tb.Context(), await.Patience)
+	ctx, cancel := context.WithTimeout(tb.Context(), await.Timeout)
 	defer cancel()
 	for {
 		e, err := g.Next(ctx)

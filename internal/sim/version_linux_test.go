@@ -187,7 +187,7 @@ func TestDowngradeUnderOpenHandles(t *testing.T) {
 		end = err
 	}
 	assertNeeds(t, end, "3.1.1")
-	require.Eventually(t, func() bool { return states.State().Epoch == 2 && states.State().Status == quorum.Quorate }, await.Patience, tick)
+	require.Eventually(t, func() bool { return states.State().Epoch == 2 && states.State().Status == quorum.Quorate }, await.Timeout, tick)
 	assert.Zero(t, states.State().Ring.Node)
 
 	require.NoError(t, n.RestartAs(ipctest.Current))

@@ -37,7 +37,7 @@ func createResources(t *testing.T, c *ipctest.Cluster) resources {
 		require.NoError(t, err)
 		require.NoError(t, client.Start())
 		t.Cleanup(func() { _ = await.Result(t, client.Wait) })
-		require.Eventually(t, func() bool { return len(shmFiles(n.PID())) > 0 }, await.Patience, tick)
+		require.Eventually(t, func() bool { return len(shmFiles(n.PID())) > 0 }, await.Timeout, tick)
 		// A libqb client would remove a dead daemon's files.
 		require.NoError(t, client.Process.Signal(syscall.SIGSTOP))
 		m.PIDs = append(m.PIDs, n.PID(), client.Process.Pid)
@@ -66,7 +66,7 @@ func (m resources) requireGone(t *testing.T) {
 		for _, path := range m.Paths {
 			assert.NoDirExists(collect, path)
 		}
-	}, await.Patience, tick)
+	}, await.Timeout, tick)
 }
 
 func TestCloseLeavesNothingBehind(t *testing.T) {

@@ -120,7 +120,7 @@ func TestCutTakesOneLinkBetweenTwoNodes(t *testing.T) {
 			out, err := c.Node(1).Command(await.Context(t), "corosync-cfgtool", "-s", "-b").Output()
 			require.NoError(collect, err)
 			assert.Regexp(collect, want, string(out))
-		}, await.Patience, 5*tick)
+		}, await.Timeout, 5*tick)
 	}
 	const allUp = `(?s)= n33.*= n33`
 	links(allUp)

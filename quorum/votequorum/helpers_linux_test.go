@@ -23,7 +23,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // withoutStalls keeps a busy machine from adding stalls to a stream.
 func withoutStalls(n *ipctest.Node) ipc.Config {
 	cfg := *n.IPC()
-	cfg.StallTimeout = await.Patience
+	cfg.StallTimeout = await.Timeout
 	return cfg
 }
 
@@ -69,7 +69,7 @@ func awaitInfo(t *testing.T, c *vq.Client, node ipc.NodeID, ok func(vq.Info) boo
 		info, err := c.Info(ctx, node)
 		require.NoError(t, err)
 		require.True(t, ok(info), "%+v", info)
-	}, await.Patience, qt.Tick)
+	}, await.Timeout, qt.Tick)
 }
 
 // awaitDevice waits until the local node has exactly these of the device's flags.

@@ -39,7 +39,7 @@ func pipe(t *testing.T) (r, w *os.File) {
 	r, w, err := os.Pipe()
 	require.NoError(t, err)
 	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
-	require.NoError(t, r.SetReadDeadline(time.Now().Add(await.Patience)))
+	require.NoError(t, r.SetReadDeadline(time.Now().Add(await.Timeout)))
 	return r, w
 }
 

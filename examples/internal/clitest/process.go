@@ -28,7 +28,7 @@ type Process struct {
 // Start runs the command on a node. stdin may be nil.
 func Start(tb testing.TB, node *ipctest.Node, stdin io.Reader, args ...string) *Process {
 	tb.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), await.Timeout)
 	p := &Process{tb: tb, cmd: Command(ctx, tb, node, args...), exited: make(chan struct{})}
 	p.Stdout, p.Stderr = &Output{p: p}, &Output{p: p}
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = stdin, p.Stdout, p.Stderr

@@ -31,7 +31,7 @@ const (
 type launcher func(name string, args ...string) *exec.Cmd
 
 // commandContext bounds the life of a command, which can last through many waits.
-func commandContext(t *testing.T) context.Context { return await.Within(t, 2*await.Patience) }
+func commandContext(t *testing.T) context.Context { return await.Within(t, 2*await.Timeout) }
 
 // on launches commands on the node itself.
 func on(t *testing.T, n *ipctest.Node) launcher {
@@ -71,7 +71,7 @@ type client struct {
 // process is killed, but only after the test would have.
 func (p launcher) run(t *testing.T, stdin []byte, name string, args ...string) *client {
 	t.Helper()
-	args = slices.Concat([]string{"-json", "-give-up", (2 * await.Patience).String()}, args, []string{group})
+	args = slices.Concat([]string{"-json", "-give-up", (2 * await.Timeout).String()}, args, []string{group})
 	c := &client{t: t, cmd: testenv.Isolate(p(name, args...)), exited: make(chan struct{})}
 	c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = bytes.NewReader(stdin), &c.stdout, &c.stderr
 	require.NoError(t, c.cmd.Start())
@@ -125,7 +125,7 @@ func (c *client) logs(texts ...string) {
 			}
 		}
 		return false
-	}, await.Patience, tick, "no line has %q", texts)
+	}, await.Timeout, tick, "no line has %q", texts)
 }
 
 // An event is a line of subscribe.
@@ -151,7 +151,7 @@ func (c *client) next(kind string) (e event) {
 			}
 		}
 		return false
-	}, await.Patience, tick, "no %s event", kind)
+	}, await.Timeout, tick, "no %s event", kind)
 	return e
 }
 
@@ -176,7 +176,7 @@ func (c *client) survivesCrash(n *ipctest.Node) {
 	require.NotEmpty(c.t, files())
 	require.NoError(c.t, n.Kill())
 	assert.Contains(c.t, c.next("disconnected").Error, "the daemon hung up")
-	assert.EventuallyWithT(c.t, func(t *assert.CollectT) { assert.Empty(t, files()) }, await.Patience, tick)
+	assert.EventuallyWithT(c.t, func(t *assert.CollectT) { assert.Empty(t, files()) }, await.Timeout, tick)
 
 	require.NoError(c.t, n.Restart())
 	assert.EqualValues(c.t, 2, c.next("connected").Epoch)

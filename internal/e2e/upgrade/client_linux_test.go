@@ -28,7 +28,7 @@ func dial(t *testing.T, socket string) *client {
 	var conn net.Conn
 	await.Until(t, "lockd listens", func() bool {
 		var err error
-		conn, err = net.DialTimeout("unix", socket, await.Patience)
+		conn, err = net.DialTimeout("unix", socket, await.Timeout)
 		return err == nil
 	})
 	t.Cleanup(func() { _ = conn.Close() })
@@ -36,13 +36,13 @@ func dial(t *testing.T, socket string) *client {
 }
 
 func (c *client) send(line string) {
-	require.NoError(c.t, c.SetWriteDeadline(time.Now().Add(await.Patience)))
+	require.NoError(c.t, c.SetWriteDeadline(time.Now().Add(await.Timeout)))
 	_, err := fmt.Fprintln(c, line)
 	require.NoError(c.t, err)
 }
 
 func (c *client) receive() string {
-	require.NoError(c.t, c.SetReadDeadline(time.Now().Add(await.Patience)))
+	require.NoError(c.t, c.SetReadDeadline(time.Now().Add(await.Timeout)))
 	line, err := c.lines.ReadString('\n')
 	require.NoError(c.t, err)
 	return strings.TrimSuffix(line, "\n")

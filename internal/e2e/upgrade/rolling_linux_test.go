@@ -165,7 +165,7 @@ func (r *rollout) startLoad(i int) *load {
 			defer l.clients.Done()
 			for !l.ending.Load() {
 				before := l.restarts.Load()
-				ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
+				ctx, cancel := context.WithTimeout(context.Background(), await.Timeout)
 				out, err := testenv.Isolate(exec.CommandContext(ctx, b.path("lockd"), "run", "-connect", r.socket(i), "busy", "sh", "-c", script)).CombinedOutput()
 				cancel()
 				switch {

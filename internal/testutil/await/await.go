@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Patience is the generous bound on all that should succeed.
-const Patience = 2 * time.Minute
+// Timeout is the generous bound on all that should succeed.
+const Timeout = 2 * time.Minute
 
-// Context returns a context that ends with the test, or after Patience.
-func Context(tb testing.TB) context.Context { return Within(tb, Patience) }
+// Context returns a context that ends with the test, or after Timeout.
+func Context(tb testing.TB) context.Context { return Within(tb, Timeout) }
 
 // Within returns a context that ends with the test, or after d.
 func Within(tb testing.TB, d time.Duration) context.Context {
@@ -35,7 +35,7 @@ func Until(tb testing.TB, what string, holds func() bool) {
 	}
 }
 
-// Recv receives from ch, and fails the test after Patience. A closed channel
+// Recv receives from ch, and fails the test after Timeout. A closed channel
 // gives the zero value. It may be called from a cleanup function.
 func Recv[T any](tb testing.TB, ch <-chan T) T {
 	tb.Helper()
@@ -44,17 +44,17 @@ func Recv[T any](tb testing.TB, ch <-chan T) T {
 	return value
 }
 
-// Send sends on ch, and fails the test after Patience.
+// Send sends on ch, and fails the test after Timeout.
 func Send[T any](tb testing.TB, ch chan<- T, value T) {
 	tb.Helper()
 	select {
 	case ch <- value:
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		require.NoError(tb, errTimeout, "sending on a channel")
 	}
 }
 
-// Return calls f, and fails the test if f has not returned after Patience. It
+// Return calls f, and fails the test if f has not returned after Timeout. It
 // is for calls that take no context, such as a WaitGroup's Wait. Since f runs
 // on another goroutine, it must not call FailNow.
 func Return(tb testing.TB, f func()) {
@@ -77,7 +77,7 @@ func Result[T any](tb testing.TB, f func() T) T {
 }
 
 // Go runs f in the background. The function that it returns waits for f, and
-// returns an error if f is still running after Patience.
+// returns an error if f is still running after Timeout.
 func Go[T any](f func() (T, error)) func() (T, error) {
 	var result T
 	done := make(chan error, 1)
@@ -97,13 +97,13 @@ func Go[T any](f func() (T, error)) func() (T, error) {
 }
 
 // errTimeout is not context.DeadlineExceeded, which a test may be expecting.
-var errTimeout = fmt.Errorf("await: still waiting after %v", Patience)
+var errTimeout = fmt.Errorf("await: still waiting after %v", Timeout)
 
 func recv[T any](ch <-chan T) (T, error) {
 	select {
 	case value := <-ch:
 		return value, nil
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		var zero T
 		return zero, errTimeout
 	}

@@ -30,7 +30,7 @@ var program = sync.OnceValues(func() ([]byte, error) {
 	defer os.RemoveAll(dir)
 
 	path := filepath.Join(dir, "peer")
-	ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), await.Timeout)
 	defer cancel()
 	if err := Compile(ctx, source, path); err != nil {
 		return nil, err

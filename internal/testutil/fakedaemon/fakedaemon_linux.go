@@ -51,9 +51,9 @@ type Peer struct {
 	maxMessage uint32
 }
 
-// Greet waits for a client and reads its handshake, but does not answer.
-func (l *Listener) Greet() *Peer {
-	require.NoError(l.tb, l.l.SetDeadline(time.Now().Add(await.Patience)))
+// AcceptHandshake waits for a client and reads its handshake, but does not answer.
+func (l *Listener) AcceptHandshake() *Peer {
+	require.NoError(l.tb, l.l.SetDeadline(time.Now().Add(await.Timeout)))
 	socket, err := l.l.AcceptUnix()
 	require.NoError(l.tb, err)
 	l.tb.Cleanup(func() { _ = socket.Close() })
@@ -66,7 +66,7 @@ func (l *Listener) Greet() *Peer {
 
 // Accept waits for a client, and connects it.
 func (l *Listener) Accept() *Peer {
-	p := l.Greet()
+	p := l.AcceptHandshake()
 	p.Write(p.CreateRings())
 	return p
 }
@@ -90,7 +90,7 @@ func (p *Peer) Write(data []byte) {
 }
 
 func (p *Peer) read(n int) []byte {
-	require.NoError(p.tb, p.Socket.SetReadDeadline(time.Now().Add(await.Patience)))
+	require.NoError(p.tb, p.Socket.SetReadDeadline(time.Now().Add(await.Timeout)))
 	data := make([]byte, n)
 	_, err := io.ReadFull(p.Socket, data)
 	require.NoError(p.tb, err)
@@ -125,8 +125,8 @@ func (p *Peer) Event(msg []byte) {
 	p.Write([]byte{0})
 }
 
-// Die hangs up, and leaves the files behind.
-func (p *Peer) Die() { require.NoError(p.tb, p.Socket.Close()) }
+// HangUp hangs up, and leaves the files behind.
+func (p *Peer) HangUp() { require.NoError(p.tb, p.Socket.Close()) }
 
 // Message returns a reply or event with the given status and body.
 func Message(id, status int32, body string) wire.Message {

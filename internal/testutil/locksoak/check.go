@@ -92,7 +92,7 @@ func checkFrom(start state, ops []Op) error {
 	for _, op := range ops {
 		operations = append(operations, porcupine.Operation{Input: op, Call: op.Call, Return: op.Return})
 	}
-	result := porcupine.CheckOperationsTimeout(model, operations, await.Patience)
+	result := porcupine.CheckOperationsTimeout(model, operations, await.Timeout)
 	if result == porcupine.Ok {
 		return nil
 	}

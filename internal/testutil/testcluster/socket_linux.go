@@ -85,7 +85,7 @@ func datagramSocket(socketDir string) (int, error) {
 	theirs := os.NewFile(uintptr(pair[1]), "socket to the parent")
 	defer theirs.Close()
 
-	ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), await.Timeout)
 	defer cancel()
 	cmd := node.Command(ctx, self)
 	cmd.Env = append(os.Environ(), childEnv+"=1")

@@ -30,7 +30,7 @@ func transport(t *testing.T, n *ipctest.Node) int {
 	conn, err := net.Dial("unix", filepath.Join(n.IPC().SocketDir, "cpg"))
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, conn.Close()) })
-	require.NoError(t, conn.SetDeadline(time.Now().Add(await.Patience)))
+	require.NoError(t, conn.SetDeadline(time.Now().Add(await.Timeout)))
 
 	hello := make([]byte, 24)
 	order.PutUint32(hello, ^uint32(0))

@@ -35,7 +35,7 @@ func Isolate(cmd *exec.Cmd, env ...string) *exec.Cmd {
 		cmd.SysProcAttr = new(syscall.SysProcAttr)
 	}
 	cmd.SysProcAttr.Setpgid = true
-	cmd.WaitDelay = await.Patience
+	cmd.WaitDelay = await.Timeout
 	return cmd
 }
 
