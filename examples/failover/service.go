@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/go-corosync/corosync/cpg/lock"
@@ -74,7 +73,7 @@ func (s *service) hold(ms *lockhost.Membership, held *lock.Held) {
 // the lock was recalled or lost.
 func (s *service) runOnce(ms *lockhost.Membership, held *lock.Held) (stopped bool) {
 	token := held.Token()
-	p, err := child.Command{Args: s.args, Env: []string{fmt.Sprintf("LOCKD_TOKEN=%d", token)}, Stdout: os.Stderr}.Start()
+	p, err := child.Command{Args: s.args, Env: []string{fmt.Sprintf("LOCKD_TOKEN=%d", token)}, Stdout: os.Stderr, Grace: 3 * time.Second}.Start()
 	if err != nil {
 		s.report.Report(lockhost.Report{Kind: "failed", Text: "could not start the command"}, err)
 		return false
@@ -85,13 +84,13 @@ func (s *service) runOnce(ms *lockhost.Membership, held *lock.Held) (stopped boo
 		select {
 		case <-recalled:
 			recalled, why = nil, cmp.Or(why, context.Cause(ms.Recalled))
-			p.Signal(syscall.SIGTERM)
+			p.Stop()
 		case <-expired:
 			expired, why = nil, cmp.Or(why, context.Cause(ms.Expired))
-			p.Signal(syscall.SIGKILL)
+			p.Kill()
 		case <-lost:
 			lost, why = nil, context.Cause(held.Context())
-			p.Signal(syscall.SIGKILL)
+			p.Kill()
 		case <-p.Done():
 			kind, status := "failed", p.Wait()
 			if why != nil {

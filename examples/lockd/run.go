@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 	"unicode/utf8"
 
@@ -114,17 +113,14 @@ func runLocked(ctx context.Context, c *client, want request, args []string) erro
 	if err != nil {
 		return err
 	}
-	var overdue <-chan time.Time
 	for signalled := ctx.Done(); ; {
 		select {
 		case err := <-outcome:
 			p.Kill()
 			return fmt.Errorf("lost the lock %q, and killed the command: %w", want.Name, err)
 		case <-signalled:
-			p.Signal(syscall.SIGTERM)
-			signalled, overdue = nil, time.After(termGrace)
-		case <-overdue:
-			p.Signal(syscall.SIGKILL)
+			p.Stop()
+			signalled = nil
 		case <-p.Done():
 			if err := release(c, want.ID, outcome); err != nil {
 				return fmt.Errorf("lost the lock %q, perhaps before the command ended with status %d: %w", want.Name, p.Wait(), err)
@@ -160,7 +156,7 @@ func start(c *client, token uint64, args []string) (*child.Process, error) {
 		return nil, err
 	}
 	defer hold.Close()
-	cmd := child.Command{Args: args, Stdin: os.Stdin, Stdout: os.Stdout, Hold: hold}
+	cmd := child.Command{Args: args, Stdin: os.Stdin, Stdout: os.Stdout, Hold: hold, Grace: termGrace, Foreground: true}
 	if token != 0 {
 		cmd.Env = []string{fmt.Sprintf("LOCKD_TOKEN=%d", token)}
 	} else if err := os.Unsetenv("LOCKD_TOKEN"); err != nil { // that of an outer lock

@@ -1,42 +1,66 @@
-// Package child runs a command whose whole process group can be relied on to
-// end: when the command exits, when it is killed, and when this program dies,
-// even by SIGKILL.
+// Package child runs a command whose whole tree of processes can be relied on to
+// end, whatever groups and sessions they make: when the command exits, when it is
+// stopped or killed, and when this program dies, even by SIGKILL.
 //
-// A process that leaves the group, as with setsid, is out of reach.
+// Two copies of this program stand between it and the command, and supervisor.go
+// has their code. The tree is out of reach only if both are killed. A process that
+// may not be signalled, as under sudo, is waited for.
 package child
 
 import (
+	"encoding/gob"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A Command says what to run.
 type Command struct {
-	// Args are the program, which is looked up in PATH, and its arguments.
+	// Args are the program, which is looked up in PATH, and its arguments. A script
+	// without a #! line is run by /bin/sh.
 	Args []string
 	// Env is added to this program's environment.
 	Env []string
-	// Stdin and Stdout default to the null device. Stderr is this program's.
+	// Stdin and Stdout default to the null device. Stderr is this program's, and so
+	// are the other descriptors that it has inherited.
 	Stdin, Stdout *os.File
-	// Hold, if not nil, stays open after this program's death until the group
-	// has been killed.
+	// Hold, if not nil, stays open after this program's death until the tree has ended.
 	Hold *os.File
+	// Grace is the time from SIGTERM to SIGKILL, both for [Process.Stop] and for the
+	// processes that the command leaves behind when it exits.
+	Grace time.Duration
+	// Daemonizes lets those processes live, unless the command was stopped or killed.
+	Daemonizes bool
+	// Foreground keeps the command in this program's process group, where it can use
+	// the terminal. Otherwise it leads a session of its own.
+	//
+	// The terminal can then stop this program, which could not act on bad news. So if
+	// input arrives on the socket Hold while this program is stopped, the tree is
+	// killed, and then the socket is shut down for writing.
+	Foreground bool
 }
 
-// A Process is a command that leads a process group of its own.
+// A Process is a running command with its descendants.
 type Process struct {
 	pid    int
+	orders *os.File // The supervisor kills the tree when this pipe is closed.
+	stop   func()
 	done   chan struct{}
-	status int
-
-	mu   sync.Mutex
-	gone bool // the command has exited, so its id may belong to another group
+	end    report
+	err    error
 }
+
+// ErrUnsupervised is the error of a [Process] whose supervisors were both killed.
+var ErrUnsupervised = errors.New("the command's supervisors were killed, so processes that it started may still run")
 
 // IgnoreSuspend makes this program ignore the terminal's Ctrl-Z, which would stop
 // it and leave its commands running unwatched. The commands do not inherit this
@@ -45,80 +69,145 @@ func IgnoreSuspend() { signal.Notify(suspensions, syscall.SIGTSTP) }
 
 var suspensions = make(chan os.Signal, 1) // which nobody reads
 
-// Start calls [IgnoreSuspend], and starts the command.
+// ignoredAtStart is passed on to commands, also if this program has since caught
+// those signals.
+var ignoredAtStart = slices.DeleteFunc([]syscall.Signal{syscall.SIGHUP, syscall.SIGINT},
+	func(sig syscall.Signal) bool { return !signal.Ignored(sig) })
+
+// LookPath finds a program as a shell does. Unlike [exec.LookPath], it accepts a
+// relative directory in PATH.
+func LookPath(program string) (string, error) {
+	path, err := exec.LookPath(program)
+	if errors.Is(err, exec.ErrDot) {
+		err = nil
+	}
+	return path, err
+}
+
+// Start starts the command.
 func (c Command) Start() (*Process, error) {
-	IgnoreSuspend()
-	path, err := exec.LookPath(c.Args[0])
+	path, err := LookPath(c.Args[0])
 	if err != nil {
 		return nil, err
 	}
-	wd, err := startWatchdog(c.Hold)
+	p, err := c.start(job{
+		Path: path, Args: c.Args, Env: (&exec.Cmd{Env: append(os.Environ(), c.Env...)}).Environ(), Ignored: ignoredAtStart,
+		Grace: c.Grace, Daemonizes: c.Daemonizes, Foreground: c.Foreground, Starter: os.Getpid(),
+	})
 	if err != nil {
-		return nil, fmt.Errorf("starting the watchdog for %s: %w", c.Args[0], err)
-	}
-	cmd := &exec.Cmd{
-		Path:        self,
-		Args:        slices.Concat([]string{launcherName, path}, c.Args),
-		Stderr:      os.Stderr,
-		ExtraFiles:  []*os.File{wd.pipeWriter},
-		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
-		Env:         append(os.Environ(), c.Env...),
-	}
-	if c.Stdin != nil {
-		cmd.Stdin = c.Stdin
-	}
-	if c.Stdout != nil {
-		cmd.Stdout = c.Stdout
-	}
-	if err := cmd.Start(); err != nil {
-		wd.stop()
 		return nil, fmt.Errorf("starting %s: %w", c.Args[0], err)
 	}
-	p := &Process{pid: cmd.Process.Pid, done: make(chan struct{})}
-	go func() {
-		defer close(p.done)
-		_ = cmd.Wait() // the status tells
-		p.status = shellStatus(cmd.ProcessState)
-		p.mu.Lock()
-		p.gone = true
-		p.mu.Unlock()
-		killGroup(p.pid)
-		wd.stop()
-	}()
 	return p, nil
 }
 
-func shellStatus(state *os.ProcessState) int {
-	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return 128 + int(status.Signal())
+func (c Command) start(j job) (*Process, error) {
+	supervisor, orders, reports, err := c.startSupervisor()
+	if err != nil {
+		return nil, err
 	}
-	return state.ExitCode()
+	encoder, decoder := gob.NewEncoder(orders), gob.NewDecoder(reports)
+	var started report
+	if decoder.Decode(new(bool)) != nil || encoder.Encode(j) != nil || decoder.Decode(&started) != nil {
+		started.Error = "its supervisor has ended"
+	}
+	p := &Process{pid: started.PID, orders: orders, done: make(chan struct{})}
+	p.stop = sync.OnceFunc(func() { _ = encoder.Encode(true) }) // It may have ended.
+	go func() {
+		defer close(p.done)
+		defer reports.Close()
+		outer, err := supervisor.Wait()
+		_ = orders.Close() // The inner supervisor must not go on alone.
+		if decoder.Decode(&p.end) != nil {
+			p.end.Status = 128 + int(syscall.SIGKILL)
+			if err != nil || !outer.Success() {
+				p.err = ErrUnsupervised
+			}
+		}
+	}()
+	if started.Error != "" {
+		p.Kill()
+		return nil, errors.New(started.Error)
+	}
+	return p, nil
 }
 
-// PID returns the id of the process and of its group.
+// startSupervisor starts the outer supervisor, and returns the pipes to and from it.
+func (c Command) startSupervisor() (supervisor *os.Process, orders, reports *os.File, err error) {
+	null, err1 := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	theirOrders, orders, err2 := os.Pipe()
+	reports, theirReports, err3 := os.Pipe()
+	inherited, err4 := inheritedDescriptors()
+	defer null.Close()
+	defer theirOrders.Close()
+	defer theirReports.Close()
+	var pid int
+	if err = errors.Join(err1, err2, err3, err4); err == nil {
+		fd := func(f *os.File) uintptr {
+			if f == nil {
+				return null.Fd()
+			}
+			return f.Fd()
+		}
+		files := slices.Concat([]uintptr{fd(c.Stdin), fd(c.Stdout), fd(os.Stderr)}, inherited)
+		pid, err = syscall.ForkExec(self, []string{outerName, strconv.Itoa(len(files))},
+			&syscall.ProcAttr{Files: append(files, fd(theirOrders), fd(theirReports), fd(c.Hold))})
+	}
+	if err != nil {
+		_, _ = orders.Close(), reports.Close()
+		return nil, nil, nil, err
+	}
+	supervisor, _ = os.FindProcess(pid) // It cannot fail on Unix.
+	return supervisor, orders, reports, nil
+}
+
+// inheritedDescriptors lists the descriptors from 3 to the last that stays open
+// across exec, with -1 in place of those that do not.
+func inheritedDescriptors() (list []uintptr, err error) {
+	entries, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd >= 3 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			for len(list) <= fd-3 {
+				list = append(list, ^uintptr(0))
+			}
+			list[fd-3] = uintptr(fd)
+		}
+	}
+	return list, err
+}
+
+// PID returns the id of the command's own process.
 func (p *Process) PID() int { return p.pid }
 
-// Done is closed once the command has exited and the rest of its group is dead.
+// Stop sends SIGTERM to the tree, and SIGKILL to what is left of it after
+// [Command.Grace]. It does not wait.
+func (p *Process) Stop() { p.stop() }
+
+// Kill kills the tree at once, and is then [Process.Wait].
+func (p *Process) Kill() int {
+	_ = p.orders.Close() // It may be closed already.
+	return p.Wait()
+}
+
+// Done is closed once the whole tree has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
 // Wait waits for that, and returns the exit status, or 128 plus the signal that
 // has ended the command.
 func (p *Process) Wait() int {
 	<-p.done
-	return p.status
+	return p.end.Status
 }
 
-// Signal sends a signal to the group.
-func (p *Process) Signal(sig syscall.Signal) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.gone {
-		_ = syscall.Kill(-p.pid, sig) // it may have just ended
-	}
+// LeftBehind waits too, and reports whether the command has exited by itself while
+// processes that it had started still ran, as one that daemonizes does.
+func (p *Process) LeftBehind() bool {
+	<-p.done
+	return p.end.LeftBehind
 }
 
-// Kill kills the group, and is then [Process.Wait].
-func (p *Process) Kill() int {
-	p.Signal(syscall.SIGKILL)
-	return p.Wait()
+// Err waits too, and returns [ErrUnsupervised] if the tree may not have ended after all.
+func (p *Process) Err() error {
+	<-p.done
+	return p.err
 }
