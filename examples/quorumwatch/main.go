@@ -16,10 +16,11 @@ type command struct{ wait, allowNoProvider bool }
 func main() {
 	var c command
 	cli.Command{
-		Name:  "quorumwatch",
-		About: "Prints this node's quorum each time it changes, through restarts of the daemon.",
-		Flags: c.declare,
-		Run:   c.run,
+		Name:        "quorumwatch",
+		About:       "Prints this node's quorum each time it changes, through restarts of the daemon.",
+		LongRunning: true,
+		Flags:       c.declare,
+		Run:         c.run,
 	}.Main(os.Args[1:])
 }
 
@@ -31,6 +32,9 @@ func (c *command) declare(flags *flag.FlagSet) {
 func (c *command) run(ctx context.Context, env *cli.Env, args []string) error {
 	if len(args) > 0 {
 		return cli.BadUsage("there are no arguments, only flags")
+	}
+	if c.wait {
+		env.FailOnSignal()
 	}
 	w, err := quorum.Watch(ctx, &quorum.Config{IPC: env.IPC, AllowNoProvider: c.allowNoProvider})
 	if err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -34,6 +35,7 @@ func TestItPrintsEachStateAndOutlivesTheDaemon(t *testing.T) {
 	for _, p := range []*clitest.Process{forPrograms, forPeople} {
 		p.Terminate()
 		p.RequireExit(0)
+		p.Stdout.RequireTimes()
 	}
 }
 
@@ -46,6 +48,21 @@ func TestWaitExitsOnceQuorate(t *testing.T) {
 	require.NoError(t, cluster.Node(2).Restart())
 	p.Stdout.Expect(`quorate: .*; joined (node)?2`)
 	p.RequireExit(0)
+}
+
+func TestAWaitThatASignalEndsIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: []ipc.NodeID{2}})
+	forQuorum := clitest.Start(t, cluster.Node(1), nil, "-wait")
+	forQuorum.Stdout.Expect(`inquorate: .*`)
+	forQuorum.Terminate()
+	forQuorum.RequireExit(143)
+
+	forCorosync := clitest.Start(t, cluster.Node(2), nil, "-wait")
+	forCorosync.Stderr.Expect(`quorumwatch: waiting for corosync.*`)
+	forCorosync.Signal(syscall.SIGINT)
+	forCorosync.RequireExit(130)
+	forCorosync.Stderr.RequireTimes()
 }
 
 func TestExitCodes(t *testing.T) {

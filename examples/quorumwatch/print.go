@@ -2,6 +2,7 @@ package main
 
 import (
 	"strings"
+	"time"
 
 	"github.com/go-corosync/corosync/examples/internal/cli"
 	"github.com/go-corosync/corosync/ipc"
@@ -17,7 +18,8 @@ func printJSON(s quorum.State) error {
 		Joined  []ipc.NodeID `json:"joined,omitempty"`
 		Left    []ipc.NodeID `json:"left,omitempty"`
 		Error   string       `json:"error,omitempty"`
-	}{s.Status.String(), s.Epoch, cli.Ring(s.Ring), append([]ipc.NodeID{}, s.Members...), s.Joined, s.Left, ""}
+		Time    string       `json:"time"`
+	}{s.Status.String(), s.Epoch, cli.Ring(s.Ring), append([]ipc.NodeID{}, s.Members...), s.Joined, s.Left, "", cli.Timestamp(time.Now())}
 	if s.Err != nil {
 		line.Error = s.Err.Error()
 	}
@@ -25,8 +27,9 @@ func printJSON(s quorum.State) error {
 }
 
 func printText(s quorum.State, names *cli.Names) error {
+	now := cli.Timestamp(time.Now())
 	if s.Status == quorum.Unknown {
-		return cli.Printf("%v: %v\n", s.Status, s.Err)
+		return cli.Printf("%s %v: %v\n", now, s.Status, s.Err)
 	}
 	list := func(title string, ids []ipc.NodeID) string {
 		if len(ids) == 0 {
@@ -38,5 +41,5 @@ func printText(s quorum.State, names *cli.Names) error {
 		}
 		return "; " + title + " " + strings.Join(labels, ", ")
 	}
-	return cli.Printf("%v: ring %v%s%s%s\n", s.Status, s.Ring, list("members", s.Members), list("joined", s.Joined), list("left", s.Left))
+	return cli.Printf("%s %v: ring %v%s%s%s\n", now, s.Status, s.Ring, list("members", s.Members), list("joined", s.Joined), list("left", s.Left))
 }

@@ -10,26 +10,18 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/signal"
 	"runtime/debug"
-	"syscall"
-	"time"
+	"sync/atomic"
 
 	"github.com/go-corosync/corosync/ipc"
-)
-
-const (
-	// exitAfter is how long a command has to finish after SIGINT or SIGTERM.
-	exitAfter = 2 * time.Second
-	// leaveAfter is how long a command has to leave its group. The rest of exitAfter
-	// is for closing and reporting.
-	leaveAfter = exitAfter - 300*time.Millisecond
 )
 
 // A Command is a program, or a subcommand of one.
 type Command struct {
 	// Name and Args make up the usage line, and About follows it.
 	Name, Args, About string
+	// LongRunning puts the time on each of its diagnostics.
+	LongRunning bool
 	// Flags, if not nil, declares the command's own flags.
 	Flags func(*flag.FlagSet)
 	// Run does the work. Its context ends on SIGINT or SIGTERM.
@@ -42,6 +34,9 @@ type Env struct {
 	IPC  ipc.Config
 	JSON bool
 	Log  *slog.Logger
+
+	failOnSignal atomic.Bool
+	extension    atomic.Int64 // a time.Duration
 }
 
 // An Exit is an error that ends a command with this status, and no message.
@@ -59,7 +54,7 @@ func BadUsage(problem string) error { return usageError{errors.New(problem)} }
 func (c Command) Main(args []string) { os.Exit(c.run(args)) }
 
 func (c Command) run(args []string) int {
-	env := &Env{Log: slog.New(&logHandler{name: c.Name})}
+	env := &Env{Log: slog.New(&logHandler{name: c.Name, timed: c.LongRunning})}
 	env.IPC.Logger = env.Log
 	flags := flag.NewFlagSet(c.Name, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
@@ -88,40 +83,13 @@ func (c Command) run(args []string) int {
 	if status := Exit(0); err == nil || errors.As(err, &status) {
 		return int(status)
 	}
-	env.Log.Error(err.Error())
 	if errors.As(err, new(usageError)) {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", c.Name, err)
 		c.usage(os.Stderr, flags)
 		return 2
 	}
+	env.Log.Error(err.Error())
 	return 1
-}
-
-func (c Command) runUntilSignal(env *Env, args []string) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	done := make(chan error, 1)
-	go func() { done <- c.Run(ctx, env, args) }()
-	var err error
-	select {
-	case err = <-done:
-	case <-ctx.Done():
-		select {
-		case err = <-done:
-		case <-time.After(exitAfter): // it may be stuck on a full pipe
-		}
-	}
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		return nil
-	}
-	return err
-}
-
-// GraceContext returns a context for leaving cleanly. It ends a while after the
-// context of Run, and in time for the command's exit.
-func GraceContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	grace, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	context.AfterFunc(ctx, func() { time.AfterFunc(leaveAfter, cancel) })
-	return grace, cancel
 }
 
 func (c Command) usage(w io.Writer, flags *flag.FlagSet) {

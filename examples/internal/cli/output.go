@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -25,6 +26,10 @@ func PrintJSON[T any](v T) error {
 	out.SetEscapeHTML(false)
 	return out.Encode(v)
 }
+
+// Timestamp formats the time of a line: RFC 3339, with milliseconds. It begins a
+// line for people, and is the last field of one in JSON, named "time".
+func Timestamp(t time.Time) string { return t.Format("2006-01-02T15:04:05.000Z07:00") }
 
 // Ring is a ring id in JSON.
 type Ring struct {
@@ -47,6 +52,7 @@ func Escape(s string) string {
 // A logHandler writes records to stderr for people: "name: message (k=v): cause".
 type logHandler struct {
 	name  string
+	timed bool
 	attrs []slog.Attr
 }
 
@@ -54,7 +60,7 @@ func (*logHandler) Enabled(_ context.Context, level slog.Level) bool { return le
 func (h *logHandler) WithGroup(string) slog.Handler                  { return h }
 
 func (h *logHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return &logHandler{h.name, slices.Concat(h.attrs, attrs)}
+	return &logHandler{h.name, h.timed, slices.Concat(h.attrs, attrs)}
 }
 
 func (h *logHandler) Handle(_ context.Context, r slog.Record) error {
@@ -70,6 +76,9 @@ func (h *logHandler) Handle(_ context.Context, r slog.Record) error {
 		}
 	}
 	line := h.name + ": " + r.Message
+	if h.timed {
+		line = Timestamp(r.Time) + " " + line
+	}
 	if details != nil {
 		line += " (" + strings.Join(details, ", ") + ")"
 	}

@@ -32,12 +32,28 @@ func (o *Output) String() string {
 	return o.text.String()
 }
 
-// Expect reads on to the next whole line that matches the pattern.
+const timestamp = `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}(Z|[+-]\d\d:\d\d)`
+
+var lineTime = regexp.MustCompile(`(?m)^` + timestamp + ` |,"time":"` + timestamp + `"`)
+
+// Untimed returns the output without the time of each line.
+func (o *Output) Untimed() string { return lineTime.ReplaceAllString(o.String(), "") }
+
+// RequireTimes fails the test unless there are lines, and each has its time.
+func (o *Output) RequireTimes() {
+	o.p.tb.Helper()
+	require.NotEmpty(o.p.tb, o.String())
+	for line := range strings.Lines(o.String()) {
+		require.Regexp(o.p.tb, lineTime, line)
+	}
+}
+
+// Expect reads on to the next whole line that matches the pattern, its time aside.
 func (o *Output) Expect(pattern string) {
 	o.p.tb.Helper()
 	line := regexp.MustCompile("(?m)^(?:" + pattern + ")\n")
 	for ctx, exited := await.Context(o.p.tb), false; ; {
-		unseen := o.String()[o.seen:]
+		unseen := o.Untimed()[o.seen:]
 		if at := line.FindStringIndex(unseen); at != nil {
 			o.seen += at[1]
 			return
