@@ -42,7 +42,8 @@ type Config struct {
 	// It runs on a goroutine of its own, and can run for several nodes at once. It is
 	// called again after an error, and can be called more than once for a node. Its
 	// context ends when the fence is no longer this member's to do. If no other member
-	// can fence, that may be never, so give each attempt a time limit of its own.
+	// can fence, that may be never, so give each attempt a time limit of its own. A panic
+	// in it ends the program, as on any goroutine.
 	//
 	// If it is nil, a lock can be held on both sides of a partition for a while.
 	Fence func(ctx context.Context, node ipc.NodeID) error
