@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,7 +21,19 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-func TestMain(m *testing.M) { clitest.Main(m, main) }
+// TestMain lets the first argument set OCF_ROOT, or make the process a web client.
+func TestMain(m *testing.M) {
+	clitest.Main(m, func() {
+		if len(os.Args) > 1 && os.Args[1] == "web-client" {
+			keepAsking()
+		}
+		if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], "OCF_ROOT=") {
+			_ = os.Setenv("OCF_ROOT", strings.TrimPrefix(os.Args[1], "OCF_ROOT="))
+			os.Args = slices.Delete(os.Args, 1, 2)
+		}
+		main()
+	})
+}
 
 // A fixture runs a service whose command notes each start, and each SIGTERM.
 type fixture struct {
@@ -58,11 +71,7 @@ func (r *fixture) start(ids ...ipc.NodeID) {
 	}
 }
 
-func (r *fixture) lines(file string) []string {
-	text, _ := os.ReadFile(filepath.Join(r.dir, file))
-	lines := strings.Split(string(text), "\n")
-	return lines[:len(lines)-1]
-}
+func (r *fixture) lines(file string) []string { return readLines(filepath.Join(r.dir, file)) }
 
 // next waits for the next start.
 func (r *fixture) next() (i instance) {
@@ -164,25 +173,6 @@ func TestAFrozenStandbyIsFencedAndDoesNotKeepTheCommandFromMoving(t *testing.T) 
 	r.processes[2].Stdout.Expect(`\{"kind":"disconnected",.*`)
 	r.processes[2].Stdout.Expect(`\{"kind":"view","view":\d+,"quorate":true,.*"fencing":\[\]\}`)
 	assert.True(t, i.alive())
-}
-
-func TestBadUsageAndTwoNodeWithoutFencingAreRefused(t *testing.T) {
-	t.Parallel()
-	c := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: []ipc.NodeID{2}, Settings: map[string]string{"quorum.two_node": "1"}})
-	for _, test := range []struct {
-		status     int
-		args, says string
-	}{
-		{2, "true", "-name is required"},
-		{2, "-name x", "CMD is missing"},
-		{2, "-name x -max-failures 0 true", "at least 1"},
-		{1, "-name x no-such-program", "not found"},
-		{1, "-name x true", "safe only with -fence"},
-	} {
-		p := clitest.Start(t, c.Node(1), nil, strings.Fields(test.args)...)
-		p.RequireExit(test.status)
-		assert.Contains(t, p.Stderr.String(), test.says)
-	}
 }
 
 // BenchmarkFailover times from kill -9 of the active node's corosync until the

@@ -5,99 +5,219 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-corosync/corosync/cpg/lock"
-	"github.com/go-corosync/corosync/examples/internal/child"
+	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/examples/internal/cli"
 	"github.com/go-corosync/corosync/examples/internal/lockhost"
+	"github.com/go-corosync/corosync/examples/internal/resource"
+	"github.com/go-corosync/corosync/ipc"
 )
 
-// A service runs its command while it holds an exclusive lock, for which all
+// errUnclean ends a failover that has left the service running, so that its node is fenced.
+const errUnclean = cli.Exit(3)
+
+// A service runs its resources while it holds an exclusive lock, for which all
 // nodes queue. So a node that joins only waits, and one that gives up goes to the
 // end of the queue.
 type service struct {
 	name               string
-	args               []string
+	group              resource.Group
+	fenced             bool // whether there is a fence command
 	maxFailures        int
 	stableAfter, delay time.Duration
 	report             *lockhost.Reporter
+	member             *lockhost.Member
+
+	// These are shared with the goroutine that answers the subcommands.
+	mu      sync.Mutex
+	phase   phase
+	giveWay context.CancelCauseFunc // It ends the present turn.
+	movedIn view.ID                 // the view in which a move to this node was announced
 }
 
-func (s *service) run(ctx context.Context, member *lockhost.Member) error {
+// A phase is what a node does with the service while it holds the lock. Only blocked
+// can also be that of a node without the lock.
+type phase string
+
+const (
+	starting phase = "starting"
+	running  phase = "running"
+	stopping phase = "stopping"
+	blocked  phase = "blocked" // A stop has failed.
+)
+
+func (s *service) run(ctx context.Context, config ipc.Config) error {
+	if s.group.Active() {
+		s.stop(ctx)
+	}
 	// The member takes the lock back before it returns.
-	running, end := context.WithCancelCause(context.Background())
-	go func() { end(member.Run(ctx)) }()
-	for {
-		ms := member.Await(running)
-		if ms == nil {
-			return context.Cause(running)
-		}
-		held, err := ms.Lock(ms.Recalled, s.name, lock.Exclusive)
-		if err != nil { // The membership is ending.
-			<-ms.Recalled.Done()
+	joined, end := context.WithCancelCause(context.Background())
+	defer end(nil)
+	go func() { end(s.member.Run(ctx)) }()
+	go s.answerRequests(joined, config)
+	for ms := s.member.Await(joined); ms != nil; ms = s.member.Await(joined) {
+		if !ms.BeginUse() {
 			continue
 		}
-		if ms.BeginUse() {
-			s.hold(ms, held)
-			ms.EndUse()
+		if s.takeTurn(ms); s.group.Active() {
+			break
 		}
-		held.Unlock()
+		ms.EndUse()
+	}
+	if s.group.Active() {
+		s.report.Log.Error("exiting without a leave, since the service may still be running on this node")
+		return errUnclean
+	}
+	return context.Cause(joined)
+}
+
+// takeTurn queues for the lock, and runs the service while it has it. If the group is
+// still active afterwards, the space has been closed without a leave.
+func (s *service) takeTurn(ms *lockhost.Membership) {
+	turn, giveWay := context.WithCancelCause(ms.Recalled)
+	defer giveWay(nil)
+	s.mu.Lock()
+	s.giveWay, s.movedIn = giveWay, 0
+	s.mu.Unlock()
+
+	request, err := ms.Enqueue(lock.Request{Name: s.name, Mode: lock.Exclusive, PID: uint32(os.Getpid())})
+	defer request.Cancel()
+	if !s.group.Active() && err == nil {
+		s.setPhase(starting)
+		var held *lock.Held
+		if held, err = request.Wait(turn); err == nil {
+			s.hold(turn, ms, held)
+		}
+	}
+	if s.group.Active() {
+		s.block(ms)
+	}
+	if err != nil && !s.group.Active() { // The turn is over, or the membership is ending.
+		<-turn.Done()
 	}
 }
 
-// hold keeps the command running until the lock must go, or it keeps failing.
-func (s *service) hold(ms *lockhost.Membership, held *lock.Held) {
-	for failures := 0; failures < s.maxFailures; failures++ {
-		// Without fencing, this delay is also all the time that the previous holder's
-		// command gets to stop.
+// hold keeps the service running until the turn or the lock ends, or it keeps failing.
+func (s *service) hold(turn context.Context, ms *lockhost.Membership, held *lock.Held) {
+	// The end of urgent kills what is under way, and that of wanted asks for a planned stop.
+	urgent := either(held.Context(), ms.Expired)
+	wanted := either(urgent, turn)
+	s.group.Token = held.Token()
+	for failures, delay := 0, s.firstDelay(ms); failures < s.maxFailures; failures, delay = failures+1, s.delay {
+		s.setPhase(starting)
 		select {
-		case <-time.After(s.delay):
-		case <-held.Context().Done():
-		case <-ms.Recalled.Done():
+		case <-time.After(delay):
+		case <-wanted.Done():
 		}
-		if held.Context().Err() != nil || ms.Recalled.Err() != nil {
+		if cmp.Or(held.Context().Err(), turn.Err()) != nil {
 			return
 		}
 		started := time.Now()
-		if stopped := s.runOnce(ms, held); stopped {
+		if s.runOnce(urgent, wanted); s.group.Active() || wanted.Err() != nil {
 			return
 		}
 		if time.Since(started) >= s.stableAfter {
 			failures = 0
 		}
 	}
-	s.report.Report(lockhost.Report{Kind: "handover", Text: "the command keeps failing, so it is the next node's turn"}, nil)
+	s.report.Report(lockhost.Report{Kind: "handover", Text: "the service keeps failing, so it is the next node's turn"}, nil)
 }
 
-// runOnce runs the command to its end, and reports whether it was stopped because
-// the lock was recalled or lost.
-func (s *service) runOnce(ms *lockhost.Membership, held *lock.Held) (stopped bool) {
-	token := held.Token()
-	p, err := child.Command{Args: s.args, Env: []string{fmt.Sprintf("LOCKD_TOKEN=%d", token)}, Stdout: os.Stderr, Grace: 3 * time.Second}.Start()
-	if err != nil {
-		s.report.Report(lockhost.Report{Kind: "failed", Text: "could not start the command"}, err)
-		return false
+// firstDelay is, without fencing, all the time that the previous holder gets to stop. One
+// that has handed the lock on within a view has stopped already.
+func (s *service) firstDelay(ms *lockhost.Membership) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.movedIn != 0 && s.movedIn == ms.Status().View {
+		return 0
 	}
-	s.report.Report(lockhost.Report{Kind: "started", PID: p.PID(), Token: token, Text: fmt.Sprintf("started process %d with token %d", p.PID(), token)}, nil)
-	recalled, expired, lost := ms.Recalled.Done(), ms.Expired.Done(), held.Context().Done()
-	for why := error(nil); ; {
-		select {
-		case <-recalled:
-			recalled, why = nil, cmp.Or(why, context.Cause(ms.Recalled))
-			p.Stop()
-		case <-expired:
-			expired, why = nil, cmp.Or(why, context.Cause(ms.Expired))
-			p.Kill()
-		case <-lost:
-			lost, why = nil, context.Cause(held.Context())
-			p.Kill()
-		case <-p.Done():
-			kind, status := "failed", p.Wait()
-			if why != nil {
-				kind = "stopped"
-			}
-			s.report.Report(lockhost.Report{Kind: kind, PID: p.PID(), Status: &status, Text: fmt.Sprintf("process %d %s with status %d", p.PID(), kind, status)}, why)
-			return why != nil
+	return s.delay
+}
+
+// runOnce starts the service, and stops it when it fails or is no longer wanted.
+func (s *service) runOnce(urgent, wanted context.Context) {
+	err := s.group.Start(wanted, urgent)
+	p, subject, pid := s.group.Process(), "the service", 0
+	if p != nil {
+		subject, pid = fmt.Sprint("process ", p.PID()), p.PID()
+	}
+	report := func(kind string, cause error) {
+		r := lockhost.Report{Kind: kind, PID: pid, Text: subject + " " + kind}
+		if p != nil && isClosed(p.Done()) {
+			status := p.Wait()
+			r.Status, r.Text = &status, fmt.Sprintf("%s with status %d", r.Text, status)
 		}
+		s.report.Report(r, cause)
+	}
+	if token := s.group.Token; err == nil {
+		s.report.Report(lockhost.Report{Kind: "started", PID: pid, Token: token, Text: fmt.Sprintf("started %s with token %d", subject, token)}, nil)
+		err = s.group.Watch(wanted, func() { s.setPhase(running) })
+	}
+	failed := wanted.Err() == nil
+	if failed {
+		report("failed", err)
+	}
+	s.setPhase(stopping)
+	if s.stop(urgent); !failed && !s.group.Active() {
+		report("stopped", cmp.Or(context.Cause(urgent), context.Cause(wanted)))
+	}
+}
+
+func (s *service) stop(urgent context.Context) {
+	if err := s.group.Stop(urgent); err != nil {
+		s.setPhase(blocked)
+		s.report.Report(lockhost.Report{Kind: "stop-failed", Text: "the service may still be running"}, err)
+	}
+}
+
+// block keeps this node's claim on the lock until a stop succeeds. It closes the space
+// instead as soon as another node would fence this one for that.
+func (s *service) block(ms *lockhost.Membership) {
+	warn := sync.OnceFunc(func() {
+		s.report.Log.Warn("nobody can fence this node, so it keeps the lock if it can, and repeats the stop until that succeeds")
+	})
+	for tried := time.Now(); s.group.Active(); time.Sleep(100 * time.Millisecond) {
+		now := ms.Status()
+		quorate := now.State == lock.StateGranting || now.State == lock.StateFencing
+		alone := !slices.ContainsFunc(now.Members, func(m view.Member) bool { return m.Node != now.Self.Node })
+		switch {
+		case s.fenced && quorate && !alone, ms.Err() != nil:
+			_ = ms.Close()
+			return
+		case !s.fenced || quorate:
+			warn()
+		}
+		if time.Since(tried) >= s.group.MonitorEvery {
+			s.stop(context.Background())
+			tried = time.Now()
+		}
+	}
+	s.report.Report(lockhost.Report{Kind: "stopped", Text: "the service stopped at last"}, nil)
+}
+
+func (s *service) setPhase(p phase) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.phase = p
+}
+
+// either returns a context that ends with the first of two, and has its cause.
+func either(parent, other context.Context) context.Context {
+	ctx, cancel := context.WithCancelCause(parent)
+	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
+	context.AfterFunc(ctx, func() { stop() })
+	return ctx
+}
+
+func isClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
 	}
 }

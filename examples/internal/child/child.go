@@ -8,6 +8,7 @@
 package child
 
 import (
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -30,9 +31,9 @@ type Command struct {
 	Args []string
 	// Env is added to this program's environment.
 	Env []string
-	// Stdin and Stdout default to the null device. Stderr is this program's, and so
-	// are the other descriptors that it has inherited.
-	Stdin, Stdout *os.File
+	// Stdin and Stdout default to the null device, and Stderr to this program's. The
+	// other descriptors that it has inherited are passed on.
+	Stdin, Stdout, Stderr *os.File
 	// Hold, if not nil, stays open after this program's death until the tree has ended.
 	Hold *os.File
 	// Grace is the time from SIGTERM to SIGKILL, both for [Process.Stop] and for the
@@ -148,7 +149,7 @@ func (c Command) startSupervisor() (supervisor *os.Process, orders, reports *os.
 			}
 			return f.Fd()
 		}
-		files := slices.Concat([]uintptr{fd(c.Stdin), fd(c.Stdout), fd(os.Stderr)}, inherited)
+		files := slices.Concat([]uintptr{fd(c.Stdin), fd(c.Stdout), fd(cmp.Or(c.Stderr, os.Stderr))}, inherited)
 		pid, err = syscall.ForkExec(self, []string{outerName, strconv.Itoa(len(files))},
 			&syscall.ProcAttr{Files: append(files, fd(theirOrders), fd(theirReports), fd(c.Hold))})
 	}

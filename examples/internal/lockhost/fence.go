@@ -1,49 +1,209 @@
 package lockhost
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
+	"log/slog"
 	"os"
+	"slices"
 	"strings"
+	"sync"
+	"time"
 
+	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/examples/internal/child"
 	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/quorum/votequorum"
 )
 
-// FenceFlag declares the -fence flag.
-func FenceFlag(flags *flag.FlagSet, command *string) {
-	flags.Func("fence", "fence a node by running `CMD` through sh -c, with its id in LOCKD_NODE, until that exits with 0", func(text string) error {
+const defaultFenceTimeout, defaultFenceDelay = time.Minute, 10 * time.Second
+
+// Fence is what a command's flags say about fencing.
+type Fence struct {
+	// Command is run by the shell. If it is empty, nobody is fenced.
+	Command string
+	// Timeout bounds each try. If it is zero, the limit grows with each try that exceeds it.
+	Timeout time.Duration
+	// Delay is the unit of the waits under two_node.
+	Delay time.Duration
+}
+
+// FenceFlag declares -fence, and the flags that go with it.
+func FenceFlag(flags *flag.FlagSet, f *Fence) {
+	flags.Func("fence", "fence a node by running `CMD` through sh -c, with LOCKD_NODE and LOCKD_NODE_NAME set, until that exits with 0", func(text string) error {
 		// An unset variable in a start script must not switch fencing off.
-		if *command = text; strings.TrimSpace(text) == "" {
+		if f.Command = text; strings.TrimSpace(text) == "" {
 			return errors.New("the command is empty; to run without fencing, leave the flag out")
 		}
 		return nil
 	})
+	flags.Func("fence-timeout", "kill the fence command after this `DURATION`, and try again (default: 1m, doubled each time)", func(text string) (err error) {
+		if f.Timeout, err = time.ParseDuration(text); err == nil && f.Timeout <= 0 {
+			return errors.New("it must be positive")
+		}
+		return err
+	})
+	f.Delay = defaultFenceDelay
+	flags.Func("fence-delay", "under two_node, the side of a split that holds no lock waits at least this `DURATION` before it fences (default 10s)", func(text string) (err error) {
+		if f.Delay, err = time.ParseDuration(text); err == nil && f.Delay < 0 {
+			return errors.New("it must not be negative")
+		}
+		return err
+	})
 }
 
-// fenceWith returns a function that runs the command, or nil if there is none.
-func fenceWith(command string) func(context.Context, ipc.NodeID) error {
-	if command == "" {
-		return nil
-	}
-	return func(ctx context.Context, node ipc.NodeID) error {
-		p, err := child.Command{
-			Args:   []string{"/bin/sh", "-c", command},
-			Env:    []string{fmt.Sprintf("LOCKD_NODE=%d", node)},
-			Stdout: os.Stderr,
-		}.Start()
-		if err != nil {
+// A fencer runs the fence command.
+type fencer struct {
+	Fence
+	ipc   ipc.Config
+	log   *slog.Logger
+	holds func() bool // whether this member holds a lock
+
+	mu      sync.Mutex
+	names   map[ipc.NodeID]string // It keeps those of nodes that have left the configuration.
+	pending map[context.Context]*tries
+}
+
+// tries is what the tries of one fence share. Package lock gives them one context.
+type tries struct {
+	waited bool
+	limit  time.Duration
+}
+
+// fence is [lock.Config.Fence].
+func (f *fencer) fence(ctx context.Context, node ipc.NodeID) error {
+	t := f.triesOf(ctx)
+	if !t.waited {
+		if err := f.waitUnderTwoNode(ctx, node); err != nil {
 			return err
 		}
-		select {
-		case <-p.Done():
-		case <-ctx.Done():
+		t.waited = true
+	}
+	p, err := child.Command{
+		Args:   []string{"/bin/sh", "-c", f.Command},
+		Env:    []string{fmt.Sprintf("LOCKD_NODE=%d", node), "LOCKD_NODE_NAME=" + f.name(ctx, node)},
+		Stdout: os.Stderr,
+	}.Start()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-p.Done():
+	case <-ctx.Done():
+	case <-time.After(t.limit):
+		p.Kill()
+		err := fmt.Errorf("the command did not finish within %v", t.limit)
+		t.limit = cmp.Or(f.Timeout, 2*t.limit)
+		return err
+	}
+	if status := p.Kill(); status != 0 {
+		return fmt.Errorf("the command exited with %d", status)
+	}
+	return nil
+}
+
+func (f *fencer) triesOf(ctx context.Context) *tries {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.pending[ctx] == nil {
+		f.pending[ctx] = &tries{limit: cmp.Or(f.Timeout, defaultFenceTimeout)}
+		context.AfterFunc(ctx, func() {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			delete(f.pending, ctx)
+		})
+	}
+	return f.pending[ctx]
+}
+
+// name returns a node's name, which is empty if this process has never seen it configured.
+func (f *fencer) name(ctx context.Context, node ipc.NodeID) string {
+	f.readNames(ctx)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.names[node]
+}
+
+// readNames keeps the old names if it cannot get new ones.
+func (f *fencer) readNames(ctx context.Context) {
+	c, err := cmap.Open(ctx, &f.ipc)
+	if err != nil {
+		return
+	}
+	defer c.Close()
+	nodes, _ := c.Nodes(ctx)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, n := range nodes {
+		f.names[n.ID] = n.Label()
+	}
+}
+
+// waitUnderTwoNode waits if the node may be about to fence this one.
+func (f *fencer) waitUnderTwoNode(ctx context.Context, node ipc.NodeID) error {
+	c, err := votequorum.Open(ctx, &f.ipc)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	self, err := c.Info(ctx, 0)
+	if err != nil || !self.Flags.Has(votequorum.TwoNode) {
+		return err
+	}
+	if other, err := c.Info(ctx, node); err == nil && other.State == votequorum.Member {
+		return nil // Only a process has died, and there is no split.
+	}
+	wait := twoNodeWait(f.Delay, f.holds(), self.Node < node)
+	if wait > 0 {
+		f.log.Info("waiting before the fence, since the other of two nodes may be fencing this one", "node", node, "wait", wait)
+	}
+	select {
+	case <-time.After(wait):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// twoNodeWait lets the side with a holder go first, and between equals the lower id.
+// The two sides are always at least half the delay apart.
+func twoNodeWait(delay time.Duration, holds, lowerID bool) (wait time.Duration) {
+	if !holds {
+		wait += delay
+	}
+	if !lowerID {
+		wait += delay / 2
+	}
+	return wait
+}
+
+// holdsLock reports whether this member holds a lock.
+func (m *Member) holdsLock() bool {
+	ms := m.Current()
+	if ms == nil {
+		return false
+	}
+	self := ms.Status().Self
+	return slices.ContainsFunc(ms.Claims(), func(c lock.Claim) bool { return c.Held && c.Member == self })
+}
+
+// warnOfTwoNode warns when a reload or a restart of corosync sets two_node, which a member without a fence
+// command would otherwise learn only at the next split.
+func (m *Member) warnOfTwoNode(ctx context.Context) {
+	w, err := cmap.Watch(ctx, "quorum.two_node", &cmap.Config{IPC: QuietIPC(m.config.IPC), Exact: true})
+	if err != nil {
+		return // The space fails in the same way.
+	}
+	defer w.Close()
+	for e := range w.Events(ctx) {
+		if e.Kind == cmap.Connected && len(e.Snapshot) > 0 && m.Current() != nil { // Otherwise Join refuses.
+			e.Value = e.Snapshot[0].Value
 		}
-		if status := p.Kill(); status != 0 {
-			return fmt.Errorf("the command exited with %d", status)
+		if set, _ := cmap.As[uint8](e.Value); set != 0 {
+			m.report.Log.Warn("restart this program with -fence, or it will exit as soon as this node is alone", "cause", errTwoNode)
 		}
-		return nil
 	}
 }

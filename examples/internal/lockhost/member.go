@@ -9,15 +9,18 @@ import (
 
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/examples/internal/cli"
+	"github.com/go-corosync/corosync/ipc"
 )
 
 // Config is what a command's flags say about its lock space.
 type Config struct {
 	Group string
-	// Fence is the fence command. If it is empty, nobody is fenced.
-	Fence string
+	Fence Fence
 	// Dir is [lock.Config.Dir].
 	Dir string
+	// AwaitHolders makes a leave wait for the holders without limit. It is for holders
+	// that bound their own stop. Their time expires only if corosync is waiting.
+	AwaitHolders bool
 }
 
 // A Member is a command's part in a lock space. It has one [Membership] after another,
@@ -27,6 +30,9 @@ type Member struct {
 	config lock.Config
 	report *Reporter
 	events chan lock.Event
+	fencer *fencer // nil without a fence command
+
+	awaitHolders bool
 
 	mu      sync.Mutex
 	current *Membership
@@ -36,9 +42,23 @@ type Member struct {
 // NewMember returns a member, which takes part while [Member.Run] runs.
 func NewMember(env *cli.Env, c Config, report *Reporter) *Member {
 	m := &Member{name: c.Group, report: report, events: make(chan lock.Event, 1024), next: make(chan struct{})}
-	m.config = lock.Config{IPC: env.IPC, Fence: fenceWith(c.Fence), Dir: c.Dir, Events: m.events}
+	m.config, m.awaitHolders = lock.Config{IPC: env.IPC, Dir: c.Dir, Events: m.events}, c.AwaitHolders
 	m.config.IPC.Logger = report.Log
+	if c.Fence.Command != "" {
+		m.fencer = &fencer{
+			Fence: c.Fence, ipc: QuietIPC(env.IPC), log: report.Log, holds: m.holdsLock,
+			names: map[ipc.NodeID]string{}, pending: map[context.Context]*tries{},
+		}
+		m.config.Fence = m.fencer.fence
+	}
 	return m
+}
+
+// QuietIPC is the configuration for the connections beside the space's own, which is
+// the one that reports outages and decides when to give up.
+func QuietIPC(c ipc.Config) ipc.Config {
+	c.Logger, c.GiveUpAfter, c.StallTimeout = nil, 0, -1
+	return c
 }
 
 // Current returns the latest membership, which may be over, or nil before the first.

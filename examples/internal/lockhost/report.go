@@ -29,6 +29,7 @@ type Report struct {
 	Token    uint64       `json:"token,omitzero,string"`
 	Status   *int         `json:"status,omitzero"`
 	Error    string       `json:"error,omitzero"`
+	Time     string       `json:"time"`
 
 	// Text begins the line for people, which goes on with the nodes and the error.
 	Text string `json:"-"`
@@ -58,7 +59,7 @@ func NewReporter(env *cli.Env) *Reporter {
 }
 
 func (r Report) line(names *cli.Names) string {
-	line := r.Text
+	line := r.Time + " " + r.Text
 	if r.Node != 0 {
 		line += " " + names.Node(r.Node)
 	}
@@ -90,6 +91,7 @@ func (r *Reporter) Close() {
 
 // Report prints a report to stdout, with its cause if there is one.
 func (r *Reporter) Report(report Report, cause error) {
+	report.Time = cli.Timestamp(time.Now())
 	if cause != nil {
 		report.Error = cause.Error()
 	}

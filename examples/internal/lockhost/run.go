@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/signal"
 	"sync"
@@ -54,6 +55,11 @@ func (m *Member) Run(ctx context.Context) error {
 		return err
 	default:
 		running.Go(func() { relay(background, w, daemon) })
+	}
+	if m.fencer != nil {
+		running.Go(func() { m.fencer.readNames(background) })
+	} else {
+		running.Go(func() { m.warnOfTwoNode(background) })
 	}
 
 	for {
@@ -138,9 +144,16 @@ func explain(err error) error {
 // no fence, so it is sent only if all locks have been given back.
 func (m *Member) leave(ms *Membership, why error, grace time.Duration) {
 	defer ms.Close()
+	ms.recall(why)
+	if m.awaitHolders {
+		if errors.Is(why, errShutdown) {
+			ms.awaitIdle(grace)
+			ms.expire(why)
+		}
+		ms.awaitIdle(math.MaxInt64)
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), grace+killTime+leaveTime)
 	defer cancel()
-	ms.recall(why)
 	held := ms.awaitIdle(grace)
 	if ms.expire(why); held > 0 {
 		held = ms.awaitIdle(killTime)

@@ -1,0 +1,149 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+// A rig is one service on a cluster, which it may share with others. Its agents and
+// commands keep their files in dir.
+type rig struct {
+	*ipctest.Cluster
+	tb        testing.TB
+	name, dir string
+	args      []string
+	processes map[ipc.NodeID]*clitest.Process
+	seen      int // lines of the log
+}
+
+func newRig(tb testing.TB, c *ipctest.Cluster) *rig {
+	dir := clitest.TempDir(tb)
+	r := &rig{Cluster: c, tb: tb, name: filepath.Base(dir), dir: dir, processes: map[ipc.NodeID]*clitest.Process{}}
+	require.NoError(tb, os.CopyFS(r.path("ocf"), os.DirFS("testdata")))
+	r.args = []string{"-delay=0"}
+	tb.Cleanup(func() {
+		for id, p := range r.processes {
+			if tb.Failed() {
+				tb.Logf("the failover on node %d wrote:\n%s%s", id, p.Stdout, p.Stderr)
+			}
+		}
+		assert.Empty(tb, r.lines("overlaps"), "a resource was started while it ran")
+	})
+	return r
+}
+
+func (r *rig) with(args ...string) *rig {
+	r.args = append(r.args, args...)
+	return r
+}
+
+// withAgents adds a fake resource for each id.
+func (r *rig) withAgents(ids ...string) *rig {
+	for _, id := range ids {
+		r.with("-resource", "ocf:test:Fake", "-param", "dir="+r.dir, "-param", "id="+id)
+	}
+	return r
+}
+
+// shell returns a script that runs in dir, with the node's name in $node.
+func (r *rig) shell(script string) string {
+	return fmt.Sprintf("cd %s; read node </proc/sys/kernel/hostname; %s", r.dir, script)
+}
+
+func (r *rig) path(file string) string { return filepath.Join(r.dir, file) }
+
+// write makes a file appear with its whole content.
+func (r *rig) write(file, content string) {
+	require.NoError(r.tb, os.WriteFile(r.path("new"), []byte(content), 0o600))
+	require.NoError(r.tb, os.Rename(r.path("new"), r.path(file)))
+}
+
+func (r *rig) remove(file string) { require.NoError(r.tb, os.Remove(r.path(file))) }
+
+func (r *rig) lines(file string) []string { return readLines(r.path(file)) }
+
+// readLines returns the whole lines of a file, which need not exist.
+func readLines(path string) []string {
+	text, _ := os.ReadFile(path)
+	lines := strings.Split(string(text), "\n")
+	return lines[:len(lines)-1]
+}
+
+// awaitPID waits for a line of a file, counted from 0, that holds a process id.
+func (r *rig) awaitPID(file string, line int) (pid int) {
+	r.tb.Helper()
+	await.Until(r.tb, "a process is noted in "+file, func() bool { return len(r.lines(file)) > line })
+	_, err := fmt.Sscan(r.lines(file)[line], &pid)
+	require.NoError(r.tb, err)
+	return pid
+}
+
+// expect waits for the next lines of the log.
+func (r *rig) expect(want ...string) {
+	r.tb.Helper()
+	await.Until(r.tb, fmt.Sprintf("the log has %q", want), func() bool { return len(r.lines("log")) >= r.seen+len(want) })
+	require.Equal(r.tb, want, r.lines("log")[r.seen:][:len(want)])
+	r.seen += len(want)
+}
+
+func (r *rig) launch(id ipc.NodeID, flags ...string) *clitest.Process {
+	args := slices.Concat([]string{"OCF_ROOT=" + r.path("ocf"), "-name", r.name, "-json"}, flags, r.args)
+	r.processes[id] = clitest.Start(r.tb, r.Node(id), nil, args...)
+	return r.processes[id]
+}
+
+// start starts failover on nodes, each after the last has queued.
+func (r *rig) start(ids ...ipc.NodeID) {
+	r.tb.Helper()
+	for _, id := range ids {
+		r.launch(id).Stdout.Expect(`\{"kind":"view","view":\d+,"quorate":true,.*`)
+		r.awaitStatus(id, "the node queues", func(s status) bool {
+			return s.Node == id || slices.Contains(s.Standby, id) || slices.Contains(s.Blocked, id)
+		})
+	}
+}
+
+// subcommand starts a subcommand for this service.
+func (r *rig) subcommand(id ipc.NodeID, name string, args ...string) *clitest.Process {
+	return clitest.Start(r.tb, r.Node(id), nil, append([]string{name, "-name", r.name}, args...)...)
+}
+
+// awaitStatus asks on a node until the status satisfies a condition.
+func (r *rig) awaitStatus(id ipc.NodeID, what string, holds func(status) bool) (s status) {
+	r.tb.Helper()
+	await.Until(r.tb, what, func() bool {
+		s = status{}
+		p := r.subcommand(id, "status", "-json")
+		if p.Wait() == 0 && assert.NoError(r.tb, json.Unmarshal([]byte(p.Stdout.String()), &s)) && holds(s) {
+			return true
+		}
+		time.Sleep(100 * time.Millisecond) // This only saves processor time.
+		return false
+	})
+	return s
+}
+
+func (r *rig) awaitRunning(id ipc.NodeID) status {
+	r.tb.Helper()
+	return r.awaitStatus(id, fmt.Sprint("the service runs on node ", id), func(s status) bool { return s.State == "running" && s.Node == id })
+}
+
+func requireFailure(tb testing.TB, p *clitest.Process, status int, says string) {
+	tb.Helper()
+	p.RequireExit(status)
+	require.Contains(tb, p.Stderr.String(), says)
+}
