@@ -13,6 +13,9 @@ import (
 
 // Config is what a command's flags say about its lock space.
 type Config struct {
+	// Grace is how long recalled holders have after a signal.
+	Grace time.Duration
+
 	Group string
 	// Fence is the fence command. If it is empty, nobody is fenced.
 	Fence string
@@ -24,6 +27,7 @@ type Config struct {
 // since it leaves whenever corosync asks to shut down.
 type Member struct {
 	name   string
+	grace  time.Duration
 	config lock.Config
 	report *Reporter
 	events chan lock.Event
@@ -35,7 +39,7 @@ type Member struct {
 
 // NewMember returns a member, which takes part while [Member.Run] runs.
 func NewMember(env *cli.Env, c Config, report *Reporter) *Member {
-	m := &Member{name: c.Group, report: report, events: make(chan lock.Event, 1024), next: make(chan struct{})}
+	m := &Member{name: c.Group, grace: c.Grace, report: report, events: make(chan lock.Event, 1024), next: make(chan struct{})}
 	m.config = lock.Config{IPC: env.IPC, Fence: fenceWith(c.Fence), Dir: c.Dir, Events: m.events}
 	m.config.IPC.Logger = report.Log
 	return m

@@ -1,6 +1,7 @@
 package lockhost
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,7 +114,7 @@ func (m *Member) runMembership(ctx context.Context, daemon <-chan cfg.Event) (*c
 	for {
 		select {
 		case <-ctx.Done():
-			m.leave(ms, errStopping, signalGrace)
+			m.leave(ms, errStopping, cmp.Or(m.grace, signalGrace))
 			return nil, context.Cause(ctx)
 		case <-space.Done():
 			m.leave(ms, errStopping, 0)
