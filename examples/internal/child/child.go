@@ -161,12 +161,20 @@ func (c Command) startSupervisor() (supervisor *os.Process, orders, reports *os.
 }
 
 // inheritedDescriptors lists the descriptors from 3 to the last that stays open
-// across exec, with -1 in place of those that do not.
+// across exec, with -1 in place of those that do not. ForkExec overwrites a few numbers
+// past its list, so those just below the limit are left out, and are inherited anyway.
 func inheritedDescriptors() (list []uintptr, err error) {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return nil, err
+	}
 	entries, err := os.ReadDir("/proc/self/fd")
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd >= 3 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		if fd < 3 || uint64(fd)+16 > limit.Cur {
+			continue
+		}
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
 			for len(list) <= fd-3 {
 				list = append(list, ^uintptr(0))
 			}
