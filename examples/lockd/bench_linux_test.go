@@ -1,9 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
+	"io"
+	"os"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -88,6 +93,71 @@ func BenchmarkResume(b *testing.B) {
 			b.ReportMetric(b.Elapsed().Seconds()*1000/float64(b.N), "ms/resume")
 		})
 	}
+}
+
+// BenchmarkLossUnderStatus kills corosync while 100,000 locks are held and 40 clients
+// keep asking for the status. It gives the worst of all runs: the time until a holder of
+// one lock and the holder of the rest have heard of each loss, and the daemon's growth.
+func BenchmarkLossUnderStatus(b *testing.B) {
+	const held, askers = 100_000, 40
+	c := startStableCluster(b, 1)
+	var one, all time.Duration
+	var growth int
+	for b.Loop() {
+		d := startDaemons(b, c)[0]
+		single, many := d.connect(), d.connect()
+		single.call(exclusive(1, "single"), eventGranted)
+		many.holdMany(0, held, 1)
+		before := memoryKiB(b, d.PID(), "VmRSS")
+
+		var answered atomic.Int64
+		var asking sync.WaitGroup
+		for range askers {
+			p := d.connect()
+			asking.Go(func() {
+				for p.send(request{Op: opStatus}) == nil && skipLines(p, 1) == nil {
+					answered.Add(1)
+				}
+			})
+		}
+		await.Until(b, "the clients get answers", func() bool { return answered.Load() >= 5*askers })
+		start := time.Now()
+		heard := await.Go(func() (time.Duration, error) {
+			err := skipLines(many, held)
+			return time.Since(start), err
+		})
+		require.NoError(b, c.Node(1).Kill())
+		single.expect(1, eventLost)
+		one = max(one, time.Since(start))
+		last, err := heard()
+		require.NoError(b, err)
+		all, growth = max(all, last), max(growth, memoryKiB(b, d.PID(), "VmHWM")-before)
+
+		d.Signal(syscall.SIGKILL)
+		await.Return(b, asking.Wait)
+		require.NoError(b, c.Node(1).Restart())
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(one.Milliseconds()), "ms/one")
+	b.ReportMetric(float64(all.Milliseconds()), "ms/all")
+	b.ReportMetric(float64(growth>>10), "MiB-growth")
+}
+
+// skipLines reads n lines, after which nothing may have been sent.
+func skipLines(r io.Reader, n int) (err error) {
+	for buffer, size := make([]byte, 64<<10), 0; n > 0 && err == nil; n -= bytes.Count(buffer[:size], []byte("\n")) {
+		size, err = r.Read(buffer)
+	}
+	return err
+}
+
+func memoryKiB(tb testing.TB, pid int, field string) (size int) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	require.NoError(tb, err)
+	_, value, _ := strings.Cut(string(status), field+":")
+	_, err = fmt.Sscan(value, &size)
+	require.NoError(tb, err)
+	return size
 }
 
 func (p *peer) holdMany(first, end, step int) {

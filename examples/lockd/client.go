@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,7 +19,7 @@ import (
 )
 
 func connectFlag(flags *flag.FlagSet, path *string) {
-	flags.StringVar(path, "connect", "", "the unix `SOCKET` of this node's lock daemon (required); with -give-up, wait for it that long")
+	flags.StringVar(path, "connect", defaultSocket, "the unix `SOCKET` of this node's lock daemon; with -give-up, wait for it that long")
 }
 
 // A client is a connection to the lock daemon.
@@ -30,7 +31,7 @@ type client struct {
 // dial connects, and tries again until timeout has passed.
 func dial(ctx context.Context, path string, timeout time.Duration) (*client, error) {
 	if path == "" {
-		return nil, cli.BadUsage("-connect is required")
+		return nil, cli.BadUsage("-connect must be the path of a socket")
 	}
 	for deadline := time.Now().Add(timeout); ; {
 		c, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
@@ -63,6 +64,11 @@ func (c *client) receive() (r reply, err error) {
 	return r, err
 }
 
+// A deniedError is the daemon's reason for not granting a lock.
+type deniedError string
+
+func (e deniedError) Error() string { return string(e) }
+
 // ask sends a request and waits for a reply, which must be of the wanted event. If
 // limit is not zero, it fails when the daemon has not answered by then.
 func (c *client) ask(ctx context.Context, r request, want string, limit time.Duration) (reply, error) {
@@ -73,7 +79,7 @@ func (c *client) ask(ctx context.Context, r request, want string, limit time.Dur
 	defer context.AfterFunc(ctx, func() { _ = c.Close() })()
 	var answer reply
 	err := c.send(r)
-	if err == nil {
+	if err == nil || errors.Is(err, syscall.EPIPE) { // A daemon that refuses a client says why first.
 		answer, err = c.receive()
 	}
 	switch {
@@ -81,10 +87,32 @@ func (c *client) ask(ctx context.Context, r request, want string, limit time.Dur
 		err = ctx.Err()
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		err = fmt.Errorf("the lock daemon has not answered within %v", limit)
+	case err == nil && answer.Event == eventDenied:
+		err = deniedError(answer.Error)
 	case err == nil && answer.Event != want:
 		err = errors.New(answer.Error)
 	}
 	return answer, err
+}
+
+// hasNews reports whether the daemon has sent more, or has hung up.
+func (c *client) hasNews() bool {
+	buffered, _ := io.ReadAll(c.replies.Buffered()) // from memory
+	return len(bytes.TrimSpace(buffered)) > 0 || ready(c.UnixConn, unix.POLLIN)
+}
+
+// ready reports whether poll finds the event on a connection, or finds it closed.
+func ready(c *net.UnixConn, event int16) bool {
+	polled := []unix.PollFd{{Events: event}}
+	if raw, err := c.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			polled[0].Fd = int32(fd)
+			for _, err = unix.Poll(polled, 0); errors.Is(err, unix.EINTR); {
+				_, err = unix.Poll(polled, 0)
+			}
+		})
+	}
+	return polled[0].Revents != 0
 }
 
 // file returns a second descriptor of the connection. Unlike the descriptor from

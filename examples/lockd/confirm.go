@@ -21,18 +21,19 @@ func confirmCommand() cli.Command {
 			"NODE is an id or a name. Switch that node off first: if it still runs, a lock can have two holders.",
 		Flags: func(flags *flag.FlagSet) { connectFlag(flags, &path) },
 		Run: func(ctx context.Context, env *cli.Env, args []string) error {
+			env.FailOnSignal()
 			if len(args) != 1 {
 				return cli.BadUsage("confirm-fenced takes one NODE")
+			}
+			node, err := findNode(ctx, env.IPC, args[0])
+			if err != nil {
+				return err
 			}
 			c, err := dial(ctx, path, env.IPC.GiveUpAfter)
 			if err != nil {
 				return err
 			}
 			defer c.Close()
-			node, err := findNode(ctx, env.IPC, args[0])
-			if err != nil {
-				return err
-			}
 			_, err = c.ask(ctx, request{Op: opConfirmFenced, ID: 1, Node: node}, eventConfirmed, answerSlack)
 			return err
 		},
@@ -73,6 +74,6 @@ func (s *session) confirmFenced(r request) error {
 	if err := ms.ConfirmFenced(ctx, r.Node); err != nil {
 		return err
 	}
-	s.reply(reply{ID: r.ID, Event: eventConfirmed})
+	s.out.send(reply{ID: r.ID, Event: eventConfirmed})
 	return nil
 }

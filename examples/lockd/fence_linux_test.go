@@ -52,7 +52,7 @@ func aDeathIsFencedAndALeaveIsNot(t *testing.T, c *ipctest.Cluster) {
 	for _, d := range d[:2] {
 		d.Terminate()
 		d.RequireExit(0)
-		d.start(device.flag(), "-json")
+		d.start(device.flag(), "-json", "-grace=10ms")
 		d.await("fencing", 2)
 	}
 	p := d[1].connect()

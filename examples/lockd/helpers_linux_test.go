@@ -1,10 +1,13 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -16,7 +19,21 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-func TestMain(m *testing.M) { clitest.Main(m, mainOrSoakClient) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // The tests mostly wait. The command line overrides this.
+	clitest.Main(m, func() {
+		if i := slices.Index(os.Args, fewDescriptors); i >= 0 {
+			os.Args = slices.Delete(os.Args, i, i+1)
+			if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 256, Max: 256}); err != nil {
+				panic(err)
+			}
+		}
+		mainOrSoakClient()
+	})
+}
+
+// fewDescriptors is a flag that leaves the command 256 descriptors.
+const fewDescriptors = "-few-descriptors"
 
 // startStableCluster starts a cluster whose ring a busy machine does not change.
 func startStableCluster(tb testing.TB, nodes int) *ipctest.Cluster {
@@ -82,7 +99,8 @@ func (d *daemon) command(name string, args ...string) *clitest.Process {
 	return clitest.Start(d.tb, d.node, nil, append([]string{name, "-connect", d.socket}, args...)...)
 }
 
-// A holder is a lockd run whose command has a child, and runs until it is killed.
+// A holder is a lockd run whose command has a child in another session, and runs until
+// it is killed.
 type holder struct {
 	*clitest.Process
 	leader, child int
@@ -91,7 +109,7 @@ type holder struct {
 
 func (d *daemon) hold(name string) *holder {
 	d.tb.Helper()
-	h := &holder{Process: d.command("run", name, "sh", "-c", `sleep 300 & echo $$ $! $LOCKD_TOKEN; wait`)}
+	h := &holder{Process: d.command("run", name, "sh", "-c", `setsid sleep 300 & echo $$ $! $LOCKD_TOKEN; wait`)}
 	h.Stdout.Expect(`\d+ \d+ \d+`)
 	_, err := fmt.Sscan(h.Stdout.String(), &h.leader, &h.child, &h.token)
 	require.NoError(d.tb, err)
@@ -142,10 +160,15 @@ func (p *peer) status() *status {
 func (p *peer) queue(r request, nth int) {
 	p.tb.Helper()
 	p.post(r)
+	p.awaitWaiters(r.Name, nth)
+}
+
+func (p *peer) awaitWaiters(name string, n int) {
+	p.tb.Helper()
 	await.Until(p.tb, "the request waits", func() bool {
 		for _, l := range p.status().Locks {
-			if l.Name == r.Name {
-				return len(l.Waiters) == nth
+			if l.Name == name {
+				return len(l.Waiters) == n
 			}
 		}
 		return false

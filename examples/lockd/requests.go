@@ -18,6 +18,8 @@ const (
 	// Each unanswered request has a goroutine. So after each burst of requests, the
 	// session waits up to burstWait for the cluster to catch up.
 	burst, burstWait = 1024, 100 * time.Millisecond
+	// maxSessionBytes bounds a client's requests, so that it leaves room for others.
+	maxSessionBytes = 16 << 20
 )
 
 var errNotJoined = errors.New("this node is in no quorate view")
@@ -27,6 +29,7 @@ type entry struct {
 	lock.Request
 	id, number uint64
 	timer      *time.Timer
+	recall     bool // The client can be asked to finish, before it is told of a loss.
 
 	membership *lockhost.Membership
 	pending    *lock.Pending // It is nil while the entry is parked.
@@ -38,10 +41,11 @@ type entry struct {
 func (e *entry) size() int { return len(e.Name) + lock.RequestOverhead }
 
 func (s *session) lock(r request) error {
-	e := &entry{id: r.ID, Request: lock.Request{Name: r.Name, Mode: lock.Exclusive, Try: r.Try, PID: r.PID}}
-	if r.Shared {
-		e.Mode = lock.Shared
+	mode, err := r.mode()
+	if err := cmp.Or(checkName(r.Name), err); err != nil {
+		return err
 	}
+	e := &entry{id: r.ID, recall: r.Recall, Request: lock.Request{Name: r.Name, Mode: mode, Try: r.Try, PID: r.PID}}
 	if err := s.add(e, time.Duration(r.TimeoutMS)*time.Millisecond); err != nil {
 		return err
 	}
@@ -56,15 +60,20 @@ func (s *session) lock(r request) error {
 func (s *session) add(e *entry, timeout time.Duration) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch err := checkName(e.Name); {
+	switch {
+	case s.surplus:
+		return s.errFull
+	case s.closing:
+		return errors.New("this connection is closing")
 	case s.requests[e.id] != nil:
 		return fmt.Errorf("the id %d is in use", e.id)
 	case s.bytes+e.size() > maxSessionBytes:
 		return errors.New("this connection has too many requests")
-	case err != nil:
-		return err
+	case s.requestBytes.Load()+int64(e.size()) > lock.MaxRequestBytes: // Package lock does not see those that are parked.
+		return errors.New("this node has too many requests")
 	}
 	s.asked++
+	s.requestBytes.Add(int64(e.size()))
 	s.requests[e.id], s.bytes, e.number = e, s.bytes+e.size(), s.asked
 	if timeout > 0 {
 		e.timer = time.AfterFunc(timeout, func() { s.timeOut(e, timeout) })
@@ -114,6 +123,8 @@ func (s *session) answer(e *entry) {
 	}
 	switch held, err := e.pending.Wait(context.Background()); {
 	case e.membership.Recalled.Err() != nil: // adopt deals with it.
+	case errors.Is(err, errors.ErrUnsupported):
+		s.finish(e, eventError, err)
 	case err != nil:
 		s.finish(e, eventDenied, err)
 	case e.membership.BeginUse():
@@ -174,14 +185,27 @@ func (s *session) adopt(next *lockhost.Membership) {
 	if ms := s.membership; ms != nil && ms.Recalled.Err() != nil {
 		s.membership = nil
 		for _, e := range s.requests {
-			if e.held != nil {
-				s.tellLost(e, context.Cause(ms.Recalled))
-			} else if s.waiting[e] {
+			switch {
+			case s.waiting[e]:
 				delete(s.waiting, e)
 				e.pending.Cancel()
 				s.submit(e)
+			case e.held == nil, e.lost, e.over:
+			case e.recall:
+				s.tell(e, eventRecalled, context.Cause(ms.Recalled))
+			default:
+				s.tellLost(e, context.Cause(ms.Recalled))
 			}
 		}
+		context.AfterFunc(ms.Expired, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			for _, e := range s.requests {
+				if e.held != nil && e.membership == ms {
+					s.tellLost(e, context.Cause(ms.Expired))
+				}
+			}
+		})
 	}
 	if s.membership == nil && next != nil && next.Recalled.Err() == nil {
 		parked := slices.DeleteFunc(s.parked, func(e *entry) bool { return e.over })
@@ -239,6 +263,7 @@ func (s *session) giveUp(e *entry) {
 		return
 	}
 	e.over = true
+	s.requestBytes.Add(-int64(e.size()))
 	delete(s.waiting, e)
 	if e.timer != nil {
 		e.timer.Stop()

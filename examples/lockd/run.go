@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -19,65 +18,81 @@ import (
 )
 
 const (
-	// termGrace is how long a command has between SIGTERM and SIGKILL.
-	termGrace = 1200 * time.Millisecond
 	// answerSlack is how late the daemon may be with an answer that is due.
 	answerSlack = 10 * time.Second
-	// releaseWait bounds the wait for the release to go round the cluster.
-	releaseWait = 500 * time.Millisecond
-
-	maxTimeout = math.MaxUint32 * time.Millisecond
+	maxTimeout  = math.MaxUint32 * time.Millisecond
+	// cannotRun is flock's exit status for a command that it cannot start.
+	cannotRun = 69
 )
 
 func runCommand() cli.Command {
 	var path string
-	want := request{Op: opLock, ID: 1, PID: uint32(os.Getpid())}
+	var conflict uint
+	j := job{want: request{Op: opLock, ID: 1, PID: uint32(os.Getpid()), Recall: true}}
 	return cli.Command{
 		Name: "run",
 		Args: "NAME CMD...",
 		About: "Runs CMD under the lock NAME, and exits with its status.\n" +
-			"An exclusive lock's fencing token is in LOCKD_TOKEN. If the lock is lost, CMD's process group is killed and the status is 1.",
+			"An exclusive lock's fencing token is in LOCKD_TOKEN. If the lock is lost, CMD and all its descendants are killed and the status is 1.",
 		Flags: func(flags *flag.FlagSet) {
 			connectFlag(flags, &path)
-			flags.BoolVar(&want.Shared, "shared", false, "admit other shared holders")
-			flags.BoolVar(&want.Try, "try", false, "fail if the lock is not free")
-			flags.Func("timeout", "fail after waiting for the lock for this `DURATION`; 0 is -try (default: never)", want.setTimeout)
+			flags.StringVar(&j.want.Mode, "mode", "", "the lock's `MODE`: "+modeNames+" (default: exclusive)")
+			flags.BoolVar(&j.want.Shared, "shared", false, "the same as -mode shared")
+			flags.BoolVar(&j.want.Try, "try", false, "fail if the lock is not free")
+			flags.Func("timeout", "fail after waiting for the lock for this `DURATION`; 0 is -try (default: never)", j.want.setTimeout)
+			flags.UintVar(&conflict, "conflict-exit-code", 1, "exit with `N` if -try or -timeout has not got the lock")
+			flags.DurationVar(&j.grace, "grace", defaultGrace, "in a planned stop, give CMD this `DURATION` from SIGTERM to SIGKILL")
 		},
 		Run: func(ctx context.Context, env *cli.Env, args []string) error {
-			if len(args) > 1 && args[1] == "--" {
-				args = slices.Delete(args, 1, 2)
+			env.FailOnSignal()
+			env.ExtendExit(j.grace)
+			if conflict > math.MaxUint8 {
+				return cli.BadUsage("-conflict-exit-code must be from 0 to 255")
 			}
-			if len(args) < 2 {
-				return cli.BadUsage("NAME and CMD are required")
-			}
-			if strings.HasPrefix(args[1], "-") {
-				return cli.BadUsage(fmt.Sprintf("%s stands where CMD should; flags come before NAME", args[1]))
-			}
-			want.Name = args[0]
-			if err := checkName(want.Name); err != nil {
+			if err := j.parse(args); err != nil {
 				return cli.BadUsage(err.Error())
 			}
-			if !utf8.ValidString(want.Name) {
-				return cli.BadUsage("the lock's name must be UTF-8")
+			j.log = env.Log
+			err := j.run(ctx, path, env.IPC.GiveUpAfter)
+			switch {
+			case errors.As(err, new(deniedError)):
+				env.Log.Error(err.Error())
+				return cli.Exit(conflict)
+			case errors.As(err, new(startError)):
+				env.Log.Error(err.Error())
+				return cli.Exit(cannotRun)
 			}
-			if _, err := exec.LookPath(args[1]); err != nil {
-				return err
-			}
-			c, err := dial(ctx, path, env.IPC.GiveUpAfter)
-			if err != nil {
-				return err
-			}
-			defer c.Close()
-			return runLocked(ctx, c, want, args[1:])
+			return err
 		},
 	}
 }
 
-func checkName(name string) error {
-	if name == "" || len(name) > lock.MaxNameBytes {
-		return fmt.Errorf("the lock's name has %d bytes, and must have 1 to %d", len(name), lock.MaxNameBytes)
+// parse takes the arguments, and checks them and the flags.
+func (j *job) parse(args []string) error {
+	if len(args) > 1 && args[1] == "--" {
+		args = slices.Delete(args, 1, 2)
 	}
-	return nil
+	switch {
+	case len(args) < 2:
+		return errors.New("NAME and CMD are required")
+	case strings.HasPrefix(args[1], "-"):
+		return fmt.Errorf("%s stands where CMD should; flags come before NAME", args[1])
+	case !utf8.ValidString(args[0]):
+		return errors.New("the lock's name must be UTF-8")
+	case j.grace < 0:
+		return errNegativeGrace
+	}
+	j.want.Name, j.args = args[0], args[1:]
+	mode, err := j.want.mode()
+	if err != nil {
+		return err
+	}
+	if j.want.Shared && mode != lock.Shared {
+		return fmt.Errorf("-shared contradicts -mode %v", mode)
+	}
+	// A daemon that knows only two modes must grant one that is no weaker.
+	j.want.Shared = mode == lock.Null || mode == lock.ConcurrentRead || mode == lock.Shared
+	return checkName(j.want.Name)
 }
 
 func (r *request) setTimeout(text string) error {
@@ -89,78 +104,24 @@ func (r *request) setTimeout(text string) error {
 	return nil
 }
 
-func runLocked(ctx context.Context, c *client, want request, args []string) error {
-	var limit time.Duration
-	if want.Try || want.TimeoutMS > 0 {
-		limit = time.Duration(want.TimeoutMS)*time.Millisecond + answerSlack
+// run waits for the lock, and then runs the command.
+func (j *job) run(ctx context.Context, path string, giveUpAfter time.Duration) error {
+	if _, err := child.LookPath(j.args[0]); err != nil {
+		return startError{err}
 	}
-	grant, err := c.ask(ctx, want, eventGranted, limit)
-	if err != nil {
-		return fmt.Errorf("did not get the lock %q: %w", want.Name, err)
-	}
-	// Any further reply from the daemon means that the lock is lost, unless it
-	// confirms the unlock.
-	outcome := make(chan error, 1)
-	go func() {
-		r, err := c.receive()
-		if err == nil && r.Event != eventReleased {
-			err = lostError(r.Error)
-		}
-		outcome <- err
-	}()
-
-	p, err := start(c, grant.Token, args)
+	dieOnCtrlC()
+	c, err := dial(ctx, path, giveUpAfter)
 	if err != nil {
 		return err
 	}
-	for signalled := ctx.Done(); ; {
-		select {
-		case err := <-outcome:
-			p.Kill()
-			return fmt.Errorf("lost the lock %q, and killed the command: %w", want.Name, err)
-		case <-signalled:
-			p.Stop()
-			signalled = nil
-		case <-p.Done():
-			if err := release(c, want.ID, outcome); err != nil {
-				return fmt.Errorf("lost the lock %q, perhaps before the command ended with status %d: %w", want.Name, p.Wait(), err)
-			}
-			return cli.Exit(p.Wait())
-		}
+	defer c.Close()
+	var limit time.Duration
+	if j.want.Try || j.want.TimeoutMS > 0 {
+		limit = time.Duration(j.want.TimeoutMS)*time.Millisecond + answerSlack
 	}
-}
-
-// A lostError is the daemon's reason for taking a lock away.
-type lostError string
-
-func (e lostError) Error() string { return string(e) }
-
-// release unlocks, and returns an error if the lock had been lost by then. Closing
-// would free it too, but then the caller's next try could find it taken.
-func release(c *client, id uint64, outcome <-chan error) error {
-	unsent := c.send(request{Op: opUnlock, ID: id})
-	select {
-	case err := <-outcome:
-		if unsent != nil || errors.As(err, new(lostError)) {
-			return err
-		}
-	case <-time.After(releaseWait):
-	}
-	return unsent
-}
-
-func start(c *client, token uint64, args []string) (*child.Process, error) {
-	// If this program is killed, the lock lasts until the command is dead.
-	hold, err := c.file()
+	grant, err := c.ask(ctx, j.want, eventGranted, limit)
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("did not get the lock %q: %w", j.want.Name, err)
 	}
-	defer hold.Close()
-	cmd := child.Command{Args: args, Stdin: os.Stdin, Stdout: os.Stdout, Hold: hold, Grace: termGrace, Foreground: true}
-	if token != 0 {
-		cmd.Env = []string{fmt.Sprintf("LOCKD_TOKEN=%d", token)}
-	} else if err := os.Unsetenv("LOCKD_TOKEN"); err != nil { // that of an outer lock
-		return nil, err
-	}
-	return cmd.Start()
+	return j.runLocked(ctx, c, grant.Token)
 }

@@ -7,13 +7,11 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"net"
 	"os"
 	"runtime"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -21,17 +19,23 @@ import (
 	"github.com/go-corosync/corosync/examples/internal/lockhost"
 )
 
+const defaultGrace = 10 * time.Second
+
+var errNegativeGrace = errors.New("-grace must not be negative")
+
 func serveCommand() cli.Command {
 	var path, mode string
 	var config lockhost.Config
 	return cli.Command{
-		Name:  "serve",
-		About: "Runs this node's lock daemon.\nWithout -fence, a lock can be held on both sides of a partition for a while.",
+		Name:        "serve",
+		About:       "Runs this node's lock daemon.\nWithout -fence, a lock can be held on both sides of a partition for a while.",
+		LongRunning: true,
 		Flags: func(flags *flag.FlagSet) {
-			flags.StringVar(&path, "listen", "", "serve clients on the unix `SOCKET` (required)")
+			flags.StringVar(&path, "listen", defaultSocket, "serve clients on the unix `SOCKET`")
 			flags.StringVar(&mode, "mode", "0600", "the socket's permissions, in `OCTAL`")
 			flags.StringVar(&config.Group, "group", "lockd", "the corosync group `NAME`; each has locks of its own")
 			flags.StringVar(&config.Dir, "state-dir", "", "keep the tokens' high-water mark and the record of holders in `DIR` (default: SOCKET.state)")
+			flags.DurationVar(&config.Grace, "grace", defaultGrace, "after a signal, give holders this `DURATION` to finish")
 			lockhost.FenceFlag(flags, &config.Fence)
 		},
 		Run: func(ctx context.Context, env *cli.Env, args []string) error {
@@ -43,7 +47,10 @@ func serveCommand() cli.Command {
 				return cli.BadUsage("-listen must be the path of a socket file")
 			case err != nil:
 				return cli.BadUsage("-mode must be octal, from 0 to 0777")
+			case config.Grace < 0:
+				return cli.BadUsage(errNegativeGrace.Error())
 			}
+			env.ExtendExit(config.Grace)
 			if _, err := new(cli.GroupFlag).Name([]string{config.Group}); err != nil {
 				return err
 			}
@@ -65,7 +72,7 @@ func serveCommand() cli.Command {
 }
 
 // listen takes over a socket that a dead daemon has left, and nothing else.
-func listen(path string, perm fs.FileMode) (net.Listener, error) {
+func listen(path string, perm fs.FileMode) (*net.UnixListener, error) {
 	if info, err := os.Lstat(path); err == nil {
 		if info.Mode().Type() != fs.ModeSocket {
 			return nil, fmt.Errorf("%s exists, and is not a socket", path)
@@ -81,29 +88,5 @@ func listen(path string, perm fs.FileMode) (net.Listener, error) {
 	}
 	// A chmod would come too late for a client that connects at once.
 	defer syscall.Umask(syscall.Umask(int(0o777 &^ perm)))
-	return net.Listen("unix", path)
-}
-
-func serve(ctx context.Context, log *slog.Logger, l net.Listener, member *lockhost.Member) error {
-	// Clients must be able to give their locks back while the member leaves.
-	serving, stop := context.WithCancel(context.Background())
-	var sessions sync.WaitGroup
-	defer sessions.Wait()
-	defer stop()
-	defer l.Close()
-	sessions.Go(func() {
-		for {
-			c, err := l.Accept()
-			switch {
-			case errors.Is(err, net.ErrClosed):
-				return
-			case err != nil: // out of descriptors, most likely, which passes
-				log.Warn("cannot take a client", "cause", err)
-				time.Sleep(250 * time.Millisecond)
-			default:
-				sessions.Go(func() { newSession(c, member).run(serving) })
-			}
-		}
-	})
-	return member.Run(ctx)
+	return net.ListenUnix("unix", &net.UnixAddr{Name: path})
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -16,29 +17,51 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-func TestOnAStableCluster(t *testing.T) {
+// onOneCluster runs tests in turn. Each has a group of its own.
+func onOneCluster(t *testing.T, nodes int, tests map[string]func(*testing.T, *ipctest.Cluster)) {
 	t.Parallel()
-	c := startStableCluster(t, 3)
-	for name, test := range map[string]func(*testing.T, *ipctest.Cluster){
+	c := startStableCluster(t, nodes)
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) { test(t, c) })
+	}
+}
+
+func TestOnOneNode(t *testing.T) {
+	onOneCluster(t, 1, map[string]func(*testing.T, *ipctest.Cluster){
+		"run treats its command as flock does":   runTreatsItsCommandAsFlockDoes,
+		"a planned stop gives the grace":         aPlannedStopGivesTheGrace,
+		"the grace has an end":                   theGraceHasAnEnd,
+		"a half-closed connection holds nothing": aHalfClosedConnectionHoldsNothing,
+		"a long status arrives whole":            aLongStatusArrivesWhole,
+		"run passes on the status":               runPassesOnTheStatus,
+		"run offers all modes":                   runOffersAllModes,
+		"a signal ends a wait with a failure":    aSignalEndsAWaitWithAFailure,
+		"bad usage is explained":                 badUsageIsExplained,
+		"a stopped run harms no other holder":    aStoppedRunHarmsNoOtherHolder,
+		"the socket has a default":               theSocketHasADefault,
+	})
+}
+
+func TestOnAStableCluster(t *testing.T) {
+	onOneCluster(t, 3, map[string]func(*testing.T, *ipctest.Cluster){
+		"surplus clients cannot hold up a fence": surplusClientsCannotHoldUpAFence,
 		"locks are granted in order":             locksAreGrantedInOrder,
 		"bad clients harm no other":              badClientsHarmNoOther,
 		"the manual's dialogue is true":          theManualsDialogueIsTrue,
 		"the socket is private and is respected": theSocketIsPrivate,
-		"run passes on the status":               runPassesOnTheStatus,
 		"run's command does not outlive a lock":  runsCommandDoesNotOutliveALock,
-		"run reports a loss that it sees late":   runReportsALateLoss,
+		"different names are different locks":    differentNamesAreDifferentLocks,
 		"a terminal gets nobody fenced":          aTerminalGetsNobodyFenced,
-		"bad usage is explained":                 badUsageIsExplained,
 		"a death is fenced and a leave is not":   aDeathIsFencedAndALeaveIsNot,
 		"a fence is confirmed by hand":           aFenceIsConfirmedByHand,
 		"a holder that outlives all is fenced":   aHolderThatOutlivesAllDaemonsIsFenced,
-	} {
-		t.Run(name, func(t *testing.T) { test(t, c) })
-	}
+	})
 }
 
 func locksAreGrantedInOrder(t *testing.T, c *ipctest.Cluster) {
@@ -84,9 +107,10 @@ func badClientsHarmNoOther(t *testing.T, c *ipctest.Cluster) {
 		`{"op":"status"}`:             "only version 1",
 		`{"v":1,"op":"steal"}`:        "no operation",
 		`{"v":1,"op":"unlock"}`:       "no request has the id 0",
-		`{"v":1,"op":"lock"}`:         "has 0 bytes",
-		"{\"name\":\"\xff\"}":         "must be UTF-8",
-		strings.Repeat("x", 1<<20):    "at most 4096 bytes",
+		`{"v":1,"op":"lock","name":"x","mode":"big"}`:                   "must be null, ",
+		`{"v":1,"op":"lock"}`:                                           "has 0 bytes",
+		"{\"name\":\"\xff\"}":                                           "must be UTF-8",
+		strings.Repeat("x", 1<<20):                                      "at most 4096 bytes",
 		`{"v":1,"op":"lock","name":"` + strings.Repeat("x", 256) + `"}`: "has 256 bytes",
 	} {
 		_, err := io.WriteString(bad, line+"\n")
@@ -152,4 +176,63 @@ func theSocketIsPrivate(t *testing.T, c *ipctest.Cluster) {
 	d.Terminate()
 	d.RequireExit(0)
 	assert.NoFileExists(t, d.socket)
+}
+
+// A node has a /run of its own.
+func theSocketHasADefault(t *testing.T, c *ipctest.Cluster) {
+	n := c.Node(1)
+	d := clitest.Start(t, n, nil, "serve", "-group", t.Name())
+	clitest.Start(t, n, nil, "run", "-give-up", "1m", "x", "test", "-S", "/run/lockd.sock", "-a", "-d", "/run/lockd.sock.state").RequireExit(0)
+	clitest.Start(t, n, nil, "status").Stdout.Expect("no locks")
+	d.Terminate()
+	d.RequireExit(0)
+	d.Stdout.RequireTimes()
+
+	refused := clitest.Start(t, n, nil, "serve", "-state-dir", "/dev/null/x")
+	refused.RequireExit(1)
+	refused.Stderr.RequireTimes()
+}
+
+func differentNamesAreDifferentLocks(t *testing.T, c *ipctest.Cluster) {
+	d := startDaemon(t, c.Node(1))
+	d.await("granting", 1)
+	p := d.connect()
+	for event, names := range map[string][]string{
+		eventError:   {`\ud800`, `\ud801`, `\uDFFF`, `\udc00\ud800`, `\ud800\ud800\udc00`, `\ud800x`, `\\\ud800`, `\ud800\\udc00`, "\xed\xa0\x80"},
+		eventGranted: {`\ufffd`, `\ufffd\ud83d\uDE00`, `\ufffd\\ud800`, `\ufffd\ud7ff`, `a`, `A`, `a `, `a\u0000`, `\u00e9`, `e\u0301`},
+	} {
+		for i, name := range names {
+			id := uint64(100*len(event) + i)
+			_, err := fmt.Fprintf(p, `{"v":1,"op":"lock","name":"%s","try":true,"id":%d}`+"\n", name, id)
+			require.NoError(t, err)
+			p.expect(id, event)
+		}
+	}
+
+	// The status keeps apart the names that only a Go program can take.
+	space, err := lock.Join(await.Context(t), t.Name(), &lock.Config{IPC: *c.Node(1).IPC()})
+	require.NoError(t, err)
+	defer space.Close()
+	for _, name := range []string{"\xfe", "\xff"} {
+		_, err := space.Lock(await.Context(t), name, lock.Shared)
+		require.NoError(t, err)
+	}
+	await.Until(t, "the daemon has seen both", func() bool { return len(p.status().Locks) == 12 })
+	text := d.command("status")
+	text.Stdout.Expect(`\\xfe +held .*`)
+	text.Stdout.Expect(`\\xff +held .*`)
+}
+
+func TestTheUnitPassesSystemdsCheck(t *testing.T) {
+	unit, err := os.ReadFile("lockd.service")
+	require.NoError(t, err)
+	assert.Contains(t, string(unit), "\nWants=corosync.service\nAfter=corosync.service\n")
+	self, err := os.Executable()
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "lockd.service")
+	require.NoError(t, os.WriteFile(path, []byte(strings.ReplaceAll(string(unit), "/usr/local/bin/lockd", self)), 0o600))
+	require.NoError(t, os.Chmod(path, 0o644))
+	out, err := exec.CommandContext(await.Context(t), "systemd-analyze", "verify", path).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	assert.NotContains(t, string(out), "lockd.service", "a misspelt setting is only a warning")
 }

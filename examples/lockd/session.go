@@ -3,40 +3,39 @@ package main
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"runtime"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/go-corosync/corosync/examples/internal/lockhost"
 	"github.com/go-corosync/corosync/ipc"
 )
 
 const (
-	// maxUnread is how much a client may leave unread before its requests wait. The
-	// buffer can exceed it only by the few replies that each open request can still
-	// get.
-	maxUnread = 1 << 20
-	// maxSessionBytes bounds a client's requests, so that it leaves room for others.
-	maxSessionBytes = 16 << 20
-	// lingerTime is how long replies are still written after the client's last request.
+	// lingerTime is how long replies are still written after the client has closed
+	// its writing half.
 	lingerTime = 5 * time.Second
+	// hangUpCheck is how often a session that is not reading looks for that.
+	hangUpCheck = 100 * time.Millisecond
+	// pollReadHangUp is Linux's POLLRDHUP.
+	pollReadHangUp = 0x2000
 )
 
 // A session serves one client. Its requests end with its connection.
 type session struct {
-	conn   net.Conn
-	member *lockhost.Member
-	ctx    context.Context // It ends with the session.
+	*server
+	conn *net.UnixConn
+	out  *outbox
+	ctx  context.Context // It ends with the session.
+	// surplus means that the client is past the limit. It gets one answer, and no lock.
+	surplus bool
 
-	mu      sync.Mutex
-	changed sync.Cond
-	unread  []byte
-	ended   bool
-
+	mu         sync.Mutex
+	closing    bool // The client has closed its writing half.
 	requests   map[uint64]*entry
 	asked      uint64 // how many locks the client has asked for
 	bytes      int
@@ -46,94 +45,104 @@ type session struct {
 	releasing  []*entry             // those whose unlock has yet to go round the cluster
 }
 
-func newSession(c net.Conn, member *lockhost.Member) *session {
-	s := &session{conn: c, member: member, requests: map[uint64]*entry{}, waiting: map[*entry]bool{}}
-	s.changed.L = &s.mu
-	return s
-}
-
-func (s *session) run(ctx context.Context) {
-	defer s.conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = s.conn.Close() })()
+func (srv *server) serveClient(ctx context.Context, c *net.UnixConn, surplus bool) {
+	s := &session{
+		server: srv, conn: c, out: newOutbox(&srv.unreadBytes), surplus: surplus,
+		requests: map[uint64]*entry{}, waiting: map[*entry]bool{},
+	}
+	defer c.Close()
+	defer context.AfterFunc(ctx, func() { _ = c.Close() })()
+	if surplus {
+		_ = c.SetReadDeadline(time.Now().Add(lingerTime))
+		_ = c.SetWriteDeadline(time.Now().Add(answerSlack))
+	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	var end context.CancelFunc
 	s.ctx, end = context.WithCancel(ctx)
 	defer end()
 	running.Go(s.followMemberships)
-	running.Go(s.write)
+	running.Go(func() { s.out.writeTo(c) })
 	s.read()
-
-	_ = s.conn.SetWriteDeadline(time.Now().Add(lingerTime))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.ended = true
-	s.changed.Broadcast()
-	for _, e := range s.requests {
-		s.giveUp(e)
-	}
+	s.out.close()
+	s.giveUpAll()
 }
 
 func (s *session) read() {
 	lines := bufio.NewReaderSize(s.conn, maxRequestLine)
-	for {
-		s.mu.Lock()
-		for len(s.unread) > maxUnread {
-			s.changed.Wait()
+	for n := 1; ; n++ {
+		s.awaitRoom()
+		if n%32 == 0 { // Or each client that pipelines would delay a loss by a time slice.
+			runtime.Gosched()
 		}
-		s.mu.Unlock()
-
 		var r request
 		var problem error
-		line, err := lines.ReadSlice('\n')
-		if errors.Is(err, bufio.ErrBufferFull) {
-			s.reply(reply{Event: eventError, Error: fmt.Sprintf("a request has at most %d bytes", maxRequestLine)})
+		switch line, err := lines.ReadSlice('\n'); {
+		case errors.Is(err, bufio.ErrBufferFull):
+			s.out.send(reply{Event: eventError, Error: fmt.Sprintf("a request has at most %d bytes", maxRequestLine)})
 			for errors.Is(err, bufio.ErrBufferFull) {
+				runtime.Gosched()
 				_, err = lines.ReadSlice('\n')
 			}
-		} else if len(line) > 0 {
-			switch problem = json.Unmarshal(line, &r); {
-			case problem != nil:
-			case !utf8.Valid(line): // or different names would become one
-				problem = errors.New("a request must be UTF-8")
-			default:
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			problem = s.errFull
+		case len(line) == 0:
+			return
+		default:
+			if r, problem = parseRequest(line); problem == nil {
 				problem = s.handle(r)
 			}
 		}
 		if problem != nil {
-			s.reply(reply{ID: r.ID, Event: eventError, Error: reason(problem).Error()})
+			s.out.send(reply{ID: r.ID, Event: eventError, Error: reason(problem).Error()})
 		}
-		if err != nil {
+		if s.surplus {
 			return
 		}
 	}
 }
 
-func (s *session) handle(r request) error {
-	if r.Version != protocolVersion {
-		return fmt.Errorf(`"v" is %d, and this daemon knows only version %d`, r.Version, protocolVersion)
+// awaitRoom waits for the client to read. The end of its requests may lie behind those
+// that wait, so it is looked for meanwhile.
+func (s *session) awaitRoom() {
+	for s.out.full() {
+		select {
+		case <-s.out.taken:
+		case <-time.After(hangUpCheck):
+		}
+		if ready(s.conn, pollReadHangUp) {
+			s.giveUpAll()
+		}
 	}
+}
+
+// giveUpAll ends the requests of a client that has closed its writing half.
+func (s *session) giveUpAll() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing {
+		return
+	}
+	s.closing = true
+	_ = s.conn.SetWriteDeadline(time.Now().Add(lingerTime))
+	for _, e := range s.requests {
+		s.giveUp(e)
+	}
+}
+
+func (s *session) handle(r request) error {
 	switch r.Op {
 	case opLock:
 		return s.lock(r)
 	case opUnlock:
 		return s.unlock(r.ID)
 	case opStatus:
-		s.reply(reply{ID: r.ID, Event: eventStatus, Status: statusOf(s.member.Current())})
+		s.sendStatus(r.ID)
+		return nil
 	case opConfirmFenced:
 		return s.confirmFenced(r)
-	default:
-		return fmt.Errorf("there is no operation %.32q", r.Op)
 	}
-	return nil
-}
-
-// reply queues a line, and never waits for the client.
-func (s *session) reply(r reply) {
-	line, _ := json.Marshal(r) // it has only strings and numbers
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.queue(line)
+	return fmt.Errorf("there is no operation %.32q", r.Op)
 }
 
 // tell replies about a lock. The caller holds mu.
@@ -145,15 +154,7 @@ func (s *session) tell(e *entry, event string, why error) {
 	if why != nil {
 		r.Error = reason(why).Error()
 	}
-	line, _ := json.Marshal(r)
-	s.queue(line)
-}
-
-func (s *session) queue(line []byte) {
-	if !s.ended {
-		s.unread = append(append(s.unread, line...), '\n')
-		s.changed.Broadcast()
-	}
+	s.out.send(r)
 }
 
 // reason leaves out which call of the library has failed, which is nothing to a client.
@@ -162,26 +163,4 @@ func reason(err error) error {
 		return op.Err
 	}
 	return err
-}
-
-// write writes replies until the session has ended. It ignores write errors,
-// because the locks must stay held until the reader has found the connection
-// closed.
-func (s *session) write() {
-	var lines []byte
-	for {
-		s.mu.Lock()
-		for len(s.unread) == 0 && !s.ended {
-			s.changed.Wait()
-		}
-		lines, s.unread = s.unread, lines[:0]
-		s.changed.Broadcast()
-		s.mu.Unlock()
-		if len(lines) == 0 {
-			return
-		}
-		if _, _ = s.conn.Write(lines); cap(lines) > maxUnread {
-			lines = nil
-		}
-	}
 }

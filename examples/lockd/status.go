@@ -8,10 +8,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/examples/internal/cli"
-	"github.com/go-corosync/corosync/examples/internal/lockhost"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -32,9 +30,11 @@ type status struct {
 
 // A lockStatus is a name's holders, and its waiters in their order.
 type lockStatus struct {
-	Name    string        `json:"name"`
-	Holders []claimStatus `json:"holders"`
-	Waiters []claimStatus `json:"waiters"`
+	Name string `json:"name"`
+	// NameBytes is set if the name is not UTF-8, which a Go program can choose.
+	NameBytes []byte        `json:"name_base64,omitzero"`
+	Holders   []claimStatus `json:"holders"`
+	Waiters   []claimStatus `json:"waiters"`
 }
 
 // A claimStatus is a holder or a waiter.
@@ -43,32 +43,6 @@ type claimStatus struct {
 	Mode string `json:"mode"`
 	// Token is a string in JSON, where a large number would lose digits.
 	Token uint64 `json:"token,omitzero,string"`
-}
-
-// statusOf describes a membership, which is nil between two.
-func statusOf(ms *lockhost.Membership) *status {
-	var now lock.Status
-	var claims []lock.Claim
-	if ms != nil {
-		now, claims = ms.Status(), ms.Claims()
-	}
-	s := &status{
-		State: now.State.String(), View: now.View, Members: lockhost.Members(now.Members),
-		Awaited: lockhost.Processes(now.Awaited), Excluded: lockhost.Processes(now.Excluded),
-		Fencing: append([]ipc.NodeID{}, now.Fencing...), Locks: []lockStatus{},
-	}
-	for i, c := range claims {
-		if i == 0 || claims[i-1].Name != c.Name {
-			s.Locks = append(s.Locks, lockStatus{c.Name, []claimStatus{}, []claimStatus{}})
-		}
-		entry := claimStatus{cli.Member{Node: c.Member.Node, PID: c.PID}, c.Mode.String(), c.Token}
-		if l := &s.Locks[len(s.Locks)-1]; c.Held {
-			l.Holders = append(l.Holders, entry)
-		} else {
-			l.Waiters = append(l.Waiters, entry)
-		}
-	}
-	return s
 }
 
 func statusCommand() cli.Command {
@@ -130,8 +104,9 @@ func describe(s *status, names *cli.Names) string {
 		}
 	}
 	for _, l := range s.Locks {
-		list(l.Name, "held", l.Holders)
-		list(l.Name, "waiting", l.Waiters)
+		name := cmp.Or(string(l.NameBytes), l.Name)
+		list(name, "held", l.Holders)
+		list(name, "waiting", l.Waiters)
 	}
 	_ = table.Flush() // into memory
 	return text.String()

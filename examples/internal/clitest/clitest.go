@@ -28,7 +28,18 @@ func Main(m *testing.M, main func()) {
 func Command(ctx context.Context, tb testing.TB, node *ipctest.Node, args ...string) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(tb, err)
-	return testenv.Isolate(node.Command(ctx, self, args...), asCommand+"=1", "GORACE=atexit_sleep_ms=0")
+	return isolate(node.Command(ctx, self, args...))
+}
+
+// Shell prepares a bash script on the host, in which $0 is the command.
+func Shell(ctx context.Context, tb testing.TB, script string) *exec.Cmd {
+	self, err := os.Executable()
+	require.NoError(tb, err)
+	return isolate(exec.CommandContext(ctx, "bash", "-c", script, self))
+}
+
+func isolate(cmd *exec.Cmd) *exec.Cmd {
+	return testenv.Isolate(cmd, asCommand+"=1", "GORACE=atexit_sleep_ms=0")
 }
 
 // TempDir is a temporary directory whose name is short enough for sockets.
