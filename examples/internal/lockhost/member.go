@@ -14,6 +14,9 @@ import (
 
 // Config is what a command's flags say about its lock space.
 type Config struct {
+	// Grace is how long recalled holders have after a signal.
+	Grace time.Duration
+
 	Group string
 	Fence Fence
 	// Dir is [lock.Config.Dir].
@@ -27,6 +30,7 @@ type Config struct {
 // since it leaves whenever corosync asks to shut down.
 type Member struct {
 	name   string
+	grace  time.Duration
 	config lock.Config
 	report *Reporter
 	events chan lock.Event
@@ -41,8 +45,8 @@ type Member struct {
 
 // NewMember returns a member, which takes part while [Member.Run] runs.
 func NewMember(env *cli.Env, c Config, report *Reporter) *Member {
-	m := &Member{name: c.Group, report: report, events: make(chan lock.Event, 1024), next: make(chan struct{})}
-	m.config, m.awaitHolders = lock.Config{IPC: env.IPC, Dir: c.Dir, Events: m.events}, c.AwaitHolders
+	m := &Member{name: c.Group, grace: c.Grace, awaitHolders: c.AwaitHolders, report: report, events: make(chan lock.Event, 1024), next: make(chan struct{})}
+	m.config = lock.Config{IPC: env.IPC, Dir: c.Dir, Events: m.events}
 	m.config.IPC.Logger = report.Log
 	if c.Fence.Command != "" {
 		m.fencer = &fencer{
