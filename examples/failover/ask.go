@@ -17,9 +17,6 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// stragglerLimit is how long the other members' answers are awaited after the first.
-const stragglerLimit = 2 * time.Second
-
 // An asker puts a subcommand's requests to the members of a service.
 type asker struct {
 	name    string
@@ -107,7 +104,7 @@ func (a *asker) ask(ctx context.Context, request message) (all answers, err erro
 	return all, nil
 }
 
-// collect returns at least one answer, or an error.
+// collect returns at least one answer, or an error. After the first, the others have a time limit.
 func (a *asker) collect(ctx context.Context, request message, awaited []cpg.Member) (map[cli.Member]message, error) {
 	from := map[cli.Member]message{}
 	for waiting := ctx; len(awaited) > 0; {
@@ -131,7 +128,7 @@ func (a *asker) collect(ctx context.Context, request message, awaited []cpg.Memb
 		awaited = slices.DeleteFunc(awaited, func(m cpg.Member) bool { return m == e.From })
 		if waiting == ctx && (request.Op != opConfirm || request.Member == cli.Member(e.From)) {
 			var cancel context.CancelFunc
-			waiting, cancel = context.WithTimeout(ctx, stragglerLimit)
+			waiting, cancel = context.WithTimeout(ctx, answerLimit)
 			defer cancel() //nolint:gocritic // It happens once.
 		}
 	}

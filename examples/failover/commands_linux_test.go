@@ -16,6 +16,7 @@ import (
 )
 
 func statusAndMove(t *testing.T, r *rig) {
+	r.ownBinary = true
 	r.withAgents("a").with("-fence", r.shell("echo $LOCKD_NODE >>fenced"))
 	r.start(2, 1)
 	r.with("-delay=1h").start(3) // A move must not wait for that.

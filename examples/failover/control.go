@@ -19,7 +19,7 @@ import (
 
 const (
 	controlVersion = 1
-	// answerLimit bounds the work on one request.
+	// answerLimit bounds the work on one request, and the wait for one member.
 	answerLimit = 5 * time.Second
 
 	opStatus, opMove, opConfirm, opAnswer = "status", "move", "confirm-fenced", "answer"

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,9 +18,27 @@ import (
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
+
+var buildDir string
+
+// build returns the command without the race detector, under which each of the many
+// processes that it starts would cost ten times as much.
+var build = sync.OnceValues(func() (path string, err error) {
+	if buildDir, err = os.MkdirTemp("", "failover"); err != nil {
+		return "", err
+	}
+	path = filepath.Join(buildDir, "failover")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w: %s", err, out)
+	}
+	return path, nil
+})
 
 // A rig is one service on a cluster, which it may share with others. Its agents and
 // commands keep their files in dir.
@@ -28,20 +49,24 @@ type rig struct {
 	args      []string
 	processes map[ipc.NodeID]*clitest.Process
 	seen      int // lines of the log
+	ocfRoot   string
+	// ownBinary runs the service from the test binary, with the race detector if that has it.
+	ownBinary bool
 }
 
 func newRig(tb testing.TB, c *ipctest.Cluster) *rig {
 	dir := clitest.TempDir(tb)
 	r := &rig{Cluster: c, tb: tb, name: filepath.Base(dir), dir: dir, processes: map[ipc.NodeID]*clitest.Process{}}
-	require.NoError(tb, os.CopyFS(r.path("ocf"), os.DirFS("testdata")))
-	r.args = []string{"-delay=0"}
+	r.args, r.ocfRoot = []string{"-delay=0"}, r.path("ocf")
+	require.NoError(tb, os.CopyFS(r.ocfRoot, os.DirFS("testdata")))
+	_, err := build()
+	require.NoError(tb, err)
 	tb.Cleanup(func() {
 		for id, p := range r.processes {
-			if tb.Failed() {
+			if assert.NotContains(tb, p.Stderr.String(), "DATA RACE"); tb.Failed() {
 				tb.Logf("the failover on node %d wrote:\n%s%s", id, p.Stdout, p.Stderr)
 			}
 		}
-		assert.Empty(tb, r.lines("overlaps"), "a resource was started while it ran")
 	})
 	return r
 }
@@ -101,9 +126,20 @@ func (r *rig) expect(want ...string) {
 }
 
 func (r *rig) launch(id ipc.NodeID, flags ...string) *clitest.Process {
-	args := slices.Concat([]string{"OCF_ROOT=" + r.path("ocf"), "-name", r.name, "-json"}, flags, r.args)
-	r.processes[id] = clitest.Start(r.tb, r.Node(id), nil, args...)
+	r.processes[id] = r.run(id, r.ownBinary, slices.Concat([]string{"-name", r.name, "-json"}, flags, r.args))
 	return r.processes[id]
+}
+
+func (r *rig) run(id ipc.NodeID, ownBinary bool, args []string) *clitest.Process {
+	return clitest.StartCommand(r.tb, nil, func(ctx context.Context) *exec.Cmd {
+		path, _ := build()
+		cmd := testenv.Isolate(r.Node(id).Command(ctx, path, args...))
+		if ownBinary {
+			cmd = clitest.Command(ctx, r.tb, r.Node(id), args...)
+		}
+		cmd.Env = append(cmd.Env, "OCF_ROOT="+r.ocfRoot, "PATH="+r.dir+":"+os.Getenv("PATH"))
+		return cmd
+	})
 }
 
 // start starts failover on nodes, each after the last has queued.
@@ -119,7 +155,7 @@ func (r *rig) start(ids ...ipc.NodeID) {
 
 // subcommand starts a subcommand for this service.
 func (r *rig) subcommand(id ipc.NodeID, name string, args ...string) *clitest.Process {
-	return clitest.Start(r.tb, r.Node(id), nil, append([]string{name, "-name", r.name}, args...)...)
+	return r.run(id, false, append([]string{name, "-name", r.name}, args...))
 }
 
 // awaitStatus asks on a node until the status satisfies a condition.

@@ -1,11 +1,10 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -21,18 +20,13 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// TestMain lets the first argument set OCF_ROOT, or make the process a web client.
 func TestMain(m *testing.M) {
-	clitest.Main(m, func() {
-		if len(os.Args) > 1 && os.Args[1] == "web-client" {
-			keepAsking()
-		}
-		if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], "OCF_ROOT=") {
-			_ = os.Setenv("OCF_ROOT", strings.TrimPrefix(os.Args[1], "OCF_ROOT="))
-			os.Args = slices.Delete(os.Args, 1, 2)
-		}
-		main()
-	})
+	if len(os.Args) == 2 && os.Args[1] == "web-client" {
+		keepAsking()
+	}
+	_ = flag.Set("test.parallel", "8") // The tests mostly wait, so the number of processors is no measure.
+	clitest.Main(m, main)
+	_ = os.RemoveAll(buildDir)
 }
 
 // A fixture runs a service whose command notes each start, and each SIGTERM.

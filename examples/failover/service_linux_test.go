@@ -39,7 +39,12 @@ func TestOnASteadyCluster(t *testing.T) {
 		"a fence that hangs is bounded, and can be confirmed":   aBrokenDeviceIsConfirmed,
 		"a command may have the name of one of the subcommands": aCommandNamedStatusRuns,
 	} {
-		t.Run(name, func(t *testing.T) { test(t, newRig(t, c)) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, c)
+			test(t, r)
+			assert.Empty(t, r.lines("overlaps"), "something was started while it ran elsewhere")
+		})
 	}
 }
 
@@ -162,6 +167,7 @@ func aFailedStopKeepsTheLock(t *testing.T, r *rig) {
 }
 
 func aFailedStopIsFenced(t *testing.T, r *rig) {
+	r.ownBinary = true
 	r.withAgents("a").with("-fence", r.shell("rm up.$LOCKD_NODE_NAME.a; echo $LOCKD_NODE >>fenced"))
 	r.write("fail.node1.a.stop", "1\n")
 	r.start(1)
@@ -219,6 +225,7 @@ func graceIsGiven(_ *testing.T, r *rig) {
 }
 
 func badUsageIsRefused(t *testing.T, r *rig) {
+	r.ocfRoot = ""
 	for _, test := range []struct {
 		status     int
 		args, says string
@@ -238,16 +245,12 @@ func badUsageIsRefused(t *testing.T, r *rig) {
 		{1, "-name x -resource ocf:heartbeat:IPaddr2", "ocf:heartbeat:IPaddr2 monitor has failed: it exited with 6 (not configured): IP address (the ip parameter) is mandatory"},
 		{1, "status -name x", `no failover named "x" runs`},
 	} {
-		requireFailure(t, clitest.Start(t, r.Node(1), nil, strings.Fields(test.args)...), test.status, test.says)
+		requireFailure(t, r.run(1, false, strings.Fields(test.args)), test.status, test.says)
 	}
 }
 
 func aCommandNamedStatusRuns(t *testing.T, r *rig) {
 	require.NoError(t, os.WriteFile(r.path("status"), fmt.Appendf(nil, "#!/bin/sh\necho $* >>%s; exec sleep 300\n", r.path("log")), 0o700))
-	cmd := clitest.Command(await.Context(t), t, r.Node(1), "-name", r.name, "-delay=0", "status", "-name", "x")
-	cmd.Env = append(cmd.Env, "PATH="+r.dir+":"+os.Getenv("PATH"))
-	require.NoError(t, cmd.Start())
+	r.with("status", "-name", "x").start(1)
 	r.expect("-name x")
-	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
-	require.NoError(t, cmd.Wait())
 }

@@ -54,14 +54,13 @@ type site struct {
 	client *clitest.Process
 	// These stay open through a node's loss of power: its routing table, and its network namespace.
 	routes, networks map[ipc.NodeID]*os.File
+	reading          sync.Mutex
 	poweredOff       chan ipc.NodeID
 }
 
 func newSite(tb testing.TB, fenced bool) *site {
 	c := testcluster.Start(tb, &ipctest.Config{Nodes: 4, Settings: map[string]string{"nodelist.node.3.quorum_votes": "0"}})
 	s := &site{rig: newRig(tb, c), fenced: fenced, routes: map[ipc.NodeID]*os.File{}, networks: map[ipc.NodeID]*os.File{}, poweredOff: make(chan ipc.NodeID, 16)}
-	require.NoError(tb, os.RemoveAll(s.path("ocf")))
-	require.NoError(tb, os.Symlink("/usr/lib/ocf", s.path("ocf")))
 	open := func(id ipc.NodeID, name string) *os.File {
 		f, err := os.Open(fmt.Sprintf("/proc/%d/%s", c.Node(id).PID(), name))
 		require.NoError(tb, err)
@@ -75,7 +74,7 @@ func newSite(tb testing.TB, fenced bool) *site {
 		s.write(name+"/index.html", name)
 		s.write(name+"/healthz", "")
 	}
-	s.args = nil
+	s.args, s.ocfRoot = nil, ""
 	if fenced {
 		s.with("-fence", s.shell(": >off.$LOCKD_NODE; while test -e off.$LOCKD_NODE; do sleep 0.01; done"))
 		var background sync.WaitGroup
@@ -88,7 +87,7 @@ func newSite(tb testing.TB, fenced bool) *site {
 		})
 	}
 	s.with("-resource", "ocf:heartbeat:IPaddr2", "-param", "ip="+address, "-param", "cidr_netmask=24",
-		"-monitor", "curl -fsS http://localhost:8080/healthz", "-monitor-every=1s",
+		"-monitor", "curl -fsS http://localhost:8080/healthz", "-monitor-every=1s", "-max-failures=1", "-action-timeout=2m",
 		"sh", "-c", s.shell("echo $$ >$node/pid; exec python3 -m http.server -d $node 8080 2>/dev/null"))
 	s.client = clitest.Start(tb, c.Node(clientNode), nil, "web-client")
 	return s
@@ -115,19 +114,17 @@ func (s *site) switchPower(ctx context.Context) {
 
 // watchAddress looks twice, since one look at the nodes in turn can span a move.
 func (s *site) watchAddress(ctx context.Context) {
-	for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
 		if first := s.owners(); len(first) > 1 && !assert.NotEqual(s.tb, first, s.owners(), "the address is on several nodes") {
 			return
 		}
 	}
 }
 
-var routesMu sync.Mutex
-
 // owners returns the nodes that have the address.
 func (s *site) owners() (ids []ipc.NodeID) {
-	routesMu.Lock()
-	defer routesMu.Unlock()
+	s.reading.Lock()
+	defer s.reading.Unlock()
 	for _, id := range servers {
 		table, err := io.ReadAll(io.NewSectionReader(s.routes[id], 0, 1<<20))
 		assert.NoError(s.tb, err)
@@ -217,7 +214,7 @@ var faults = []struct {
 	{"kill-server", func(s *site, active ipc.NodeID) {
 		require.NoError(s.tb, syscall.Kill(s.awaitPID(s.Node(active).Name()+"/pid", 0), syscall.SIGKILL))
 		s.processes[active].Stdout.Expect(`\{"kind":"failed","pid":\d+,"status":137,.*`)
-		s.awaitServed(servers...)
+		s.awaitServed(others(active)...)
 	}},
 	{"kill-failover", func(s *site, active ipc.NodeID) {
 		s.processes[active].Signal(syscall.SIGKILL)
@@ -271,6 +268,7 @@ func BenchmarkOutage(b *testing.B) {
 			fault.hit(s, active)
 			longest[fault.name] = max(longest[fault.name], s.outage(began))
 		}
+		require.NoError(b, s.Close())
 	}
 	b.ReportMetric(0, "ns/op")
 	for name, outage := range longest {

@@ -243,11 +243,11 @@ func TestAHolderIsToldOfAStallAndOfTheDaemonsDeath(t *testing.T) {
 	assert.Contains(t, refused.Stderr.String(), "safe only with -fence")
 
 	device.repair()
-	d := startDaemon(t, n, device.flag())
+	d := startDaemon(t, n, device.flag(), "-fence-delay=0")
 	d.await("granting", 1)
 	assert.Equal(t, "2\n", device.fenced(), "a first view fences the nodes outside the ring")
 
-	blocked := startDaemonWriting(t, n, fullPipe(t), "-fence=true", "-group=mute")
+	blocked := startDaemonWriting(t, n, fullPipe(t), "-fence=true", "-fence-delay=0", "-group=mute")
 	p := blocked.connect()
 	p.call(exclusive(1, "x"), eventGranted)
 

@@ -28,8 +28,14 @@ type Process struct {
 // Start runs the command on a node. stdin may be nil.
 func Start(tb testing.TB, node *ipctest.Node, stdin io.Reader, args ...string) *Process {
 	tb.Helper()
+	return StartCommand(tb, stdin, func(ctx context.Context) *exec.Cmd { return Command(ctx, tb, node, args...) })
+}
+
+// StartCommand is [Start] for a command that the test prepares itself.
+func StartCommand(tb testing.TB, stdin io.Reader, prepare func(context.Context) *exec.Cmd) *Process {
+	tb.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), await.Timeout)
-	p := &Process{tb: tb, cmd: Command(ctx, tb, node, args...), exited: make(chan struct{})}
+	p := &Process{tb: tb, cmd: prepare(ctx), exited: make(chan struct{})}
 	p.Stdout, p.Stderr = &Output{p: p}, &Output{p: p}
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = stdin, p.Stdout, p.Stderr
 	tb.Cleanup(cancel)

@@ -20,7 +20,10 @@ import (
 	"github.com/go-corosync/corosync/quorum/votequorum"
 )
 
-const defaultFenceTimeout, defaultFenceDelay = time.Minute, 10 * time.Second
+const (
+	defaultFenceTimeout, defaultFenceDelay = time.Minute, 10 * time.Second
+	twoNodeKey                             = "quorum.two_node"
+)
 
 // Fence is what a command's flags say about fencing.
 type Fence struct {
@@ -77,7 +80,7 @@ type tries struct {
 // fence is [lock.Config.Fence].
 func (f *fencer) fence(ctx context.Context, node ipc.NodeID) error {
 	t := f.triesOf(ctx)
-	if !t.waited {
+	if twoNode := f.readConfig(ctx); twoNode && !t.waited {
 		if err := f.waitUnderTwoNode(ctx, node); err != nil {
 			return err
 		}
@@ -85,7 +88,7 @@ func (f *fencer) fence(ctx context.Context, node ipc.NodeID) error {
 	}
 	p, err := child.Command{
 		Args:   []string{"/bin/sh", "-c", f.Command},
-		Env:    []string{fmt.Sprintf("LOCKD_NODE=%d", node), "LOCKD_NODE_NAME=" + f.name(ctx, node)},
+		Env:    []string{fmt.Sprintf("LOCKD_NODE=%d", node), "LOCKD_NODE_NAME=" + f.name(node)},
 		Stdout: os.Stderr,
 	}.Start()
 	if err != nil {
@@ -121,26 +124,33 @@ func (f *fencer) triesOf(ctx context.Context) *tries {
 }
 
 // name returns a node's name, which is empty if this process has never seen it configured.
-func (f *fencer) name(ctx context.Context, node ipc.NodeID) string {
-	f.readNames(ctx)
+func (f *fencer) name(node ipc.NodeID) string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.names[node]
 }
 
-// readNames keeps the old names if it cannot get new ones.
-func (f *fencer) readNames(ctx context.Context) {
+// readConfig notes the nodes' names, and reports whether two_node is set. What it
+// cannot read must not hold up a fence.
+func (f *fencer) readConfig(ctx context.Context) (twoNode bool) {
 	c, err := cmap.Open(ctx, &f.ipc)
 	if err != nil {
-		return
+		return false
 	}
 	defer c.Close()
 	nodes, _ := c.Nodes(ctx)
+	value, _ := c.Get(ctx, twoNodeKey)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, n := range nodes {
 		f.names[n.ID] = n.Label()
 	}
+	return isSet(value)
+}
+
+func isSet(flag cmap.Value) bool {
+	set, _ := cmap.As[uint8](flag)
+	return set != 0
 }
 
 // waitUnderTwoNode waits if the node may be about to fence this one.
@@ -193,7 +203,7 @@ func (m *Member) holdsLock() bool {
 // warnOfTwoNode warns when a reload or a restart of corosync sets two_node, which a member without a fence
 // command would otherwise learn only at the next split.
 func (m *Member) warnOfTwoNode(ctx context.Context) {
-	w, err := cmap.Watch(ctx, "quorum.two_node", &cmap.Config{IPC: QuietIPC(m.config.IPC), Exact: true})
+	w, err := cmap.Watch(ctx, twoNodeKey, &cmap.Config{IPC: QuietIPC(m.config.IPC), Exact: true})
 	if err != nil {
 		return // The space fails in the same way.
 	}
@@ -202,7 +212,7 @@ func (m *Member) warnOfTwoNode(ctx context.Context) {
 		if e.Kind == cmap.Connected && len(e.Snapshot) > 0 && m.Current() != nil { // Otherwise Join refuses.
 			e.Value = e.Snapshot[0].Value
 		}
-		if set, _ := cmap.As[uint8](e.Value); set != 0 {
+		if isSet(e.Value) {
 			m.report.Log.Warn("restart this program with -fence, or it will exit as soon as this node is alone", "cause", errTwoNode)
 		}
 	}

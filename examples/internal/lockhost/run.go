@@ -58,7 +58,7 @@ func (m *Member) Run(ctx context.Context) error {
 		running.Go(func() { relay(background, w, daemon) })
 	}
 	if m.fencer != nil {
-		running.Go(func() { m.fencer.readNames(background) })
+		running.Go(func() { m.fencer.readConfig(background) })
 	} else {
 		running.Go(func() { m.warnOfTwoNode(background) })
 	}

@@ -33,7 +33,8 @@ func RunGuard(name string) {
 		return
 	}
 	signal.Notify(make(chan os.Signal, 1))
-	syscall.CloseOnExec(3) // the claim on the node
+	const claim = 3
+	syscall.CloseOnExec(claim)
 	var g Group
 	orders := gob.NewDecoder(os.Stdin)
 	if orders.Decode(&g) != nil || orders.Decode(new(bool)) == nil {
@@ -42,7 +43,9 @@ func RunGuard(name string) {
 	cli.Command{Name: name, LongRunning: true, Run: func(_ context.Context, env *cli.Env, _ []string) error {
 		env.ExtendExit(math.MaxInt64)
 		g.log, g.stops = env.Log, g.allStops()
-		if err := g.Stop(context.Background()); err != nil {
+		err := g.Stop(context.Background())
+		_ = syscall.Close(claim) // Stderr may be blocked.
+		if err != nil {
 			return fmt.Errorf("the service may still be running on this node: %w", err)
 		}
 		env.Log.Warn("the service is stopped, since the process that ran it has ended")
