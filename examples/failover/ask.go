@@ -129,7 +129,7 @@ func (a *asker) collect(ctx context.Context, request message, awaited []cpg.Memb
 		if waiting == ctx && (request.Op != opConfirm || request.Member == cli.Member(e.From)) {
 			var cancel context.CancelFunc
 			waiting, cancel = context.WithTimeout(ctx, answerLimit)
-			defer cancel() //nolint:gocritic // It happens once.
+			defer cancel()
 		}
 	}
 	if len(from) == 0 {

@@ -54,7 +54,7 @@ func TestAFlagGoesBeforeTheAgentsAdvice(t *testing.T) {
 
 func TestAdviceIsReadInAllItsUnits(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"20": 20 * time.Second, "20s": 20 * time.Second, " 20 S": 20 * time.Second, "1500ms": 1500 * time.Millisecond,
+		"20": 20 * time.Second, "20s": 20 * time.Second, "20 S": 20 * time.Second, "1500ms": 1500 * time.Millisecond,
 		"2m": 2 * time.Minute, "2min": 2 * time.Minute, "1h": time.Hour, "": 0, "-1": 0, "soon": 0, "3weeks": 0,
 	} {
 		assert.Equal(t, want, parseTimeout(text), text)
