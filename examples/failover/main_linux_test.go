@@ -29,7 +29,8 @@ func TestMain(m *testing.M) {
 	_ = os.RemoveAll(buildDir)
 }
 
-// A fixture runs a service whose command notes each start, and each SIGTERM.
+// A fixture runs a service whose command notes each start, and each SIGTERM. Its
+// child leaves the session.
 type fixture struct {
 	*ipctest.Cluster
 	tb        testing.TB
@@ -40,7 +41,7 @@ type fixture struct {
 }
 
 const script = `trap 'sleep 0.1; echo $1 >>stopped; exit' TERM
-cd $0; sleep 300 & echo $1 $$ $! $LOCKD_TOKEN >>started; test -e broken.$1 || wait`
+cd $0; setsid sleep 300 & echo $1 $$ $! $LOCKD_TOKEN >>started; test -e broken.$1 || wait`
 
 // An instance is one start of the command.
 type instance struct {

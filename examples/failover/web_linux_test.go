@@ -275,3 +275,13 @@ func BenchmarkOutage(b *testing.B) {
 		b.ReportMetric(outage.Seconds()*1000, "ms-"+name)
 	}
 }
+
+// BenchmarkMove times the subcommand, for a service that takes no time of its own.
+func BenchmarkMove(b *testing.B) {
+	r := newRig(b, testcluster.Start(b, &ipctest.Config{Nodes: 3}))
+	r.args = []string{"sleep", "300"}
+	r.start(servers...)
+	for i := 0; b.Loop(); i++ { // Each move passes a standby.
+		r.subcommand(1, "move", "-to", fmt.Sprint(3-i%3)).RequireExit(0)
+	}
+}
