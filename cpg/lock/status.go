@@ -130,7 +130,7 @@ func (s *Space) Claims() []Claim {
 	defer s.listing.Unlock()
 	s.mu.Lock()
 	m := s.machine
-	claims := make([]Claim, 0, len(m.table.claims))
+	claims, names := make([]Claim, 0, len(m.table.claims)), len(m.table.locks)
 	for _, l := range m.table.locks {
 		for _, list := range []claimList{l.holders, l.waiters} {
 			for c := list.first; c != nil; c = c.next {
@@ -141,7 +141,7 @@ func (s *Space) Claims() []Claim {
 	s.mu.Unlock()
 
 	// A stable sort would take several times as long.
-	var locks [][]Claim
+	locks := make([][]Claim, 0, names)
 	for start, end := 0, 1; start < len(claims); end++ {
 		if end == len(claims) || claims[end].Name != claims[start].Name {
 			locks, start = append(locks, claims[start:end]), end
