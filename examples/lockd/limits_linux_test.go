@@ -128,9 +128,9 @@ func TestClientsOfALongStatusShareOneListingAndGetAPageAtATime(t *testing.T) {
 
 	// Clients that do not read hold up nobody, and keep no listing of their own.
 	fewer := slices.Delete(slices.Clone(claims), locks-10, locks-5)
-	srv.lister.mu.Lock()
+	srv.lister.making.Lock()
 	srv.lister.claims = func() []lock.Claim { return fewer }
-	srv.lister.mu.Unlock()
+	srv.lister.making.Unlock()
 	fresh := d.connect().status().Locks
 	assert.Len(t, fresh, len(fewer))
 	assert.Equal(t, fresh, peers[0].expect(0, eventStatus).Status.Locks)
@@ -138,7 +138,11 @@ func TestClientsOfALongStatusShareOneListingAndGetAPageAtATime(t *testing.T) {
 	for _, p := range peers {
 		require.NoError(t, p.Close())
 	}
-	await.Until(t, "all is freed", func() bool { return srv.lister.latest.Load() == nil && srv.unreadBytes.Load() == 0 })
+	await.Until(t, "all is freed", func() bool {
+		srv.lister.making.Lock()
+		defer srv.lister.making.Unlock()
+		return srv.lister.latest.names == nil && srv.unreadBytes.Load() == 0
+	})
 }
 
 func goroutinesIn(function string) int {

@@ -2,12 +2,13 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
+	"runtime"
 	"slices"
 	"sort"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unicode/utf8"
 
 	"github.com/go-corosync/corosync/cpg/lock"
@@ -17,15 +18,18 @@ import (
 )
 
 // A listing is the status of all locks at one time, in the order of their names.
-type listing []listedLock
-
-type listedLock struct {
-	name string
-	json []byte // a lockStatus
+type listing struct {
+	text  bytes.Buffer // a lockStatus and a comma for each name
+	names []string
+	ends  []int // where each name's text ends
 }
 
-func newListing(claims []lock.Claim) listing {
-	l := make(listing, 0, len(claims))
+// fill replaces the listing, and uses its memory again.
+func (l *listing) fill(claims []lock.Claim) {
+	l.text.Reset()
+	l.text.Grow(128 * len(claims)) // enough for the usual names
+	l.names, l.ends = slices.Grow(l.names[:0], len(claims)), slices.Grow(l.ends[:0], len(claims))
+	encoder := json.NewEncoder(&l.text)
 	entry := lockStatus{Holders: []claimStatus{}, Waiters: []claimStatus{}}
 	for i, c := range claims {
 		list := &entry.Waiters
@@ -39,56 +43,77 @@ func newListing(claims []lock.Claim) listing {
 		if entry.Name = c.Name; !utf8.ValidString(c.Name) {
 			entry.NameBytes = []byte(c.Name)
 		}
-		text, _ := json.Marshal(&entry) // It has only strings and numbers.
-		l = append(l, listedLock{c.Name, text})
+		_ = encoder.Encode(&entry)           // It has only strings and numbers.
+		l.text.Bytes()[l.text.Len()-1] = ',' // in place of the newline
+		l.names, l.ends = append(l.names, c.Name), append(l.ends, l.text.Len())
 		entry = lockStatus{Holders: entry.Holders[:0], Waiters: entry.Waiters[:0]}
 	}
-	return l
 }
 
-// appendPage appends about pageBytes of the locks that follow the name after, which is
-// empty at first. It returns the last name, or an empty one at the end of the list.
-func (l listing) appendPage(page []byte, after string) (_ []byte, last string) {
-	for _, entry := range l[sort.Search(len(l), func(i int) bool { return l[i].name > after }):] {
-		if cmp.Or(last, after) != "" {
-			page = append(page, ',')
-		}
-		if page, last = append(page, entry.json...), entry.name; len(page) >= pageBytes {
-			return page, last
-		}
-	}
-	return page, ""
-}
-
-// A lister gives all clients their pages from the latest listing. So however many ask,
-// and however slowly they read, one listing is kept and one more is being made.
+// A lister gives all clients their pages from the latest listing. So it has two listings,
+// however many clients ask and however slowly they read.
 type lister struct {
 	claims func() []lock.Claim
 	begun  atomic.Uint64 // how many listings
-	latest atomic.Pointer[listing]
 
-	mu      sync.Mutex // It is held while a listing is made.
+	making  sync.Mutex
+	next    listing
 	readers int
+	rested  time.Time // Until then the readers have the processor, and new ones gather.
+
+	mu     sync.Mutex
+	latest listing
 }
 
 // open makes sure that, until close, the latest listing is no older than this call.
 func (l *lister) open() {
 	before := l.begun.Load()
+	l.making.Lock()
+	defer l.making.Unlock()
+	if l.readers++; l.readers > 1 {
+		if l.begun.Load() > before {
+			return
+		}
+		time.Sleep(time.Until(l.rested))
+	}
+	l.begun.Add(1)
+	start := time.Now()
+	l.next.fill(l.claims())
+	l.rested = time.Now().Add(min(3*time.Since(start), time.Second))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.readers++; l.readers == 1 || l.begun.Load() == before {
-		l.begun.Add(1)
-		made := newListing(l.claims())
-		l.latest.Store(&made)
-	}
+	l.latest, l.next = l.next, l.latest
 }
 
 func (l *lister) close() {
+	l.making.Lock()
+	defer l.making.Unlock()
+	if l.readers--; l.readers == 0 { // so nobody holds mu
+		l.latest, l.next = listing{}, listing{}
+	}
+}
+
+// appendPage appends about pageBytes of the locks that follow the name after, which is
+// empty at first. It returns the last name, or an empty one at the end of the list.
+func (l *lister) appendPage(page []byte, after string) (_ []byte, last string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.readers--; l.readers == 0 {
-		l.latest.Store(nil)
+	names, ends, start := l.latest.names, l.latest.ends, 0
+	first := sort.Search(len(names), func(i int) bool { return names[i] > after })
+	if first == len(names) {
+		return page, ""
 	}
+	if first > 0 {
+		start = ends[first-1]
+	}
+	if after != "" {
+		page = append(page, ',')
+	}
+	final := len(names) - 1
+	if i := sort.SearchInts(ends, start+pageBytes); i < final {
+		final, last = i, names[i]
+	}
+	return append(page, l.latest.text.Bytes()[start:ends[final]-1]...), last
 }
 
 // sendStatus sends the status a page at a time, as fast as the client reads it.
@@ -108,11 +133,12 @@ func (s *session) sendStatus(id uint64) {
 		Awaited: lockhost.Processes(now.Awaited), Excluded: lockhost.Processes(now.Excluded),
 		Fencing: append([]ipc.NodeID{}, now.Fencing...), Locks: []lockStatus{},
 	}})
-	page, last := s.lister.latest.Load().appendPage(bytes.TrimSuffix(page, []byte(end)), "")
+	page, last := s.lister.appendPage(bytes.TrimSuffix(page, []byte(end)), "")
 	for last != "" && !s.out.broken.Load() {
 		s.out.sendPart(page, false)
 		s.awaitRoom()
-		page, last = s.lister.latest.Load().appendPage(page[:0], last)
+		runtime.Gosched() // Or each reader would delay a loss by a time slice.
+		page, last = s.lister.appendPage(page[:0], last)
 	}
 	s.out.sendPart(slices.Concat(page, []byte(end+"\n")), true)
 }

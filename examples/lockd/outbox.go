@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"sync"
@@ -23,9 +24,9 @@ type outbox struct {
 	broken        atomic.Bool   // A write has failed.
 
 	mu       sync.Mutex
-	unread   []byte
-	inLine   bool   // The last line that was queued has yet to be finished.
-	heldBack []byte // the replies that wait for that
+	unread   bytes.Buffer
+	inLine   bool         // The last line that was queued has yet to be finished.
+	heldBack bytes.Buffer // the replies that wait for that
 	closed   bool
 }
 
@@ -42,18 +43,18 @@ func wake(c chan struct{}) {
 
 // send queues a reply.
 func (o *outbox) send(r reply) {
-	line, _ := json.Marshal(r) // It has only strings and numbers.
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.closed {
 		return
 	}
-	o.total.Add(int64(len(line) + 1))
+	to := &o.unread
 	if o.inLine {
-		o.heldBack = append(append(o.heldBack, line...), '\n')
-		return
+		to = &o.heldBack
 	}
-	o.unread = append(append(o.unread, line...), '\n')
+	before := to.Len()
+	_ = json.NewEncoder(to).Encode(&r) // It has only strings and numbers.
+	o.total.Add(int64(to.Len() - before))
 	wake(o.queued)
 }
 
@@ -62,9 +63,10 @@ func (o *outbox) sendPart(part []byte, last bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.total.Add(int64(len(part)))
-	o.unread, o.inLine = append(o.unread, part...), !last
-	if last {
-		o.unread, o.heldBack = append(o.unread, o.heldBack...), nil
+	o.unread.Write(part)
+	if o.inLine = !last; last {
+		o.unread.Write(o.heldBack.Bytes())
+		o.heldBack = bytes.Buffer{}
 	}
 	wake(o.queued)
 }
@@ -74,9 +76,9 @@ func (o *outbox) full() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.inLine {
-		return len(o.unread) > 0
+		return o.unread.Len() > 0
 	}
-	return len(o.unread) > maxUnread || len(o.unread) > pageBytes && o.total.Load() > maxTotalUnread
+	return o.unread.Len() > maxUnread || o.unread.Len() > pageBytes && o.total.Load() > maxTotalUnread
 }
 
 // close drops further replies, and makes writeTo return after the earlier ones.
@@ -90,16 +92,19 @@ func (o *outbox) close() {
 // writeTo goes on after an error, because the client's locks must stay held until it
 // has closed the connection.
 func (o *outbox) writeTo(w io.Writer) {
+	var lines bytes.Buffer
 	for range o.queued {
 		o.mu.Lock()
-		lines := o.unread
-		o.unread = nil
+		lines, o.unread = o.unread, lines
 		o.mu.Unlock()
 		wake(o.taken)
-		if len(lines) > 0 && !o.broken.Load() {
-			_, err := w.Write(lines)
+		if lines.Len() > 0 && !o.broken.Load() {
+			_, err := w.Write(lines.Bytes())
 			o.broken.Store(err != nil)
 		}
-		o.total.Add(-int64(len(lines)))
+		o.total.Add(-int64(lines.Len()))
+		if lines.Reset(); lines.Cap() > 2*pageBytes {
+			lines = bytes.Buffer{}
+		}
 	}
 }

@@ -34,8 +34,7 @@ type entry struct {
 	membership *lockhost.Membership
 	pending    *lock.Pending // It is nil while the entry is parked.
 	held       *lock.Held
-	unwatch    func() bool
-	lost, over bool
+	over       bool
 }
 
 func (e *entry) size() int { return len(e.Name) + lock.RequestOverhead }
@@ -131,18 +130,8 @@ func (s *session) answer(e *entry) {
 		delete(s.waiting, e)
 		e.held = held
 		s.tell(e, eventGranted, nil)
-		e.unwatch = context.AfterFunc(held.Context(), func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.tellLost(e, context.Cause(held.Context()))
-		})
-	}
-}
-
-func (s *session) tellLost(e *entry, why error) {
-	if why != nil && !e.lost && !e.over {
-		e.lost = true
-		s.tell(e, eventLost, why)
+		s.holding[e] = true
+		s.watch(e)
 	}
 }
 
@@ -163,60 +152,6 @@ func (s *session) timeOut(e *entry, timeout time.Duration) {
 	s.finish(e, eventDenied, why)
 }
 
-// followMemberships moves the session from each membership to the next.
-func (s *session) followMemberships() {
-	for ms := s.member.Await(s.ctx); ms != nil; ms = s.member.Await(s.ctx) {
-		s.mu.Lock()
-		s.adopt(ms)
-		s.mu.Unlock()
-		select {
-		case <-ms.Recalled.Done():
-		case <-s.ctx.Done():
-		}
-		s.mu.Lock()
-		s.adopt(nil)
-		s.mu.Unlock()
-	}
-}
-
-// adopt lets go of a membership that has been recalled: its holders are told, and its
-// waiters are parked. It then takes up the next, if that is ready. The caller holds mu.
-func (s *session) adopt(next *lockhost.Membership) {
-	if ms := s.membership; ms != nil && ms.Recalled.Err() != nil {
-		s.membership = nil
-		for _, e := range s.requests {
-			switch {
-			case s.waiting[e]:
-				delete(s.waiting, e)
-				e.pending.Cancel()
-				s.submit(e)
-			case e.held == nil, e.lost, e.over:
-			case e.recall:
-				s.tell(e, eventRecalled, context.Cause(ms.Recalled))
-			default:
-				s.tellLost(e, context.Cause(ms.Recalled))
-			}
-		}
-		context.AfterFunc(ms.Expired, func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			for _, e := range s.requests {
-				if e.held != nil && e.membership == ms {
-					s.tellLost(e, context.Cause(ms.Expired))
-				}
-			}
-		})
-	}
-	if s.membership == nil && next != nil && next.Recalled.Err() == nil {
-		parked := slices.DeleteFunc(s.parked, func(e *entry) bool { return e.over })
-		s.membership, s.parked = next, nil
-		slices.SortFunc(parked, func(a, b *entry) int { return cmp.Compare(a.number, b.number) })
-		for _, e := range parked {
-			s.submit(e)
-		}
-	}
-}
-
 func (s *session) unlock(id uint64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -227,8 +162,8 @@ func (s *session) unlock(id uint64) error {
 	case e.pending == nil:
 		s.finish(e, eventReleased, nil)
 	default:
-		if e.held != nil {
-			s.tellLost(e, context.Cause(e.held.Context())) // The client must learn of a loss that came first.
+		if s.holding[e] {
+			s.watch(e) // The client must learn of a loss that came first.
 		}
 		s.giveUp(e)
 		if s.releasing = append(s.releasing, e); len(s.releasing) == 1 {
@@ -269,7 +204,7 @@ func (s *session) giveUp(e *entry) {
 		e.timer.Stop()
 	}
 	if e.held != nil {
-		e.unwatch()
+		delete(s.holding, e)
 		defer e.membership.EndUse()
 	}
 	e.pending.Cancel()

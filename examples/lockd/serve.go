@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"syscall"
@@ -58,6 +59,10 @@ func serveCommand() cli.Command {
 			// other thread has to be woken on the way.
 			if os.Getenv("GOMAXPROCS") == "" {
 				runtime.GOMAXPROCS(1)
+			}
+			// Most of the heap is locks, which live long, so it need not double between collections.
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(50)
 			}
 			l, err := listen(path, fs.FileMode(perm))
 			if err != nil {

@@ -42,13 +42,15 @@ type session struct {
 	membership *lockhost.Membership // the one that new requests go to, or nil
 	parked     []*entry             // those that wait for a membership
 	waiting    map[*entry]bool      // those that wait for an answer
+	holding    map[*entry]bool      // those that are granted, and not known to be lost
+	watching   bool                 // see watch
 	releasing  []*entry             // those whose unlock has yet to go round the cluster
 }
 
 func (srv *server) serveClient(ctx context.Context, c *net.UnixConn, surplus bool) {
 	s := &session{
 		server: srv, conn: c, out: newOutbox(&srv.unreadBytes), surplus: surplus,
-		requests: map[uint64]*entry{}, waiting: map[*entry]bool{},
+		requests: map[uint64]*entry{}, waiting: map[*entry]bool{}, holding: map[*entry]bool{},
 	}
 	defer c.Close()
 	defer context.AfterFunc(ctx, func() { _ = c.Close() })()
