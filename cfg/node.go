@@ -67,7 +67,11 @@ func nodeAddrs(ctx context.Context, l *redial.Link, node ipc.NodeID) (addrs []ne
 	m := wire.NewMessage(request, size)
 	m.PutU32(nodeAt, uint32(node))
 	if err := l.Ask(ctx, m, reply, func(r *wire.Reader) { addrs = decodeAddrs(r) }); err != nil {
-		return nil, errs.Meanings[ipc.Code]{ipc.CodeNotExist: "no such node is configured"}.Explain(err)
+		missing := "no such node is configured"
+		if node == 0 {
+			missing = "this node is missing from its own node list; add it to corosync.conf and reload, or stop corosync here"
+		}
+		return nil, errs.Meanings[ipc.Code]{ipc.CodeNotExist: missing}.Explain(err)
 	}
 	return addrs, nil
 }

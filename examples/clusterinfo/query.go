@@ -21,6 +21,7 @@ import (
 type facts struct {
 	cmapAnswers bool
 	nodes       cmap.NodeList
+	name        string
 
 	misses []cmap.SchedMiss
 
@@ -100,7 +101,12 @@ func (f *facts) askNodes(ctx context.Context, config *ipc.Config) error {
 	}
 	defer c.Close()
 	f.nodes, err = c.Nodes(ctx)
-	f.cmapAnswers = ctx.Err() == nil
+	if f.cmapAnswers = ctx.Err() == nil; err != nil {
+		return err
+	}
+	if f.name, err = cmap.Get[string](ctx, c, "totem.cluster_name"); errors.Is(err, ipc.CodeNotExist) {
+		return nil
+	}
 	return err
 }
 

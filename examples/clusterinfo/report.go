@@ -14,6 +14,8 @@ import (
 
 // A report is the facts put together. In JSON, what is not known is left out.
 type report struct {
+	Cluster       string     `json:"cluster,omitzero"`
+	Ring          cli.Ring   `json:"ring,omitzero"`
 	Local         ipc.NodeID `json:"local,omitzero"`
 	Quorate       *bool      `json:"quorate,omitzero"`
 	ExpectedVotes *uint32    `json:"expected_votes,omitzero"`
@@ -39,6 +41,7 @@ type device struct {
 type node struct {
 	ID        ipc.NodeID `json:"id"`
 	Name      string     `json:"name"`
+	Unlisted  bool       `json:"unlisted,omitzero"`
 	Member    *bool      `json:"member,omitzero"`
 	Votes     *uint32    `json:"votes,omitzero"`
 	Addresses []string   `json:"addresses,omitzero"`
@@ -61,7 +64,10 @@ type miss struct {
 }
 
 func newReport(f *facts) report {
-	r := report{Local: f.local, NoProvider: f.noProvider, Changing: f.changing, Errors: f.failures, facts: f}
+	r := report{Cluster: f.name, Local: f.local, NoProvider: f.noProvider, Changing: f.changing, Errors: f.failures, facts: f}
+	if ring, members := f.members(); members != nil {
+		r.Ring = cli.Ring(ring)
+	}
 	if v := f.ownVotes; v != nil {
 		r.Local = cmp.Or(r.Local, v.Node)
 		r.ExpectedVotes, r.TotalVotes, r.Quorum = &v.HighestExpected, &v.TotalVotes, &v.Quorum
@@ -123,7 +129,7 @@ func newDevice(info *votequorum.Info) *device {
 
 func newNode(f *facts, id ipc.NodeID) node {
 	configured, isConfigured := f.nodes.Find(id)
-	n := node{ID: id, Name: configured.Label(), Links: linksTo(f, id)}
+	n := node{ID: id, Name: configured.Label(), Unlisted: !isConfigured && len(f.nodes) > 0, Links: linksTo(f, id)}
 	if _, members := f.members(); members != nil {
 		member := slices.Contains(members, id)
 		n.Member = &member

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -97,11 +98,15 @@ func checkQuorum(t *assert.CollectT, r report, tool string) {
 }
 
 func TestTheShapeOfTheJSON(t *testing.T) {
-	ctx, cluster := start(t, &ipctest.Config{Settings: map[string]string{"totem.token": "30000"}}) // no pause is recorded
+	ctx, cluster := start(t, &ipctest.Config{Settings: map[string]string{"totem.token": "30000", "totem.cluster_name": "shop"}}) // no pause is recorded
 	g, err := cpg.Join(ctx, "demo", &cpg.Config{IPC: *cluster.Node(1).IPC()})
 	require.NoError(t, err)
 	defer g.Close()
-	assert.Equal(t, `{"local":1,"quorate":true,"expected_votes":1,"total_votes":1,"quorum":1,`+
+	ring := regexp.MustCompile(`Ring ID: +1\.(\w+)`).FindStringSubmatch(corotool.Run(t, cluster.Node(1), "quorumtool", "-s"))
+	require.NotNil(t, ring)
+	seq, err := strconv.ParseUint(ring[1], 16, 64)
+	require.NoError(t, err)
+	assert.Equal(t, fmt.Sprintf(`{"cluster":"shop","ring":{"node":1,"seq":%d},`, seq)+`"local":1,"quorate":true,"expected_votes":1,"total_votes":1,"quorum":1,`+
 		`"nodes":[{"id":1,"name":"node1","member":true,"votes":1,"addresses":["10.77.0.1"],"links":[{"link":0,"connected":true}]}],`+
 		fmt.Sprintf(`"groups":[{"name":"demo","members":[{"node":1,"pid":%d}]}]}`, os.Getpid())+"\n",
 		output(t, cluster.Node(1), "-json"))
@@ -123,7 +128,8 @@ func TestTheTableShowsWhatIsWrong(t *testing.T) {
 	}
 	require.NoError(t, local.Continue())
 
-	want := `Local node:  node1
+	want := `Cluster:     *
+Local node:  node1
 Ring:        *
 Quorum:      INQUORATE: 2 of 4 votes, 3 needed, 1 short
 Missing:     node3 (2 votes)
@@ -134,8 +140,8 @@ ID  NAME   MEMBER  VOTES  ADDRESSES             LINKS
 2   node2  yes     1      10.77.0.2, 10.77.1.2  0 up, 1 DOWN
 3   node3  NO      2      10.77.0.3, 10.77.1.3  0 DOWN, 1 DOWN
 
-GROUP     MEMBERS
-a\tb\x00  node1/*
+GROUP       MEMBERS
+a\x09b\x00  node1/*
 `
 	assert.EventuallyWithT(t, func(c *assert.CollectT) {
 		assert.Regexp(c, "^"+strings.ReplaceAll(regexp.QuoteMeta(want), `\*`, ".+")+"$", output(t, local))
@@ -223,4 +229,18 @@ func TestTheHelpGivesTheTrueDefault(t *testing.T) {
 	assert.Regexp(t, `-give-up DURATION\n.*\(default 3s\)\n`, help)
 	assert.NotContains(t, help, "never")
 	assert.Equal(t, 1, run(t, cluster.Node(1)).status, "it gives up without the flag")
+}
+
+func TestANodeThatItsOwnListLacksIsToldSo(t *testing.T) {
+	_, cluster := start(t, &ipctest.Config{Nodes: 2})
+	require.NoError(t, cluster.Reconfigure(map[string]string{"nodelist.node.1": ""}))
+	local := cluster.Node(2)
+	corotool.Run(t, local, "cfgtool", "-R")
+	r := run(t, local, "-give-up", "0")
+	assert.Equal(t, 1, r.status)
+	assert.Regexp(t, `Unlisted: +node 2 runs, but is NOT IN THE NODE LIST`, r.stdout)
+	assert.Contains(t, r.stderr, "this node is missing from its own node list; add it to corosync.conf")
+	nodes := parse(t, run(t, local, "-give-up", "0", "-json").stdout).Nodes
+	require.Len(t, nodes, 2)
+	assert.Equal(t, []bool{false, true}, []bool{nodes[0].Unlisted, nodes[1].Unlisted})
 }

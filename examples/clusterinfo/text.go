@@ -36,6 +36,9 @@ func (r report) writeSummary(w io.Writer, now time.Time) {
 	if id, members := r.facts.members(); members != nil {
 		ring = id.String()
 	}
+	if r.Cluster != "" {
+		fmt.Fprintf(w, "Cluster:\t%s\n", cli.Escape(r.Cluster))
+	}
 	fmt.Fprintf(w, "Local node:\t%s\nRing:\t%s\nQuorum:\t%s\n", local, ring, r.quorum())
 	if options := r.flags() & (votequorum.DeviceRegistered - 1) &^ votequorum.Quorate; options != 0 {
 		fmt.Fprintf(w, "Options:\t%v\n", options)
@@ -45,6 +48,11 @@ func (r report) writeSummary(w io.Writer, now time.Time) {
 	}
 	if missing := r.missing(); missing != nil {
 		fmt.Fprintf(w, "Missing:\t%s\n", strings.Join(missing, ", "))
+	}
+	for _, n := range r.Nodes {
+		if n.Unlisted {
+			fmt.Fprintf(w, "Unlisted:\tnode %d runs, but is NOT IN THE NODE LIST of this node's corosync.conf\n", n.ID)
+		}
 	}
 	fmt.Fprintf(w, "Scheduling:\t%s\n", r.scheduling(now))
 }
@@ -159,6 +167,6 @@ func (r report) writeGroups(w io.Writer) {
 		for _, m := range g.Members {
 			members = append(members, fmt.Sprintf("%s/%d", r.label(m.Node), m.PID))
 		}
-		fmt.Fprintf(w, "%s\t%s\n", cli.Escape(g.Name), cell(members))
+		fmt.Fprintf(w, "%s\t%s\n", cli.FormatGroup(g.Name), cell(members))
 	}
 }

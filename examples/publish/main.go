@@ -24,6 +24,7 @@ func main() {
 		Args: "GROUP [TEXT...]",
 		About: "Sends each TEXT, or the file, or else each line of stdin, to a corosync group.\n" +
 			"Exits with 0 only if all that it sent was delivered back. Nothing is sent twice.",
+		LongRunning: true,
 		Flags: func(flags *flag.FlagSet) {
 			declared = flags
 			group.Declare(flags)
@@ -37,6 +38,7 @@ func main() {
 			if err != nil {
 				return err
 			}
+			cli.WarnIfUnquoted(env, name)
 			if before := os.Args[:len(os.Args)-len(args)]; before[len(before)-1] != "--" {
 				if err := refuseLateFlags(declared, args[1:]); err != nil {
 					return err
@@ -72,6 +74,7 @@ func refuseLateFlags(flags *flag.FlagSet, texts []string) error {
 }
 
 func publish(ctx context.Context, env *cli.Env, name string, next input) (summary, error) {
+	cli.WarnBeforeJoining(env, name)
 	g, err := cpg.Join(ctx, name, &cpg.Config{IPC: env.IPC, SendOnly: true, MaxMessageBytes: maxMessage})
 	if err != nil {
 		return summary{}, err

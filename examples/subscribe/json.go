@@ -1,6 +1,8 @@
 package main
 
 import (
+	"time"
+
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/cli"
 	"github.com/go-corosync/corosync/ipc"
@@ -20,18 +22,21 @@ type line struct {
 	Ring    *cli.Ring    `json:"ring,omitzero"`
 	Nodes   []ipc.NodeID `json:"nodes,omitzero"`
 	Error   string       `json:"error,omitzero"`
+	Time    string       `json:"time"`
 }
 
 type change struct {
 	cli.Member
-	Reason string `json:"reason"`
+	Reason string `json:"reason,omitzero"`
 }
 
 func printJSON(e cpg.Event, self cpg.Member) error {
-	l := line{Kind: e.Kind.String(), Epoch: e.Epoch}
+	l := line{Kind: e.Kind.String(), Epoch: e.Epoch, Time: cli.Timestamp(time.Now())}
 	switch e.Kind {
 	case cpg.Connected:
-		l.Member = (*cli.Member)(&self)
+		if self != (cpg.Member{}) {
+			l.Member = (*cli.Member)(&self)
+		}
 	case cpg.Message:
 		size := len(e.Data)
 		l.Member, l.Size, l.Data = (*cli.Member)(&e.From), &size, e.Data
@@ -51,7 +56,7 @@ func printJSON(e cpg.Event, self cpg.Member) error {
 func changes(list []cpg.Change) []change {
 	out := []change{}
 	for _, c := range list {
-		out = append(out, change{cli.Member(c.Member), c.Reason.String()})
+		out = append(out, change{cli.Member(c.Member), reason(c)})
 	}
 	return out
 }

@@ -1,22 +1,32 @@
 // Subscribe joins a corosync group and prints its events. It outlives the
-// daemon, and leaves the group on SIGINT or SIGTERM.
+// daemon, and leaves the group on SIGINT or SIGTERM. With -passive it shows the
+// members without joining.
 package main
 
 import (
 	"context"
+	"flag"
 	"os"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/cli"
 )
 
+// A printer writes one event. Self is zero if this process is no member.
+type printer func(e cpg.Event, self cpg.Member) error
+
 func main() {
 	var group cli.GroupFlag
+	var passive bool
 	cli.Command{
-		Name:  "subscribe",
-		Args:  "GROUP",
-		About: "Joins a corosync group and prints its events, through restarts of the daemon.",
-		Flags: group.Declare,
+		Name:        "subscribe",
+		Args:        "GROUP",
+		About:       "Joins a corosync group and prints its events, through restarts of the daemon.",
+		LongRunning: true,
+		Flags: func(flags *flag.FlagSet) {
+			group.Declare(flags)
+			flags.BoolVar(&passive, "passive", false, "show only the members, without joining, so that they notice nothing")
+		},
 		Run: func(ctx context.Context, env *cli.Env, args []string) error {
 			if len(args) > 1 {
 				return cli.BadUsage("only one GROUP can be given, after the flags")
@@ -25,24 +35,28 @@ func main() {
 			if err != nil {
 				return err
 			}
-			return subscribe(ctx, env, name)
+			cli.WarnIfUnquoted(env, name)
+			show := printJSON
+			if !env.JSON {
+				names := cli.WatchNames(ctx, env)
+				defer names.Close()
+				show = textPrinter{names}.print
+			}
+			if passive {
+				return watchMembers(ctx, env, name, show)
+			}
+			return subscribe(ctx, env, name, show)
 		},
 	}.Main(os.Args[1:])
 }
 
-func subscribe(ctx context.Context, env *cli.Env, name string) error {
+func subscribe(ctx context.Context, env *cli.Env, name string, show printer) error {
+	cli.WarnBeforeJoining(env, name)
 	g, err := cpg.Join(ctx, name, &cpg.Config{IPC: env.IPC})
 	if err != nil {
 		return err
 	}
 	defer g.Close()
-
-	show := printJSON
-	if !env.JSON {
-		names := cli.WatchNames(ctx, env)
-		defer names.Close()
-		show = textPrinter{names}.print
-	}
 
 	// The leave must not depend on the loop below, which a full pipe can block.
 	leaving, cancel := cli.GraceContext(ctx)

@@ -77,6 +77,7 @@ func TestExitCodes(t *testing.T) {
 		{[]string{"-give-up", "5", "group"}, 2, "-give-up"},
 		{[]string{"-give-up", "-1s", "group"}, 2, "must not be negative"},
 		{[]string{"-give-up", "100ms", "group"}, 1, "gave up on corosync after 100ms"},
+		{[]string{"-give-up", "100ms", "-passive", "group"}, 1, "gave up on corosync after 100ms"},
 	} {
 		p := clitest.Start(t, node, nil, c.args...)
 		p.RequireExit(c.status)

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/cli"
@@ -16,7 +17,10 @@ func (p textPrinter) member(m cpg.Member) string {
 }
 
 func (p textPrinter) change(c cpg.Change) string {
-	return fmt.Sprintf("%s (%v)", p.member(c.Member), c.Reason)
+	if why := reason(c); why != "" {
+		return p.member(c.Member) + " (" + why + ")"
+	}
+	return p.member(c.Member)
 }
 
 func list[T any](items []T, label func(T) string) string {
@@ -34,7 +38,10 @@ func (p textPrinter) print(e cpg.Event, self cpg.Member) error {
 	var text string
 	switch e.Kind {
 	case cpg.Connected:
-		text = fmt.Sprintf("as %s, epoch %d", p.member(self), e.Epoch)
+		text = fmt.Sprintf("without joining, epoch %d", e.Epoch)
+		if self != (cpg.Member{}) {
+			text = fmt.Sprintf("as %s, epoch %d", p.member(self), e.Epoch)
+		}
 	case cpg.Message:
 		text = p.member(e.From) + ": " + cli.Escape(string(e.Data))
 	case cpg.MembersChanged:
@@ -50,9 +57,9 @@ func (p textPrinter) print(e cpg.Event, self cpg.Member) error {
 	case cpg.Stalled:
 		text = "corosync is not answering"
 	case cpg.Resumed:
-		text = "corosync answers again, and its ring is current"
+		text = "corosync answers again"
 	case cpg.Disconnected, cpg.Lost:
 		text = e.Err.Error()
 	}
-	return cli.Printf("%-12v %s\n", e.Kind, text)
+	return cli.Printf("%s %-12v %s\n", cli.Timestamp(time.Now()), e.Kind, text)
 }

@@ -1,8 +1,13 @@
 package cli
 
 import (
+	"encoding/hex"
 	"flag"
 	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
 )
 
 // GroupFlag is the -nul flag of the commands that name a group.
@@ -10,7 +15,7 @@ type GroupFlag struct{ nul bool }
 
 // Declare adds the flag.
 func (g *GroupFlag) Declare(flags *flag.FlagSet) {
-	flags.BoolVar(&g.nul, "nul", false, "append a NUL to the group's name, as Pacemaker, dlm and Proxmox do")
+	flags.BoolVar(&g.nul, "nul", false, "end the group's name with a NUL, as Pacemaker, dlm and Proxmox do")
 }
 
 // Name returns the group that the first argument names.
@@ -19,12 +24,71 @@ func (g *GroupFlag) Name(args []string) (string, error) {
 	if len(args) == 0 {
 		return "", BadUsage("GROUP is missing")
 	}
-	name := args[0]
-	if g.nul {
+	name := parseGroup(args[0])
+	if g.nul && !strings.HasSuffix(name, "\x00") {
 		name += "\x00"
 	}
 	if name == "" || len(name) > maxName {
 		return "", BadUsage(fmt.Sprintf("the group name has %d bytes, and must have 1 to %d", len(name), maxName))
 	}
 	return name, nil
+}
+
+// FormatGroup returns a group's name in a form that is safe for a terminal, and
+// that [GroupFlag.Name] reads back. A byte that cannot be printed becomes \xNN.
+func FormatGroup(name string) string {
+	if printable(name) && parseGroup(name) == name {
+		return name
+	}
+	var b strings.Builder
+	for _, char := range strings.Split(name, "") {
+		if printable(char) && char != `\` {
+			b.WriteString(char)
+			continue
+		}
+		for _, c := range []byte(char) {
+			fmt.Fprintf(&b, `\x%02x`, c)
+		}
+	}
+	return b.String()
+}
+
+var escapedByte = regexp.MustCompile(`\\x[0-9a-f]{2}`)
+
+// parseGroup undoes FormatGroup. Other names keep their backslashes, such as
+// systemd's by\x2dlabel.
+func parseGroup(arg string) string {
+	name := escapedByte.ReplaceAllStringFunc(arg, func(escape string) string {
+		c, _ := hex.DecodeString(escape[2:]) // The pattern has checked it.
+		return string(c)
+	})
+	if printable(name) && !strings.Contains(arg, `\x5c`) {
+		return arg
+	}
+	return name
+}
+
+func printable(s string) bool {
+	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsPrint(r) })
+}
+
+// foreignGroups matches the groups of other programs, in a subexpression that is
+// named after the program.
+var foreignGroups = regexp.MustCompile(`^(?:(?P<Pacemaker>crmd|cib|attrd|stonith-ng|pacemakerd|sbd:cluster)|(?P<dlm>dlm:.+)|(?P<Proxmox>pve_.+))\x00$`)
+
+// WarnIfUnquoted warns about a name that was probably pasted into a shell without quotes.
+func WarnIfUnquoted(env *Env, name string) {
+	if stem, ok := strings.CutSuffix(name, "x00"); ok {
+		env.Log.Warn(`the group's name ends in "x00"; if the shell has removed a backslash, write '` + FormatGroup(stem+"\x00") + `' with the quotes`)
+	}
+}
+
+// WarnBeforeJoining warns if the group's members take whoever joins for a peer.
+func WarnBeforeJoining(env *Env, name string) {
+	for i, match := range foreignGroups.FindStringSubmatch(name) {
+		if i > 0 && match != "" {
+			env.Log.Warn(fmt.Sprintf("WARNING: the group %s belongs to %s, which takes each member for a peer: its recovery and fencing can stop "+
+				"for as long as this command runs. subscribe -passive shows the members without joining", FormatGroup(name), foreignGroups.SubexpNames()[i]))
+		}
+	}
 }
