@@ -249,11 +249,18 @@ func TestAHolderIsToldOfAStallAndOfTheDaemonsDeath(t *testing.T) {
 
 	blocked := startDaemonWriting(t, n, fullPipe(t), "-fence=true", "-fence-delay=0", "-group=mute")
 	p := blocked.connect()
-	p.call(exclusive(1, "x"), eventGranted)
+	for id, name := range []string{"first", "x", "y"} {
+		p.call(exclusive(uint64(id), name), eventGranted)
+	}
+	p.call(unlock(0), eventReleased) // The daemon must now watch another lock.
 
 	first := d.hold("x")
 	require.NoError(t, n.Stop())
-	p.expect(1, eventLost) // although its daemon cannot log the stall
+	for range 2 { // although its daemon cannot log the stall
+		r, err := p.receive()
+		require.NoError(t, err)
+		assert.Equal(t, eventLost, r.Event)
+	}
 	require.NoError(t, blocked.cmd.Process.Kill())
 	first.RequireExit(1)
 	assert.Contains(t, first.Stderr.String(), "corosync is not answering")

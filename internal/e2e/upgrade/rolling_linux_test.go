@@ -322,6 +322,15 @@ func TestVersion2LocksBesideRelease(t *testing.T) {
 				assert.Equal(t, shared, r.try(i, r.release, mode.String(), true), "a shared try beside %v on node %d", mode, i+1)
 			}
 		}
+		// The release's daemon grants a new mode as one that is no weaker, and today's refuses it.
+		const taken = 75
+		tryMode := func(i int, mode string) int {
+			return start(t, nil, r.today.path("lockd"), "run", "-connect", r.socket(i), "-try",
+				"-conflict-exit-code", fmt.Sprint(taken), "-mode", mode, "shared", "true").wait()
+		}
+		assert.Zero(t, tryMode(0, "concurrent-read"))
+		assert.Equal(t, taken, tryMode(0, "concurrent-write"))
+		assert.Equal(t, 1, tryMode(1, "concurrent-read"))
 	}
 	holdVersion2(t, r.cluster.Nodes()[2], come, func() {
 		r.awaitView(0, nodes) // It has met nothing that it could not read.
