@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -37,9 +39,11 @@ func (d device) repair() {
 	require.NoError(d.t, os.WriteFile(filepath.Join(d.dir, "works"), nil, 0o600))
 }
 
+// fenced lists the nodes without repeats. A try that a new view or another fencer has
+// cancelled can still succeed, and is then made again.
 func (d device) fenced() string {
 	text, _ := os.ReadFile(filepath.Join(d.dir, "fenced"))
-	return string(text)
+	return strings.Join(slices.Compact(strings.SplitAfter(string(text), "\n")), "")
 }
 
 func aDeathIsFencedAndALeaveIsNot(t *testing.T, c *ipctest.Cluster) {

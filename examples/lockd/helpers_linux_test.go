@@ -20,7 +20,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "4") // The tests mostly wait. The command line overrides this.
+	_ = flag.Set("test.parallel", "8") // The tests mostly wait. The command line overrides this.
 	clitest.Main(m, func() {
 		if i := slices.Index(os.Args, fewDescriptors); i >= 0 {
 			os.Args = slices.Delete(os.Args, i, i+1)

@@ -137,8 +137,17 @@ func (s *session) sendStatus(id uint64) {
 	for last != "" && !s.out.broken.Load() {
 		s.out.sendPart(page, false)
 		s.awaitRoom()
-		runtime.Gosched() // Or each reader would delay a loss by a time slice.
+		s.yieldToLosses()
 		page, last = s.lister.appendPage(page[:0], last)
 	}
 	s.out.sendPart(slices.Concat(page, []byte(end+"\n")), true)
+}
+
+// yieldToLosses keeps a long status from using a whole time slice, and holds it back
+// while the news of a loss is being written.
+func (srv *server) yieldToLosses() {
+	runtime.Gosched()
+	if last := srv.lastLoss.Load(); last != nil {
+		time.Sleep(250*time.Millisecond - time.Since(*last))
+	}
 }
