@@ -19,7 +19,7 @@ import (
 type Conn struct {
 	c        *conn.Conn
 	service  string
-	flushLog func()
+	flushLog *func() // A pointer keeps Conn comparable, which is part of its API.
 }
 
 // A Message is a reply or an event.
@@ -43,7 +43,7 @@ func Dial(ctx context.Context, service string, cfg *Config) (*Conn, error) {
 		flushLog()
 		return nil, &OpError{Service: service, Op: "dial", Err: err}
 	}
-	return &Conn{c, service, flushLog}, nil
+	return &Conn{c, service, &flushLog}, nil
 }
 
 var errZeroConn = &OpError{Service: "corosync", Op: "connection", Err: errs.NotSent(errs.ErrZeroHandle)}
@@ -136,6 +136,6 @@ func (c *Conn) Close() error {
 		return errZeroConn
 	}
 	c.c.Close()
-	c.flushLog()
+	(*c.flushLog)()
 	return nil
 }
