@@ -97,10 +97,15 @@ func TestALargeMessageSurvivesMembersComingAndGoing(t *testing.T) {
 	sender := join(t, cluster.Node(1), "large")
 	data := cpeer.Payload(24<<20, 1)
 
-	// A raw member sees the fragments, so each visit can be timed into the message.
-	spy := joinRaw(t, cluster.Node(2), "large", 1)
+	// A raw member sees the fragments. While node 2 holds up the ring, a join is queued
+	// behind the first of them. That member leaves when the message has started again.
+	spy, visitor := joinRaw(t, cluster.Node(2), "large", 1), dialRaw(t, cluster.Node(1))
 	sender.untilSize(3)
+	require.NoError(t, cluster.Node(2).Stop())
 	sent := background(func() error { return sender.SendConfirmed(ctx, data) })
+	await.Until(t, "the first fragment is out", func() bool { return sender.Stats().PendingBytes > 0 })
+	require.NoError(t, visitor.call(cpgwire.Join("large", 2), nil))
+	require.NoError(t, cluster.Node(2).Continue())
 	starts := 0
 	for done := false; !done; {
 		m, err := spy.Recv(ctx)
@@ -111,8 +116,8 @@ func TestALargeMessageSurvivesMembersComingAndGoing(t *testing.T) {
 		r := wire.NewReader(append(make([]byte, wire.ReplyHeaderSize), m.Body...))
 		p := cpgwire.ReadPiece(&r)
 		if done = p.Part == cpgwire.Last; p.Part == cpgwire.First && int(p.Total) == len(data) {
-			if starts++; starts <= 2 {
-				require.NoError(t, join(t, cluster.Node(2), "large").Leave(ctx))
+			if starts++; starts == 2 {
+				require.NoError(t, visitor.call(cpgwire.Leave("large", 2), nil))
 			}
 		}
 	}

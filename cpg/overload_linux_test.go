@@ -214,25 +214,24 @@ func TestAStormOfJoinsAndLeavesArrivesInOrderWithFlatMemory(t *testing.T) {
 		follow()
 	}
 
+	before := liveHeap()
 	var storm sync.WaitGroup
 	defer await.Return(t, storm.Wait)
-	opts := conn.Options{SocketDir: node.IPC().SocketDir, Small: true}
+	ctx, opts := await.Context(t), conn.Options{SocketDir: node.IPC().SocketDir, Small: true}
 	for stormer := range uint32(stormers) {
 		storm.Go(func() {
 			for i := range uint32(changes / 2 / stormers) {
-				if !assert.NoError(t, visit(await.Context(t), opts, 1<<24+i*stormers+stormer)) {
+				if !assert.NoError(t, visit(ctx, opts, 1<<24+i*stormers+stormer)) {
 					return
 				}
 			}
 		})
 	}
-	var early int
-	for i := range changes {
-		if follow(); i == changes/10 {
-			early = liveHeap() - g.Stats().QueuedBytes
-		}
+	for range changes {
+		follow()
 	}
-	assert.Less(t, liveHeap()-early, 1<<20)
+	await.Return(t, storm.Wait)
+	assert.Less(t, liveHeap()-before, 1<<20)
 
 	for pid := range uint32(10) {
 		joinRaw(t, node, "storm", 1000+pid)
