@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"syscall"
@@ -50,6 +51,7 @@ func serveCommand() cli.Command {
 			case config.Grace < 0:
 				return cli.BadUsage(errNegativeGrace.Error())
 			}
+			config.Grace = max(config.Grace, time.Nanosecond) // Zero would mean the default.
 			env.ExtendExit(config.Grace)
 			if _, err := new(cli.GroupFlag).Name([]string{config.Group}); err != nil {
 				return err
@@ -58,6 +60,10 @@ func serveCommand() cli.Command {
 			// other thread has to be woken on the way.
 			if os.Getenv("GOMAXPROCS") == "" {
 				runtime.GOMAXPROCS(1)
+			}
+			// Most of the heap is locks, which live long, so it need not double between collections.
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(50)
 			}
 			l, err := listen(path, fs.FileMode(perm))
 			if err != nil {
