@@ -21,8 +21,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if len(os.Args) == 2 && os.Args[1] == "web-client" {
-		keepAsking()
+	if len(os.Args) == 3 && os.Args[1] == "web-client" {
+		every, _ := time.ParseDuration(os.Args[2])
+		keepAsking(every)
 	}
 	_ = flag.Set("test.parallel", "8") // The tests mostly wait, so the number of processors is no measure.
 	clitest.Main(m, main)

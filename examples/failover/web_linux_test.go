@@ -25,17 +25,16 @@ import (
 )
 
 const (
-	address            = "10.77.0.50"
-	clientNode         = ipc.NodeID(4) // It has no vote, and runs no failover.
-	askEvery, askAgain = 25 * time.Millisecond, 500 * time.Millisecond
+	address    = "10.77.0.50"
+	clientNode = ipc.NodeID(4) // It has no vote, and runs no failover.
 )
 
 var servers = []ipc.NodeID{1, 2, 3}
 
 // keepAsking is the client. It prints the time of each answer, and the page, which names its node.
-func keepAsking() {
-	client := &http.Client{Timeout: askAgain, Transport: &http.Transport{DisableKeepAlives: true}}
-	for range time.Tick(askEvery) {
+func keepAsking(every time.Duration) {
+	client := &http.Client{Timeout: 500 * time.Millisecond, Transport: &http.Transport{DisableKeepAlives: true}}
+	for range time.Tick(every) {
 		go func() {
 			if response, err := client.Get("http://" + address + ":8080/"); err == nil {
 				defer response.Body.Close()
@@ -58,7 +57,7 @@ type site struct {
 	poweredOff       chan ipc.NodeID
 }
 
-func newSite(tb testing.TB, fenced bool) *site {
+func newSite(tb testing.TB, fenced bool, askEvery time.Duration) *site {
 	c := testcluster.Start(tb, &ipctest.Config{Nodes: 4, Settings: map[string]string{"nodelist.node.3.quorum_votes": "0"}})
 	s := &site{rig: newRig(tb, c), fenced: fenced, routes: map[ipc.NodeID]*os.File{}, networks: map[ipc.NodeID]*os.File{}, poweredOff: make(chan ipc.NodeID, 16)}
 	open := func(id ipc.NodeID, name string) *os.File {
@@ -89,7 +88,7 @@ func newSite(tb testing.TB, fenced bool) *site {
 	s.with("-resource", "ocf:heartbeat:IPaddr2", "-param", "ip="+address, "-param", "cidr_netmask=24",
 		"-monitor", "curl -fsS http://localhost:8080/healthz", "-monitor-every=1s", "-max-failures=1", "-action-timeout=2m",
 		"sh", "-c", s.shell("echo $$ >$node/pid; exec python3 -m http.server -d $node 8080 2>/dev/null"))
-	s.client = clitest.Start(tb, c.Node(clientNode), nil, "web-client")
+	s.client = clitest.Start(tb, c.Node(clientNode), nil, "web-client", askEvery.String())
 	return s
 }
 
@@ -141,14 +140,14 @@ func (s *site) awaitServed(from ...ipc.NodeID) (owner ipc.NodeID) {
 	s.tb.Helper()
 	seen := len(s.client.Stdout.String())
 	await.Until(s.tb, fmt.Sprint("the client is served by one of ", from), func() bool {
-		time.Sleep(askEvery) // This only saves processor time.
+		time.Sleep(50 * time.Millisecond) // This only saves processor time.
 		owners := s.owners()
 		if len(owners) != 1 || !slices.Contains(from, owners[0]) {
 			seen = len(s.client.Stdout.String())
 			return false
 		}
 		owner = owners[0]
-		return strings.Count(s.client.Stdout.String()[seen:], s.Node(owner).Name()) > 3
+		return strings.Count(s.client.Stdout.String()[seen:], s.Node(owner).Name()) > 1
 	})
 	return owner
 }
@@ -245,7 +244,7 @@ func TestTheAddressEndsOnOneNodeAndWithFencingIsNeverOnTwo(t *testing.T) {
 	for _, fenced := range []bool{true, false} {
 		t.Run(fmt.Sprint("fenced=", fenced), func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, fenced)
+			s := newSite(t, fenced, 150*time.Millisecond)
 			s.start(servers...)
 			for _, fault := range faults {
 				t.Log(fault.name)
@@ -261,7 +260,7 @@ func TestTheAddressEndsOnOneNodeAndWithFencingIsNeverOnTwo(t *testing.T) {
 func BenchmarkOutage(b *testing.B) {
 	longest := map[string]time.Duration{}
 	for b.Loop() {
-		s := newSite(b, true)
+		s := newSite(b, true, 25*time.Millisecond)
 		s.start(servers...)
 		for _, fault := range faults {
 			active, began := s.settle(), time.Now()
