@@ -61,7 +61,7 @@ func init() {
 	case os.Args[0] == outerName:
 		err = superviseOuter(t, reports)
 	default:
-		err = superviseInner(t, first, reports)
+		superviseInner(t, first, reports)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "cannot supervise a command:", err)
@@ -87,19 +87,19 @@ func superviseOuter(t *tree, reports *os.File) (err error) {
 }
 
 // superviseInner ignores errors from its reports, since the starter may be dead.
-func superviseInner(t *tree, first int, reportPipe *os.File) error {
+func superviseInner(t *tree, first int, reportPipe *os.File) {
 	for fd := first; fd < first+3; fd++ {
 		syscall.CloseOnExec(fd)
 	}
 	orders, reports, hold := gob.NewDecoder(os.NewFile(uintptr(first), "orders")), gob.NewEncoder(reportPipe), first+2
 	var j job
 	if orders.Decode(&j) != nil {
-		return nil // The starter is dead.
+		return // The starter is dead.
 	}
 	var err error
 	if t.root, err = j.start(); err != nil {
 		_ = reports.Encode(report{Error: err.Error()})
-		return nil
+		return
 	}
 	_, _ = syscall.Setsid() // only now, so that the command could inherit the session
 	_ = reports.Encode(report{PID: t.root})
@@ -149,7 +149,6 @@ func superviseInner(t *tree, first int, reportPipe *os.File) error {
 	}
 	end.Status = t.status
 	_ = reports.Encode(end)
-	return nil
 }
 
 func (j job) start() (pid int, err error) {
