@@ -32,6 +32,9 @@ func (l *listing) fill(claims []lock.Claim) {
 	encoder := json.NewEncoder(&l.text)
 	entry := lockStatus{Holders: []claimStatus{}, Waiters: []claimStatus{}}
 	for i, c := range claims {
+		if i%1024 == 1023 { // The news of a loss must get most of the processor.
+			runtime.Gosched()
+		}
 		list := &entry.Waiters
 		if c.Held {
 			list = &entry.Holders
@@ -137,17 +140,8 @@ func (s *session) sendStatus(id uint64) {
 	for last != "" && !s.out.broken.Load() {
 		s.out.sendPart(page, false)
 		s.awaitRoom()
-		s.yieldToLosses()
+		runtime.Gosched() // Or each reader would delay a loss by a time slice.
 		page, last = s.lister.appendPage(page[:0], last)
 	}
 	s.out.sendPart(slices.Concat(page, []byte(end+"\n")), true)
-}
-
-// yieldToLosses keeps a long status from using a whole time slice, and holds it back
-// while the news of a loss is being written.
-func (srv *server) yieldToLosses() {
-	runtime.Gosched()
-	if last := srv.lastLoss.Load(); last != nil {
-		time.Sleep(250*time.Millisecond - time.Since(*last))
-	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/go-corosync/corosync/examples/internal/lockhost"
 )
@@ -34,8 +33,6 @@ func (s *session) watch(e *entry) {
 }
 
 func (s *session) tellLost(e *entry, why error) {
-	now := time.Now()
-	s.lastLoss.Store(&now)
 	delete(s.holding, e)
 	s.tell(e, eventLost, why)
 }

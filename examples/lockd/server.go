@@ -36,7 +36,6 @@ type server struct {
 
 	lister                    lister
 	unreadBytes, requestBytes atomic.Int64 // of all sessions
-	lastLoss                  atomic.Pointer[time.Time]
 }
 
 func newServer(member *lockhost.Member, log *slog.Logger, limit int) *server {

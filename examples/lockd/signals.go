@@ -1,12 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // This file makes run behave at a terminal as flock does. The keys' signals go to the
@@ -15,13 +14,10 @@ import (
 
 // inForeground reports whether the keys of a terminal send their signals to this program.
 func inForeground() bool {
-	tty, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(tty)
-	group, err := unix.IoctlGetUint32(tty, unix.TIOCGPGRP)
-	return err == nil && int(group) == syscall.Getpgrp()
+	stat, _ := os.ReadFile("/proc/self/stat")
+	// After the name, the third field is the process group and the sixth is the terminal's.
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	return len(fields) > 5 && bytes.Equal(fields[2], fields[5])
 }
 
 // dieOnCtrlC is for the time before the command starts.
