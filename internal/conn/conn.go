@@ -148,6 +148,14 @@ func (c *Conn) Ended() bool {
 	return c.Err() != nil || c.hungUp()
 }
 
+// Check is Err, but first ends the connection if a hang-up has only just come.
+func (c *Conn) Check() error {
+	if c.Ended() {
+		return c.Fail(errHangUp)
+	}
+	return nil
+}
+
 // Fail ends the connection because of err, unless err is nil, and returns the
 // reason for which it has ended. Events that have arrived stay readable.
 func (c *Conn) Fail(err error) error {

@@ -51,7 +51,13 @@ func (c *Client) Do(ctx context.Context, op string, f func(*Link) error) error {
 // Once runs f, which makes a request that must not take effect twice. It runs
 // again only if the connection was lost before the request was sent.
 func (c *Client) Once(ctx context.Context, op string, f func(*Link) error) error {
-	return c.do(ctx, op, f, ipc.ErrNotSent)
+	return c.do(ctx, op, func(l *Link) error {
+		// A request to a daemon that is dead already would have an unknown outcome.
+		if err := l.Check(); err != nil {
+			return errs.NotSent(err)
+		}
+		return f(l)
+	}, ipc.ErrNotSent)
 }
 
 func (c *Client) do(ctx context.Context, op string, f func(*Link) error, repeatOn error) error {

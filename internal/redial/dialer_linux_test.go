@@ -110,6 +110,26 @@ func ask(t *testing.T, run func(context.Context, string, func(*Link) error) erro
 	})
 }
 
+func TestOnceSendsNothingToADaemonThatHasJustDied(t *testing.T) {
+	l := fakedaemon.Listen(t, "cpg")
+	opened := open(t, ipc.Config{SocketDir: l.Dir, MaxBackoff: ipc.MinDuration})
+	daemon := l.Accept()
+	c, err := opened()
+	require.NoError(t, err)
+	for range 20 {
+		asked := ask(t, func(ctx context.Context, op string, f func(*Link) error) error {
+			daemon.HangUp()
+			return c.Once(ctx, op, f)
+		})
+		next := l.Accept()
+		next.Request()
+		next.Reply(fakedaemon.Message(7, 1, ""))
+		_, err = asked()
+		require.NoError(t, err)
+		daemon = next
+	}
+}
+
 func TestDoRepeatsAfterALossAndOnceDoesNot(t *testing.T) {
 	l := fakedaemon.Listen(t, "cpg")
 	opened := open(t, ipc.Config{SocketDir: l.Dir})
