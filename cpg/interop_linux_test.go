@@ -103,7 +103,7 @@ func TestALargeMessageSurvivesMembersComingAndGoing(t *testing.T) {
 	sender.untilSize(3)
 	require.NoError(t, cluster.Node(2).Stop())
 	sent := background(func() error { return sender.SendConfirmed(ctx, data) })
-	await.Until(t, "the first fragment is out", func() bool { return sender.Stats().PendingBytes > 0 })
+	await.Until(t, "the first fragment has been accepted", func() bool { return sender.Stats().PendingBytes > 1<<20 })
 	require.NoError(t, visitor.call(cpgwire.Join("large", 2), nil))
 	require.NoError(t, cluster.Node(2).Continue())
 	starts := 0

@@ -86,7 +86,7 @@ func TestALongMembershipChangeIsWaitedOutAndIsNoStall(t *testing.T) {
 	}})
 	node, ctx := cluster.Node(1), await.Context(t)
 	var log groupLog
-	g := join(t, node, "sync", log.attach)
+	g := join(t, node, "sync", log.attach, func(c *cpg.Config) { c.IPC.StallTimeout = 6 * time.Second }) // The change lasts 10 s.
 	ring := g.until(cpg.RingChanged).Ring
 	votes, err := votequorum.Open(ctx, node.IPC())
 	require.NoError(t, err)

@@ -173,7 +173,9 @@ func TestAHolderThatSitsOutAStallIsToldIfTheOthersHaveGoneOn(t *testing.T) {
 
 func TestWithAQuorumDeviceTheSurvivorKeepsItsLocksThroughALateVerdict(t *testing.T) {
 	t.Parallel()
-	c := qdevice.Start(t, map[string]string{"quorum.device.timeout": "5000", "quorum.device.sync_timeout": "15000"})
+	// Qnetd gives up on a node 1.2 timeouts after its last heartbeat, and those come every
+	// 0.8 timeouts. So the verdict follows the cut by 4.8 s or more, and the new ring by 2.6 s.
+	c := qdevice.Start(t, map[string]string{"quorum.device.timeout": "12000"})
 	d, events := new(device), make(chan lock.Event, 64)
 	standby, active := join(t, c.Node(1), lock.Config{Fence: d.fence}), join(t, c.Node(2), lock.Config{Fence: d.fence, Events: events})
 	awaitState(t, active, lock.StateGranting, 2)
