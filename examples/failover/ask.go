@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
@@ -20,6 +19,7 @@ import (
 // An asker puts a subcommand's requests to the members of a service.
 type asker struct {
 	name    string
+	ipc     ipc.Config
 	nodes   cmap.NodeList
 	client  *cpg.Client
 	control *cpg.Group
@@ -49,7 +49,7 @@ func withAsker(ctx context.Context, env *cli.Env, name string, limit time.Durati
 		return err
 	}
 	defer keys.Close()
-	a := &asker{name: name}
+	a := &asker{name: name, ipc: config}
 	if a.nodes, err = keys.Nodes(ctx); err != nil {
 		return err
 	}
@@ -149,17 +149,6 @@ func (all answers) state() string {
 		return string(running)
 	}
 	return string(cmp.Or(all.from[all.Queue[0]].Phase, "unknown"))
-}
-
-// findNode takes an id as it is, since the node may have left the configuration.
-func (a *asker) findNode(name string) (ipc.NodeID, error) {
-	if id, err := strconv.ParseUint(name, 10, 32); err == nil {
-		return ipc.NodeID(id), nil
-	}
-	if i := slices.IndexFunc(a.nodes, func(n cmap.Node) bool { return n.Label() == name }); i >= 0 {
-		return a.nodes[i].ID, nil
-	}
-	return 0, fmt.Errorf("no configured node is named %q", name)
 }
 
 func (a *asker) label(node ipc.NodeID) string { return cli.Escape(a.nodes.Label(node)) }

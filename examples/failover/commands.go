@@ -102,7 +102,7 @@ func moveCommand() cli.Command {
 				return cli.BadUsage("move takes -to, a positive -timeout, and no arguments")
 			}
 			return withAsker(ctx, env, name, limit, func(ctx context.Context, a *asker) error {
-				node, err := a.findNode(to)
+				node, err := cli.FindNode(ctx, a.ipc, to)
 				if err != nil {
 					return err
 				}
@@ -177,7 +177,7 @@ func confirmCommand() cli.Command {
 				return cli.BadUsage("confirm-fenced takes one NODE")
 			}
 			return withAsker(ctx, env, name, askLimit, func(ctx context.Context, a *asker) error {
-				node, err := a.findNode(args[0])
+				node, err := cli.FindNode(ctx, a.ipc, args[0])
 				if err != nil {
 					return err
 				}

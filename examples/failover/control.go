@@ -91,7 +91,7 @@ func (s *service) answer(ctx context.Context, request message) message {
 	if request.Op == opConfirm && request.Member == self {
 		err := errors.New("the members have changed meanwhile; look at the status, and try again")
 		if request.View == now.View {
-			err = ms.ConfirmFenced(ctx, request.Node)
+			err = s.member.ConfirmFenced(ctx, ms, request.Node)
 		}
 		if err != nil {
 			answer.Error = err.Error()

@@ -46,6 +46,7 @@ func aBrokenDeviceIsConfirmed(t *testing.T, r *rig) {
 	r.subcommand(3, "status", "-json").Stdout.Expect(`\{"name":".*","state":"fencing","standby":\[2\],"fencing":\[1\]\}`)
 	requireFailure(t, r.subcommand(3, "move", "-to=2"), 1, `nothing can move in the state "fencing"`)
 	r.subcommand(3, "confirm-fenced", "node1").RequireExit(0)
+	r.processes[2].Stderr.Expect(`failover: a fence was confirmed by hand \(node=1\)`)
 	r.awaitRunning(2)
 }
 

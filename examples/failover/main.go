@@ -35,7 +35,8 @@ func main() {
 
 func serviceCommand() cli.Command {
 	s := new(service)
-	config := lockhost.Config{AwaitHolders: true}
+	memberships := make(chan *lockhost.Membership)
+	config := lockhost.Config{Holder: memberships}
 	return cli.Command{
 		Name: "failover",
 		Args: "[CMD...]",
@@ -66,7 +67,7 @@ func serviceCommand() cli.Command {
 				return err
 			}
 			s.member = lockhost.NewMember(env, config, s.report)
-			return s.run(ctx, lockhost.QuietIPC(env.IPC))
+			return s.run(ctx, memberships, lockhost.QuietIPC(env.IPC))
 		},
 	}
 }
@@ -77,6 +78,8 @@ func nameFlag(flags *flag.FlagSet, name *string) {
 
 func (s *service) checkUsage() error {
 	switch g := &s.group; {
+	case s.name == "" && len(g.Command) > 0:
+		return cli.BadUsage(fmt.Sprintf("-name is required before CMD, which here is %q; the subcommands are status, move and confirm-fenced, and come first", g.Command[0]))
 	case s.name == "" || len(s.name) > maxName:
 		return errName
 	case s.maxFailures < 1 || s.stableAfter < 0 || s.delay < 0 || g.Grace < 0:

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -50,20 +51,24 @@ const (
 	blocked  phase = "blocked" // A stop has failed.
 )
 
-func (s *service) run(ctx context.Context, config ipc.Config) error {
+func (s *service) run(ctx context.Context, memberships chan *lockhost.Membership, config ipc.Config) error {
 	if s.group.Active() {
 		s.stop(ctx)
 	}
 	// The member takes the lock back before it returns.
 	joined, end := context.WithCancelCause(context.Background())
 	defer end(nil)
-	go func() { end(s.member.Run(ctx)) }()
+	go func() {
+		end(s.member.Run(ctx))
+		close(memberships)
+	}()
 	go s.answerRequests(joined, config)
-	for ms := s.member.Await(joined); ms != nil; ms = s.member.Await(joined) {
-		if !ms.BeginUse() {
-			continue
+	for ms := range memberships {
+		s.takeTurn(ms)
+		for !s.group.Active() && ms.Recalled.Err() == nil {
+			s.takeTurn(ms)
 		}
-		if s.takeTurn(ms); s.group.Active() {
+		if s.group.Active() {
 			break
 		}
 		ms.EndUse()
@@ -147,7 +152,7 @@ func (s *service) runOnce(urgent, wanted context.Context) {
 	}
 	report := func(kind string, cause error) {
 		r := lockhost.Report{Kind: kind, PID: pid, Text: subject + " " + kind}
-		if p != nil && isClosed(p.Done()) {
+		if p != nil && p.Ended() {
 			status := p.Wait()
 			r.Status, r.Text = &status, fmt.Sprintf("%s with status %d", r.Text, status)
 		}
@@ -157,12 +162,12 @@ func (s *service) runOnce(urgent, wanted context.Context) {
 		s.report.Report(lockhost.Report{Kind: "started", PID: pid, Token: token, Text: fmt.Sprintf("started %s with token %d", subject, token)}, nil)
 		err = s.group.Watch(wanted, func() { s.setPhase(running) })
 	}
-	failed := wanted.Err() == nil
-	if failed {
+	unwanted := wanted.Err() != nil // A start can fail even then.
+	if !errors.Is(err, context.Cause(wanted)) && !errors.Is(err, context.Cause(urgent)) {
 		report("failed", err)
 	}
 	s.setPhase(stopping)
-	if s.stop(urgent); !failed && !s.group.Active() {
+	if s.stop(urgent); unwanted && !s.group.Active() {
 		report("stopped", cmp.Or(context.Cause(urgent), context.Cause(wanted)))
 	}
 }
@@ -211,13 +216,4 @@ func either(parent, other context.Context) context.Context {
 	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
 	context.AfterFunc(ctx, func() { stop() })
 	return ctx
-}
-
-func isClosed(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
-	}
 }

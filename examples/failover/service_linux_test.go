@@ -25,6 +25,11 @@ func TestOnASteadyCluster(t *testing.T) {
 		"parts start in order and stop in reverse":              partsStartInOrder,
 		"a failed start or monitor counts as a failure":         failuresAreCounted,
 		"an action that hangs is killed":                        aHangingActionIsKilled,
+		"a command that cannot be killed blocks the node":       anUnkillableCommandBlocks,
+		"a stop that cannot be killed gets the node fenced":     anUnkillableStopIsFenced,
+		"a check that cannot be killed is a plain failure":      anUnkillableCheckFails,
+		"signals to the process group do not fail a stop":       groupSignalsMissTheStops,
+		"a start that fails during a move is reported":          aStartFailsDuringAMove,
 		"the stops run after SIGKILL":                           stopsRunAfterSIGKILL,
 		"what is found running is stopped first":                leftoversAreStopped,
 		"a failed stop keeps the lock":                          aFailedStopKeepsTheLock,
@@ -231,6 +236,7 @@ func badUsageIsRefused(t *testing.T, r *rig) {
 		args, says string
 	}{
 		{2, "true", "-name is required"},
+		{2, "stauts -name x", `which here is "stauts"; the subcommands are status`},
 		{2, "-name x", "CMD is missing"},
 		{2, "-name x -resource ocf:test:Fake -stop true", "CMD is missing"},
 		{2, "-name x -max-failures 0 true", "at least 1"},

@@ -4,12 +4,8 @@ import (
 	"cmp"
 	"context"
 	"flag"
-	"fmt"
-	"strconv"
 
-	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/examples/internal/cli"
-	"github.com/go-corosync/corosync/ipc"
 )
 
 func confirmCommand() cli.Command {
@@ -25,7 +21,9 @@ func confirmCommand() cli.Command {
 			if len(args) != 1 {
 				return cli.BadUsage("confirm-fenced takes one NODE")
 			}
-			node, err := findNode(ctx, env.IPC, args[0])
+			lookup, cancel := context.WithTimeout(ctx, cmp.Or(env.IPC.GiveUpAfter, answerSlack))
+			defer cancel()
+			node, err := cli.FindNode(lookup, env.IPC, args[0])
 			if err != nil {
 				return err
 			}
@@ -40,30 +38,6 @@ func confirmCommand() cli.Command {
 	}
 }
 
-// findNode takes an id as it is, since the node may have left the configuration.
-func findNode(ctx context.Context, config ipc.Config, name string) (ipc.NodeID, error) {
-	if id, err := strconv.ParseUint(name, 10, 32); err == nil {
-		return ipc.NodeID(id), nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(config.GiveUpAfter, answerSlack))
-	defer cancel()
-	c, err := cmap.Open(ctx, &config)
-	if err != nil {
-		return 0, err
-	}
-	defer c.Close()
-	nodes, err := c.Nodes(ctx)
-	if err != nil {
-		return 0, err
-	}
-	for _, n := range nodes {
-		if n.Label() == name {
-			return n.ID, nil
-		}
-	}
-	return 0, fmt.Errorf("no configured node is named %q; give its id", name)
-}
-
 func (s *session) confirmFenced(r request) error {
 	ms := s.member.Current()
 	if ms == nil {
@@ -71,7 +45,7 @@ func (s *session) confirmFenced(r request) error {
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, answerSlack/2)
 	defer cancel()
-	if err := ms.ConfirmFenced(ctx, r.Node); err != nil {
+	if err := s.member.ConfirmFenced(ctx, ms, r.Node); err != nil {
 		return err
 	}
 	s.out.send(reply{ID: r.ID, Event: eventConfirmed})

@@ -63,6 +63,8 @@ type Process struct {
 // ErrUnsupervised is the error of a [Process] whose supervisors were both killed.
 var ErrUnsupervised = errors.New("the command's supervisors were killed, so processes that it started may still run")
 
+var errNoSupervisor = errors.New("its supervisor has ended")
+
 // IgnoreSuspend makes this program ignore the terminal's Ctrl-Z, which would stop
 // it and leave its commands running unwatched. The commands do not inherit this
 // setting.
@@ -107,9 +109,16 @@ func (c Command) start(j job) (*Process, error) {
 		return nil, err
 	}
 	encoder, decoder := gob.NewEncoder(orders), gob.NewDecoder(reports)
+	if decoder.Decode(new(bool)) != nil {
+		_, _ = orders.Close(), reports.Close()
+		if end, err := supervisor.Wait(); err == nil && !c.Foreground && endedByGroupSignal(end) {
+			return c.start(j)
+		}
+		return nil, errNoSupervisor
+	}
 	var started report
-	if decoder.Decode(new(bool)) != nil || encoder.Encode(j) != nil || decoder.Decode(&started) != nil {
-		started.Error = "its supervisor has ended"
+	if encoder.Encode(j) != nil || decoder.Decode(&started) != nil {
+		started.Error = errNoSupervisor.Error()
 	}
 	p := &Process{pid: started.PID, orders: orders, done: make(chan struct{})}
 	p.stop = sync.OnceFunc(func() { _ = encoder.Encode(true) }) // It may have ended.
@@ -132,6 +141,13 @@ func (c Command) start(j job) (*Process, error) {
 	return p, nil
 }
 
+// endedByGroupSignal reports whether a supervisor has died of a signal that was meant for
+// this program's process group, as a Ctrl-C is. That can reach it just after the fork.
+func endedByGroupSignal(end *os.ProcessState) bool {
+	status, _ := end.Sys().(syscall.WaitStatus)
+	return slices.Contains([]syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}, status.Signal())
+}
+
 // startSupervisor starts the outer supervisor, and returns the pipes to and from it.
 func (c Command) startSupervisor() (supervisor *os.Process, orders, reports *os.File, err error) {
 	null, err1 := os.OpenFile(os.DevNull, os.O_RDWR, 0)
@@ -150,8 +166,9 @@ func (c Command) startSupervisor() (supervisor *os.Process, orders, reports *os.
 			return f.Fd()
 		}
 		files := slices.Concat([]uintptr{fd(c.Stdin), fd(c.Stdout), fd(cmp.Or(c.Stderr, os.Stderr))}, inherited)
-		pid, err = syscall.ForkExec(self, []string{outerName, strconv.Itoa(len(files))},
-			&syscall.ProcAttr{Files: append(files, fd(theirOrders), fd(theirReports), fd(c.Hold))})
+		pid, err = syscall.ForkExec(self, []string{outerName, strconv.Itoa(len(files))}, &syscall.ProcAttr{
+			Files: append(files, fd(theirOrders), fd(theirReports), fd(c.Hold)), Sys: &syscall.SysProcAttr{Setsid: !c.Foreground},
+		})
 	}
 	if err != nil {
 		_, _ = orders.Close(), reports.Close()
@@ -200,6 +217,16 @@ func (p *Process) Kill() int {
 
 // Done is closed once the whole tree has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Ended reports whether it has.
+func (p *Process) Ended() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
 
 // Wait waits for that, and returns the exit status, or 128 plus the signal that
 // has ended the command.

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"fmt"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -87,4 +89,27 @@ func (n *Names) Node(id ipc.NodeID) string {
 func (n *Names) Close() {
 	n.stop()
 	n.running.Wait()
+}
+
+// FindNode returns the node that an argument names. It takes an id as it is, since the
+// node may have left the configuration.
+func FindNode(ctx context.Context, config ipc.Config, name string) (ipc.NodeID, error) {
+	if id, err := strconv.ParseUint(name, 10, 32); err == nil {
+		return ipc.NodeID(id), nil
+	}
+	c, err := cmap.Open(ctx, &config)
+	if err != nil {
+		return 0, err
+	}
+	defer c.Close()
+	nodes, err := c.Nodes(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for _, n := range nodes {
+		if n.Label() == name {
+			return n.ID, nil
+		}
+	}
+	return 0, fmt.Errorf("no configured node is named %q; give its id", name)
 }

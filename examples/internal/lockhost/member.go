@@ -21,9 +21,10 @@ type Config struct {
 	Fence Fence
 	// Dir is [lock.Config.Dir].
 	Dir string
-	// AwaitHolders makes a leave wait for the holders without limit. It is for holders
-	// that bound their own stop. Their time expires only if corosync is waiting.
-	AwaitHolders bool
+	// Holder, if not nil, is for a command that is itself the holder, and bounds its own
+	// stop. It gets each membership already in use, so that no leave can come before its
+	// EndUse. That is awaited without limit, and its time expires only if corosync is waiting.
+	Holder chan<- *Membership
 }
 
 // A Member is a command's part in a lock space. It has one [Membership] after another,
@@ -35,8 +36,7 @@ type Member struct {
 	report *Reporter
 	events chan lock.Event
 	fencer *fencer // nil without a fence command
-
-	awaitHolders bool
+	holder chan<- *Membership
 
 	mu      sync.Mutex
 	current *Membership
@@ -45,7 +45,7 @@ type Member struct {
 
 // NewMember returns a member, which takes part while [Member.Run] runs.
 func NewMember(env *cli.Env, c Config, report *Reporter) *Member {
-	m := &Member{name: c.Group, grace: c.Grace, awaitHolders: c.AwaitHolders, report: report, events: make(chan lock.Event, 1024), next: make(chan struct{})}
+	m := &Member{name: c.Group, grace: c.Grace, holder: c.Holder, report: report, events: make(chan lock.Event, 1024), next: make(chan struct{})}
 	m.config = lock.Config{IPC: env.IPC, Dir: c.Dir, Events: m.events}
 	m.config.IPC.Logger = report.Log
 	if c.Fence.Command != "" {
@@ -70,6 +70,15 @@ func (m *Member) Current() *Membership {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.current
+}
+
+// ConfirmFenced confirms a pending fence by hand, and leaves a record of that in the log.
+func (m *Member) ConfirmFenced(ctx context.Context, ms *Membership, node ipc.NodeID) error {
+	err := ms.ConfirmFenced(ctx, node)
+	if err == nil {
+		m.report.Log.Warn("a fence was confirmed by hand", "node", node)
+	}
+	return err
 }
 
 // Await waits for a membership that has not been recalled. It returns nil if ctx ends.

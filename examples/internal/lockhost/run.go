@@ -117,6 +117,10 @@ func (m *Member) runMembership(ctx context.Context, daemon <-chan cfg.Event) (*c
 		return nil, explain(err)
 	}
 	ms := m.begin(space)
+	if m.holder != nil {
+		ms.BeginUse() // Only this goroutine recalls.
+		m.holder <- ms
+	}
 	for {
 		select {
 		case <-ctx.Done():
@@ -146,7 +150,7 @@ func explain(err error) error {
 func (m *Member) leave(ms *Membership, why error, grace time.Duration) {
 	defer ms.Close()
 	ms.recall(why)
-	if m.awaitHolders {
+	if m.holder != nil {
 		if errors.Is(why, errShutdown) {
 			ms.awaitIdle(grace)
 			ms.expire(why)

@@ -26,9 +26,10 @@ const (
 
 // An action is a run of an agent or of a shell command, under a time limit.
 type action struct {
-	label     string
-	args, env []string
-	limit     time.Duration
+	// name is start, stop, monitor or meta-data, and label also says whose it is.
+	name, label string
+	args, env   []string
+	limit       time.Duration
 	// ocf marks an agent, which may leave daemons behind and has exit statuses with names.
 	ocf bool
 	// quiet keeps its standard error out of the log. Its standard output goes to read, if that is not nil.
@@ -42,7 +43,7 @@ func (g *Group) limit(name string, advice time.Duration) time.Duration {
 
 // shell returns the action for -stop or -monitor.
 func (g *Group) shell(name, command string) action {
-	return action{label: "the -" + name + " command", args: []string{"/bin/sh", "-c", command}, limit: g.limit(name, 0)}
+	return action{name: name, label: "the -" + name + " command", args: []string{"/bin/sh", "-c", command}, limit: g.limit(name, 0)}
 }
 
 // run returns once the action has ended. It kills it when ctx ends or the time is up.
@@ -84,11 +85,15 @@ func (g *Group) execute(ctx context.Context, a action) error {
 	select {
 	case <-p.Done():
 	case <-ctx.Done():
-		p.Kill()
-		return context.Cause(ctx)
+		err = context.Cause(ctx)
 	case <-time.After(a.limit):
-		p.Kill()
-		return fmt.Errorf("it did not finish within %v", a.limit)
+		err = fmt.Errorf("it did not finish within %v", a.limit)
+	}
+	if err != nil {
+		if !g.kill(p) && (a.name == "start" || a.name == "stop") {
+			g.unkillable = append(g.unkillable, unkillable{a.label, p})
+		}
+		return err
 	}
 	switch status := p.Wait(); {
 	case status == 0 && a.read != nil:

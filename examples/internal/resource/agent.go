@@ -68,7 +68,7 @@ func (g *Group) command(a *Agent, name string, interval time.Duration) action {
 	for _, param := range a.Params {
 		env = append(env, "OCF_RESKEY_"+param)
 	}
-	return action{label: a.Label + " " + name, args: []string{a.path(), name}, env: env, limit: limit, ocf: true}
+	return action{name: name, label: a.Label + " " + name, args: []string{a.path(), name}, env: env, limit: limit, ocf: true}
 }
 
 // metaData is the part of an agent's description that is of use here.

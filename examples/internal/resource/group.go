@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"os"
 	"regexp"
-	"slices"
 	"time"
 
 	"github.com/go-corosync/corosync/examples/internal/child"
@@ -36,6 +35,8 @@ type Group struct {
 	orders  *gob.Encoder
 	process *child.Process
 	stops   []action // for the parts that may be running, in the order of their starts
+
+	unkillable []unkillable
 }
 
 // agentStateDir is where agents expect to keep their state. It exists only after the
@@ -129,7 +130,7 @@ func (g *Group) tokenEnv() []string {
 
 // Active reports whether some part may be running, so that Stop is due.
 func (g *Group) Active() bool {
-	return len(g.stops) > 0 || g.process != nil
+	return len(g.stops) > 0 || g.process != nil || len(g.unkillable) > 0
 }
 
 // Process returns the command's process, from its start until a Stop has ended it, or nil.
@@ -214,40 +215,6 @@ func (g *Group) monitor(ctx context.Context) error {
 		return nil
 	}
 	return g.run(ctx, g.shell("monitor", g.MonitorCommand))
-}
-
-// Stop stops the parts that may be running. The end of urgent cuts short only the command's
-// grace. A stop that fails does not hold up the others, and is tried again at the next call.
-func (g *Group) Stop(urgent context.Context) (err error) {
-	if p := g.process; p != nil {
-		if urgent.Err() == nil {
-			p.Stop()
-		}
-		select {
-		case <-p.Done():
-		case <-urgent.Done():
-			p.Kill()
-		}
-		if err = p.Err(); err == nil {
-			g.process = nil
-		}
-	}
-	var failed []action
-	for _, stop := range slices.Backward(g.stops) {
-		switch failure := g.run(context.Background(), stop); {
-		case failure == nil:
-			continue
-		case err == nil:
-			err = failure
-		default:
-			err = fmt.Errorf("%w; %w", err, failure)
-		}
-		failed = slices.Insert(failed, 0, stop)
-	}
-	if g.stops = failed; err == nil {
-		g.dismissGuard()
-	}
-	return err
 }
 
 // sleep reports whether ctx has lasted for d.
