@@ -1,0 +1,122 @@
+// Package apply gives committed commands to a Machine, each once.
+package apply
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+)
+
+// Machine is replica.Machine.
+type Machine interface {
+	Apply(command []byte) (result []byte)
+	Snapshot() (io.WriterTo, error)
+	Restore(io.Reader) error
+}
+
+// A Task brings the Machine to the state after the log entry at Index.
+type Task struct {
+	Index uint64
+	// Batches are the encoded batches to apply, and Bytes is what they count
+	// toward the backlog.
+	Batches [][]byte
+	Bytes   int64
+	// Restore, if not nil, is a snapshot that replaces the state.
+	Restore *format.Snapshot
+	// Save, if not nil, asks for an image to fill that snapshot's file with.
+	Save *format.Snapshot
+
+	// Run sets the rest. Answers are those for the replica's own session.
+	Answers []format.Answer
+	Image   func(io.Writer) error
+}
+
+// Snapshots is where an Applier finds a snapshot's file.
+type Snapshots interface {
+	ReadSnapshot(format.Snapshot, func(*bufio.Reader) error) error
+}
+
+// An Applier is a Machine and the sessions that have sent it commands.
+type Applier struct {
+	machine   Machine
+	snapshots Snapshots
+	self      format.Session
+	sessions  sessions
+}
+
+// New returns the Applier of a replica that runs as the session self.
+func New(m Machine, snapshots Snapshots, self format.Session) *Applier {
+	return &Applier{machine: m, snapshots: snapshots, self: self}
+}
+
+// Run carries out a task. An error is final.
+func (a *Applier) Run(t *Task) error {
+	if t.Restore != nil {
+		if err := a.snapshots.ReadSnapshot(*t.Restore, a.restore); err != nil {
+			return fmt.Errorf("restore a snapshot: %w", err)
+		}
+		if s := a.sessions.find(a.self.Replica); s != nil && s.id == a.self {
+			t.Answers = slices.Clone(s.answers)
+		}
+	}
+	for _, data := range t.Batches {
+		d := format.Decoder{Rest: data}
+		batch := d.Batch()
+		if d.Err != nil {
+			return fmt.Errorf("read a committed entry: %w", d.Err)
+		}
+		if answer, applied := a.apply(batch); applied && batch.Session == a.self {
+			t.Answers = append(t.Answers, answer)
+		}
+	}
+	if s := a.sessions.find(a.self.Replica); s != nil && s.id != a.self && s.id.Incarnation >= a.self.Incarnation {
+		return fmt.Errorf("%w: the cluster has seen a later run of this replica, so the directory is an old copy; %s", format.ErrDamaged, format.StartEmpty)
+	}
+	if t.Save != nil {
+		return a.save(t)
+	}
+	return nil
+}
+
+func (a *Applier) apply(b format.Batch) (_ format.Answer, applied bool) {
+	s := a.sessions.admit(b)
+	if s == nil {
+		return format.Answer{}, false
+	}
+	// The copies let the Machine keep or change a command, and reuse a result's memory.
+	answer := format.Answer{Number: b.Number, Results: make([][]byte, len(b.Commands))}
+	for i, command := range b.Commands {
+		answer.Results[i] = bytes.Clone(a.machine.Apply(bytes.Clone(command)))
+	}
+	s.answers = append(s.answers, answer)
+	return answer, true
+}
+
+func (a *Applier) save(t *Task) error {
+	state, err := a.machine.Snapshot()
+	if err != nil {
+		return fmt.Errorf("take a snapshot: %w", err)
+	}
+	prefix := a.sessions.encode()
+	t.Image = func(w io.Writer) error {
+		if _, err := w.Write(prefix); err != nil {
+			return err
+		}
+		if _, err := state.WriteTo(w); err != nil {
+			return fmt.Errorf("write a snapshot: %w", err)
+		}
+		return nil
+	}
+	return nil
+}
+
+func (a *Applier) restore(r *bufio.Reader) (err error) {
+	if a.sessions, err = readSessions(r); err != nil {
+		return err
+	}
+	return a.machine.Restore(r)
+}

@@ -1,0 +1,124 @@
+package core
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+)
+
+const (
+	// maxUncommitted is how many batches are on their way at most. Commands that come
+	// meanwhile gather for the next, and so share its messages and its syncs.
+	maxUncommitted = 2
+	// maxUnanswered bounds the batches that wait for a slow Machine.
+	maxUnanswered = 16
+)
+
+// A batch is sent until it is committed, or until all its calls are cancelled.
+type batch struct {
+	number  uint64
+	data    []byte
+	calls   []*Call
+	attempt attempt
+	// appended is true if the last attempt went into this replica's own log, where
+	// only a new term can lose it.
+	appended, committed bool
+}
+
+func (c *Core) sendBatches() (proposed bool) {
+	k := &c.calls
+	k.batches = slices.DeleteFunc(k.batches, func(b *batch) bool {
+		return !slices.ContainsFunc(b.calls, func(call *Call) bool { return !call.finished })
+	})
+	uncommitted := 0
+	for _, b := range k.batches {
+		if !b.committed {
+			uncommitted++
+			proposed = c.due(b.attempt) && c.propose(b) || proposed
+		}
+	}
+	if uncommitted < maxUncommitted && len(k.batches) < maxUnanswered && !c.backlogged() {
+		if b := c.newBatch(); b != nil {
+			c.propose(b)
+			return true
+		}
+	}
+	return proposed
+}
+
+func (c *Core) newBatch() *batch {
+	k := &c.calls
+	var (
+		calls    []*Call
+		commands [][]byte
+		size     int64
+	)
+	for ; len(k.queued) > 0 && size < c.cfg.Limits.Batch; k.queued = k.queued[1:] {
+		call := k.queued[0]
+		k.queued[0] = nil
+		if call.finished {
+			continue
+		}
+		calls = append(calls, call)
+		if call.Kind == Apply {
+			commands, size = append(commands, call.Command), size+int64(len(call.Command))+3
+		}
+	}
+	if len(calls) == 0 {
+		return nil
+	}
+	k.lastBatch++
+	b := &batch{number: k.lastBatch, calls: calls}
+	k.batches = append(k.batches, b)
+	b.data = format.Batch{Session: c.session, Number: b.number, Lowest: k.batches[0].number, Commands: commands}.Append(make([]byte, 0, size+64))
+	return b
+}
+
+// propose tries to send a batch, and reports whether Raft has taken it.
+func (c *Core) propose(b *batch) bool {
+	b.attempt, b.appended = attempt{term: c.log.state.Term, ticks: 1}, false
+	if c.raft.Propose(b.data) != nil {
+		return false
+	}
+	b.attempt.ticks, b.appended = ElectionTicks, c.leading()
+	for _, call := range b.calls {
+		call.sent = call.sent || call.Kind == Apply
+	}
+	return true
+}
+
+func (c *Core) findBatch(number uint64) int {
+	return slices.IndexFunc(c.calls.batches, func(b *batch) bool { return b.number == number })
+}
+
+func (c *Core) batchCommitted(data []byte) {
+	d := format.Decoder{Rest: data}
+	if header := d.BatchHeader(); header.Session == c.session {
+		if i := c.findBatch(header.Number); i >= 0 {
+			c.calls.batches[i].committed = true
+		}
+	}
+}
+
+// answer finishes the calls that have waited for the Applier.
+func (c *Core) answer(answers []format.Answer) {
+	for _, a := range answers {
+		i := c.findBatch(a.Number)
+		if i < 0 {
+			continue
+		}
+		for _, call := range c.calls.batches[i].calls {
+			if call.Kind == Apply {
+				c.finish(call, bytes.Clone(a.Results[0]), nil) // The session keeps the original.
+				a.Results = a.Results[1:]
+			} else if reached, err := c.outcome(call); reached || call.finished {
+				c.finish(call, nil, err)
+			} else {
+				c.Start(call)
+			}
+		}
+		c.calls.batches = slices.Delete(c.calls.batches, i, i+1)
+	}
+	c.finishReads()
+}

@@ -1,0 +1,180 @@
+// Package core is a replica's decisions, as a plain value without I/O, goroutines or a
+// clock. Its owner gives it inputs, calls Flush, and carries out the Output.
+//
+// Raft decides all that concerns safety. The group's membership and the hellos of other
+// replicas only decide when to try something.
+package core
+
+import (
+	"fmt"
+	"math/rand/v2"
+
+	"go.etcd.io/raft/v3"
+
+	"github.com/go-corosync/corosync/cpg/replica/internal/apply"
+	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/cpg/replica/internal/store"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// ElectionTicks is how long a replica may be silent before the others go on without it.
+const ElectionTicks = 10
+
+// Limits bound the log and the work under way, in bytes. Tests make them small.
+type Limits struct {
+	// A snapshot is due when the log has grown by the last snapshot's size, but
+	// by MinLog at least and by MaxLog at most.
+	MinLog, MaxLog int64
+	// Retained is how much log before the snapshot is kept for a replica that is catching up.
+	Retained int64
+	// Backlog is how far the Machine may fall behind before no more entries are taken.
+	Backlog int64
+	// Batch and Chunk are the sizes of a batch of commands, and of a piece of a snapshot.
+	Batch, Chunk int64
+}
+
+// DefaultLimits returns the limits of a real replica.
+func DefaultLimits() Limits {
+	return Limits{MinLog: 8 << 20, MaxLog: 64 << 20, Retained: 64 << 20, Backlog: 32 << 20, Batch: 128 << 10, Chunk: 64 << 10}
+}
+
+// Config is what a Core needs besides its log.
+type Config struct {
+	Name string
+	Node ipc.NodeID
+	// Voters are sorted, and count only until a genesis is active.
+	Voters []ipc.NodeID
+	Limits Limits
+	// Random makes ids, so it must not repeat in real use.
+	Random *rand.Rand
+}
+
+// Output is the work that inputs have caused. Each list is to be done in its order, but
+// independently of the others.
+type Output struct {
+	// Frames go to all members of the group, and may be dropped.
+	Frames [][]byte
+	// Update goes to the log. Written reports that it is durable.
+	Update *format.Update
+	// Tasks go to the Applier, and then back to Applied.
+	Tasks []*apply.Task
+	// Ops go to the directory, and then back to Did.
+	Ops []*store.Op
+	// Finished calls have their outcome.
+	Finished []*Call
+	// Notes are for the program's log.
+	Notes []string
+}
+
+// A Core is the state of one replica.
+type Core struct {
+	cfg     Config
+	session format.Session
+	out     Output
+	err     error
+
+	// head is what the log's head is to be, and stored what it is on disk.
+	head, stored format.Head
+	// roster is the configuration after the committed entries that were handed on.
+	roster format.Roster
+
+	// raft is nil until an active genesis is stored.
+	raft *raft.RawNode
+	soft raft.SoftState
+	// electionTicks is the time left until this replica campaigns. Raft's own timer is
+	// not used, since it can be neither shortened by a hint nor seeded.
+	electionTicks int
+
+	log       raftLog
+	network   network
+	calls     calls
+	snapshots snapshots
+	changes   changes
+}
+
+// New returns the Core for what a directory holds, which may be nothing. The caller
+// must store the log that New returns, and restore its snapshot, before anything else.
+func New(cfg Config, content format.Update) (*Core, format.Update, error) {
+	c := &Core{cfg: cfg}
+	if content.Head == nil {
+		content.Head = &format.Head{Name: cfg.Name, Node: cfg.Node, ID: c.newID()}
+	}
+	c.head = *content.Head
+	if c.head.Name != cfg.Name || c.head.Node != cfg.Node {
+		return nil, content, fmt.Errorf("%w: it belongs to %q on node %d, and this is %q on node %d; give each replica a directory of its own, and copy none between nodes",
+			format.ErrForeign, c.head.Name, c.head.Node, cfg.Name, cfg.Node)
+	}
+	c.head.Incarnation++
+	c.stored, content.Head = c.head, new(c.head)
+	c.session = format.Session{Replica: c.head.ID, Incarnation: c.head.Incarnation, Nonce: c.newID()}
+	if c.head.Active {
+		c.startRaft(content)
+	}
+	return c, content, nil
+}
+
+// newID returns a random number that is neither zero nor one of Raft's own ids.
+func (c *Core) newID() uint64 { return 1 + c.cfg.Random.Uint64N(raft.LocalApplyThread-1) }
+
+// Session returns the id of this run of the replica.
+func (c *Core) Session() format.Session { return c.session }
+
+// Err returns what has ended the replica, or nil.
+func (c *Core) Err() error { return c.err }
+
+// End ends the replica, unless it has ended already. The next Flush finishes all calls,
+// and no other input may follow.
+func (c *Core) End(err error) {
+	if c.err == nil {
+		c.err = err
+	}
+}
+
+func (c *Core) note(format string, args ...any) {
+	c.out.Notes = append(c.out.Notes, fmt.Sprintf(format, args...))
+}
+
+// Tick tells that a tenth of a second has passed.
+func (c *Core) Tick() {
+	if !c.ringMoves() {
+		return
+	}
+	c.agePeers()
+	if c.raft == nil {
+		c.advanceGenesis()
+		return
+	}
+	c.tickElection()
+	c.tickCalls()
+	c.tickTransfers()
+	c.tickChanges()
+}
+
+// Flush returns the work that the inputs since the last Flush have caused.
+func (c *Core) Flush() Output {
+	for c.err == nil && c.advance() {
+	}
+	if c.err == nil {
+		c.removeUnusedSnapshots()
+		c.packFrames()
+	} else {
+		c.out = Output{Finished: c.out.Finished, Notes: c.out.Notes}
+		c.abortCalls()
+	}
+	out := c.out
+	c.out = Output{}
+	return out
+}
+
+// advance does one thing that is due, and reports whether more may be.
+func (c *Core) advance() bool {
+	switch {
+	case c.raft == nil:
+		return c.startWrite()
+	case c.raft.HasReady():
+		c.handleReady(c.raft.Ready())
+		return true
+	default:
+		return c.sendCalls() || c.changeRoster() || c.startSnapshot() || c.startWrite()
+	}
+}

@@ -1,0 +1,102 @@
+package core
+
+import (
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+)
+
+func (c *Core) resetElectionTimer() {
+	c.electionTicks = ElectionTicks + 2 + c.cfg.Random.IntN(ElectionTicks)
+}
+
+func (c *Core) tickElection() {
+	if c.leading() {
+		c.raft.Tick()
+		c.yieldIfStuck()
+		return
+	}
+	if c.electionTicks--; c.electionTicks <= 0 {
+		c.campaign()
+	}
+}
+
+func (c *Core) campaign() {
+	c.resetElectionTimer()
+	_ = c.raft.ForgetLeader() // These two never fail, and do nothing where they do not apply.
+	_ = c.raft.Campaign()
+}
+
+// heard takes the hello of a replica of this cluster.
+func (c *Core) heard(p *peer, newcomer bool) {
+	switch leader := p.id() == c.soft.Lead; {
+	case leader && p.hello.Leading:
+		c.resetElectionTimer()
+	case leader && p.hello.Term == c.log.state.Term: // It has stepped down, or restarted.
+		c.leaderGone()
+	case newcomer && !p.hello.Leading:
+		c.hurry()
+	}
+}
+
+// leaderGone lets this replica vote for another at once.
+func (c *Core) leaderGone() {
+	_ = c.raft.ForgetLeader() // It never fails.
+	c.hurry()
+}
+
+// hurry brings an election forward, if there is no leader. The present voter on the
+// lowest node begins. The others follow one by one, in case its log is too short.
+func (c *Core) hurry() {
+	if status := c.raft.BasicStatus(); status.Lead != raft.None || status.RaftState == raft.StateCandidate {
+		return
+	}
+	rank := 0
+	for _, m := range c.roster.Members {
+		if m.Votes() && m.Node < c.cfg.Node && c.present(m.ID) {
+			rank++
+		}
+	}
+	if rank == 0 {
+		c.campaign()
+	}
+	c.electionTicks = min(c.electionTicks, 2+rank)
+}
+
+func (c *Core) leaderChanged(soft raft.SoftState) {
+	if soft.Lead != c.soft.Lead && soft.Lead != raft.None {
+		c.resetElectionTimer()
+		c.note("node %d leads", c.roster.Member(soft.Lead).Node)
+	}
+	if c.leading() != (soft.RaftState == raft.StateLeader) {
+		c.network.helloDue, c.changes.due = true, true
+	}
+	c.soft = soft
+}
+
+// yieldIfStuck hands the lead to a replica that is further on, if this one's Machine
+// or disk does not keep up.
+func (c *Core) yieldIfStuck() {
+	w := c.log.current
+	if w != nil {
+		w.ticks++
+	}
+	if c.backlogged() || w != nil && w.ticks > 2*ElectionTicks {
+		c.yield(c.log.applied + 1)
+	}
+}
+
+// yield hands the lead to a voter that has all that is committed, and has applied an index.
+func (c *Core) yield(applied uint64) {
+	var successor uint64
+	c.raft.WithProgress(func(id uint64, _ raft.ProgressType, pr tracker.Progress) {
+		p := c.peer(id)
+		if p != nil && c.roster.Member(id).Roles&format.Voter != 0 && pr.Match >= c.log.state.Commit && p.hello.Applied >= applied {
+			successor = id
+		}
+	})
+	if successor != raft.None {
+		c.raft.TransferLeader(successor)
+	}
+}

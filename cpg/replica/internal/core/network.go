@@ -1,0 +1,241 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+)
+
+// frameBytes is the size at which a new frame begins. Corosync takes up to 1 MiB in one piece.
+const frameBytes = 512 << 10
+
+type network struct {
+	connected bool
+	// peers are the other replicas that were heard lately, and have not left since.
+	peers []*peer
+	// unreadable is the last member whose frames were of a later format.
+	unreadable cpg.Member
+
+	// records go into the next frames. lastRaft is the message in the last of them, if any.
+	records  []format.Record
+	lastRaft *pb.Message
+	helloDue bool
+
+	// sent numbers the frames, and echoed is the last that has come back. The next
+	// tick counts only if the frame numbered awaited has.
+	sent, echoed, awaited uint64
+	stalledTicks          int
+}
+
+type peer struct {
+	member cpg.Member
+	// header is that of the frame with the hello.
+	header      format.Header
+	hello       format.Hello
+	silentTicks int
+}
+
+func (p *peer) id() uint64 { return p.header.From.Replica }
+
+func (c *Core) findPeer(matches func(*peer) bool) *peer {
+	if i := slices.IndexFunc(c.network.peers, matches); i >= 0 {
+		return c.network.peers[i]
+	}
+	return nil
+}
+
+// ours reports whether a frame's sender shares this replica's history.
+func (c *Core) ours(h format.Header) bool {
+	return c.raft != nil && h.Cluster == c.head.Genesis.Cluster
+}
+
+// peer returns a replica of this cluster that was heard lately, or else nil.
+func (c *Core) peer(id uint64) *peer {
+	return c.findPeer(func(p *peer) bool { return p.id() == id && c.ours(p.header) })
+}
+
+func (c *Core) present(id uint64) bool { return id == c.head.ID || c.peer(id) != nil }
+
+// Connected tells that this replica is in the group.
+func (c *Core) Connected() {
+	n := &c.network
+	n.connected, n.echoed, n.helloDue = true, n.sent, true
+}
+
+// Disconnected tells that this replica is out of the group.
+func (c *Core) Disconnected() {
+	c.network.connected = false
+	c.dropPeers(func(*peer) bool { return true })
+}
+
+// Left tells that a process is out of the group.
+func (c *Core) Left(m cpg.Member) {
+	c.dropPeers(func(p *peer) bool { return p.member == m })
+	if c.network.unreadable == m {
+		c.network.unreadable = cpg.Member{}
+	}
+}
+
+// Interrupted tells that frames may have been missed: one was lost, or the group has changed.
+func (c *Core) Interrupted() {
+	c.network.helloDue = true
+	c.hastenCalls()
+}
+
+func (c *Core) agePeers() {
+	for _, p := range c.network.peers {
+		p.silentTicks++
+	}
+	c.dropPeers(func(p *peer) bool { return p.silentTicks > ElectionTicks })
+}
+
+func (c *Core) dropPeers(gone func(*peer) bool) {
+	leader := c.peer(c.soft.Lead)
+	c.network.peers = slices.DeleteFunc(c.network.peers, gone)
+	if leader != nil && gone(leader) {
+		c.leaderGone()
+	}
+}
+
+// ringMoves reports whether the last tick's hello has come back, and has the next one
+// sent. While corosync forms a ring nobody is heard, so that time must not count.
+func (c *Core) ringMoves() bool {
+	n := &c.network
+	if !n.connected {
+		return false
+	}
+	if n.echoed < n.awaited {
+		n.stalledTicks++
+		n.helloDue = n.helloDue || n.stalledTicks%ElectionTicks == 0 // It may have been dropped.
+		return false
+	}
+	n.stalledTicks, n.awaited, n.helloDue = 0, n.sent+1, true
+	return true
+}
+
+func (c *Core) send(kind format.Kind, to uint64, body []byte) {
+	c.network.records = append(c.network.records, format.Record{Kind: kind, To: []uint64{to}, Body: body})
+	c.network.lastRaft = nil
+}
+
+func (c *Core) hello() format.Hello {
+	h := format.Hello{Genesis: c.stored.Genesis, Active: c.stored.Active}
+	if !h.Active {
+		h.Voters = c.cfg.Voters
+		return h
+	}
+	h.Leading, h.Term, h.Commit, h.Applied = c.leading(), c.log.state.Term, c.log.state.Commit, c.log.applied
+	if f := c.snapshots.fetch; f != nil {
+		h.Fetching = f.source.File
+	}
+	h.Add, h.Remove = c.wantedChanges()
+	return h
+}
+
+func (c *Core) packFrames() {
+	n := &c.network
+	records := n.records
+	if n.helloDue {
+		records = slices.Insert(records, 0, format.Record{Kind: format.KindHello, Body: c.hello().Append(nil)})
+	}
+	n.records, n.lastRaft, n.helloDue = nil, nil, false
+	header := format.Header{From: c.session}
+	if c.stored.Active {
+		header.Cluster = c.stored.Genesis.Cluster
+	}
+	for n.connected && len(records) > 0 {
+		count, size := 1, len(records[0].Body)
+		for ; count < len(records) && size+len(records[count].Body) < frameBytes; count++ {
+			size += len(records[count].Body)
+		}
+		n.sent++
+		header.Number = n.sent
+		frame := header.Append(make([]byte, 0, size+64*(count+1)))
+		for _, r := range records[:count] {
+			frame = r.Append(frame)
+		}
+		c.out.Frames, records = append(c.out.Frames, frame), records[count:]
+	}
+}
+
+// Receive takes a message of the group. It does not keep data.
+func (c *Core) Receive(from cpg.Member, data []byte) {
+	d := format.Decoder{Rest: data}
+	h := d.Header()
+	switch {
+	case errors.Is(d.Err, format.ErrVersion):
+		c.network.unreadable = from
+		return
+	case d.Err != nil:
+		return
+	case h.From == c.session:
+		c.network.echoed = max(c.network.echoed, h.Number)
+		return
+	case h.From.Replica == c.head.ID:
+		if h.From.Incarnation >= c.session.Incarnation {
+			c.End(fmt.Errorf("%w: process %v runs a copy of it; keep the original only", format.ErrForeign, from))
+		}
+		return
+	}
+	if p := c.peer(h.From.Replica); p != nil {
+		p.silentTicks = 0
+	}
+	for len(d.Rest) > 0 && c.err == nil {
+		switch r := d.Record(); {
+		case d.Err != nil:
+		case r.Kind == format.KindHello:
+			c.receiveHello(from, h, r.Body)
+		case c.ours(h) && slices.Contains(r.To, c.head.ID):
+			c.receiveRecord(h.From.Replica, r)
+		}
+	}
+}
+
+func (c *Core) receiveRecord(from uint64, r format.Record) {
+	switch r.Kind {
+	case format.KindRaft:
+		c.receiveRaft(r.Body)
+	case format.KindPull, format.KindChunk, format.KindSpoiled:
+		d := format.Decoder{Rest: r.Body}
+		if chunk := d.Chunk(); d.Err == nil {
+			c.receiveChunk(from, r.Kind, chunk)
+		}
+	case format.KindRetired:
+		c.End(fmt.Errorf("%w; to take part again, %s, and call AddVoter if the node is no voter", format.ErrRemoved, format.StartEmpty))
+	}
+}
+
+func (c *Core) receiveHello(from cpg.Member, h format.Header, body []byte) {
+	d := format.Decoder{Rest: body}
+	hello := d.Hello()
+	if d.Err != nil {
+		return
+	}
+	p := c.findPeer(func(p *peer) bool { return p.id() == h.From.Replica })
+	switch {
+	case p == nil:
+		p = new(peer)
+		c.network.peers = append(c.network.peers, p)
+	case h.From.Incarnation < p.header.From.Incarnation, h.From == p.header.From && h.Number <= p.header.Number:
+		return
+	}
+	newcomer := p.header.From != h.From || p.header.Cluster != h.Cluster
+	*p = peer{member: from, header: h, hello: hello}
+	if newcomer {
+		c.network.helloDue = true
+	}
+	switch {
+	case c.raft == nil:
+		c.advanceGenesis()
+	case c.ours(h):
+		c.heard(p, newcomer)
+		c.changes.due = c.changes.due || len(hello.Add)+len(hello.Remove) > 0 || c.roster.Member(p.id()).Roles != format.Voter
+	case hello.Active:
+		c.heardOtherCluster(p)
+	}
+}

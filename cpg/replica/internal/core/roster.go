@@ -1,0 +1,144 @@
+package core
+
+import (
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// changes is the leader's care for the roster.
+type changes struct {
+	// due has the leader look for something to change.
+	due bool
+	// proposed is the index of the last proposal, and term the term that it was made in.
+	proposed, term uint64
+	// commits are the commit indexes at the last ticks, oldest first.
+	commits [ElectionTicks]uint64
+}
+
+func (c *Core) tickChanges() {
+	commits := &c.changes.commits
+	copy(commits[:], commits[1:])
+	commits[len(commits)-1], c.changes.due = c.log.state.Commit, true
+}
+
+func (c *Core) setRoster(r format.Roster) {
+	c.roster, c.changes.due = r, true
+	c.reviewChanges()
+}
+
+func (c *Core) applyChange(e *pb.Entry) {
+	change := new(pb.ConfChangeV2)
+	must(proto.Unmarshal(e.GetData(), change))
+	node := format.Decoder{Rest: change.GetContext()}
+	c.setRoster(c.roster.Changed(e.GetIndex(), c.raft.ApplyConfChange(change), ipc.NodeID(node.Uint())))
+	// After a restart, the old roster could make this replica wait for one that is gone.
+	c.log.next.needed = true
+	if status := c.Status(); !c.roster.Joint() {
+		c.note("the voters are %v, and catching up are %v", status.Voters, status.Learners)
+	}
+}
+
+// changeRoster makes the leader propose the next change, and reports whether it has looked for one.
+func (c *Core) changeRoster() bool {
+	if !c.changes.due || !c.leading() || !c.settled() {
+		return false
+	}
+	c.changes.due = false
+	if c.roster.Joint() || c.changes.term == c.log.state.Term && c.changes.proposed > c.log.handed {
+		return false
+	}
+	add, remove := c.wantedChanges()
+	for _, p := range c.network.peers {
+		if c.ours(p.header) && c.roster.Member(p.id()).Roles != 0 {
+			remove = append(remove, p.hello.Remove...)
+		}
+		if c.ours(p.header) && !slices.Contains(c.roster.Retired, p.id()) {
+			add = append(add, p.hello.Add...)
+		}
+	}
+	c.dismissRetired()
+	node, steps := c.nextChange(add, remove)
+	if len(steps) > 0 && c.raft.ProposeConfChange(&pb.ConfChangeV2{Changes: steps, Context: format.AppendUints(nil, uint64(node))}) == nil {
+		c.changes.proposed, c.changes.term = c.log.lastIndex()+1, c.log.state.Term
+	}
+	return true
+}
+
+// dismissRetired ends former members, once this replica can never need them again.
+func (c *Core) dismissRetired() {
+	for _, id := range c.roster.Retired {
+		if c.peer(id) != nil && c.log.storedCommit >= c.roster.Index {
+			c.send(format.KindRetired, id, nil)
+		}
+	}
+}
+
+func step(kind pb.ConfChangeType, id uint64) []*pb.ConfChangeSingle {
+	return []*pb.ConfChangeSingle{{Type: &kind, NodeId: &id}}
+}
+
+func (c *Core) nextChange(add, remove []ipc.NodeID) (ipc.NodeID, []*pb.ConfChangeSingle) {
+	for _, node := range remove {
+		if m := c.removable(node); m.ID == c.head.ID {
+			c.yield(0) // A leader that removes itself can leave the last voter without news of that.
+		} else if m.Roles != 0 {
+			return node, step(pb.ConfChangeRemoveNode, m.ID)
+		}
+	}
+	for _, p := range c.network.peers {
+		node := p.member.Node
+		if !c.ours(p.header) || slices.Contains(c.roster.Retired, p.id()) || slices.Contains(remove, node) {
+			continue
+		}
+		voter, learner := c.roster.On(node, format.Voter), c.roster.On(node, format.Learner)
+		switch {
+		case voter.Roles != 0 && c.present(voter.ID): // A replica that runs is never replaced.
+		case learner.ID == p.id():
+			if !c.caughtUp(p) {
+				continue
+			}
+			steps := step(pb.ConfChangeAddNode, p.id())
+			if voter.Roles != 0 {
+				steps = append(steps, step(pb.ConfChangeRemoveNode, voter.ID)...)
+			}
+			return node, steps
+		case learner.Roles != 0:
+			if !c.present(learner.ID) {
+				return node, step(pb.ConfChangeRemoveNode, learner.ID)
+			}
+		case voter.Roles != 0 || slices.Contains(add, node):
+			return node, step(pb.ConfChangeAddLearnerNode, p.id())
+		}
+	}
+	return 0, nil
+}
+
+// removable returns the member of a node that can go next. A voter can go only if
+// most of the others are present.
+func (c *Core) removable(node ipc.NodeID) format.Member {
+	if learner := c.roster.On(node, format.Learner); learner.Roles != 0 {
+		return learner
+	}
+	voter := c.roster.On(node, format.Voter)
+	others := slices.DeleteFunc(c.roster.IDs(format.Voter), func(id uint64) bool { return id == voter.ID })
+	if needed := len(others)/2 + 1; len(slices.DeleteFunc(others, func(id uint64) bool { return !c.present(id) })) < needed {
+		return format.Member{}
+	}
+	return voter
+}
+
+// caughtUp reports whether a learner has restored its state, and has the log but for a moment.
+func (c *Core) caughtUp(p *peer) (yes bool) {
+	recent := c.changes.commits[ElectionTicks-2]
+	c.raft.WithProgress(func(id uint64, _ raft.ProgressType, pr tracker.Progress) {
+		yes = yes || id == p.id() && pr.Match >= recent && p.hello.Applied >= c.roster.Index
+	})
+	return yes
+}

@@ -1,0 +1,182 @@
+package replica
+
+import (
+	"context"
+	cryptorand "crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/replica/internal/apply"
+	"github.com/go-corosync/corosync/cpg/replica/internal/core"
+	"github.com/go-corosync/corosync/cpg/replica/internal/seam"
+	"github.com/go-corosync/corosync/cpg/replica/internal/store"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// groupPrefix lets a program use one name for its replica, its locks and its views.
+const groupPrefix = "replica/"
+
+const (
+	// MaxNameBytes is the length of the longest name.
+	MaxNameBytes = cpg.MaxNameBytes - len(groupPrefix)
+	// MaxCommandBytes is the length of the longest command.
+	MaxCommandBytes = 1 << 20
+)
+
+// A Machine is the state that is replicated. It must be empty when it is given to
+// [Open], and the same commands must lead to the same state and results on every node.
+//
+// Its methods are called from one goroutine at a time, and must not wait for a call of
+// the Replica. The program's own reads of the state need a lock that they share.
+type Machine interface {
+	// Apply carries out a committed command, which it may keep. It cannot fail: a
+	// command that is refused has a result that says so.
+	Apply(command []byte) (result []byte)
+
+	// Snapshot returns the state of this moment. It should be quick, since commands wait
+	// for it. WriteTo is called once, on another goroutine, while they go on.
+	Snapshot() (io.WriterTo, error)
+
+	// Restore replaces the whole state with what a snapshot has written, on any node.
+	Restore(io.Reader) error
+}
+
+// Config configures a [Replica]. Only Dir is required.
+type Config struct {
+	// IPC says where the daemon is, and how patient to be with it. Its Logger is also
+	// told of new leaders, changes of the voters, and transfers.
+	IPC ipc.Config
+
+	// Dir is a directory on a local disk, for this replica alone. It is made if it is
+	// missing, and is locked while the replica is open.
+	Dir string
+
+	// Voters are the nodes that a new cluster begins with, by default all in corosync's
+	// node list. They must be the same on all of them. Later starts ignore them.
+	Voters []ipc.NodeID
+}
+
+// Open starts this node's replica of the state that has a name. It waits for a daemon
+// that is not up yet, but not for other replicas. The context bounds only Open itself.
+//
+// Open restores the last snapshot, and the commands since then follow in the background.
+// The first start of a cluster needs a replica on every voter, and later ones a majority.
+// A replica whose directory is empty fetches the state, and then takes its node's vote.
+//
+// The error wraps [ErrDamaged] or [ErrForeign] for a directory that cannot be used, and
+// [io/fs.ErrExist] for one that another replica has open.
+func Open(ctx context.Context, name string, m Machine, cfg *Config) (*Replica, error) {
+	if err := validate(name, m, cfg); err != nil {
+		return nil, opError("open", fmt.Errorf("%w: %w", ipc.ErrInvalid, err))
+	}
+	if err := store.MakeDir(cfg.Dir); err != nil {
+		return nil, opError("open", err)
+	}
+	fs, err := store.Lock(cfg.Dir)
+	if err != nil {
+		return nil, opError("open", err)
+	}
+	settings := seam.Settings{FS: fs, Limits: core.DefaultLimits()}
+	seam.Adjust(ctx, &settings)
+	r := newReplica(store.New(settings.FS))
+	if err := r.open(ctx, name, m, cfg, settings.Limits); err != nil {
+		r.release()
+		return nil, opError("open", err)
+	}
+	r.start(cfg.IPC.Logger)
+	return r, nil
+}
+
+func validate(name string, m Machine, cfg *Config) error {
+	switch {
+	case name == "" || len(name) > MaxNameBytes:
+		return fmt.Errorf("the name has %d bytes, and must have 1 to %d", len(name), MaxNameBytes)
+	case m == nil:
+		return errors.New("the Machine is nil")
+	case cfg == nil || cfg.Dir == "":
+		return errors.New("a replica needs a directory in Config.Dir")
+	case slices.Contains(cfg.Voters, 0):
+		return errors.New("no node has the id 0, which is in Config.Voters")
+	}
+	return nil
+}
+
+func (r *Replica) open(ctx context.Context, name string, m Machine, cfg *Config, limits core.Limits) error {
+	content, err := r.dir.Load()
+	if err != nil {
+		return err
+	}
+	voters := slices.Clone(cfg.Voters)
+	if len(voters) == 0 && (content.Head == nil || !content.Head.Active) {
+		if voters, err = nodeList(ctx, &cfg.IPC); err != nil {
+			return err
+		}
+	}
+	slices.Sort(voters)
+	if r.group, err = cpg.Join(ctx, groupPrefix+name, &cpg.Config{IPC: cfg.IPC}); err != nil {
+		return err
+	}
+	r.core, content, err = core.New(core.Config{
+		Name: name, Node: r.group.Self().Node, Voters: slices.Compact(voters), Limits: limits, Random: newRandom(),
+	}, content)
+	if err != nil {
+		return fmt.Errorf("%s: %w", r.dir.Path(), err)
+	}
+	r.applier = apply.New(m, r.dir, r.core.Session())
+	if snapshot := content.Head.Snapshot; snapshot.File != 0 {
+		if err := r.applier.Run(&apply.Task{Restore: &snapshot}); err != nil {
+			return err
+		}
+	}
+	return r.dir.Begin(content)
+}
+
+func nodeList(ctx context.Context, cfg *ipc.Config) (ids []ipc.NodeID, _ error) {
+	client, err := cmap.Open(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	nodes, err := client.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(nodes) == 0 {
+		return nil, fmt.Errorf("%w: corosync has no node list, so the first start needs Config.Voters", ipc.ErrInvalid)
+	}
+	for _, n := range nodes {
+		ids = append(ids, n.ID)
+	}
+	return ids, nil
+}
+
+func newRandom() *rand.Rand {
+	var seed [32]byte
+	cryptorand.Read(seed[:])
+	return rand.New(rand.NewChaCha8(seed))
+}
+
+// Recover makes the replica in a directory the only voter of a new cluster. It is the
+// last resort when a majority of the voters is gone for good, and is for an operator
+// to decide: commands that this replica had not got are lost, and some that were never
+// acknowledged may take effect.
+//
+// Stop all replicas first, and recover only one. Then open it, open the others with
+// empty directories, and call [Replica.AddVoter] for each. Recover does not need corosync.
+func Recover(dir string) error {
+	if dir == "" {
+		return opError("recover", fmt.Errorf("%w: the directory's name is empty", ipc.ErrInvalid))
+	}
+	fs, err := store.Lock(dir)
+	if err != nil {
+		return opError("recover", err)
+	}
+	d := store.New(fs)
+	return opError("recover", errors.Join(d.Recover(1+rand.Uint64N(math.MaxUint64)), d.Close()))
+}

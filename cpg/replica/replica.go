@@ -1,0 +1,160 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/go-corosync/corosync/cpg/replica/internal/core"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// Apply has every replica apply a command, and returns the result of this node's Machine.
+// If the error is nil, the command is on the disks of a majority, and has been applied
+// here. No replica applies it twice. Apply does not keep command.
+//
+// Apply waits through elections and outages until ctx ends. The error then says what it
+// was waiting for. It wraps [ipc.ErrNotSent] if the command will never be applied, and
+// [ipc.ErrUnconfirmed] if it may be, even later. Calling Apply again makes a new command.
+//
+// Concurrent calls share their messages and syncs, so many callers get far more done than one.
+func (r *Replica) Apply(ctx context.Context, command []byte) ([]byte, error) {
+	if len(command) > MaxCommandBytes {
+		return nil, opError("apply", fmt.Errorf("%w: %w: the command has %d bytes, and the limit is %d; split it into several",
+			ipc.ErrNotSent, ipc.ErrTooLarge, len(command), MaxCommandBytes))
+	}
+	call := &core.Call{Kind: core.Apply, Command: command}
+	err := r.call(ctx, call)
+	return call.Result, opError("apply", err)
+}
+
+// Barrier waits until the Machine has every command that was committed before the call.
+// A read that follows it is linearizable. It needs a majority, but writes nothing.
+func (r *Replica) Barrier(ctx context.Context) error {
+	return opError("barrier", r.call(ctx, &core.Call{Kind: core.Barrier}))
+}
+
+// WaitVoter waits until this replica is a voter, has caught up, and has taken part in a
+// commit. In a rolling restart, the next node may be stopped then.
+func (r *Replica) WaitVoter(ctx context.Context) error {
+	return opError("wait for the vote", r.call(ctx, &core.Call{Kind: core.WaitVoter}))
+}
+
+// AddVoter makes a node a voter. It waits until a replica runs there and has caught up,
+// and does nothing if the node is a voter already. It may be called on any node, the new
+// one too. After an error that wraps [ipc.ErrUnconfirmed], the change may still come about.
+func (r *Replica) AddVoter(ctx context.Context, node ipc.NodeID) error {
+	return opError("add a voter", r.change(ctx, core.AddVoter, node))
+}
+
+// RemoveVoter takes a node's vote away, whether or not the node is up, and does nothing
+// if it has none. It waits until a majority of the remaining voters is present, and
+// refuses to remove the last. The node's replica ends with [ErrRemoved].
+// After an error that wraps [ipc.ErrUnconfirmed], the change may still come about.
+func (r *Replica) RemoveVoter(ctx context.Context, node ipc.NodeID) error {
+	return opError("remove a voter", r.change(ctx, core.RemoveVoter, node))
+}
+
+func (r *Replica) change(ctx context.Context, kind core.Kind, node ipc.NodeID) error {
+	if node == 0 {
+		return fmt.Errorf("%w: %w: no node has the id 0", ipc.ErrNotSent, ipc.ErrInvalid)
+	}
+	return r.call(ctx, &core.Call{Kind: kind, Node: node})
+}
+
+var errZeroValue = fmt.Errorf("%w: the Replica is not from Open", ipc.ErrInvalid)
+
+func (r *Replica) call(ctx context.Context, call *core.Call) error {
+	switch {
+	case r == nil || r.core == nil:
+		return fmt.Errorf("%w: %w", ipc.ErrNotSent, errZeroValue)
+	case ctx.Err() != nil:
+		return fmt.Errorf("%w: %w", ipc.ErrNotSent, ctx.Err())
+	}
+	call.Done = make(chan struct{})
+	r.submit(call)
+	select {
+	case <-call.Done:
+	case <-ctx.Done():
+		r.input(func() { r.core.Cancel(call, ctx.Err()) })
+		<-call.Done
+	}
+	return call.Err
+}
+
+// Status is what one replica knows of its cluster. It may be out of date, so it is for
+// people and monitors, and not for decisions. Its lists are sorted.
+type Status struct {
+	// Node is the node that this replica runs on.
+	Node ipc.NodeID
+	// Leader is the node whose replica orders the commands, or 0 if none is known.
+	Leader ipc.NodeID
+	// Voting is true if this replica has its node's vote.
+	Voting bool
+
+	// Voters are the nodes of which a majority is needed.
+	Voters []ipc.NodeID
+	// Missing are the voters whose voting replica is not heard. A node with a new
+	// directory is missing until it has caught up.
+	Missing []ipc.NodeID
+	// Learners are the nodes whose replica is catching up in order to vote.
+	Learners []ipc.NodeID
+	// Lagging are the nodes whose replica is heard, but is over a second behind.
+	Lagging []ipc.NodeID
+	// Foreign are the nodes whose replica has the directory of another cluster.
+	Foreign []ipc.NodeID
+
+	// Committed and Applied are positions in the log: how far this replica knows it to be
+	// committed, and how far its Machine has got. One position can hold many commands.
+	Committed, Applied uint64
+
+	// FetchedBytes and FetchBytes are the progress and the size of a snapshot that this
+	// replica is fetching. Otherwise they are 0.
+	FetchedBytes, FetchBytes int64
+}
+
+// Status returns what this replica knows now. After its end, that does not change any more.
+func (r *Replica) Status() Status {
+	if r == nil || r.core == nil {
+		return Status{}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return Status(r.core.Status())
+}
+
+// Close stops the replica and unlocks its directory. The node stays a voter. Calls under
+// way fail with [ipc.ErrClosed]. Close waits for the Machine's methods to return, so they
+// must not call it. It may be called again, from any goroutine, and returns nil.
+func (r *Replica) Close() error {
+	if r == nil || r.core == nil {
+		return opError("close", errZeroValue)
+	}
+	r.end(ipc.ErrClosed)
+	<-r.done
+	return nil
+}
+
+// Done returns a channel that is closed when the replica has ended for good: after Close,
+// or when its disk or its Machine has failed. The Machine is not called any more, and the
+// directory can be opened again. A loss of corosync or of the majority does not end it.
+func (r *Replica) Done() <-chan struct{} {
+	if r == nil || r.core == nil {
+		done := make(chan struct{})
+		close(done)
+		return done
+	}
+	return r.done
+}
+
+// Err returns nil until Done is closed, and then the reason for the end.
+func (r *Replica) Err() error {
+	if r == nil || r.core == nil {
+		return opError("run", errZeroValue)
+	}
+	select {
+	case <-r.done:
+		return opError("run", r.core.Err())
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,261 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/replica/internal/apply"
+	"github.com/go-corosync/corosync/cpg/replica/internal/core"
+	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/cpg/replica/internal/store"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+const (
+	tickInterval = 100 * time.Millisecond
+	// maxUnsentBytes bounds the frames that wait for corosync. Further ones are dropped.
+	maxUnsentBytes = 16 << 20
+	// maxEvents is how many of the group's events share one Flush.
+	maxEvents = 64
+	// maxNotes and logPatience bound what a log handler that blocks can hold up.
+	maxNotes    = 256
+	logPatience = 100 * time.Millisecond
+)
+
+// A Replica is this node's copy of a replicated state. Its methods are safe for
+// concurrent use.
+type Replica struct {
+	dir     *store.Dir
+	group   *cpg.Group
+	applier *apply.Applier
+
+	// ctx ends with the core, which stops the workers. done is closed after them.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	done    chan struct{}
+	notes   chan string
+
+	// Each queue has one worker, which alone waits for its part of the outside world.
+	calls   queue[*core.Call]
+	frames  queue[[]byte]
+	updates queue[*format.Update]
+	tasks   queue[*apply.Task]
+	images  queue[*apply.Task]
+	ops     queue[*store.Op]
+
+	mu          sync.Mutex // It is never held across a wait.
+	core        *core.Core
+	unsentBytes int
+}
+
+func newReplica(dir *store.Dir) *Replica {
+	r := &Replica{dir: dir, done: make(chan struct{}), notes: make(chan string, maxNotes)}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	return r
+}
+
+func (r *Replica) start(logger *slog.Logger) {
+	if logger == nil {
+		logger = slog.New(slog.DiscardHandler)
+	}
+	r.calls.init()
+	serve(r, &r.frames, r.send)
+	serve(r, &r.updates, each(r, r.write))
+	serve(r, &r.tasks, each(r, r.runTask))
+	serve(r, &r.images, each(r, r.save))
+	serve(r, &r.ops, each(r, r.do))
+	r.workers.Go(r.read)
+
+	logged := make(chan struct{})
+	go func() {
+		defer close(logged)
+		for note := range r.notes {
+			logger.Info("replica: "+note, "dir", r.dir.Path())
+		}
+	}()
+	go func() {
+		defer close(r.done)
+		<-r.ctx.Done()
+		_ = r.group.Close() // The others need not wait for a slow Machine to learn of the end.
+		r.workers.Wait()
+		r.release()
+		close(r.notes)
+		select {
+		case <-logged:
+		case <-time.After(logPatience):
+		}
+	}()
+}
+
+func (r *Replica) release() {
+	r.cancel()
+	if r.group != nil {
+		_ = r.group.Close()
+	}
+	_ = r.dir.Close() // All that counts has been synced.
+}
+
+// submit hands a call to the core. It goes through a queue, so that callers who come
+// together get into one batch.
+func (r *Replica) submit(call *core.Call) {
+	r.calls.push(call)
+	if r.ctx.Err() != nil { // Nobody serves the queue any more.
+		r.input(func() {})
+	}
+}
+
+func (r *Replica) end(err error) { r.input(func() { r.core.End(err) }) }
+
+// input gives the core the waiting calls and whatever feed has, and passes on its output.
+func (r *Replica) input(feed func()) {
+	r.mu.Lock()
+	out := r.step(feed)
+	for _, frame := range out.Frames {
+		if r.unsentBytes < maxUnsentBytes {
+			r.unsentBytes += len(frame)
+			r.frames.push(frame)
+		}
+	}
+	if out.Update != nil {
+		r.updates.push(out.Update)
+	}
+	r.tasks.push(out.Tasks...)
+	r.ops.push(out.Ops...)
+	if r.ctx.Err() == nil {
+		r.passNotes(out.Notes)
+	}
+	r.mu.Unlock()
+	for _, call := range out.Finished {
+		close(call.Done)
+	}
+}
+
+// passNotes also stops the workers if the core has ended.
+func (r *Replica) passNotes(notes []string) {
+	err := r.core.Err()
+	if err != nil && !errors.Is(err, ipc.ErrClosed) {
+		notes = append(notes, "ended: "+err.Error())
+	}
+	for _, note := range notes {
+		select {
+		case r.notes <- note:
+		default:
+		}
+	}
+	if err != nil {
+		r.cancel()
+	}
+}
+
+func (r *Replica) step(feed func()) (out core.Output) {
+	// Raft panics when it finds one of its rules broken. That ends this replica only.
+	defer func() {
+		if cause := recover(); cause != nil {
+			r.core.End(fmt.Errorf("internal error: %v\n%s", cause, debug.Stack()))
+			out = r.core.Flush()
+		}
+	}()
+	for _, call := range r.calls.take() {
+		r.core.Start(call)
+	}
+	if r.core.Err() == nil {
+		feed()
+	}
+	return r.core.Flush()
+}
+
+// read gives the core the group's events, the calls and the time.
+func (r *Replica) read() {
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	var e cpg.Event
+	for {
+		select {
+		case <-r.ctx.Done():
+			r.input(func() {})
+			return
+		case <-r.calls.ready:
+			r.input(func() {})
+		case <-r.group.Ready():
+			r.input(func() { r.takeEvents(&e) })
+		case <-ticker.C:
+			r.input(r.core.Tick)
+		}
+	}
+}
+
+func (r *Replica) takeEvents(e *cpg.Event) {
+	for range maxEvents {
+		ok, err := r.group.TryNext(e)
+		if err != nil {
+			r.core.End(err)
+		}
+		if !ok || r.core.Err() != nil {
+			return
+		}
+		switch e.Kind {
+		case cpg.Message:
+			r.core.Receive(e.From, e.Data)
+		case cpg.Connected:
+			r.core.Connected()
+		case cpg.Disconnected:
+			r.core.Disconnected()
+		case cpg.MembersChanged, cpg.RingChanged, cpg.Lost, cpg.Resumed:
+			for _, left := range e.Left {
+				r.core.Left(left.Member)
+			}
+			r.core.Interrupted()
+		}
+	}
+}
+
+func (r *Replica) send(frames [][]byte) {
+	_, _ = r.group.SendBatch(r.ctx, frames) // The core sends again what it still needs.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, frame := range frames {
+		r.unsentBytes -= len(frame)
+	}
+}
+
+func (r *Replica) write(u *format.Update) (then func(), _ error) {
+	return r.core.Written, r.dir.Write(*u)
+}
+
+func (r *Replica) runTask(t *apply.Task) (then func(), _ error) {
+	err := r.applier.Run(t)
+	if t.Image != nil {
+		r.images.push(t)
+	}
+	return func() { r.core.Applied(t) }, err
+}
+
+func (r *Replica) save(t *apply.Task) (then func(), _ error) {
+	err := r.dir.WriteSnapshot(t.Save, func(w io.Writer) error { return t.Image(contextWriter{r.ctx, w}) })
+	return func() { r.core.Saved(*t.Save) }, err
+}
+
+func (r *Replica) do(op *store.Op) (then func(), _ error) {
+	return func() { r.core.Did(op) }, r.dir.Do(op)
+}
+
+// A contextWriter lets the end of the replica interrupt a snapshot.
+type contextWriter struct {
+	ctx context.Context
+	w   io.Writer
+}
+
+func (c contextWriter) Write(data []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.w.Write(data)
+}
