@@ -158,7 +158,8 @@ func (c *Core) outcome(call *Call) (reached bool, err error) {
 	switch {
 	case r.Joint(), len(r.Members) == 0:
 		return false, nil
-	case call.Kind == WaitVoter:
+	case call.Kind == WaitVoter, call.Kind == AddVoter && call.Node == c.cfg.Node:
+		// A replica that is no member yet has an old roster, in which its node may have a vote.
 		return r.Member(c.head.ID).Votes(), nil
 	case call.Kind == AddVoter:
 		return voter.Votes(), nil

@@ -1,0 +1,134 @@
+package e2e
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cpg/replica"
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
+)
+
+// copyOfFormat1 returns a copy of the directory of node 1 of three, as the first release
+// wrote it. It has the commands 1 to 40, some in a snapshot and some in the log, and
+// node 2 has had a new disk. No later release may need a change of these files.
+func copyOfFormat1(t *testing.T) string {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
+	return dir
+}
+
+func TestADirectoryOfFormat1Opens(t *testing.T) {
+	c, dir := simulated(t, 3), copyOfFormat1(t)
+	var want []uint64
+	for id := range uint64(40) {
+		want = append(want, id+1)
+	}
+	m := open(t, c.Node(1), dir)
+	await.Until(t, "the log is applied", func() bool { return len(m.list.read()) == len(want) })
+	assert.Equal(t, want, m.list.read())
+	assert.Equal(t, []ipc.NodeID{1, 2, 3}, m.Status().Voters)
+
+	require.NoError(t, m.Close())
+	require.NoError(t, replica.Recover(dir))
+	m = open(t, c.Node(1), dir)
+	m.has(t, append(want, m.apply(t, 41, 41)...))
+}
+
+func TestADirectoryThatCannotBeUsedIsRefusedAndLeftAlone(t *testing.T) {
+	c := simulated(t, 2)
+	file := func(t *testing.T, dir, pattern string) string {
+		names, err := filepath.Glob(filepath.Join(dir, pattern))
+		require.NoError(t, err)
+		require.Len(t, names, 1)
+		return names[0]
+	}
+	flip := func(name string) error {
+		data, err := os.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		data[300] ^= 1
+		return os.WriteFile(name, data, 0o600)
+	}
+	cut := func(name string) error { return os.Truncate(name, 300) }
+	for name, test := range map[string]struct {
+		pattern string
+		damage  func(name string) error
+	}{
+		"a bit in the log": {"log", flip}, "a short log": {"log", cut}, "no log": {"log", os.Remove},
+		"a bit in the snapshot": {"snapshot-*", flip}, "a short snapshot": {"snapshot-*", cut}, "no snapshot": {"snapshot-*", os.Remove},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := copyOfFormat1(t)
+			damaged := file(t, dir, test.pattern)
+			require.NoError(t, test.damage(damaged))
+			refuses(t, c.Node(1), dir, replica.ErrDamaged, damaged, "move the directory away")
+			assert.ErrorIs(t, replica.Recover(dir), replica.ErrDamaged)
+		})
+	}
+	t.Run("another node's", func(t *testing.T) {
+		dir := copyOfFormat1(t)
+		refuses(t, c.Node(2), dir, replica.ErrForeign, dir, `belongs to "test" on node 1`, "a directory of its own")
+	})
+	t.Run("another name's", func(t *testing.T) {
+		_, err := replica.Open(await.Context(t), "other", new(list), &replica.Config{IPC: *c.Node(1).IPC(), Dir: copyOfFormat1(t)})
+		assert.ErrorIs(t, err, replica.ErrForeign)
+	})
+	t.Run("another program's", func(t *testing.T) {
+		dir := t.TempDir()
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "notes"), nil, 0o600))
+		refuses(t, c.Node(1), dir, replica.ErrForeign, "notes", "a directory of its own")
+	})
+	t.Run("in use", func(t *testing.T) {
+		m := open(t, c.Node(1), t.TempDir())
+		refuses(t, c.Node(2), m.dir, fs.ErrExist, m.dir, "stop it")
+		assert.ErrorIs(t, replica.Recover(m.dir), fs.ErrExist)
+		require.NoError(t, m.Close())
+		assert.ErrorContains(t, replica.Recover(m.dir), "no state to recover")
+	})
+}
+
+func refuses(t *testing.T, node *ipctest.Node, dir string, target error, texts ...string) {
+	before := contents(t, dir)
+	_, err := tryOpen(await.Context(t), t, node, dir, new(list))
+	require.ErrorIs(t, err, target)
+	for _, text := range texts {
+		assert.ErrorContains(t, err, text)
+	}
+	assert.Equal(t, before, contents(t, dir))
+}
+
+func TestAFullDiskEndsOneReplicaAndLosesNothing(t *testing.T) {
+	members := openAll(t, simulated(t, 3))
+	full := members[0]
+	// The next log that it writes gets the kernel's own ENOSPC.
+	require.NoError(t, os.Symlink("/dev/full", filepath.Join(full.dir, "log.new")))
+	ids := members[1].apply(t, 1, 40)
+	await.Recv(t, full.Done())
+	require.ErrorIs(t, full.Err(), syscall.ENOSPC)
+	assert.ErrorContains(t, full.Err(), "make room")
+	_, err := full.Apply(await.Context(t), command(0))
+	assert.ErrorIs(t, err, syscall.ENOSPC)
+	assert.ErrorIs(t, err, ipc.ErrNotSent)
+
+	require.NoError(t, os.Symlink("/dev/full", filepath.Join(full.dir, "log.new")))
+	_, err = tryOpen(await.Context(t), t, full.node, full.dir, new(list))
+	require.ErrorIs(t, err, syscall.ENOSPC)
+	open(t, full.node, full.dir).has(t, ids)
+}
+
+func TestADirectoryIsMadeWithItsParents(t *testing.T) {
+	m := open(t, simulated(t, 1).Node(1), filepath.Join(t.TempDir(), "a", "b"))
+	m.has(t, m.apply(t, 1, 1))
+	info, err := os.Stat(m.dir)
+	require.NoError(t, err)
+	assert.Equal(t, fs.FileMode(0o700), info.Mode().Perm())
+}

@@ -1,0 +1,264 @@
+package schedules
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-corosync/corosync/cpg/replica/internal/core"
+	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/cpg/replica/internal/store"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+func (w *world) recover(n *node) { w.must(store.New(n.disk).Recover(w.random.Uint64())) }
+
+// endsWith waits for a replica's end, and then gives its node an empty disk.
+func (n *node) endsWith(target error, text string) {
+	w := n.w
+	w.until("the replica has ended", func() bool { return !n.up() })
+	w.check(errors.Is(n.ended, target) && strings.Contains(n.ended.Error(), text), "its error is the right one: "+n.ended.Error())
+	n.wipe()
+}
+
+func (c *call) waitsFor(text string) {
+	err := c.hangs().cancel()
+	c.node.w.check(strings.Contains(err.Error(), text), "the error names the obstacle: "+err.Error())
+}
+
+func TestALeaderThatLeavesIsReplacedWithoutATimeout(t *testing.T) {
+	eachSeed(t, 5, func(w *world) {
+		n := w.begin()
+		n[0].kill()
+		w.check(n[2].apply().succeeds() < core.ElectionTicks/2, "the election is quick")
+	})
+}
+
+func TestARingThatStandsStillCausesNoElection(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		n := w.begin()
+		before := n[0].core.Status()
+		w.ringStalled = true
+		n[1].call(core.Barrier, 0).waitsFor("corosync to pass messages on")
+		w.ringStalled = false
+		w.run(ages)
+		after := n[0].core.Status()
+		w.check(after.Leader == before.Leader && after.Committed == before.Committed, "no new leader has added an entry")
+	})
+}
+
+func TestAnAppendForAllFollowersIsSentOnce(t *testing.T) {
+	eachSeed(t, 5, func(w *world) {
+		n := w.begin()
+		w.run(3)
+		c := n[0].apply()
+		w.check(strings.Count(string(slices.Concat(n[0].frames...)), string(c.Command)) == 1, "the frames have the command once")
+		c.succeeds()
+	})
+}
+
+func TestALeaderWhoseMachineOrDiskIsStuckStopsNobody(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		n := w.begin()
+		n[0].machineStuck = w.random.IntN(2) == 0
+		n[0].diskStuck = !n[0].machineStuck
+		for range 3 {
+			n[1].applyMany()
+		}
+		s := n[1].core.Status()
+		w.check(s.Leader != n[0].id && slices.Equal(s.Lagging, []ipc.NodeID{n[0].id}), "another leads, and the stuck one is said to lag")
+		w.check(n[0].core.Status().Committed < s.Committed-50, "the stuck one takes no more entries")
+	})
+}
+
+func TestTheLogStaysShort(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		n := w.begin()
+		n[2].frozen = true
+		for range 6 {
+			n[1].applyMany()
+			content, err := store.New(n[0].disk).Load()
+			w.must(err)
+			files, _ := n[0].disk.List()
+			w.check(len(content.Entries) < 60 && len(files) <= 4, "old entries and snapshots are removed")
+		}
+	})
+}
+
+func TestOneTransferIsEnoughWhileCommandsGoOn(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.limits.Retained, w.limits.Chunk = 1<<20, 4
+		n := w.begin()
+		n[0].applyMany()
+		n[2].wipe()
+		n[2].start()
+		for voter := n[2].call(core.WaitVoter, 0); !voter.done; {
+			n[0].apply().succeeds()
+		}
+		w.check(n[2].restores == 1, "the leader has kept the log after the snapshot")
+	})
+}
+
+func TestASnapshotThatIsDamagedAtTheLeaderIsTakenAgain(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		n := w.begin()
+		n[2].kill()
+		n[0].applyMany()
+		w.run(3)
+		files, _ := n[0].disk.List()
+		data := n[0].disk.Bytes(files[1])
+		if data[len(data)-1] ^= 1; w.random.IntN(2) == 0 {
+			data = data[:len(data)/2]
+		}
+		n[0].disk.Set(files[1], data)
+		n[2].start()
+		n[2].call(core.Barrier, 0).succeeds()
+		_, err := store.New(n[0].disk).Load()
+		w.must(err)
+	})
+}
+
+func TestAReplacedDirectoryThatComesBackIsToldSo(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.expected = []error{format.ErrRemoved}
+		n := w.begin()
+		old := n[1].disk
+		n[1].wipe()
+		w.converge()
+		n[1].kill()
+		n[1].disk = old
+		n[1].start()
+		n[1].endsWith(format.ErrRemoved, "move the directory away")
+	})
+}
+
+func TestADirectoryFromABackupIsRefused(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.expected = []error{format.ErrDamaged}
+		n := w.begin()
+		backup := n[1].disk.Clone()
+		n[1].kill()
+		n[1].start()
+		n[1].apply().succeeds()
+		w.run(3)
+		n[1].kill()
+		if w.random.IntN(2) == 0 { // A new leader does not know what the replica had acknowledged.
+			n[0].kill()
+			n[0].start()
+			n[0].apply().succeeds()
+		}
+		n[1].disk = backup
+		n[1].start()
+		n[1].endsWith(format.ErrDamaged, "old copy")
+	})
+}
+
+func TestADirectoryOfAnotherClusterIsRefused(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.expected = []error{format.ErrForeign}
+		other := newWorld(w.random.Uint64(), 3)
+		other.begin()
+		n := w.begin()
+		n[1].kill()
+		n[1].disk = other.nodes[n[1].id-1].disk
+		history := w.history
+		w.history = other.history // The replica first applies what it has.
+		n[1].start()
+		n[1].endsWith(format.ErrForeign, "another cluster")
+		w.history = history
+	})
+}
+
+func TestAReplicaOfAClusterThatWasRecoveredElsewhereEnds(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.expected = []error{format.ErrForeign}
+		n := w.begin()
+		n[0].applyMany()
+		n[2].wipe()
+		w.converge()
+		for _, each := range n {
+			each.kill()
+		}
+		w.recover(n[2])
+		n[2].start()
+		n[2].call(core.Barrier, 0).succeeds()
+		for _, old := range n[:2] {
+			old.start()
+			old.endsWith(format.ErrForeign, "given up")
+			old.start()
+			old.call(core.AddVoter, old.id).succeeds()
+		}
+	})
+}
+
+func TestTheFirstStartWaitsForAllVotersToAgree(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.nodes[0].start()
+		w.nodes[1].start()
+		w.nodes[0].apply().waitsFor("[3] are missing")
+		w.firstVoters = []ipc.NodeID{1, 3}
+		w.nodes[2].start()
+		w.nodes[0].apply().waitsFor("node 3 has [1 3] and this one [1 2 3]")
+		w.nodes[2].kill()
+		w.firstVoters = w.voters
+	})
+}
+
+func TestTheFirstStartSurvivesPowerCutsAndNewDisks(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		for changes := range 30 {
+			for _, n := range w.nodes {
+				n.wipe()
+			}
+			w.calm()
+			victim := w.nodes[w.random.IntN(3)]
+			victim.disk.FailAfter(changes)
+			w.run(w.random.IntN(3))
+			if victim.powerCut(); w.random.IntN(2) == 0 {
+				victim.wipe()
+			}
+			w.calm()
+			victim.call(core.WaitVoter, 0).succeeds()
+		}
+	})
+}
+
+func TestVotersComeAndGoByCallsOnly(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.expected, w.firstVoters = []error{format.ErrRemoved}, []ipc.NodeID{1, 2}
+		n := w.begin()
+		newcomer := w.nodes[2]
+		newcomer.apply().waitsFor("needs AddVoter")
+		newcomer.kill()
+		n[0].call(core.AddVoter, 3).waitsFor("replica on node 3 to run")
+		newcomer.start()
+		n[0].call(core.AddVoter, 3).succeeds()
+
+		newcomer.kill()
+		w.run(3)
+		n[0].call(core.RemoveVoter, 3-n[0].id).waitsFor("voters that would remain")
+		newcomer.start()
+		w.run(3)
+		leader := w.nodes[newcomer.core.Status().Leader-1]
+		leader.call(core.RemoveVoter, leader.id).succeeds()
+		rest := slices.DeleteFunc(slices.Clone(w.nodes), func(n *node) bool { return n == leader })
+		rest[0].call(core.RemoveVoter, rest[1].id).succeeds()
+		last := rest[0].call(core.RemoveVoter, rest[0].id)
+		w.until("the call is done", func() bool { return last.done })
+		w.check(errors.Is(last.Err, ipc.ErrInvalid), "the last voter stays")
+		w.voters = []ipc.NodeID{rest[0].id}
+	})
+}
+
+func TestASingleVoterReadsAllItsCommandsAfterARestart(t *testing.T) {
+	eachSeed(t, 1, func(w *world) {
+		n := w.begin()[0]
+		for range 10 {
+			n.apply().succeeds()
+			n.powerCut()
+			n.start()
+			n.call(core.Barrier, 0).succeeds()
+		}
+	})
+}

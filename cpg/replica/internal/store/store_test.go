@@ -1,0 +1,184 @@
+package store_test
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/syndtr/goleveldb/leveldb/journal"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/cpg/replica/internal/memdisk"
+	"github.com/go-corosync/corosync/cpg/replica/internal/store"
+)
+
+// A writer changes a directory at random, and knows what it should hold.
+type writer struct {
+	random   *rand.Rand
+	maxBytes int
+	dir      *store.Dir
+	// durable is the content after the last write that has returned, and next that
+	// after the one under way.
+	durable, next format.Update
+}
+
+func newWriter(t *testing.T, seed uint64, maxBytes int) (*writer, *memdisk.Disk) {
+	disk := memdisk.New()
+	w := &writer{random: rand.New(rand.NewPCG(seed, 0)), maxBytes: maxBytes, dir: store.New(disk)}
+	w.durable.Head = &format.Head{Name: "test", Node: 1, ID: 7, Active: true, Snapshot: format.Snapshot{Index: 1}}
+	require.NoError(t, w.dir.Begin(w.durable))
+	return w, disk
+}
+
+// append adds entries, some of which may replace older ones.
+func (w *writer) append() error {
+	kept := max(0, len(w.durable.Entries)-w.random.IntN(2))
+	u := format.Update{State: format.HardState{Term: w.durable.State.Term + 1, Vote: w.random.Uint64()}}
+	for i := range 1 + w.random.IntN(3) {
+		u.Entries = append(u.Entries, &pb.Entry{
+			Index: new(w.durable.Head.Snapshot.Index + uint64(kept+i+1)), Term: new(u.State.Term),
+			Data: bytes.Repeat([]byte{byte(1 + w.random.IntN(255))}, w.random.IntN(w.maxBytes)),
+		})
+	}
+	w.next = format.Update{Head: w.durable.Head, State: u.State, Entries: slices.Concat(w.durable.Entries[:kept], u.Entries)}
+	return w.settle(w.dir.Write(u))
+}
+
+func (w *writer) snapshot() error {
+	w.next = w.durable
+	head, cut := *w.durable.Head, len(w.durable.Entries)/2
+	old := head.Snapshot.File
+	head.Snapshot = format.Snapshot{Index: head.Snapshot.Index + uint64(cut), File: w.random.Uint64()}
+	if err := w.dir.WriteSnapshot(&head.Snapshot, func(to io.Writer) error {
+		_, err := to.Write(bytes.Repeat([]byte("state"), w.maxBytes))
+		return err
+	}); err != nil {
+		return err
+	}
+	w.next.Head, w.next.Entries = &head, w.durable.Entries[cut:]
+	if err := w.settle(w.dir.Write(w.next)); err != nil {
+		return err
+	}
+	return w.dir.Do(&store.Op{Action: store.Remove, Chunk: format.Chunk{File: old}})
+}
+
+func (w *writer) settle(err error) error {
+	if err == nil {
+		w.durable = w.next
+	}
+	return err
+}
+
+// untilFailure writes until that fails.
+func (w *writer) untilFailure() (err error) {
+	for err == nil {
+		if w.random.IntN(6) == 0 {
+			err = w.snapshot()
+		} else {
+			err = w.append()
+		}
+	}
+	return err
+}
+
+func encoded(u format.Update) string { return string(u.Append(u.Head.Append(nil))) }
+
+// reopen checks that the directory has all that was durable, and at most one write more.
+func (w *writer) reopen(t *testing.T, disk *memdisk.Disk) {
+	w.dir = store.New(disk)
+	content, err := w.dir.Load()
+	require.NoError(t, err)
+	require.True(t, encoded(content) == encoded(w.durable) || encoded(content) == encoded(w.next))
+	w.durable, w.next = content, content
+}
+
+func TestAPowerCutAtAnyMomentLosesOnlyTheWriteUnderWay(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(20) {
+		// Some of these records span several sectors, and some several of the log's blocks.
+		w, disk := newWriter(t, seed, []int{50, 50, 1500, 1500, 25000}[seed%5])
+		for range 10 {
+			disk.FailAfter(w.random.IntN(40))
+			err := w.dir.Begin(w.durable)
+			if err == nil {
+				err = w.untilFailure()
+			}
+			require.ErrorIs(t, err, memdisk.ErrPowerCut)
+			disk.PowerCycle(w.random, w.random.Float64())
+			w.reopen(t, disk)
+		}
+	}
+}
+
+func TestDamageAnywhereIsAnErrorOrDoesNoHarm(t *testing.T) {
+	t.Parallel()
+	w, disk := newWriter(t, 1, 20)
+	for _, write := range []func() error{w.append, w.append, w.snapshot, w.append, w.append, w.append} {
+		require.NoError(t, write())
+	}
+	names, err := disk.List()
+	require.NoError(t, err)
+	for _, name := range names {
+		intact, refused := disk.Bytes(name), 0
+		for i := range len(bytes.TrimRight(intact, "\x00")) {
+			flipped, zeroed := bytes.Clone(intact), bytes.Clone(intact)
+			flipped[i] ^= 1 << (i % 8)
+			clear(zeroed[i:min(i+8, len(zeroed))])
+			for _, damaged := range [][]byte{flipped, zeroed, intact[:i]} {
+				disk.Set(name, damaged)
+				if content, err := store.New(disk).Load(); err == nil {
+					require.Equal(t, encoded(w.durable), encoded(content), "%s at byte %d", name, i)
+				} else {
+					require.ErrorIs(t, err, format.ErrDamaged)
+					require.ErrorContains(t, err, disk.Path(name))
+					refused++
+				}
+				require.Equal(t, damaged, disk.Bytes(name))
+			}
+		}
+		assert.Greater(t, refused, 200, name)
+		disk.Set(name, intact)
+	}
+}
+
+func TestAFullDiskLosesNothing(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(20) {
+		w, disk := newWriter(t, seed, 1000)
+		disk.Capacity = 5000 + w.random.IntN(20000)
+		err := w.untilFailure()
+		require.ErrorIs(t, err, syscall.ENOSPC)
+		require.ErrorContains(t, err, "make room")
+		w.reopen(t, disk)
+	}
+}
+
+func TestALogOfALaterFormatAsksForAnUpgrade(t *testing.T) {
+	var log bytes.Buffer
+	records := journal.NewWriter(&log)
+	record, err := records.Next()
+	require.NoError(t, err)
+	_, err = io.WriteString(record, "a mark, 16 bytesreplica log\n\x02")
+	require.NoError(t, err)
+	require.NoError(t, records.Close())
+	disk := memdisk.New()
+	disk.Set("log", log.Bytes())
+	_, err = store.New(disk).Load()
+	assert.ErrorIs(t, err, format.ErrVersion)
+}
+
+func TestASnapshotThatFailsLeavesNoFile(t *testing.T) {
+	w, disk := newWriter(t, 0, 1)
+	s := format.Snapshot{File: 1}
+	require.ErrorIs(t, w.dir.WriteSnapshot(&s, func(io.Writer) error { return io.ErrClosedPipe }), io.ErrClosedPipe)
+	assert.Error(t, w.dir.ReadSnapshot(s, func(*bufio.Reader) error { return nil }))
+	names, _ := disk.List()
+	assert.Equal(t, []string{"log"}, names)
+}
