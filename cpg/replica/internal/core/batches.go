@@ -62,6 +62,8 @@ func (c *Core) newBatch() *batch {
 		}
 		calls = append(calls, call)
 		if call.Kind == Apply {
+			// Even if Raft refuses the batch now, the command goes with it when it is tried again.
+			call.sent = true
 			commands, size = append(commands, call.Command), size+int64(len(call.Command))+3
 		}
 	}
@@ -82,9 +84,6 @@ func (c *Core) propose(b *batch) bool {
 		return false
 	}
 	b.attempt.ticks, b.appended = ElectionTicks, c.leading()
-	for _, call := range b.calls {
-		call.sent = call.sent || call.Kind == Apply
-	}
 	return true
 }
 
