@@ -1,6 +1,7 @@
-// Package view gives a process group what a lock daemon or a replicated service
-// needs on top of package cpg: agreement on members and quorum, and an exchange
-// of state after each change.
+// Package view gives a process group what a lock daemon needs on top of package
+// cpg: agreement on members and quorum, and an exchange of state after each change.
+// It suits state that each member owns. Shared state that must not be lost needs
+// package cpg/replica.
 //
 // A [View] is a set of members, a ring and a quorum status that belong together.
 // Each change of any of them leads to a new view, in three steps:

@@ -2,47 +2,31 @@ package view_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log"
+	"maps"
 	"sync"
 	"time"
 
 	"github.com/go-corosync/corosync/cpg/view"
 )
 
-// A Registry is a map that has the same content on all quorate members.
-type Registry struct {
+// A Board shows what each member says about itself, such as the services that it runs.
+type Board struct {
 	group *view.Group
 
 	mu      sync.Mutex
-	replica replica
-	current bool // the replica may be read and changed
+	own     string                 // this member's notice, which nobody else changes
+	all     map[view.Member]string // the notices of the view's members
+	view    *view.View
+	quorate bool
 }
 
-// A replica is what a member hands over.
-type replica struct {
-	Ring    uint64  // the ring sequence of the last quorate view,
-	View    view.ID // its id,
-	Applied int     // and how many changes it has delivered here
-	Entries map[string]string
-}
-
-func (r replica) newerThan(o replica) bool {
-	if r.Ring != o.Ring {
-		return r.Ring > o.Ring
-	}
-	return r.View > o.View || r.View == o.View && r.Applied > o.Applied
-}
-
-type change struct{ Key, Value string }
-
-// Run keeps the replica up to date until the group is closed.
-func (r *Registry) Run(ctx context.Context) error {
-	for e, err := range r.group.Events(ctx) {
+// Run keeps the board up to date until the group is closed.
+func (b *Board) Run(ctx context.Context) error {
+	for e, err := range b.group.Events(ctx) {
 		if err == nil {
-			err = r.handle(e)
+			err = b.handle(ctx, e)
 		}
 		if err != nil {
 			return err
@@ -51,100 +35,67 @@ func (r *Registry) Run(ctx context.Context) error {
 	return nil
 }
 
-func (r *Registry) handle(e view.Event) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (b *Board) handle(ctx context.Context, e view.Event) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	switch e.Kind {
 	case view.Exchange:
-		state, err := json.Marshal(r.replica)
-		if err != nil {
-			return err
-		}
-		return r.group.HandOver(e.View.ID, state)
+		return b.group.HandOver(e.View.ID, []byte(b.own))
 	case view.Installed:
-		return r.install(e.View, e.States)
+		b.view, b.quorate, b.all = e.View, e.View.Quorate, map[view.Member]string{}
+		for _, s := range e.States {
+			b.all[s.From] = string(s.Data)
+		}
+		if b.all[b.group.Self()] != b.own { // It has changed during the exchange.
+			return b.announce(ctx)
+		}
 	case view.Message:
-		return r.apply(e.Data)
+		b.all[e.From] = string(e.Data)
 	case view.QuorumLost:
-		r.current = false
-	case view.Lost:
-		log.Printf("a change was not made: %s", e.Data)
-	case view.Disconnected:
-		log.Printf("%d changes may or may not have been made: %v", len(e.Unconfirmed), e.Err)
+		b.quorate = false
 	case view.Overdue:
 		log.Printf("waiting for %v", e.Awaited)
 	}
 	return nil
 }
 
-// install adopts the newest replica. All members choose the same one.
-func (r *Registry) install(v *view.View, states []view.State) error {
-	newest := replica{Entries: map[string]string{}}
-	for _, s := range states {
-		var theirs replica
-		if err := json.Unmarshal(s.Data, &theirs); err != nil {
-			return fmt.Errorf("the state of %v: %w", s.From, err)
-		}
-		if theirs.newerThan(newest) {
-			newest = theirs
-		}
+// Post changes this member's notice. The others learn of it soon, or with the next view.
+func (b *Board) Post(ctx context.Context, notice string) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.own = notice
+	return b.announce(ctx)
+}
+
+func (b *Board) announce(ctx context.Context) error {
+	if b.view == nil {
+		return nil
 	}
-	if v.Quorate {
-		newest.Ring, newest.View, newest.Applied = v.Ring.Seq, v.ID, 0
+	if err := b.group.SendIn(ctx, b.view.ID, []byte(b.own)); !errors.Is(err, view.ErrNoView) {
+		return err
 	}
-	r.replica, r.current = newest, v.Quorate
 	return nil
 }
 
-func (r *Registry) apply(message []byte) error {
-	var c change
-	if err := json.Unmarshal(message, &c); err != nil {
-		return err
-	}
-	r.replica.Entries[c.Key] = c.Value
-	r.replica.Applied++
-	return nil
+// Read returns all members' notices, and whether this node is quorate.
+func (b *Board) Read() (map[view.Member]string, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return maps.Clone(b.all), b.quorate
 }
 
-var errNoQuorum = errors.New("the registry is not quorate")
-
-// Set asks all members to make a change.
-func (r *Registry) Set(ctx context.Context, key, value string) error {
-	r.mu.Lock()
-	id, current := r.replica.View, r.current
-	r.mu.Unlock()
-	if !current {
-		return errNoQuorum
-	}
-	message, err := json.Marshal(change{key, value})
-	if err != nil {
-		return err
-	}
-	return r.group.SendIn(ctx, id, message)
-}
-
-// Get reads this member's replica.
-func (r *Registry) Get(key string) (string, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !r.current {
-		return "", errNoQuorum
-	}
-	return r.replica.Entries[key], nil
-}
-
-// A replicated map, which survives crashes and partitions.
+// Each member owns one part of the state, so that no crash or partition can make two parts conflict.
 func Example() {
 	ctx := context.Background()
-	g, err := view.Join(ctx, "registry", nil)
+	g, err := view.Join(ctx, "board", nil)
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer g.Close()
 
-	registry := &Registry{group: g}
-	// Other goroutines call registry.Set and registry.Get.
-	if err := registry.Run(ctx); err != nil {
+	board := &Board{group: g}
+	// Other goroutines call board.Post and board.Read.
+	if err := board.Run(ctx); err != nil {
 		log.Print(err)
 	}
 }
@@ -152,20 +103,20 @@ func Example() {
 // A program with a select loop of its own takes events without a further goroutine.
 func ExampleGroup_Ready() {
 	ctx := context.Background()
-	g, err := view.Join(ctx, "registry", &view.Config{ExcludeAfter: 10 * time.Second})
+	g, err := view.Join(ctx, "board", &view.Config{ExcludeAfter: 10 * time.Second})
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer g.Close()
 
-	registry, report := &Registry{group: g}, time.Tick(time.Minute)
+	board, report := &Board{group: g}, time.Tick(time.Minute)
 	for err == nil {
 		select {
 		case <-g.Ready():
 			var e view.Event
 			var ok bool
 			if ok, err = g.TryNext(&e); ok {
-				err = registry.handle(e)
+				err = board.handle(ctx, e)
 			}
 		case <-report:
 			log.Printf("%d views so far", g.Stats().Views)

@@ -2,6 +2,9 @@ package view_test
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -104,25 +107,38 @@ func TestAGroupEndsWhenItMayNotReconnect(t *testing.T) {
 	assert.ErrorIs(t, err, ipc.ErrGaveUp)
 }
 
-func TestTheRegistrySurvivesAPartition(t *testing.T) {
+func TestTheBoardFollowsAPartition(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, &ipctest.Config{Nodes: 3})
 	var running sync.WaitGroup
 	t.Cleanup(func() { await.Return(t, running.Wait) })
-	var registries []*Registry
+	var boards []*Board
 	for _, m := range joinAll(t, c) {
-		r := &Registry{group: m.Group}
-		running.Go(func() { assert.NoError(t, r.Run(context.Background())) })
-		registries = append(registries, r)
+		b := &Board{group: m.Group}
+		running.Go(func() { assert.NoError(t, b.Run(context.Background())) })
+		boards = append(boards, b)
 	}
-	ctx := await.Context(t)
-	has := func(r *Registry, value string) bool { got, _ := r.Get("k"); return got == value }
+	post := func(round string) {
+		for i, b := range boards {
+			require.NoError(t, b.Post(await.Context(t), fmt.Sprint(round, i+1)))
+		}
+	}
+	shows := func(b *Board, wantQuorate bool, want ...string) {
+		await.Until(t, fmt.Sprint("a board shows ", want), func() bool {
+			notices, quorate := b.Read()
+			return quorate == wantQuorate && slices.Equal(slices.Sorted(maps.Values(notices)), want)
+		})
+	}
 
-	await.Until(t, "a change spreads", func() bool { return registries[2].Set(ctx, "k", "old") == nil && has(registries[0], "old") })
+	post("a")
+	shows(boards[0], true, "a1", "a2", "a3")
 	require.NoError(t, c.Partition([]ipc.NodeID{1}))
-	_ = registries[0].Set(ctx, "k", "minority") // which may or may not be delivered there
-	await.Until(t, "the minority refuses", func() bool { _, err := registries[0].Get("k"); return err != nil })
-	await.Until(t, "the majority goes on", func() bool { return registries[2].Set(ctx, "k", "new") == nil && has(registries[1], "new") })
+	post("b")
+	shows(boards[0], false, "b1")
+	shows(boards[1], true, "b2", "b3")
 	require.NoError(t, c.Heal())
-	await.Until(t, "the minority catches up", func() bool { return has(registries[0], "new") })
+	post("c")
+	for _, b := range boards {
+		shows(b, true, "c1", "c2", "c3")
+	}
 }

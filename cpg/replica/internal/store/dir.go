@@ -62,15 +62,16 @@ func (d *Dir) Load() (format.Update, error) {
 	return content, err
 }
 
-// Begin makes content the log, which cuts off a torn tail. It then removes the
-// snapshots that a crash has left unfinished or outdated.
+// Begin removes the snapshots that a crash has left unfinished or outdated. It then
+// makes content the log, which cuts off a torn tail.
 func (d *Dir) Begin(content format.Update) error {
 	names, err := d.fs.List()
 	if err != nil {
 		return err
 	}
-	if err := d.Write(content); err != nil {
-		return err
+	// After kill -9, a power cut could still bring back an older log, which needs its snapshot.
+	if err := d.fs.Sync(); err != nil {
+		return d.writeError(err)
 	}
 	for _, name := range names {
 		if strings.HasPrefix(name, snapshotPrefix) && name != snapshotName(content.Head.Snapshot.File) {
@@ -79,7 +80,7 @@ func (d *Dir) Begin(content format.Update) error {
 			}
 		}
 	}
-	return nil
+	return d.Write(content)
 }
 
 // Write returns when the update is durable. After an error, nothing more may be written.
