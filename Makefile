@@ -24,17 +24,25 @@ MODULE := github.com/go-corosync/corosync
 # PEERS is a module of its own, which lint and vet include unless PKGS narrows them.
 PEERS := internal/bench/peers
 WHOLE = $(filter ./...,$(PKGS))
+# REPLICA is a module of its own too. PKGS can name its packages, as in: PKGS=./cpg/replica/...
+REPLICA := cpg/replica
+REPLICA_API_RECORD := internal/e2e/repocheck/api-replica.export
+ROOT_PKGS = $(filter-out ./$(REPLICA)%,$(PKGS))
+REPLICA_PKGS = $(or $(WHOLE),$(patsubst ./$(REPLICA)%,.%,$(filter ./$(REPLICA)%,$(PKGS))))
+# both runs a command on the packages of each module, and fails if either has.
+both = { status=0; $(if $(ROOT_PKGS),$(1) $(ROOT_PKGS) || status=1;) \
+	$(if $(REPLICA_PKGS),(cd $(REPLICA) && $(1) $(REPLICA_PKGS)) || status=1;) [ $$status = 0 ]; }
 
 CLUSTER_PACKAGES := corosync iproute2
 TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-dev libcpg-dev musl-tools \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
-.PHONY: test test-socket test-upgrade soak fuzz demo bench bench-peers lint vet cross api api-check
+.PHONY: test test-socket test-upgrade soak soak-replica fuzz demo bench bench-peers lint vet cross api api-check
 
 # The results depend on the installed daemon, which go test's cache cannot see.
 test:
 	@sh .ci/install-packages $(TEST_PACKAGES)
-	go test -race -count=1 -timeout=15m $(TESTFLAGS) $(PKGS)
+	$(call both,go test -race -count=1 -timeout=15m $(TESTFLAGS))
 
 soak:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev
@@ -43,6 +51,14 @@ soak:
 	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run '^TestSoak' ./cpg/view ./examples/lockd ./internal/e2e/locks \
 		-faults $$(($(FAULTS) / 10 + 1))
 	go test -count=1 -timeout=0 -run 'Random|WithFencing' ./cpg/view ./cpg/lock -schedules $$(($(FAULTS) * 5))
+	$(MAKE) soak-replica
+
+soak-replica:
+	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev
+	COROSYNC_TEST_SEED=$(SEED) go -C $(REPLICA) test -race -count=1 -timeout=0 -v -tags soak -run '^TestSoak' -parallel $(CLUSTERS) \
+		./internal/e2e -faults $$(($(FAULTS) / 10 + 1))
+	go -C $(REPLICA) test -count=1 -timeout=0 ./internal/schedules -schedules $$(($(FAULTS) * 5))
+	go -C $(REPLICA) test -timeout=0 -run '^$$' -bench . -benchtime 1x ./internal/e2e
 
 test-socket:
 	COROSYNC_TEST_TRANSPORT=socket $(MAKE) test PKGS='./cpg/... ./quorum/... ./cfg/... ./ipc'
@@ -52,9 +68,9 @@ test-upgrade:
 	go test -race -count=1 -timeout=15m -tags upgrade ./internal/e2e/upgrade -release $(RELEASE) $(TESTFLAGS)
 
 fuzz:
-	@set -e; for package in $$(go list $(PKGS)); do \
-		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
-			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $$package; \
+	@set -e; dirs=$$($(call both,go list -f '{{.Dir}}')); for dir in $$dirs; do \
+		for target in $$(go -C $$dir test -list '^Fuzz' | grep '^Fuzz'); do \
+			go -C $$dir test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x; \
 		done; \
 	done
 
@@ -71,7 +87,7 @@ bench-peers:
 	go -C $(PEERS) run . $(BENCHFLAGS)
 
 lint: $(LINT_DIR)/golangci-lint
-	$< run $(PKGS)
+	$(call both,$< run)
 	$(if $(WHOLE),cd $(PEERS) && $< run)
 
 $(LINT_DIR)/golangci-lint:
@@ -79,14 +95,16 @@ $(LINT_DIR)/golangci-lint:
 
 # api-check fails on a change that could break a program. api records additions.
 api-check:
-	@set -e; breaks=$$($(APIDIFF) -incompatible $(API_RECORD) $(MODULE)); \
+	@set -e; breaks=$$($(APIDIFF) -incompatible $(API_RECORD) $(MODULE) && \
+		cd $(REPLICA) && $(APIDIFF) -incompatible $(CURDIR)/$(REPLICA_API_RECORD) $(MODULE)/$(REPLICA)); \
 	if [ -n "$$breaks" ]; then echo "incompatible changes to the API:"; echo "$$breaks"; exit 1; fi
 
 api: api-check
 	$(APIDIFF) -w $(API_RECORD) $(MODULE)
+	cd $(REPLICA) && $(APIDIFF) -w $(CURDIR)/$(REPLICA_API_RECORD) $(MODULE)/$(REPLICA)
 
 vet:
-	go vet $(PKGS)
+	$(call both,go vet)
 	$(if $(WHOLE),go -C $(PEERS) vet)
 
 # Only another word size or system can change what vet finds.
@@ -94,6 +112,6 @@ cross:
 	@set -e; for platform in $(PLATFORMS); do \
 		echo "build for $$platform"; \
 		export CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
-		go build -o /dev/null $(PKGS); \
-		case $$platform in linux/386 | darwin/*) go vet $(PKGS) ;; esac; \
+		$(call both,go build -o /dev/null); \
+		case $$platform in linux/386 | darwin/*) $(call both,go vet) ;; esac; \
 	done

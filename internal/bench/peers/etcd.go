@@ -16,17 +16,18 @@ import (
 	"go.uber.org/zap"
 )
 
-// etcd is three servers on the loopback address, with their default settings. Their
-// data is in memory, as ours is. The callers share one session with the leader, which
-// is the quickest way.
+// etcd is three servers on the loopback address, with their default settings. The
+// callers share one connection and one session with the leader, which is the quickest way.
 type etcd struct {
 	dir     string
+	urls    []string
 	servers []*exec.Cmd
+	leader  int
 	client  *clientv3.Client
 	session *concurrency.Session
 }
 
-func startEtcd(ctx context.Context) (_ *etcd, err error) {
+func startEtcd(ctx context.Context, parent string) (_ *etcd, err error) {
 	server, err := exec.CommandContext(ctx, "go", "tool", "-n", "server").Output()
 	if err != nil {
 		return nil, fmt.Errorf("build the etcd server that go.mod names: %w", err)
@@ -38,8 +39,8 @@ func startEtcd(ctx context.Context) (_ *etcd, err error) {
 		return nil, err
 	}
 	clientURLs, peerURLs := urls[:3], urls[3:]
-	e := new(etcd)
-	if e.dir, err = os.MkdirTemp("/dev/shm", "etcd"); err != nil {
+	e := &etcd{urls: clientURLs}
+	if e.dir, err = os.MkdirTemp(parent, "etcd"); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -68,14 +69,28 @@ func startEtcd(ctx context.Context) (_ *etcd, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("etcd has not started: %w", err)
 	}
-	for _, url := range clientURLs {
-		if status, err := e.client.Status(ctx, url); err == nil && status.Leader == status.Header.MemberId {
-			e.client.SetEndpoints(url)
-			e.session, err = concurrency.NewSession(e.client, concurrency.WithLease(lease.ID))
-			return e, err
+	if err := e.findLeader(ctx); err != nil {
+		return nil, err
+	}
+	e.session, err = concurrency.NewSession(e.client, concurrency.WithLease(lease.ID))
+	return e, err
+}
+
+// findLeader waits until all servers answer, and connects the client to their leader.
+func (e *etcd) findLeader(ctx context.Context) error {
+	for e.leader = -1; e.leader < 0; {
+		for i, url := range e.urls {
+			status, err := e.client.Status(ctx, url)
+			if ctx.Err() != nil {
+				return fmt.Errorf("etcd has no leader: %w", ctx.Err())
+			}
+			if err == nil && status.Leader == status.Header.MemberId {
+				e.leader = i
+			}
 		}
 	}
-	return nil, errors.New("etcd has no leader")
+	e.client.SetEndpoints(e.urls[e.leader])
+	return nil
 }
 
 func freeURLs(n int) (urls []string, _ error) {
@@ -96,6 +111,38 @@ func (e *etcd) lock(ctx context.Context, name string) error {
 		return err
 	}
 	return m.Unlock(ctx)
+}
+
+func (e *etcd) rate(ctx context.Context, callers int) (float64, error) {
+	if err := e.findLeader(ctx); err != nil {
+		return 0, err
+	}
+	return measure(ctx, func(ctx context.Context, name string) error {
+		_, err := e.client.Put(ctx, name, string(command[len(name):]))
+		return err
+	}, callers)
+}
+
+func (e *etcd) failOver(ctx context.Context) (time.Duration, error) {
+	if err := e.findLeader(ctx); err != nil {
+		return 0, err
+	}
+	old := e.servers[e.leader]
+	e.client.SetEndpoints(e.urls[(e.leader+1)%len(e.urls)])
+	start := time.Now()
+	if err := old.Process.Kill(); err != nil {
+		return 0, err
+	}
+	// A request that has gone to the dead leader is lost, so each try is short.
+	for err := errors.New("not tried"); err != nil && ctx.Err() == nil; {
+		try, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+		_, err = e.client.Put(try, "key", "value")
+		cancel()
+	}
+	took := time.Since(start)
+	_ = old.Wait() // It was killed.
+	e.servers[e.leader] = exec.Command(old.Path, old.Args[1:]...)
+	return took, errors.Join(e.servers[e.leader].Start(), ctx.Err())
 }
 
 func (e *etcd) close() {

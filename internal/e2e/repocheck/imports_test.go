@@ -20,6 +20,16 @@ var layers = []string{
 	"internal/redial", "internal/version", "cpg", "quorum", "quorum/votequorum", "cfg/cmap", "cfg", "cpg/view",
 	"cpg/lock/internal/fence", "cpg/lock",
 	"internal/sim/accept", "internal/sim/model", "internal/sim", "ipc/ipctest",
+	"cpg/replica/internal/format", "cpg/replica/internal/store", "cpg/replica/internal/apply", "cpg/replica/internal/core",
+	"cpg/replica/internal/seam", "cpg/replica",
+}
+
+// replicaMayImport lists what that module takes from outside itself and the standard library.
+// Its users can have any release of the root module, so only the public API is there.
+var replicaMayImport = []string{
+	module + "/ipc", module + "/cpg", module + "/cfg/cmap", "golang.org/x/sys/unix",
+	"go.etcd.io/raft/v3", "go.etcd.io/raft/v3/raftpb", "go.etcd.io/raft/v3/tracker", "google.golang.org/protobuf/proto",
+	"github.com/syndtr/goleveldb/leveldb/journal",
 }
 
 func TestImportsPointOneWay(t *testing.T) {
@@ -45,6 +55,8 @@ func TestImportsPointOneWay(t *testing.T) {
 				allowed = !strings.HasPrefix(ours, "internal/") || strings.HasPrefix(ours, "internal/testutil/")
 			case strings.HasPrefix(dir, "examples/"):
 				allowed = !strings.HasPrefix(ours, "internal/")
+			case strings.HasPrefix(dir, "cpg/replica") && !strings.HasPrefix(ours, "cpg/replica") && strings.Contains(first, "."):
+				allowed = slices.Contains(replicaMayImport, imported)
 			case layer >= 0 && isOurs:
 				allowed = slices.Contains(layers[:layer], ours)
 			case layer >= 0 && strings.Contains(first, "."):

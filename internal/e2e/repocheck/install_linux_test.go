@@ -95,15 +95,43 @@ func TestItInstallsAsTheREADMESays(t *testing.T) {
 		[]string{"go", "mod", "edit", "-replace", module + "=" + checkout}, []string{"go", "mod", "tidy"}))
 }
 
-func TestItInstallsFromAGitURL(t *testing.T) {
-	repo := t.TempDir()
+// publish makes a git repository of the checkout as it is, on top of its history. It
+// returns that, and the environment in which the module's URL leads there.
+func publish(t *testing.T) (repo string, env []string) {
+	repo = t.TempDir()
 	for name, content := range tree(t, "") {
 		write(t, filepath.Join(repo, name), []byte(content))
 	}
-	env := append(offline(t, t.TempDir()), "GONOPROXY="+module, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_GLOBAL="+os.DevNull,
+	checkout, err := filepath.Abs(root)
+	require.NoError(t, err)
+	env = append(offline(t, t.TempDir()), "GONOPROXY="+module, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_GLOBAL="+os.DevNull,
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+repo+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module)
-	run(t, repo, env, "sh", "-ec", "git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm test; git tag "+version)
-	requireSurvivesACrash(t, buildREADME(t, env, []string{"go", "get", module + "/cpg@" + version}))
+	run(t, repo, env, "sh", "-ec", `git init -q; git fetch -q "$0" HEAD; git reset -q --soft FETCH_HEAD; git add .
+		git -c user.name=test -c user.email=test@example.com commit -qm test --allow-empty`, checkout)
+	return repo, env
+}
+
+func TestItInstallsFromAGitURL(t *testing.T) {
+	repo, env := publish(t)
+	run(t, repo, env, "git", "tag", version)
+	program := buildREADME(t, env, []string{"go", "get", module + "/cpg@" + version})
+	requireSurvivesACrash(t, program)
+	assert.NotContains(t, run(t, filepath.Dir(program), env, "go", "mod", "graph"), "raft")
+}
+
+// A user's build ignores the replace line in the module's go.mod, and so gets the release
+// of the root module that it requires. The manual's store must work with that.
+func TestPackageReplicaInstallsFromAGitURL(t *testing.T) {
+	run(t, filepath.Join(root, "cpg/replica"), nil, "go", "mod", "tidy", "-diff") // This downloads what a user's tidy needs.
+	_, env := publish(t)
+	dir, files := t.TempDir(), tree(t, "_test.go")
+	for _, name := range []string{"example_test.go", "example_linux_test.go"} {
+		write(t, filepath.Join(dir, name), []byte(files["cpg/replica/"+name]))
+	}
+	run(t, dir, env, "go", "mod", "init", "example.com/store")
+	run(t, dir, env, "go", "get", module+"/cpg/replica@latest")
+	run(t, dir, env, "go", "mod", "tidy")
+	assert.Contains(t, run(t, dir, env, "go", "test", "-v", "-vet=off"), "--- PASS: TestTheManualsStore")
 }
 
 func TestTheLibraryAndTheCommandsInstallFromAModuleZip(t *testing.T) {
@@ -111,7 +139,7 @@ func TestTheLibraryAndTheCommandsInstallFromAModuleZip(t *testing.T) {
 	zipped := zip.NewWriter(&archive)
 	files := tree(t, "")
 	for name, content := range files {
-		if strings.HasPrefix(name, "internal/bench/peers/") {
+		if strings.HasPrefix(name, "internal/bench/peers/") || strings.HasPrefix(name, "cpg/replica/") {
 			continue // A module's zip leaves out the modules inside it.
 		}
 		w, err := zipped.Create(module + "@" + version + "/" + name)
