@@ -51,15 +51,12 @@ func serve[T any](r *Replica, q *queue[T], work func([]T)) {
 	})
 }
 
-// each makes a worker that does one item at a time, and then tells the core. An error
-// ends the replica.
-func each[T any](r *Replica, do func(T) (then func(), _ error)) func([]T) {
+// each makes a worker that does one item at a time. An error ends the replica.
+func each[T any](r *Replica, do func(T) error) func([]T) {
 	return func(items []T) {
 		for i := 0; i < len(items) && r.ctx.Err() == nil; i++ {
-			if then, err := do(items[i]); err != nil {
+			if err := do(items[i]); err != nil {
 				r.end(err)
-			} else {
-				r.input(then)
 			}
 		}
 	}

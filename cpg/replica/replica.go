@@ -75,9 +75,13 @@ func (r *Replica) call(ctx context.Context, call *core.Call) error {
 	select {
 	case <-call.Done:
 	case <-ctx.Done():
-		r.input(func() { r.core.Cancel(call, ctx.Err()) })
+		r.input(func() {
+			r.startCalls()
+			r.core.Cancel(call, ctx.Err())
+		})
 		<-call.Done
 	}
+	r.waking.Add(-1)
 	return call.Err
 }
 

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-corosync/corosync/cpg"
@@ -24,6 +26,8 @@ const (
 	maxUnsentBytes = 16 << 20
 	// maxEvents is how many of the group's events share one Flush.
 	maxEvents = 64
+	// maxYields bounds the wait for callers whose thread does not get to run.
+	maxYields = 1000
 	// maxNotes and logPatience bound what a log handler that blocks can hold up.
 	maxNotes    = 256
 	logPatience = 100 * time.Millisecond
@@ -50,6 +54,9 @@ type Replica struct {
 	tasks   queue[*apply.Task]
 	images  queue[*apply.Task]
 	ops     queue[*store.Op]
+
+	// waking counts the callers whose call is finished, and who have not run since.
+	waking atomic.Int32
 
 	mu          sync.Mutex // It is never held across a wait.
 	core        *core.Core
@@ -112,9 +119,15 @@ func (r *Replica) submit(call *core.Call) {
 	}
 }
 
+func (r *Replica) startCalls() {
+	for _, call := range r.calls.take() {
+		r.core.Start(call)
+	}
+}
+
 func (r *Replica) end(err error) { r.input(func() { r.core.End(err) }) }
 
-// input gives the core the waiting calls and whatever feed has, and passes on its output.
+// input gives the core whatever feed has, and passes on its output.
 func (r *Replica) input(feed func()) {
 	r.mu.Lock()
 	out := r.step(feed)
@@ -133,6 +146,7 @@ func (r *Replica) input(feed func()) {
 		r.passNotes(out.Notes)
 	}
 	r.mu.Unlock()
+	r.waking.Add(int32(len(out.Finished)))
 	for _, call := range out.Finished {
 		close(call.Done)
 	}
@@ -163,11 +177,11 @@ func (r *Replica) step(feed func()) (out core.Output) {
 			out = r.core.Flush()
 		}
 	}()
-	for _, call := range r.calls.take() {
-		r.core.Start(call)
-	}
 	if r.core.Err() == nil {
 		feed()
+	}
+	if r.core.Err() != nil {
+		r.startCalls() // They fail at once.
 	}
 	return r.core.Flush()
 }
@@ -183,7 +197,7 @@ func (r *Replica) read() {
 			r.input(func() {})
 			return
 		case <-r.calls.ready:
-			r.input(func() {})
+			r.input(r.startCalls)
 		case <-r.group.Ready():
 			r.input(func() { r.takeEvents(&e) })
 		case <-ticker.C:
@@ -226,25 +240,54 @@ func (r *Replica) send(frames [][]byte) {
 	}
 }
 
-func (r *Replica) write(u *format.Update) (then func(), _ error) {
-	return r.core.Written, r.dir.Write(*u)
+func (r *Replica) write(u *format.Update) error {
+	err := r.dir.Write(*u)
+	if err == nil {
+		r.input(r.core.Written)
+	}
+	return err
 }
 
-func (r *Replica) runTask(t *apply.Task) (then func(), _ error) {
-	err := r.applier.Run(t)
+func (r *Replica) runTask(t *apply.Task) error {
+	if err := r.applier.Run(t); err != nil {
+		return err
+	}
 	if t.Image != nil {
 		r.images.push(t)
 	}
-	return func() { r.core.Applied(t) }, err
+	r.input(func() { r.core.Applied(t) })
+	if len(t.Answers) > 0 {
+		r.gather()
+	}
+	return nil
 }
 
-func (r *Replica) save(t *apply.Task) (then func(), _ error) {
+// gather lets the callers who have just got their results run, so that those who call
+// again at once share the next batch.
+func (r *Replica) gather() {
+	for yields := 0; r.waking.Load() > 0 && yields < maxYields; yields++ {
+		runtime.Gosched()
+	}
+	r.input(func() {
+		r.startCalls()
+		r.core.Gathered()
+	})
+}
+
+func (r *Replica) save(t *apply.Task) error {
 	err := r.dir.WriteSnapshot(t.Save, func(w io.Writer) error { return t.Image(contextWriter{r.ctx, w}) })
-	return func() { r.core.Saved(*t.Save) }, err
+	if err == nil {
+		r.input(func() { r.core.Saved(*t.Save) })
+	}
+	return err
 }
 
-func (r *Replica) do(op *store.Op) (then func(), _ error) {
-	return func() { r.core.Did(op) }, r.dir.Do(op)
+func (r *Replica) do(op *store.Op) error {
+	err := r.dir.Do(op)
+	if err == nil {
+		r.input(func() { r.core.Did(op) })
+	}
+	return err
 }
 
 // A contextWriter lets the end of the replica interrupt a snapshot.

@@ -8,11 +8,11 @@ import (
 )
 
 const (
-	// maxUncommitted is how many batches are on their way at most. Commands that come
-	// meanwhile gather for the next, and so share its messages and its syncs.
-	maxUncommitted = 2
-	// maxUnanswered bounds the batches that wait for a slow Machine.
-	maxUnanswered = 16
+	// fullCalls is how many calls make a batch full, however short their commands are.
+	fullCalls = 256
+	// maxUncommitted and maxUnanswered bound the full batches that are on their way, and
+	// those that wait for a slow Machine.
+	maxUncommitted, maxUnanswered = 2, 16
 )
 
 // A batch is sent until it is committed, or until all its calls are cancelled.
@@ -38,7 +38,7 @@ func (c *Core) sendBatches() (proposed bool) {
 			proposed = c.due(b.attempt) && c.propose(b) || proposed
 		}
 	}
-	if uncommitted < maxUncommitted && len(k.batches) < maxUnanswered && !c.backlogged() {
+	if c.mayBatch(uncommitted) {
 		if b := c.newBatch(); b != nil {
 			c.propose(b)
 			return true
@@ -46,6 +46,27 @@ func (c *Core) sendBatches() (proposed bool) {
 	}
 	return proposed
 }
+
+// mayBatch reports whether the queued calls should go now. A batch's messages and syncs
+// cost far more than its commands, so one that is not full waits for those before it.
+func (c *Core) mayBatch(uncommitted int) bool {
+	k := &c.calls
+	switch {
+	case uncommitted >= maxUncommitted, len(k.batches) >= maxUnanswered, c.backlogged():
+		return false
+	case len(k.batches) == 0 && !k.gathering, len(k.queued) >= fullCalls:
+		return true
+	}
+	var size int64
+	for _, call := range k.queued {
+		size += int64(len(call.Command))
+	}
+	return size >= c.cfg.Limits.Batch
+}
+
+// Gathered tells that the callers whom Applied has answered have had the time to call
+// again. It must follow each task that has Answers.
+func (c *Core) Gathered() { c.calls.gathering = false }
 
 func (c *Core) newBatch() *batch {
 	k := &c.calls
@@ -103,6 +124,7 @@ func (c *Core) batchCommitted(data []byte) {
 // answer finishes the calls that have waited for the Applier.
 func (c *Core) answer(answers []format.Answer) {
 	for _, a := range answers {
+		c.calls.gathering = true
 		i := c.findBatch(a.Number)
 		if i < 0 {
 			continue

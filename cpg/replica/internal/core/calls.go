@@ -48,6 +48,8 @@ type calls struct {
 	// batches await their results, in the order of their numbers.
 	batches   []*batch
 	lastBatch uint64
+	// gathering is true from an answer until Gathered.
+	gathering bool
 	reads     reads
 	// changing calls wait for the roster.
 	changing []*Call

@@ -25,6 +25,8 @@ type network struct {
 	records  []format.Record
 	lastRaft *pb.Message
 	helloDue bool
+	// acknowledged is the last answer to an append since the last heartbeat.
+	acknowledged acknowledgement
 
 	// sent numbers the frames, and echoed is the last that has come back. The next
 	// tick counts only if the frame numbered awaited has.

@@ -87,12 +87,22 @@ func (c *Core) deliver(messages []*pb.Message) {
 	}
 }
 
+type acknowledgement struct{ to, term, index uint64 }
+
 // sendRaft queues a message. Raft makes one for each follower, but the group delivers
 // to all, so a message that is the same as the last only gets one more receiver.
 func (c *Core) sendRaft(m *pb.Message) {
 	to := m.GetTo()
-	if m.GetType() == pb.MsgSnap {
+	switch {
+	case m.GetType() == pb.MsgSnap:
 		c.offered(to, m.GetSnapshot())
+	case m.GetType() == pb.MsgAppResp && !m.GetReject():
+		// Raft also answers each notice of a commit, which tells the leader nothing new.
+		ack := acknowledgement{to, m.GetTerm(), m.GetIndex()}
+		if ack == c.network.acknowledged {
+			return
+		}
+		c.network.acknowledged = ack
 	}
 	if n := &c.network; n.lastRaft != nil && sameBroadcast(n.lastRaft, m) {
 		last := &n.records[len(n.records)-1]
@@ -126,6 +136,7 @@ func (c *Core) receiveRaft(body []byte) {
 			return
 		}
 	case pb.MsgHeartbeat:
+		c.network.acknowledged = acknowledgement{} // The leader may have missed it.
 		// A leader tells only of commits that this replica has acknowledged.
 		if m.GetTerm() >= c.log.state.Term && m.GetCommit() > c.log.lastIndex() {
 			c.End(fmt.Errorf("%w: it lacks entries that it has acknowledged, so it is an old copy, or its disk has ignored a sync; %s",

@@ -228,6 +228,9 @@ func (n *node) runTask(t *apply.Task) {
 		n.w.counts["transfers"]++
 		n.w.counts["answers from a snapshot"] += len(t.Answers)
 	}
+	if len(t.Answers) > 0 {
+		n.inbox = append(n.inbox, n.core.Gathered)
+	}
 	n.after(err, func() { n.core.Applied(t) })
 }
 
