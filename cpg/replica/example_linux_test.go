@@ -3,7 +3,6 @@ package replica_test
 import (
 	"context"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -39,9 +38,9 @@ func TestTheManualsStoreGoesThroughItsLife(t *testing.T) {
 	require.NoError(t, err)
 	has(stores[3], "node2")
 
-	// Enough for a snapshot, which the restarts below restore.
-	for range 10 {
-		_, err := stores[1].Set(ctx, "large", strings.Repeat("x", 900_000))
+	// Enough log for a snapshot, which the restarts below restore.
+	for range 9 {
+		_, err := stores[1].Apply(ctx, make([]byte, replica.MaxCommandBytes))
 		require.NoError(t, err)
 	}
 

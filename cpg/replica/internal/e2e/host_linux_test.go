@@ -3,6 +3,7 @@ package e2e
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -34,18 +35,20 @@ type host struct {
 
 func (h *host) run() {
 	for pause(h.ctx, 20*time.Millisecond) {
-		if h.node.Context().Err() == nil {
-			h.check(h.runMember())
+		if powered := h.node.Context(); powered.Err() == nil {
+			h.check(h.runMember(powered))
 		}
 	}
 }
 
-func (h *host) runMember() error {
-	powered, logged := h.node.Context(), h.output.Len()
+func (h *host) runMember(powered context.Context) error {
+	logged := h.output.Len()
 	cmd := testenv.Isolate(h.node.Command(h.ctx, h.program, h.dir), asMember+"=1", "GORACE=halt_on_error=1")
 	cmd.Stderr = &h.output
 	stdout, err := h.start(cmd)
-	if err != nil {
+	if err != nil && powered.Err() != nil {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	for lines := json.NewDecoder(bufio.NewReader(stdout)); ; {

@@ -69,17 +69,19 @@ func runMember(dir string) {
 		}
 	}()
 	working, stop := context.WithCancel(ctx)
+	var workers sync.WaitGroup
 	for range 3 {
-		go func() {
+		workers.Go(func() {
 			for working.Err() == nil {
 				work(working, r, l)
 				time.Sleep(rand.N(100 * time.Millisecond))
 			}
-		}()
+		})
 	}
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		stop()
+		workers.Wait()
 		if r.Barrier(ctx) == nil {
 			tell(report{Kind: theFinal, List: l.read()})
 		}

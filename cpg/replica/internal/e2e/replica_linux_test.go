@@ -22,8 +22,21 @@ import (
 	"github.com/go-corosync/corosync/quorum"
 )
 
-// briefly is for a call that can never succeed.
-func briefly(t *testing.T) context.Context { return await.Within(t, 50*time.Millisecond) }
+// briefly returns a context that is cancelled as soon as a call begins to wait for it.
+func briefly() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	return impatient{ctx, cancel}
+}
+
+type impatient struct {
+	context.Context
+	cancel context.CancelFunc
+}
+
+func (i impatient) Done() <-chan struct{} {
+	i.cancel()
+	return i.Context.Done()
+}
 
 func TestBadArgumentsAreRefused(t *testing.T) {
 	node, ctx := simulated(t, 1).Node(1), await.Context(t)
@@ -69,12 +82,12 @@ func TestWithTwoNodeBothSidesAreQuorateAndNeitherCommits(t *testing.T) {
 		w, err := quorum.Watch(await.Context(t), &quorum.Config{IPC: *m.node.IPC()})
 		require.NoError(t, err)
 		require.NoError(t, errors.Join(w.WaitQuorate(await.Context(t)), w.Close()))
-		await.Until(t, "there is no leader", func() bool { return m.Status().Leader == 0 })
-		_, err = m.Apply(briefly(t), command(0))
+		await.Until(t, "there is no leader", func() bool { s := m.Status(); return s.Leader == 0 && len(s.Missing) == 1 })
+		_, err = m.Apply(briefly(), command(0))
 		assert.ErrorIs(t, err, ipc.ErrNotSent)
-		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.ErrorIs(t, err, context.Canceled)
 		assert.ErrorContains(t, err, "are missing")
-		assert.ErrorIs(t, m.Barrier(briefly(t)), context.DeadlineExceeded)
+		assert.ErrorIs(t, m.Barrier(briefly()), context.Canceled)
 	}
 	require.NoError(t, c.Heal())
 	members[0].has(t, members[1].apply(t, 1, 1))
@@ -88,7 +101,7 @@ func TestApplyWaitsThroughARestartOfEveryDaemonAndThroughDroppedMessages(t *test
 	}
 	result := await.Go(func() ([]byte, error) { return members[1].Apply(await.Context(t), command(1)) })
 	await.Until(t, "the error names corosync", func() bool {
-		return strings.Contains(members[0].Barrier(briefly(t)).Error(), "waiting for corosync")
+		return strings.Contains(members[0].Barrier(briefly()).Error(), "waiting for corosync")
 	})
 	for _, n := range c.Nodes() {
 		require.NoError(t, n.Restart())
@@ -114,7 +127,7 @@ func TestOtherProgramsInTheGroupDoNoHarm(t *testing.T) {
 	_, err = r.Apply(await.Context(t), command(1))
 	require.NoError(t, err)
 	await.Until(t, "errors tell of the later format", func() bool {
-		return strings.Contains(r.AddVoter(briefly(t), 2).Error(), "later release")
+		return strings.Contains(r.AddVoter(briefly(), 2).Error(), "later release")
 	})
 }
 
@@ -143,7 +156,7 @@ func TestCloseFailsTheCallsUnderWayAndWaitsForTheMachine(t *testing.T) {
 	require.NoError(t, err)
 	result := await.Go(func() ([]byte, error) { return r.Apply(await.Context(t), command(1)) })
 	await.Recv(t, entered)
-	assert.ErrorContains(t, r.Barrier(briefly(t)), "deadline exceeded")
+	assert.ErrorContains(t, r.Barrier(briefly()), "waiting for the Machine")
 
 	closed := await.Go(func() ([]uint64, error) { err := r.Close(); return h.read(), err })
 	_, err = result()
