@@ -13,8 +13,7 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// This package's tests use only the root module's public API, since "go mod tidy" in a
-// user's module loads them. The others are in internal/e2e.
+// The test of installation copies this file and example_test.go to a module of a user's.
 
 func TestTheManualsStoreGoesThroughItsLife(t *testing.T) {
 	c := ipctest.Start(t, &ipctest.Config{Nodes: 4, Simulated: true})

@@ -119,7 +119,7 @@ func TestItInstallsFromAGitURL(t *testing.T) {
 	assert.NotContains(t, run(t, filepath.Dir(program), env, "go", "mod", "graph"), "raft")
 }
 
-// A user's build ignores the replace line in the module's go.mod, and so gets the release
+// A user's build ignores the replace line in the module's go.mod, and so gets the version
 // of the root module that it requires. The manual's store must work with that.
 func TestPackageReplicaInstallsFromAGitURL(t *testing.T) {
 	run(t, filepath.Join(root, "cpg/replica"), nil, "go", "mod", "tidy", "-diff") // This downloads what a user's tidy needs.

@@ -41,8 +41,8 @@ type fetch struct {
 func (c *Core) offered(to uint64, snapshot *pb.Snapshot) {
 	s, err := described(snapshot)
 	must(err)
-	others := slices.DeleteFunc(c.snapshots.offers, func(o *offer) bool { return o.to == to })
-	c.snapshots.offers = append(others, &offer{to: to, snapshot: s})
+	c.snapshots.offers = slices.DeleteFunc(c.snapshots.offers, func(o *offer) bool { return o.to == to })
+	c.snapshots.offers = append(c.snapshots.offers, &offer{to: to, snapshot: s})
 }
 
 func (c *Core) offerOf(file uint64) *offer {

@@ -49,7 +49,7 @@ func tell(r report) {
 	reporting.Lock()
 	defer reporting.Unlock()
 	if err := json.NewEncoder(os.Stdout).Encode(r); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 }
 
@@ -116,7 +116,7 @@ func work(ctx context.Context, r *replica.Replica, l *list) {
 		op.Kind = notSent
 		tell(op)
 	case !errors.Is(err, ipc.ErrUnconfirmed):
-		log.Fatal(err)
+		log.Panic(err)
 	}
 }
 

@@ -16,8 +16,10 @@ var (
 	ErrMalformed = errors.New("malformed data")
 	// ErrVersion means that bytes are in a format that this release does not know.
 	ErrVersion = errors.New("a later release wrote it, so upgrade this program")
+)
 
-	// Package replica exports and explains these.
+// Package replica exports and explains these errors.
+var (
 	ErrDamaged = errors.New("the replica's directory is damaged")
 	ErrForeign = errors.New("the directory is not this replica's")
 	ErrRemoved = errors.New("the replica was removed from its cluster")

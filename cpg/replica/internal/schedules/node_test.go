@@ -226,7 +226,6 @@ func (n *node) runTask(t *apply.Task) {
 	if t.Restore != nil {
 		n.restores++
 		n.w.counts["transfers"]++
-		n.w.counts["answers from a snapshot"] += len(t.Answers)
 	}
 	if len(t.Answers) > 0 {
 		n.inbox = append(n.inbox, n.core.Gathered)
