@@ -27,6 +27,7 @@ WHOLE = $(filter ./...,$(PKGS))
 
 CLUSTER_PACKAGES := corosync iproute2
 TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-dev libcpg-dev musl-tools \
+	resource-agents fence-agents systemd curl python3 \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
 .PHONY: test test-socket test-upgrade soak fuzz demo bench bench-peers lint vet cross api api-check
