@@ -69,6 +69,8 @@ func record(t *testing.T, release build, command string) (steps []step) {
 		case s.verb == "start":
 			if running++; running == 2 {
 				steps = append(steps, recordRound(t, listener)...)
+				// The listener can have the states first, and without a view a try sends nothing.
+				members[s.node].awaitOutput("is quorate")
 			}
 		case s.verb == "stop" || s.verb == "kill":
 			running--
