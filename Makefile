@@ -38,7 +38,12 @@ TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-de
 	resource-agents fence-agents systemd curl python3 \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
-.PHONY: test test-socket test-upgrade soak soak-replica fuzz demo bench bench-peers lint vet cross api api-check
+.PHONY: quick test test-socket test-upgrade soak soak-replica fuzz demo bench bench-peers lint vet cross api api-check
+
+# The packages that are left out have next to no tests that do without corosync.
+quick:
+	go test -short -p 4 $(TESTFLAGS) $$(go list ./... | grep -Ev '/(ipctest|demo|deploy)$$')
+	go -C $(REPLICA) test -short $(TESTFLAGS) ./...
 
 # The results depend on the installed daemon, which go test's cache cannot see.
 test:

@@ -21,9 +21,21 @@ const (
 // SocketTransport reports whether clusters use the socket transport by default.
 func SocketTransport() bool { return os.Getenv(transportEnv) == "socket" }
 
-// Start is [ipctest.Start] on the chosen transport.
+// NeedsCorosync skips the test under -short, with which make quick runs.
+func NeedsCorosync(tb testing.TB) {
+	tb.Helper()
+	if testing.Short() {
+		tb.Skip("-short leaves out the tests that need corosync")
+	}
+}
+
+// Start is [ipctest.Start] on the chosen transport. Under -short it starts only
+// simulated clusters.
 func Start(tb testing.TB, cfg *ipctest.Config) *ipctest.Cluster {
 	tb.Helper()
+	if cfg == nil || !cfg.Simulated {
+		NeedsCorosync(tb)
+	}
 	cfg, err := withTransport(cfg)
 	if err != nil {
 		tb.Fatal(err)
