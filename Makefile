@@ -42,7 +42,7 @@ TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-de
 
 # The packages that are left out have next to no tests that do without corosync.
 quick:
-	go test -short -p 4 $(TESTFLAGS) $$(go list ./... | grep -Ev '/(ipctest|demo|deploy)$$')
+	go test -short -p 4 -skip Install $(TESTFLAGS) $$(go list ./... | grep -Ev '/(ipctest|demo|conformance|deploy)$$')
 	go -C $(REPLICA) test -short $(TESTFLAGS) ./...
 
 # The results depend on the installed daemon, which go test's cache cannot see.

@@ -32,6 +32,7 @@ var (
 // shared returns three nodes for tests that inject no fault. Their long token
 // timeout keeps a busy machine from changing the ring.
 func shared(tb testing.TB) *ipctest.Cluster {
+	testcluster.NeedsCorosync(tb)
 	c, err := startShared()
 	require.NoError(tb, err)
 	return c

@@ -15,6 +15,7 @@ import (
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -170,7 +171,7 @@ func TestWhatIsNotSimulatedSaysSo(t *testing.T) {
 
 func TestRealClusterRefusesInjection(t *testing.T) {
 	t.Parallel()
-	c := ipctest.Start(t, &ipctest.Config{Down: []ipc.NodeID{1}})
+	c := testcluster.Start(t, &ipctest.Config{Down: []ipc.NodeID{1}})
 	n := c.Node(1)
 	assert.False(t, c.Simulated())
 	for _, err := range []error{

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -121,7 +122,7 @@ func TestOldDaemonsWithoutAProviderNameNoRing(t *testing.T) {
 }
 
 func TestARealClusterCannotDelayWhatItNotices(t *testing.T) {
-	c := ipctest.Start(t, &ipctest.Config{Down: []ipc.NodeID{1}})
+	c := testcluster.Start(t, &ipctest.Config{Down: []ipc.NodeID{1}})
 	require.ErrorIs(t, c.PartitionUnnoticed(), errors.ErrUnsupported)
 	require.ErrorIs(t, c.Notice(), errors.ErrUnsupported)
 	require.ErrorIs(t, c.Node(1).HoldVerdict(true), errors.ErrUnsupported)

@@ -19,8 +19,8 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
-	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
 )
 
@@ -54,7 +54,7 @@ func reportStalls(dir string) {
 
 func TestAPausedProgramDoesNotBlameTheDaemon(t *testing.T) {
 	t.Parallel()
-	node := ipctest.Start(t, nil).Node(1)
+	node := testcluster.Start(t, nil).Node(1)
 	cmd := exec.CommandContext(await.Context(t), os.Args[0])
 	cmd.Env, cmd.Stderr = []string{pausedEnv + "=" + node.IPC().SocketDir}, os.Stderr
 	stdout, err := cmd.StdoutPipe()
