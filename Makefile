@@ -29,7 +29,7 @@ CLUSTER_PACKAGES := corosync iproute2
 TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-dev libcpg-dev musl-tools \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
-.PHONY: test test-socket test-upgrade soak fuzz demo bench bench-peers lint vet cross api api-check
+.PHONY: test test-socket test-upgrade test-versions soak fuzz demo bench bench-peers lint vet cross api api-check
 
 # The results depend on the installed daemon, which go test's cache cannot see.
 test:
@@ -50,6 +50,11 @@ test-socket:
 test-upgrade:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES)
 	go test -race -count=1 -timeout=15m -tags upgrade ./internal/e2e/upgrade -release $(RELEASE) $(TESTFLAGS)
+
+# VERSIONS narrows it, as in: make test-versions VERSIONS='3.1.2 s390x'
+test-versions:
+	@sh .ci/install-packages $(TEST_PACKAGES)
+	PKGS='$(filter-out ./...,$(PKGS))' .ci/test-versions $(VERSIONS)
 
 fuzz:
 	@set -e; for package in $$(go list $(PKGS)); do \

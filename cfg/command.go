@@ -2,6 +2,7 @@ package cfg
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -13,7 +14,8 @@ import (
 
 // Reload makes every member read its own corosync.conf again. The result is
 // that of the local node; another may have failed. For a bad file the error
-// wraps [ipc.CodeInvalidParam]. It is not repeated after a lost connection.
+// wraps [ipc.CodeInvalidParam]. Before corosync 3.1.0, only a file that cannot be
+// parsed counts as bad. The request is not repeated after a lost connection.
 func (c *Client) Reload(ctx context.Context) error {
 	const (
 		request = 7
@@ -22,7 +24,10 @@ func (c *Client) Reload(ctx context.Context) error {
 	return c.c.Once(ctx, "reload", func(l *redial.Link) error {
 		// The reply's id depends on the version, so it is not checked.
 		_, err := l.Call(ctx, wire.NewMessage(request, wire.RequestHeaderSize), nil)
-		return errs.Meanings[ipc.Code]{ipc.CodeInvalidParam: badFile, ipc.CodeLibrary: badFile}.Explain(err)
+		if errors.Is(err, ipc.CodeLibrary) { // which is the answer before 3.1.0
+			err = errs.Mark(ipc.CodeInvalidParam, err)
+		}
+		return errs.Meanings[ipc.Code]{ipc.CodeInvalidParam: badFile}.Explain(err)
 	})
 }
 

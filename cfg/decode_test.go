@@ -1,11 +1,15 @@
 package cfg
 
 import (
+	"fmt"
 	"net/netip"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -55,13 +59,50 @@ func TestLinksOfAllVersionsAreUnderstood(t *testing.T) {
 	for name, want := range map[string]Link{
 		"10.0.0.1": {Addr: netip.MustParseAddr("10.0.0.1"), Status: "ring 0 active with no faults"},
 		"2 fe80::1%eth0": {Number: 2, Addr: netip.MustParseAddr("fe80::1%eth0"), Status: "7nd?0", Peers: []Peer{
-			{LinkState: LinkState{true, true, true}}, {Local: true}, {Unknown: true}, {Unknown: true}, {},
+			{LinkState: LinkState{true, true, true}}, {Unknown: true}, {Unknown: true}, {Unknown: true}, {},
 		}},
 	} {
 		got, err := decode(linksReply(name, want.Status), decodeLinks)
 		require.NoError(t, err)
 		assert.Equal(t, []Link{want}, got)
 	}
+}
+
+func TestOnlyANodeWithAnNOnEveryLinkIsTakenForLocal(t *testing.T) {
+	for statuses, want := range map[string]int{"n31": 0, "3nd 1n3": 1, "nn3 3n3": 1, "333": -1, "33n n33": -1, "3n 3": -1} {
+		var links []Link
+		for status := range strings.FieldsSeq(statuses) {
+			links = append(links, Link{Status: status, Peers: parsePeers(status)})
+		}
+		assert.Equal(t, want, localPosition(links), statuses)
+	}
+}
+
+func TestLinksGetTheirNumbersWhetherOrNotTheGapsAreClosed(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		numbers := rapid.SliceOfNDistinct(rapid.IntRange(0, 7), 1, 8, rapid.ID).Draw(t, "numbers")
+		slices.Sort(numbers)
+		packed := rapid.Bool().Draw(t, "packed")
+		var own []Link
+		var got, want []NodeLink
+		for slot, number := range numbers {
+			addr := netip.AddrFrom4([4]byte{10, 0, 0, rapid.ByteRange(1, 3).Draw(t, "host")}) // links can share one
+			own, want = append(own, Link{Number: number, Addr: addr}), append(want, NodeLink{Number: number, Local: addr})
+			if !packed {
+				slot = number
+			}
+			got = append(got, NodeLink{Number: slot, Local: addr})
+		}
+		renumber(got, own)
+		require.Equal(t, want, got)
+	})
+}
+
+func TestVersionsCompareByNumberAndPrintAsRanges(t *testing.T) {
+	v := Version{"3.1.7", "3.1.9"}
+	assert.True(t, v.AtLeast(3, 1, 7) && v.AtLeast(2, 4, 99) && Version{Oldest: "3.1.10"}.AtLeast(3, 1, 9))
+	assert.False(t, v.AtLeast(3, 1, 8) || v.AtLeast(3, 1, 10) || v.AtLeast(4, 0, 0) || Version{}.AtLeast(0, 0, 0))
+	assert.Equal(t, "[3.1.7 to 3.1.9 3.1.6 3.1.10 or later unknown]", fmt.Sprint([]Version{v, {"3.1.6", "3.1.6"}, {"3.1.10", ""}, {}}))
 }
 
 func TestTheNoticeOfATimeOutIsNoQuestion(t *testing.T) {

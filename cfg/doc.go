@@ -1,5 +1,5 @@
-// Package cfg asks corosync about its nodes and links, and tells it to reload,
-// to kill a node or to shut down.
+// Package cfg asks corosync about its version, nodes and links, and tells it to
+// reload, to kill a node or to shut down.
 //
 // [Open] gives a [Client] for those questions and commands. [Watch] gives a
 // [Watcher], which is asked before the daemon shuts down and can veto that, and

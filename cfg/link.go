@@ -1,11 +1,14 @@
 package cfg
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/wire"
 )
@@ -44,25 +47,86 @@ type Peer struct {
 
 // Links returns the local node's links, in ascending order of their numbers.
 func (c *Client) Links(ctx context.Context) ([]Link, error) {
-	const request, reply = 0, 0
 	var links []Link
 	err := c.c.Do(ctx, "links", func(l *redial.Link) error {
 		// If the node is entered twice, the daemon would look up the status of a
 		// second link, and crash. Under udp and udpu, where that happens, the status
 		// of the first link is a constant.
-		switch addrs, doubled, err := c.distinctAddrs(ctx, l, 0); {
+		addrs, doubled, err := c.distinctAddrs(ctx, l, 0)
+		switch {
 		case err != nil:
 			return err
 		case doubled:
 			links = []Link{{Addr: addrs[0], Status: "OK"}}
 			return nil
 		}
-		return l.Ask(ctx, wire.NewMessage(request, wire.RequestHeaderSize), reply, func(r *wire.Reader) { links = decodeLinks(r) })
+		if links, err = askLinks(ctx, l); err != nil || len(links) == 0 || links[0].Peers == nil {
+			return err
+		}
+		local := localPosition(links)
+		if local < 0 {
+			local, err = askLocalPosition(ctx, l, len(links[0].Peers))
+		}
+		markLocal(links, local)
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return links, nil
+}
+
+func askLinks(ctx context.Context, l *redial.Link) (links []Link, err error) {
+	const request, reply = 0, 0
+	err = l.Ask(ctx, wire.NewMessage(request, wire.RequestHeaderSize), reply, func(r *wire.Reader) { links = decodeLinks(r) })
+	return links, err
+}
+
+// localPosition returns the position in Peers of the node that has an "n" on every
+// link, or -1. From corosync 3.0.4 on, that letter marks the local node. Before, it
+// marks any node that lacks the link, and the local node has its loopback as link 0.
+func localPosition(links []Link) int {
+	for i := range links[0].Peers {
+		if !slices.ContainsFunc(links, func(link Link) bool { return i >= len(link.Status) || link.Status[i] != 'n' }) {
+			return i
+		}
+	}
+	return -1
+}
+
+// askLocalPosition finds the local node's position among count nodes in cmap's node
+// list. It returns -1 if that is out of reach, or is not the list that knet has.
+func askLocalPosition(ctx context.Context, l *redial.Link, count int) (int, error) {
+	local, err := localNode(ctx, l)
+	if err != nil {
+		return -1, err
+	}
+	config := l.Config
+	config.SocketDir, config.NoReconnect = l.SiblingOptions().SocketDir, true
+	var nodes cmap.NodeList
+	m, err := cmap.Open(ctx, &config)
+	if err == nil {
+		defer m.Close()
+		nodes, err = m.Nodes(ctx)
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return -1, err
+	case err != nil || len(nodes) != count:
+		l.Config.Logger.Warn("corosync before 3.0.4 does not mark the local node in a link's status, and cmap's node list does not show it",
+			"nodes", len(nodes), "cause", err)
+		return -1, l.Err()
+	}
+	slices.SortFunc(nodes, func(a, b cmap.Node) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.IndexFunc(nodes, func(n cmap.Node) bool { return n.ID == local }), nil
+}
+
+func markLocal(links []Link, position int) {
+	for _, link := range links {
+		if position >= 0 && position < len(link.Peers) {
+			link.Peers[position] = Peer{Local: true}
+		}
+	}
 }
 
 func decodeLinks(r *wire.Reader) []Link {
@@ -81,15 +145,13 @@ func decodeLinks(r *wire.Reader) []Link {
 	return links
 }
 
-// parsePeers returns nil unless status is knet's.
+// parsePeers returns nil unless status is knet's. It leaves the local node to markLocal.
 func parsePeers(status string) []Peer {
 	const enabled, connected, dynamic = 1, 2, 4
 	var peers []Peer
 	for _, c := range status {
 		switch bits := c - '0'; {
-		case c == 'n':
-			peers = append(peers, Peer{Local: true})
-		case c == 'd', c == '?':
+		case c == 'n', c == 'd', c == '?':
 			peers = append(peers, Peer{Unknown: true})
 		case bits >= 0 && bits <= enabled|connected|dynamic:
 			peers = append(peers, Peer{LinkState: LinkState{bits&enabled != 0, bits&connected != 0, bits&dynamic != 0}})

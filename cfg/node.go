@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 
 	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
@@ -56,7 +55,7 @@ func (c *Client) distinctAddrs(ctx context.Context, l *redial.Link, node ipc.Nod
 	case errors.Is(err, errors.ErrUnsupported): // this version is older than the bug
 	case err != nil:
 		return nil, false, err
-	case !slices.ContainsFunc(s.Links, func(link NodeLink) bool { return link.Local.IsValid() }): // not knet
+	case !s.isKnet():
 		return addrs[:1], true, nil
 	}
 	return addrs, false, nil

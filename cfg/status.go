@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/wire"
@@ -47,9 +48,34 @@ type NodeLink struct {
 func (c *Client) NodeStatus(ctx context.Context, node ipc.NodeID) (status NodeStatus, err error) {
 	err = c.c.Do(ctx, fmt.Sprintf("status of node %d", node), func(l *redial.Link) (err error) {
 		status, err = c.nodeStatus(ctx, l, node)
+		if err != nil || !status.isKnet() {
+			return err
+		}
+		own, err := askLinks(ctx, l)
+		renumber(status.Links, own)
 		return err
 	})
-	return status, err
+	if err != nil {
+		return NodeStatus{}, err
+	}
+	return status, nil
+}
+
+func (s NodeStatus) isKnet() bool {
+	return slices.ContainsFunc(s.Links, func(link NodeLink) bool { return link.Local.IsValid() })
+}
+
+// renumber gives each link the number of the local node's link that has its local
+// address. Corosync 3.1.1 to 3.1.4 reports a node's links in order but without gaps,
+// so that links 0 and 2 look like 0 and 1. Numbers that are right stay as they are.
+func renumber(links []NodeLink, own []Link) {
+	for i, link := range links {
+		at := slices.IndexFunc(own, func(o Link) bool { return o.Number >= link.Number && o.Addr.WithZone("") == link.Local.WithZone("") })
+		if at < 0 {
+			return
+		}
+		links[i].Number, own = own[at].Number, own[at+1:]
+	}
 }
 
 func (c *Client) nodeStatus(ctx context.Context, l *redial.Link, node ipc.NodeID) (status NodeStatus, err error) {

@@ -24,7 +24,7 @@ var up = cfg.LinkState{Enabled: true, Connected: true}
 
 // cfgtool returns the tool's output without links' protocols and addresses' zones.
 func cfgtool(t *testing.T, node *ipctest.Node, flag string) string {
-	return regexp.MustCompile(`(LINK: \d) \w*|%\w+`).ReplaceAllString(corotool.Run(t, node, "cfgtool", flag), "$1")
+	return regexp.MustCompile(`(LINK: \d )\w* |%\w+`).ReplaceAllString(corotool.Run(t, node, "cfgtool", flag), "$1")
 }
 
 func TestValuesAgreeWithCfgtool(t *testing.T) {
@@ -85,6 +85,10 @@ func checkStatus(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, lo
 	require.NoError(t, err)
 	assert.Equal(t, local.ID(), own.Node)
 
+	// Before 3.1.5, the tool leaves out a node that has no nodeid in corosync.conf.
+	// Here that is the one without a name.
+	listsAll := corotool.Release(t, local).AtLeast(3, 1, 5)
+
 	// Links come up, and find their MTU, a while after the ring has formed.
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
 		tool := cfgtool(t, local, "-n")
@@ -108,7 +112,9 @@ func checkStatus(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, lo
 				assert.Equal(collect, want, link)
 				text += fmt.Sprintf("   LINK: %d (%s) enabled connected mtu: %d\n", link.Number, ends, link.MTU)
 			}
-			assert.Contains(collect, tool, text)
+			if listsAll || node.Name() != "" {
+				assert.Contains(collect, tool, text)
+			}
 		}
 
 		links, err := c.Links(ctx)
@@ -171,4 +177,26 @@ func TestNewerRequestsAreKeptFromVersion24(t *testing.T) {
 	require.NoError(t, cluster.WaitMembers(ctx))
 	corotool.Pretend24(t, node)
 	assert.ErrorIs(t, c.ReopenLogs(ctx), errors.ErrUnsupported)
+}
+
+func TestTheVersionIsTheNarrowestRangeAroundTheRelease(t *testing.T) {
+	ctx, cluster := start(t, nil)
+	node := cluster.Node(1)
+	release, before := corotool.Release(t, node), corotool.Keys(t, node, "totem.")
+	want := cfg.Version{Oldest: "3.1.1", Newest: "3.1.2"}
+	for _, next := range []struct {
+		patch int
+		cfg.Version
+	}{
+		{3, cfg.Version{Oldest: "3.1.3", Newest: "3.1.5"}}, {6, cfg.Version{Oldest: "3.1.6", Newest: "3.1.6"}},
+		{7, cfg.Version{Oldest: "3.1.7", Newest: "3.1.9"}}, {10, cfg.Version{Oldest: "3.1.10"}},
+	} {
+		if release.AtLeast(3, 1, next.patch) {
+			want = next.Version
+		}
+	}
+	got, err := open(t, ctx, node.IPC()).Version(ctx)
+	require.NoError(t, err)
+	assert.Equal(t, want, got, "corosync -v says %v", release)
+	assert.Equal(t, before, corotool.Keys(t, node, "totem."))
 }

@@ -49,19 +49,32 @@ func localNode(ctx context.Context, l *redial.Link) (node ipc.NodeID, err error)
 // Members returns the members of a group, sorted by node and process. A group
 // that does not exist has none.
 func (c *Client) Members(ctx context.Context, name string) (members []Member, err error) {
-	const id, size, nameAt, replyID = 3, 152, 16, 3
 	if err := cpgwire.CheckName(name); err != nil {
 		return nil, wrap("members", err)
 	}
-	request := wire.NewMessage(id, size)
-	cpgwire.PutName(request, nameAt, name)
 	err = c.c.Do(ctx, "members", func(l *redial.Link) error {
-		return l.Ask(ctx, request, replyID, func(r *wire.Reader) { members = decodeMemberList(r) })
+		limit, err := askRequestLimit(ctx, l)
+		switch {
+		case err != nil:
+			return err
+		case limit == smallRequestLimit: // more than 16 members would overrun the daemon's reply
+			groups, err := listGroups(ctx, l)
+			members = sortMembers(groups[name])
+			return err
+		}
+		return askMembers(ctx, l, name, func(r *wire.Reader) { members = decodeMemberList(r) })
 	})
 	if err != nil {
 		return nil, err
 	}
 	return members, nil
+}
+
+func askMembers(ctx context.Context, l *redial.Link, name string, decode func(*wire.Reader)) error {
+	const id, size, nameAt, replyID = 3, 152, 16, 3
+	request := wire.NewMessage(id, size)
+	cpgwire.PutName(request, nameAt, name)
+	return l.Ask(ctx, request, replyID, decode)
 }
 
 func decodeMemberList(r *wire.Reader) []Member {

@@ -12,16 +12,15 @@ import (
 	"github.com/go-corosync/corosync/internal/wait"
 )
 
-// window bounds what was sent and not yet seen back, so that one member cannot
-// fill the daemon's send queue of 4 MiB.
-const window = 1 << 20
-
 var errDropped = errs.NotSent(errors.New("corosync dropped the message: its send queue was full, or a membership change was under way"))
 
 // An inflight owns what a session has sent and not yet seen back. Senders add to
 // it, the reader removes from it, and it wakes whoever waits for that. Its methods
 // are safe for concurrent use, and call their function arguments under its lock.
 type inflight struct {
+	// window bounds the bytes in flight, so that one member cannot fill the daemon's send
+	// queue. That holds at least four of the longest requests, and the window is one.
+	window     int
 	link       *redial.Link
 	losses     *losslog.Log
 	room       chan struct{} // wakes the sender that waits for the window
@@ -53,7 +52,7 @@ func (o *outcome) settle(err error) {
 func (f *inflight) addMessages(batch [][]byte, confirm bool, send func([]byte) (bool, error)) (n int, o *outcome, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for ; n < len(batch) && f.queue.bytes < window; n++ {
+	for ; n < len(batch) && f.queue.bytes < f.window; n++ {
 		if ok, err := send(batch[n]); !ok {
 			return n, o, err
 		}
@@ -99,7 +98,7 @@ func (f *inflight) removed() {
 	f.link.SetEchoesDue(f.queue.records.Len())
 	// A sender of short messages is woken only at half, so that it writes many at
 	// once. With a few long ones in flight, the daemon would run out of work by then.
-	if f.wantRoom && (f.queue.bytes <= window/2 || f.queue.bytes < window && f.queue.records.Len() <= window/minBuffer) {
+	if f.wantRoom && (f.queue.bytes <= f.window/2 || f.queue.bytes < f.window && f.queue.records.Len() <= f.window/minBuffer) {
 		f.wantRoom = false
 		wait.Signal(f.room)
 	}
@@ -159,7 +158,7 @@ func (f *inflight) removeLost(why error, dropped bool) []byte {
 func (f *inflight) full() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.wantRoom = f.queue.bytes >= window
+	f.wantRoom = f.queue.bytes >= f.window
 	return f.wantRoom
 }
 

@@ -86,7 +86,11 @@ func (g *Group) join(ctx context.Context, l *redial.Link, q *redial.Queue[item])
 	if err != nil {
 		return nil, err
 	}
-	r := newReceiver(newSession(g, l, Member{node, uint32(os.Getpid())}), q)
+	limit, err := askRequestLimit(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	r := newReceiver(newSession(g, l, Member{node, uint32(os.Getpid())}, limit), q)
 	ambiguous := key.setAbandoned(true)
 	if err = requestJoin(ctx, l, g.name, r.self.PID); err == nil {
 		err = r.awaitJoin(ctx, ambiguous)

@@ -38,20 +38,20 @@ type Session struct {
 	closeAtOnce   atomic.Bool   // A close must not wait for room in the daemon's queue.
 }
 
-// maxFragment is the longest single message of libcpg, whose event fits the
-// buffer of every peer.
-const maxFragment = 1<<20 - 1024
+// headRoom is how far libcpg keeps a single message below the daemon's limit, so that
+// its event fits the buffer of every peer.
+const headRoom = 1024
 
-func newSession(g *Group, l *redial.Link, self Member) *Session {
+func newSession(g *Group, l *redial.Link, self Member, requestLimit int) *Session {
 	return &Session{
 		group:       g,
 		link:        l,
 		self:        self,
-		maxFragment: min(maxFragment, l.MaxRequest()-cpgwire.FragmentHeadSize),
+		maxFragment: min(requestLimit-headRoom, l.MaxRequest()-cpgwire.FragmentHeadSize),
 		sendLock:    wait.NewLock(),
 		writeLock:   wait.NewLock(),
 		multicast:   cpgwire.NewMulticast(),
-		inflight:    inflight{link: l, losses: g.losses, room: make(chan struct{}, 1), markerWake: make(chan struct{}, 1)},
+		inflight:    inflight{link: l, window: requestLimit, losses: g.losses, room: make(chan struct{}, 1), markerWake: make(chan struct{}, 1)},
 		replaced:    make(chan struct{}),
 	}
 }

@@ -23,7 +23,8 @@ type Stats struct {
 	// toward [ipc.Config.MaxQueueBytes].
 	QueuedEvents, QueuedBytes int
 	// PendingBytes is what was sent and not yet seen back, with overhead.
-	// Sends wait while it is above 1 MiB.
+	// Sends wait while it is above 1 MiB, or 64 KiB with a corosync that was built
+	// for a small memory footprint.
 	PendingBytes int
 }
 

@@ -18,11 +18,16 @@ const service = "cmap"
 type session struct {
 	c        *redial.Client
 	callLock wait.Lock
+	stats    *statsWarning // nil on the configuration map
 }
 
-func openSession(ctx context.Context, cfg *ipc.Config, setup func(context.Context, *redial.Link) error) (session, error) {
+func openSession(ctx context.Context, cfg *ipc.Config, stats *statsWarning) (session, error) {
+	var setup func(context.Context, *redial.Link) error
+	if stats != nil {
+		setup = func(ctx context.Context, l *redial.Link) error { return selectStats(ctx, l, stats) }
+	}
 	c, err := redial.OpenClient(ctx, service, cfg, setup)
-	return session{c, wait.NewLock()}, err
+	return session{c, wait.NewLock(), stats}, err
 }
 
 func (s session) close() error {
@@ -41,9 +46,13 @@ func (s session) exclusive(ctx context.Context, f func(*walker) error) func(*red
 		if err := s.callLock.Acquire(ctx, &wait, "an earlier call to end"); err != nil {
 			return errs.NotSent(err)
 		}
-		w := &walker{Link: l}
-		err := f(w)
+		w := &walker{Link: l, stats: s.stats}
+		endTurn, err := w.takeTurn(ctx)
+		if err == nil {
+			err = f(w)
+		}
 		if !w.open {
+			endTurn()
 			s.callLock.Release()
 			return err
 		}
@@ -51,6 +60,7 @@ func (s session) exclusive(ctx context.Context, f func(*walker) error) func(*red
 		// background. The next call waits for that, and so does close.
 		go func() {
 			defer s.callLock.Release()
+			defer endTurn()
 			_ = w.closeIterator(l.Context())
 		}()
 		return err

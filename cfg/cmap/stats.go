@@ -20,15 +20,19 @@ type StatsClient struct {
 
 // OpenStats waits for the daemon, and connects to its statistics map. The
 // context bounds only that. The configuration may be nil. It needs corosync 3.0.
+//
+// Corosync up to 3.1.3 can crash if two clients list the keys under "stats.ipcs." at
+// once. The handles of one process take turns, but other processes are out of their
+// reach. So they log a warning when they list those keys on a daemon that may be so old.
 func OpenStats(ctx context.Context, cfg *ipc.Config) (*StatsClient, error) {
-	s, err := openSession(ctx, cfg, selectStats)
+	s, err := openSession(ctx, cfg, new(statsWarning))
 	if err != nil {
 		return nil, err
 	}
 	return &StatsClient{s}, nil
 }
 
-func selectStats(ctx context.Context, l *redial.Link) error {
+func selectStats(ctx context.Context, l *redial.Link, warning *statsWarning) error {
 	const request, size, mapAt, statsMap, reply = 9, 24, 16, 1, 10
 	switch old, err := version.Is24(ctx, l); {
 	case err != nil:
@@ -36,6 +40,12 @@ func selectStats(ctx context.Context, l *redial.Link) error {
 	case old:
 		return version.Needs("the statistics map", "3.0")
 	}
+	// This key came with 3.1.6, and is the first sign that the crash was mended.
+	mended, err := version.HasKey(ctx, l, "runtime.config.totem.cancel_token_hold_on_retransmit")
+	if err != nil {
+		return err
+	}
+	warning.due.Store(!mended)
 	m := wire.NewMessage(request, size)
 	m.PutI32(mapAt, statsMap)
 	return l.Ask(ctx, m, reply, nil)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,6 +15,7 @@ import (
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -63,6 +65,31 @@ func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 	assert.NoError(t, err, "the new connection is on the same map")
 	_, err = s.Get(ctx, "totem.token")
 	assert.ErrorIs(t, err, ipc.CodeNotExist)
+}
+
+// Without turns, this crashes corosync 3.1.2 and its simulation.
+func TestHandlesCanListConnectionsWhileOthersClose(t *testing.T) {
+	for name, config := range map[string]*ipctest.Config{"real": nil, "3.1.2": {Simulated: true, Version: ipctest.Corosync312}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, ipcConfig := await.Context(t), testcluster.Start(t, config).Node(1).IPC()
+			ipcConfig.NoReconnect = true
+			var listing sync.WaitGroup
+			for range 3 {
+				listing.Go(func() {
+					for range 40 {
+						s, err := cmap.OpenStats(ctx, ipcConfig)
+						if !assert.NoError(t, err) {
+							return
+						}
+						_, err = collect(s.Keys(ctx, "stats.ipcs."))
+						assert.NoError(t, errors.Join(err, s.Close()))
+					}
+				})
+			}
+			listing.Wait()
+		})
+	}
 }
 
 func TestStatisticsCanBeWatched(t *testing.T) {

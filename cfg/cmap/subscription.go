@@ -15,15 +15,17 @@ type subscription struct {
 }
 
 func (t target) subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[Event]) (redial.Handler, error) {
+	var stats *statsWarning
 	if t.stats {
-		if err := selectStats(ctx, l); err != nil {
+		stats = new(statsWarning)
+		if err := selectStats(ctx, l, stats); err != nil {
 			return nil, err
 		}
 	}
 	if err := t.track(ctx, l); err != nil {
 		return nil, err
 	}
-	m, err := t.read(ctx, l)
+	m, err := t.read(ctx, l, stats)
 	s := &subscription{mirror: m}
 	s.Feed = redial.Feed[Event]{Link: l, Queue: q, Service: service, Op: about("watch", t.name), NewEvent: s.newEvent, Size: Event.size}
 	return s, err
@@ -43,9 +45,9 @@ func (t target) track(ctx context.Context, l *redial.Link) error {
 // read returns the keys, which are being tracked, as they were at one moment.
 // They are read one by one, so each that changes meanwhile takes the value of
 // its latest event. The daemon sends an event before any later reply.
-func (t target) read(ctx context.Context, l *redial.Link) (mirror, error) {
+func (t target) read(ctx context.Context, l *redial.Link, stats *statsWarning) (mirror, error) {
 	latest := map[string]change{}
-	w := walker{Link: l, between: func() error {
+	w := walker{Link: l, stats: stats, between: func() error {
 		return l.ReadEvents(conn.AllWaiting, func(msg []byte) error {
 			r := wire.NewReader(msg)
 			if c, ok := decodeChange(&r); ok {
@@ -55,8 +57,13 @@ func (t target) read(ctx context.Context, l *redial.Link) (mirror, error) {
 		})
 	}}
 
+	endTurn, err := w.takeTurn(ctx)
+	defer endTurn()
+	if err != nil {
+		return nil, err
+	}
+
 	var entries []Entry
-	var err error
 	if t.exact {
 		entries, err = w.values(ctx, t.name)
 	} else {

@@ -39,6 +39,8 @@ type facts struct {
 
 	votes map[ipc.NodeID]uint32
 
+	version cfg.Version
+
 	addrs  map[ipc.NodeID][]netip.Addr
 	status map[ipc.NodeID]cfg.NodeStatus
 
@@ -90,7 +92,7 @@ func queryCluster(ctx context.Context, config ipc.Config, timeout time.Duration)
 		}
 	}
 	round(f.askNodes, f.askGroups, f.askQuorum, f.askVoters, f.askLinks)
-	round(f.askMisses, f.askNodeVotes, f.askNodeLinks)
+	round(f.askVersion, f.askMisses, f.askNodeVotes, f.askNodeLinks)
 	return f
 }
 
@@ -200,6 +202,19 @@ func (f *facts) askLinks(ctx context.Context, config *ipc.Config) error {
 	if f.local, err = c.LocalNode(ctx); err == nil {
 		f.links, err = c.Links(ctx)
 	}
+	return err
+}
+
+func (f *facts) askVersion(ctx context.Context, config *ipc.Config) error {
+	if f.local == 0 || !f.cmapAnswers || f.state.Status == quorum.Unknown {
+		return nil // it needs these three services, and one has just failed
+	}
+	c, err := cfg.Open(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	f.version, err = c.Version(ctx)
 	return err
 }
 

@@ -15,6 +15,7 @@ import (
 // A report is the facts put together. In JSON, what is not known is left out.
 type report struct {
 	Cluster       string     `json:"cluster,omitzero"`
+	Version       version    `json:"version,omitzero"`
 	Ring          cli.Ring   `json:"ring,omitzero"`
 	Local         ipc.NodeID `json:"local,omitzero"`
 	Quorate       *bool      `json:"quorate,omitzero"`
@@ -30,6 +31,11 @@ type report struct {
 	Errors        []string   `json:"errors,omitempty"`
 
 	facts *facts
+}
+
+type version struct {
+	Oldest string `json:"oldest"`
+	Newest string `json:"newest,omitzero"`
 }
 
 type device struct {
@@ -65,6 +71,7 @@ type miss struct {
 
 func newReport(f *facts) report {
 	r := report{Cluster: f.name, Local: f.local, NoProvider: f.noProvider, Changing: f.changing, Errors: f.failures, facts: f}
+	r.Version = version(f.version)
 	if ring, members := f.members(); members != nil {
 		r.Ring = cli.Ring(ring)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
@@ -106,7 +107,14 @@ func TestTheShapeOfTheJSON(t *testing.T) {
 	require.NotNil(t, ring)
 	seq, err := strconv.ParseUint(ring[1], 16, 64)
 	require.NoError(t, err)
-	assert.Equal(t, fmt.Sprintf(`{"cluster":"shop","ring":{"node":1,"seq":%d},`, seq)+`"local":1,"quorate":true,"expected_votes":1,"total_votes":1,"quorum":1,`+
+	c, err := cfg.Open(ctx, cluster.Node(1).IPC())
+	require.NoError(t, err)
+	defer c.Close()
+	v, err := c.Version(ctx)
+	require.NoError(t, err)
+	releases := strings.Replace(fmt.Sprintf(`{"oldest":%q,"newest":%q}`, v.Oldest, v.Newest), `,"newest":""`, "", 1)
+	assert.Equal(t, fmt.Sprintf(`{"cluster":"shop","version":%s,"ring":{"node":1,"seq":%d},`, releases, seq)+
+		`"local":1,"quorate":true,"expected_votes":1,"total_votes":1,"quorum":1,`+
 		`"nodes":[{"id":1,"name":"node1","member":true,"votes":1,"addresses":["10.77.0.1"],"links":[{"link":0,"connected":true}]}],`+
 		fmt.Sprintf(`"groups":[{"name":"demo","members":[{"node":1,"pid":%d}]}]}`, os.Getpid())+"\n",
 		output(t, cluster.Node(1), "-json"))
@@ -130,6 +138,7 @@ func TestTheTableShowsWhatIsWrong(t *testing.T) {
 
 	want := `Cluster:     *
 Local node:  node1
+Corosync:    3.1.*
 Ring:        *
 Quorum:      INQUORATE: 2 of 4 votes, 3 needed, 1 short
 Missing:     node3 (2 votes)
@@ -150,7 +159,9 @@ a\x09b\x00  node1/*
 
 	// Without node status, the local links tell the same.
 	corotool.Pretend24(t, local)
-	assert.Contains(t, output(t, local), "10.77.1.2  0 up, 1 DOWN\n")
+	old := output(t, local)
+	assert.Contains(t, old, "10.77.1.2  0 up, 1 DOWN\n")
+	assert.Contains(t, old, "Corosync:    2.0.0 to 2.4.6\n")
 }
 
 // A silent quorum device holds up a membership change, during which only

@@ -39,7 +39,7 @@ func (r report) writeSummary(w io.Writer, now time.Time) {
 	if r.Cluster != "" {
 		fmt.Fprintf(w, "Cluster:\t%s\n", cli.Escape(r.Cluster))
 	}
-	fmt.Fprintf(w, "Local node:\t%s\nRing:\t%s\nQuorum:\t%s\n", local, ring, r.quorum())
+	fmt.Fprintf(w, "Local node:\t%s\nCorosync:\t%v\nRing:\t%s\nQuorum:\t%s\n", local, r.facts.version, ring, r.quorum())
 	if options := r.flags() & (votequorum.DeviceRegistered - 1) &^ votequorum.Quorate; options != 0 {
 		fmt.Fprintf(w, "Options:\t%v\n", options)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -57,13 +56,13 @@ func openSetup(ctx context.Context, service string, opts Options) (*setup, hands
 	if err != nil {
 		return nil, handshakeReply{}, explainLimits(err)
 	}
-	o, err := handshake(ctx, s, opts)
+	o, err := handshake(ctx, s, service, opts)
 	if err != nil {
 		s.close()
 		return nil, handshakeReply{}, err
 	}
 	s.files, s.daemon.Is32Bit = o.files(), o.is32Bit
-	inUse.Store(filepath.Dir(s.files[0]), true)
+	inUse.Store(connectionOf(s.files[0]), true)
 	return s, o, nil
 }
 

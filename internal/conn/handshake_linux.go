@@ -65,7 +65,7 @@ func (o handshakeReply) files() []string {
 	return append(append(shm.Files(o.request), shm.Files(o.response)...), shm.Files(o.event)...)
 }
 
-func handshake(ctx context.Context, s *setup, opts Options) (handshakeReply, error) {
+func handshake(ctx context.Context, s *setup, service string, opts Options) (handshakeReply, error) {
 	hello, size := wire.NewMessage(helloID, helloSize), fullBuffer
 	if opts.Small {
 		size = smallBuffer
@@ -108,10 +108,10 @@ func handshake(ctx context.Context, s *setup, opts Options) (handshakeReply, err
 		return handshakeReply{}, err
 	}
 	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 0) // Otherwise each notification would carry them.
-	return decodeHandshakeReply(reply, size)
+	return decodeHandshakeReply(reply, service, size)
 }
 
-func decodeHandshakeReply(reply []byte, asked int) (handshakeReply, error) {
+func decodeHandshakeReply(reply []byte, service string, asked int) (handshakeReply, error) {
 	r := wire.NewReader(reply)
 	if status := r.Status(); status != 0 {
 		return handshakeReply{}, refusal(status)
@@ -125,7 +125,8 @@ func decodeHandshakeReply(reply []byte, asked int) (handshakeReply, error) {
 		return handshakeReply{}, wire.Malformed(fmt.Sprintf("the handshake grants messages of %d bytes in place of %d", granted, asked))
 	}
 	at := replyPaths64
-	if strings.HasPrefix(r.String(replyPaths32, replyPathSize), shmDir+"/") {
+	if first := r.String(replyPaths32, replyPathSize); strings.HasPrefix(first, shmDir+"/") ||
+		strings.HasPrefix(strings.TrimPrefix(first, "qb-"), service+"-") {
 		at = replyPaths32
 	}
 	o := handshakeReply{
@@ -152,12 +153,13 @@ func decodeHandshakeReply(reply []byte, asked int) (handshakeReply, error) {
 	return o, nil
 }
 
-// shmPath completes the bare names that libqb gave up to version 1.0.3.
+// shmPath completes the bare names that libqb gave up to version 1.0.3. The name of
+// a ring lacks the "qb-" of its files, and that of a control file has it.
 func shmPath(name string) string {
 	if name == "" || strings.Contains(name, "/") {
 		return name
 	}
-	return shmDir + "/qb-" + name
+	return shmDir + "/qb-" + strings.TrimPrefix(name, "qb-")
 }
 
 // refusal explains the negative errno of a handshake.

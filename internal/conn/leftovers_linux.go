@@ -5,15 +5,32 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// inUse holds the directory of each open connection. Its files are no orphans:
-// they tell it whether the daemon has ended in good order.
+// inUse holds the name of each open connection, from connectionOf. Its files are no
+// orphans: they tell it whether the daemon has ended in good order.
 var inUse sync.Map
+
+// flatFile matches the files of libqb up to 1.0.3, which makes no directories.
+var flatFile = regexp.MustCompile(`^[a-z]+-(?:request|response|event|control)-(.+?)(?:-header|-data)?$`)
+
+// connectionOf returns the name of the connection that a path in /dev/shm belongs to.
+// It begins with the pids of the daemon and the client. The path is in a directory
+// qb-NAME, or is a file such as qb-cpg-request-NAME-data.
+func connectionOf(path string) string {
+	entry, _, _ := strings.Cut(strings.TrimPrefix(path, shmDir+"/qb-"), "/")
+	if m := flatFile.FindStringSubmatch(entry); m != nil {
+		return m[1]
+	}
+	return entry
+}
 
 // removeFiles removes files, and their directory if that leaves it empty.
 func removeFiles(files []string) {
@@ -26,14 +43,16 @@ func removeFiles(files []string) {
 }
 
 // removeOrphans removes what a daemon had made for this process when it died
-// in the middle of a handshake, before it could name the files. Their
-// directory's name holds both pids, if the two share a pid namespace.
+// in the middle of a handshake, before it could name the files. Their names hold
+// both pids, if the two share a pid namespace.
 func removeOrphans(daemon int) {
-	dirs, _ := filepath.Glob(fmt.Sprintf("%s/qb-%d-%d-*", shmDir, daemon, os.Getpid()))
-	if len(dirs) > 0 && daemon != 0 && daemon != os.Getpid() && hasExited(daemon) {
-		for _, dir := range dirs {
-			if _, used := inUse.Load(dir); !used {
-				_ = os.RemoveAll(dir)
+	pids := fmt.Sprintf("%d-%d-", daemon, os.Getpid())
+	paths, _ := filepath.Glob(shmDir + "/qb-*" + pids + "*")
+	paths = slices.DeleteFunc(paths, func(path string) bool { return !strings.HasPrefix(connectionOf(path), pids) })
+	if len(paths) > 0 && daemon != 0 && daemon != os.Getpid() && hasExited(daemon) {
+		for _, path := range paths {
+			if _, used := inUse.Load(connectionOf(path)); !used {
+				_ = os.RemoveAll(path)
 			}
 		}
 	}

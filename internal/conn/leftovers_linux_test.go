@@ -28,6 +28,13 @@ func TestACrashInAHandshakeRemovesOrphansButNotAnOpenConnectionsFiles(t *testing
 	defer open.Close()
 	orphan := fmt.Sprintf("/dev/shm/qb-%d-%d-99-orphan", node.PID(), os.Getpid())
 	require.NoError(t, os.Mkdir(orphan, 0o700))
+	// Up to 1.0.3, libqb makes no directories. The second file is another daemon's.
+	flat := fmt.Sprintf("/dev/shm/qb-cfg-request-%d-%d-98-header", node.PID(), os.Getpid())
+	foreign := fmt.Sprintf("/dev/shm/qb-cfg-request-99999999%d-%d-98-header", node.PID(), os.Getpid())
+	for _, file := range []string{flat, foreign} {
+		require.NoError(t, os.WriteFile(file, nil, 0o600))
+		t.Cleanup(func() { _ = os.Remove(file) })
+	}
 
 	require.NoError(t, node.Stop())
 	logged, log := io.Pipe()
@@ -43,5 +50,7 @@ func TestACrashInAHandshakeRemovesOrphansButNotAnOpenConnectionsFiles(t *testing
 
 	require.ErrorContains(t, await.Recv(t, pinged), "during the handshake")
 	assert.NoDirExists(t, orphan)
+	assert.NoFileExists(t, flat)
+	assert.FileExists(t, foreign)
 	assert.False(t, open.FilesRemoved(), "a crash looks like an orderly stop")
 }

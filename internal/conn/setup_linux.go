@@ -1,10 +1,6 @@
 package conn
 
-import (
-	"path/filepath"
-
-	"golang.org/x/sys/unix"
-)
+import "golang.org/x/sys/unix"
 
 // setup is the stream socket that a connection begins with. Its hang-up is the
 // only sure sign of the daemon's death.
@@ -20,7 +16,7 @@ func (s *setup) hungUp() bool { return s.poll(0)&unix.POLLHUP != 0 }
 // has hung up first it may be dead, and they would stay for ever.
 func (s *setup) close() {
 	if len(s.files) > 0 {
-		inUse.Delete(filepath.Dir(s.files[0]))
+		inUse.Delete(connectionOf(s.files[0]))
 	}
 	if s.hungUp() {
 		removeFiles(s.files)

@@ -21,9 +21,12 @@ type Config struct {
 	// Dir is where the nodes' socket directories are made.
 	Dir string
 	// ShmPrefix begins the name of all that the cluster makes in /dev/shm.
-	// Clients want it to begin with "qb-". The caller removes what crashed
-	// daemons leave there, and Dir.
+	// Clients want it to begin with "qb-". Corosync 2.4 puts the service and the
+	// ring behind those three letters. The caller removes what crashed daemons leave
+	// there, and Dir.
 	ShmPrefix string
+	// SmallFootprint imitates daemons that were built for a small memory footprint.
+	SmallFootprint bool
 }
 
 // A Cluster serves a [model.Cluster]. Its methods are safe for concurrent use.
@@ -48,6 +51,7 @@ func New(cfg Config) (*Cluster, error) {
 		processes:   map[*model.Node]*process{},
 		connections: map[*model.Client]*connection{},
 	}
+	c.model.SetSmallFootprint(cfg.SmallFootprint)
 	for i := range cfg.IDs {
 		c.dirs = append(c.dirs, filepath.Join(cfg.Dir, fmt.Sprintf("node%d", i+1)))
 		if err := os.Mkdir(c.dirs[i], 0o755); err != nil {

@@ -151,7 +151,10 @@ func (c *connection) hangUp() {
 }
 
 func (c *connection) removeFiles() {
+	for _, file := range c.rings.Files {
+		_ = os.Remove(file) // what stays is removed with the cluster
+	}
 	if c.dir != "" {
-		_ = os.RemoveAll(c.dir) // what stays is removed with the cluster
+		_ = os.Remove(c.dir)
 	}
 }

@@ -156,7 +156,9 @@ func TestWhatIsNotSimulatedSaysSo(t *testing.T) {
 	n := c.Node(1)
 	votes := closing(votequorum.Open(ctx, n.IPC()))(t)
 	for _, err := range []error{
-		votes.RegisterDevice(ctx, "device"), votes.SetDeviceVotes(ctx, 1), errorOf(cmap.OpenStats(ctx, n.IPC())),
+		votes.RegisterDevice(ctx, "device"), votes.SetDeviceVotes(ctx, 1),
+		closing(cmap.OpenStats(ctx, n.IPC()))(t).Clear(ctx, cmap.CountersAll),
+		errorOf(cmap.Watch(ctx, "stats.", &cmap.Config{IPC: *n.IPC(), Stats: true})),
 		n.Command(ctx, "true").Run(),
 		c.Reconfigure(map[string]string{"quorum.last_man_standing": "1"}),
 		errorOf(ipctest.New(ctx, &ipctest.Config{Simulated: true, Settings: map[string]string{"quorum.device.votes": "1"}})),
@@ -176,6 +178,7 @@ func TestRealClusterRefusesInjection(t *testing.T) {
 	for _, err := range []error{
 		n.DropMessages(1), n.RefuseRequests(1), n.SetFlowControl(true), n.RestartAs(ipctest.Corosync30),
 		errorOf(ipctest.New(await.Context(t), &ipctest.Config{Version: ipctest.Corosync24})),
+		errorOf(ipctest.New(await.Context(t), &ipctest.Config{SmallFootprint: true})),
 	} {
 		assert.ErrorIs(t, err, errors.ErrUnsupported)
 	}

@@ -1,14 +1,17 @@
 package sim
 
 import (
+	"crypto/rand"
 	"errors"
 	"os"
 	"runtime/debug"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/go-corosync/corosync/internal/shm"
 	"github.com/go-corosync/corosync/internal/sim/accept"
+	"github.com/go-corosync/corosync/internal/sim/model"
 	"github.com/go-corosync/corosync/internal/wire"
 )
 
@@ -55,10 +58,12 @@ func (c *connection) admitted() (ok bool) {
 
 func (c *connection) makeRings(size uint32) (answer wire.Message, err error) {
 	defer shm.Guard(debug.SetPanicOnFault(true), &err)
-	if c.dir, err = os.MkdirTemp(shmDir, c.cluster.shmPrefix); err != nil {
-		return nil, err
+	if c.node.Version() == model.V24 { // which comes with libqb 1.0.3
+		answer, err = c.rings.CreateFlat(string(c.service), strings.TrimPrefix(c.cluster.shmPrefix, "qb-")+rand.Text(), size)
+	} else if c.dir, err = os.MkdirTemp(shmDir, c.cluster.shmPrefix); err == nil {
+		answer, err = c.rings.Create(c.dir, size)
 	}
-	if answer, err = c.rings.Create(c.dir, size); err == nil {
+	if err == nil {
 		c.showFlowControl()
 	}
 	return answer, err

@@ -32,8 +32,8 @@ func startAs(t *testing.T, v ipctest.Version, nodes int) *ipctest.Cluster {
 
 func onOldDaemons(t *testing.T, nodes int, test func(*testing.T, ipctest.Version, *ipctest.Cluster)) {
 	t.Parallel()
-	for name, v := range map[string]ipctest.Version{"3.0": ipctest.Corosync30, "2.4": ipctest.Corosync24} {
-		t.Run(name, func(t *testing.T) { test(t, v, startAs(t, v, nodes)) })
+	for _, v := range []ipctest.Version{ipctest.Corosync30, ipctest.Corosync303, ipctest.Corosync24} {
+		t.Run(v.String(), func(t *testing.T) { test(t, v, startAs(t, v, nodes)) })
 	}
 }
 
@@ -49,7 +49,7 @@ func TestWhatOldDaemonsLackNamesTheVersion(t *testing.T) {
 		client := closing(cfg.Open(ctx, config))(t)
 		assertNeeds(t, errorOf(client.NodeStatus(ctx, 1)), "3.1.1")
 		assertNeeds(t, errorOf(cfg.Watch(ctx, &cfg.Config{IPC: *config})), "3.1.1")
-		if v == ipctest.Corosync30 {
+		if v != ipctest.Corosync24 {
 			assert.NoError(t, client.ReopenLogs(ctx))
 			return
 		}
@@ -113,7 +113,12 @@ func TestOldDaemonsServeTheRest(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []cmap.Entry{{Key: "nodelist.node.1.name", Value: cmap.ValueOf("renamed")}}, e.Snapshot)
 		require.NoError(t, c.Reconfigure(map[string]string{"totem.token": "soon"}))
-		assert.ErrorContains(t, client.Reload(ctx), "the configuration was refused")
+		err = client.Reload(ctx)
+		assert.ErrorContains(t, err, "the configuration was refused")
+		assert.ErrorIs(t, err, ipc.CodeLibrary, "which is what the daemon says")
+		var code ipc.Code
+		require.ErrorAs(t, err, &code)
+		assert.Equal(t, ipc.CodeInvalidParam, code, "which is what Reload promises")
 	})
 }
 

@@ -86,9 +86,14 @@ func (cl *cleaner) watchNode(pid int) error {
 	return err
 }
 
-// shmPatterns match a daemon's connections and its flight recorder in /dev/shm.
+// shmPatterns match a daemon's connections and its flight recorder in /dev/shm. Up to
+// version 1.0.3, libqb puts the service and the kind of file before the pid.
 func shmPatterns(pid int) []string {
-	return []string{fmt.Sprintf("qb-%d-*", pid), fmt.Sprintf("qb-corosync-%d-*", pid)}
+	var patterns []string
+	for _, kind := range []string{"", "corosync-", "*-request-", "*-response-", "*-event-", "*-control-"} {
+		patterns = append(patterns, fmt.Sprintf("qb-%s%d-*", kind, pid))
+	}
+	return patterns
 }
 
 // watchShm tells the cleaner to remove, when the cluster ends, the files in

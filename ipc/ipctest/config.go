@@ -27,6 +27,10 @@ type Config struct {
 	// Version is the release of corosync that a simulated cluster imitates.
 	Version Version
 
+	// SmallFootprint makes a simulated cluster imitate daemons that were built for a
+	// small memory footprint. A cpg request of over 64 KiB crashes all of them.
+	SmallFootprint bool
+
 	// Nodes is the number of nodes, from 1 to 5. Unless Settings says
 	// otherwise, their ids are 1, 2, … and their names node1, node2, …
 	Nodes int
@@ -56,7 +60,8 @@ type Config struct {
 	//	"uidgid.0.uid":           "1000"
 	//
 	// The nodes' addresses, the state directory and the logging to stderr
-	// belong to this package, and cannot be changed.
+	// belong to this package, and cannot be changed. But an address other than that
+	// of link 0 can be removed, which leaves its link unused.
 	//
 	// A simulated cluster shows the settings in cmap, and acts on the node list
 	// and on quorum's provider, expected_votes, two_node and wait_for_all. It
@@ -77,6 +82,7 @@ type Config struct {
 type plan struct {
 	simulated       bool
 	version         Version
+	smallFootprint  bool
 	nodes           []nodePlan
 	links           int
 	settings        settings
@@ -106,6 +112,8 @@ func newPlan(cfg *Config) (*plan, error) {
 		return nil, cfg.Version.check()
 	case cfg.Version != Current && !cfg.Simulated:
 		return nil, fmt.Errorf("play an older corosync: %w", errNotSimulated)
+	case cfg.SmallFootprint && !cfg.Simulated:
+		return nil, fmt.Errorf("play a build for a small memory footprint: %w", errNotSimulated)
 	case cfg.Simulated && (cfg.AbstractSockets || cfg.ShmSize != 0):
 		return nil, fmt.Errorf("%w: AbstractSockets and ShmSize need a real cluster", errors.ErrUnsupported)
 	}
@@ -113,6 +121,7 @@ func newPlan(cfg *Config) (*plan, error) {
 	p := &plan{
 		simulated:       cfg.Simulated,
 		version:         cfg.Version,
+		smallFootprint:  cfg.SmallFootprint,
 		nodes:           make([]nodePlan, cmp.Or(cfg.Nodes, 1)),
 		links:           cmp.Or(cfg.Links, 1),
 		abstractSockets: cfg.AbstractSockets,
@@ -158,7 +167,8 @@ func newPlan(cfg *Config) (*plan, error) {
 func (p *plan) identify(i int) error {
 	n := &p.nodes[i]
 	for link, addr := range n.addrs {
-		if key := addrKey(i, link); p.settings[key] != addr.String() {
+		key := addrKey(i, link)
+		if text, ok := p.settings[key]; text != addr.String() && (ok || link == 0) {
 			return fmt.Errorf("setting %q cannot be changed", key)
 		}
 	}

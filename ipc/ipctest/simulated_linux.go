@@ -30,13 +30,14 @@ func newSimulation(ctx context.Context, p *plan) (backend, error) {
 		return nil, err
 	}
 	s := &simulation{cleaner: cl}
-	cfg := sim.Config{Links: p.links, Dir: cl.dir, ShmPrefix: fmt.Sprintf("qb-sim-%s-", rand.Text())}
+	tag := fmt.Sprintf("sim-%s-", rand.Text())
+	cfg := sim.Config{Links: p.links, Dir: cl.dir, ShmPrefix: "qb-" + tag, SmallFootprint: p.smallFootprint}
 	for i, n := range p.nodes {
 		cfg.IDs = append(cfg.IDs, n.id)
 		s.nodes = append(s.nodes, &simulatedNode{simulation: s, index: i})
 		s.nodes[i].version.Store(int32(p.version))
 	}
-	if err = cl.watchShm(cfg.ShmPrefix + "*"); err == nil {
+	if err = cl.watchShm("qb-*" + tag + "*"); err == nil {
 		s.cluster, err = sim.New(cfg)
 	}
 	if err == nil {

@@ -23,7 +23,16 @@ func (c *Client) SetExpected(ctx context.Context, votes uint32) error {
 	m := wire.NewMessage(request, size)
 	m.PutU32(votesAt, votes)
 	return c.c.Once(ctx, "set expected votes", func(l *redial.Link) error {
-		err := l.Ask(ctx, m, statusReply, nil)
+		// Corosync before 2.4.6, and from 3.0.0 to 3.0.3, accepts too few. If this
+		// question is lost with the connection, the command is not repeated either.
+		info, err := askInfo(ctx, l, 0)
+		switch {
+		case err != nil:
+		case votes < info.TotalVotes:
+			err = ipc.CodeInvalidParam
+		default:
+			err = l.Ask(ctx, m, statusReply, nil)
+		}
 		if errors.Is(err, ipc.CodeInvalidParam) {
 			return fmt.Errorf("%d expected votes are fewer than the members have, or would cost the cluster its quorum: %w", votes, err)
 		}

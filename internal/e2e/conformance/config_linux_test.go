@@ -1,6 +1,7 @@
 package conformance_test
 
 import (
+	"net/netip"
 	"regexp"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -79,6 +81,30 @@ func TestLinks(t *testing.T) {
 				s.Links[i].MTU = 0 // which knet is still finding out
 			}
 			r.note(s, err)
+		}
+	})
+}
+
+func TestLinksKeepTheirNumbersAcrossAGap(t *testing.T) {
+	gap := map[string]string{"totem.interface.1": "", "nodelist.node.0.ring1_addr": "", "nodelist.node.1.ring1_addr": ""}
+	compare(t, ipctest.Config{Nodes: 2, Down: []ipc.NodeID{2}, Links: 3, Settings: gap}, func(r *run) {
+		c := open(r, 1, cfg.Open)
+		s, err := c.NodeStatus(r.ctx, 2)
+		r.must(err)
+		remote := map[int]netip.Addr{}
+		for _, link := range s.Links {
+			remote[link.Number] = link.Remote
+		}
+		require.Equal(r, map[int]netip.Addr{0: r.Node(2).Addrs()[0], 2: r.Node(2).Addrs()[2]}, remote)
+		r.note(c.Links(r.ctx))
+
+		// The daemon's own answer shows which slots it has used.
+		const nodeAt, versionAt, linksAt, linkSize = 16, 24, 40, 520
+		raw := closeAtEnd(ipc.Dial(r.ctx, "cfg", r.Node(1).IPC()))(r)
+		reply, err := raw.Call(r.ctx, 9, request(9, 32, fields{nodeAt: 2, versionAt: 1})[wire.RequestHeaderSize:])
+		r.must(err)
+		for slot := range 3 {
+			r.note("slot", slot, "enabled", reply.Body[linksAt-wire.ReplyHeaderSize+slot*linkSize])
 		}
 	})
 }

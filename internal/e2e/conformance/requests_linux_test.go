@@ -64,6 +64,11 @@ func TestRequests(t *testing.T) {
 			c := closeAtEnd(ipc.Dial(r.ctx, script.service, r.Node(1).IPC()))(r)
 			for _, m := range script.requests {
 				header := wire.NewReader(m)
+				if r.version == ipctest.Corosync312 && script.service == "cfg" && header.ID() == 11 {
+					// This release never answers a track-stop. If it did, the next call would get that reply.
+					r.must(c.Send(r.ctx, header.ID(), nil))
+					continue
+				}
 				reply, err := c.Call(r.ctx, header.ID(), m[wire.RequestHeaderSize:])
 				r.note(script.service, header.ID(), "gets", reply.ID, len(reply.Body), err)
 				r.must(barrier.SendConfirmed(r.ctx, nil)) // behind all that the request has caused

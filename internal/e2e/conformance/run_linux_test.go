@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -26,19 +27,25 @@ const (
 type run struct {
 	*testing.T
 	*ipctest.Cluster
-	ctx  context.Context
-	seen strings.Builder
+	ctx     context.Context
+	version ipctest.Version
+	seen    strings.Builder
 }
 
-// compare runs a scenario on both kinds, which must lead to the same notes.
+// compare runs a scenario on both kinds, which must lead to the same notes. The
+// simulator plays the release that is closest to the real one.
 func compare(t *testing.T, cfg ipctest.Config, scenario func(*run)) {
 	t.Parallel()
 	seen := map[string]string{}
-	for _, kind := range []string{"simulated", "real"} {
+	for _, kind := range []string{"real", "simulated"} {
 		t.Run(kind, func(t *testing.T) {
 			cfg.Simulated = kind == "simulated"
 			ctx := await.Within(t, scenarioLimit)
 			r := &run{T: t, Cluster: testcluster.Start(t, &cfg), ctx: ctx}
+			if !cfg.Simulated && !corotool.Release(t, r.Nodes()[0]).AtLeast(3, 1, 3) {
+				cfg.Version = ipctest.Corosync312
+			}
+			r.version = cfg.Version
 			scenario(r)
 			seen[kind] = r.seen.String()
 		})

@@ -1,7 +1,6 @@
 package accept
 
 import (
-	"path/filepath"
 	"runtime/debug"
 	"syscall"
 
@@ -56,20 +55,34 @@ func Encode(at int, maxMessage uint32, paths [3]string) wire.Message {
 }
 
 // Rings is the shared memory of one connection.
-type Rings struct{ Requests, Replies, Events *shm.Ring }
+type Rings struct {
+	Requests, Replies, Events *shm.Ring
+	Files                     []string
+}
 
 // Create makes the rings in dir, and returns the answer that offers them. Close
 // is needed after an error too.
-func (r *Rings) Create(dir string, maxMessage uint32) (_ wire.Message, err error) {
+func (r *Rings) Create(dir string, maxMessage uint32) (wire.Message, error) {
+	return r.create("", dir+"/", "", maxMessage)
+}
+
+// CreateFlat is Create in the way of libqb up to 1.0.3. That makes no directory for a
+// connection, and offers names that lack the "/dev/shm/qb-" of their files.
+func (r *Rings) CreateFlat(service, connection string, maxMessage uint32) (wire.Message, error) {
+	return r.create("/dev/shm/qb-", service+"-", "-"+connection, maxMessage)
+}
+
+func (r *Rings) create(unsaid, prefix, suffix string, maxMessage uint32) (_ wire.Message, err error) {
 	defer shm.Guard(debug.SetPanicOnFault(true), &err)
-	paths := [3]string{"request", "response", "event"}
+	names := [3]string{"request", "response", "event"}
 	for i, created := range []**shm.Ring{&r.Requests, &r.Replies, &r.Events} {
-		paths[i] = filepath.Join(dir, paths[i])
-		if *created, err = shm.Create(paths[i], int(maxMessage)); err != nil {
+		names[i] = prefix + names[i] + suffix
+		r.Files = append(r.Files, shm.Files(unsaid+names[i])...)
+		if *created, err = shm.Create(unsaid+names[i], int(maxMessage)); err != nil {
 			return nil, err
 		}
 	}
-	return Encode(Paths64, maxMessage, paths), nil
+	return Encode(Paths64, maxMessage, names), nil
 }
 
 // Close unmaps the rings, and leaves their files.

@@ -18,10 +18,10 @@ var cfgRequests = []request{
 	5:  {serve: (*Client).nodeAddrs, size: 24},
 	6:  {serve: (*Client).cfgLocalNode},
 	7:  {serve: (*Client).reload, refusable: true},
-	8:  {serve: (*Client).reopenLogs, since: V30},
-	9:  {serve: (*Client).nodeStatus, size: 32, since: V31},
-	10: {serve: (*Client).trackShutdown, size: 24, since: V31, refusable: true},
-	11: {serve: (*Client).untrackShutdown, since: V31, refusable: true},
+	8:  {serve: (*Client).reopenLogs, since: V303},
+	9:  {serve: (*Client).nodeStatus, size: 32, since: V312},
+	10: {serve: (*Client).trackShutdown, size: 24, since: V312, refusable: true},
+	11: {serve: (*Client).untrackShutdown, since: V312, refusable: true},
 }
 
 // requestNodeAt is where cfg's requests name a node.
@@ -66,7 +66,7 @@ func (c *Client) reloadRing() {
 func (c *Client) killNode(r *wire.Reader) {
 	const reasonAt, reasonSize, reply = 26, 256, 8
 	id, why := ipc.NodeID(r.U32(requestNodeAt)), r.String(reasonAt, reasonSize)
-	if !slices.Contains(ids(c.d.members), id) && c.d.version >= V31 {
+	if !slices.Contains(ids(c.d.members), id) && c.d.version >= V312 {
 		c.status(reply, ipc.CodeNotExist)
 		return
 	}
@@ -114,13 +114,22 @@ func (c *Client) linkStatus(*wire.Reader) {
 
 // peerStates returns knet's character for each configured node.
 func (d *daemon) peerStates(link int) string {
-	const local, enabled, connected = 'n', '1', '3'
+	const enabled, connected = '1', '3'
+	local, missing := byte('n'), byte('d')
+	if d.version <= V303 {
+		// The local node is listed like any other, with its loopback as link 0.
+		if missing = 'n'; link == 0 {
+			local = connected
+		}
+	}
 	var states []byte
 	byID := func(a, b configuredNode) int { return cmp.Compare(a.id, b.id) }
 	for _, n := range slices.SortedFunc(slices.Values(d.config.nodes), byID) {
 		switch {
 		case n.id == d.id:
 			states = append(states, local)
+		case !slices.ContainsFunc(n.links, func(l configuredLink) bool { return l.number == link }):
+			states = append(states, missing)
 		case d.cluster.linked(d.Node, d.cluster.find(n.id), link):
 			states = append(states, connected)
 		default:
@@ -156,7 +165,11 @@ func (c *Client) nodeStatus(r *wire.Reader) {
 		links, mtu = links[:1], loopbackMTU
 	}
 	for i, l := range links[:min(len(links), len(own.links))] {
-		link := m[linksAt+l.number*linkSize:]
+		slot := l.number
+		if d.version == V312 { // which leaves no gaps
+			slot = i
+		}
+		link := m[linksAt+slot*linkSize:]
 		link[enabledAt], link[connectedAt] = 1, byte(bit(d.cluster.linked(d.Node, peer, l.number)))
 		link.PutU32(mtuAt, mtu)
 		link.PutString(sourceAt, own.links[i].addr.String())

@@ -36,6 +36,8 @@ type Client struct {
 	service    Service
 	maxMessage int
 	lastHandle uint64
+	number     int // counts the daemon's connections
+	requests   uint64
 
 	// Each service has its own.
 	cpg    cpgClient
@@ -46,7 +48,8 @@ type Client struct {
 
 // Connect returns a new client, which takes messages of up to maxMessage bytes.
 func (n *Node) Connect(service Service, maxMessage int) *Client {
-	c := &Client{d: n.daemon, service: service, maxMessage: maxMessage}
+	n.daemon.accepted++
+	c := &Client{d: n.daemon, service: service, maxMessage: maxMessage, number: n.daemon.accepted}
 	c.d.clients = append(c.d.clients, c)
 	c.d.publishConnections()
 	return c
@@ -90,6 +93,7 @@ var requests = map[Service][]request{
 // Request has the daemon serve one request, which it does not keep.
 func (c *Client) Request(msg []byte) {
 	d, table, r := c.d, requests[c.service], wire.NewReader(msg)
+	c.requests++
 	id := int(r.ID())
 	known := id >= 0 && id < len(table) && table[id].since <= d.version
 	switch {

@@ -15,6 +15,7 @@ type Cluster struct {
 	sides    []int
 	cut      map[path]bool
 	links    int
+	small    bool // the daemons were built for a small memory footprint
 
 	effects []Effect
 	misuse  []error

@@ -11,21 +11,22 @@ import (
 
 // Each reply has the id of its request, except the reply to selectMap.
 var cmapRequests = []request{
-	0: {serve: (*Client).setKey, size: 296},
-	1: {serve: (*Client).deleteKey, size: 280},
+	0: {serve: notOnStats((*Client).setKey), size: 296},
+	1: {serve: notOnStats((*Client).deleteKey), size: 280},
 	2: {serve: (*Client).getKey, size: 288},
-	3: {serve: (*Client).adjustKey, size: 288},
+	3: {serve: notOnStats((*Client).adjustKey), size: 288},
 	4: {serve: (*Client).openWalk, size: 280},
 	5: {serve: (*Client).stepWalk, size: 24},
 	6: {serve: (*Client).closeWalk, size: 24},
-	7: {serve: (*Client).addTrack, size: 296},
+	7: {serve: notOnStats((*Client).addTrack), size: 296},
 	8: {serve: (*Client).deleteTrack, size: 24},
-	9: {serve: (*Client).selectMap, size: 24, since: V30},
+	9: {serve: (*Client).selectMap, size: 24, since: V303},
 }
 
 type cmapClient struct {
 	walks  map[uint64]*walk
 	tracks []track
+	stats  bool // it has selected the statistics map
 }
 
 const keyText, keySize = 8, 256 // behind a key's length
@@ -53,6 +54,9 @@ func (d *daemon) readOnly(key string) bool {
 	byVersion := []string{"system.", "nodelist."}
 	if d.version == V24 {
 		byVersion = []string{"runtime.connections."}
+	}
+	if key == "totem.crypto_model" && d.version <= V312 {
+		return false
 	}
 	return fixedKey.MatchString(key) || key == reloadingKey || key == totemReloadingKey || hasAnyPrefix(key, byVersion...) ||
 		hasAnyPrefix(key, "internal_configuration.", "runtime.services.", "runtime.config.", "runtime.totem.", "uidgid.config.")
@@ -124,7 +128,10 @@ func (c *Client) adjustKey(r *wire.Reader) {
 
 func (c *Client) getKey(r *wire.Reader) {
 	const capacityAt, lengthAt, typeAt, valueAt = 280, 24, 32, 40
-	switch v, capacity := c.d.keys[requestKey(r)], r.U64(capacityAt); {
+	if c.crashesOn(requestKey(r)) {
+		return
+	}
+	switch v, capacity := c.keys()[requestKey(r)], r.U64(capacityAt); {
 	case v.typ == typeNone:
 		c.status(r.ID(), ipc.CodeNotExist)
 	case capacity > 0 && capacity < uint64(len(v.data)):
@@ -141,7 +148,10 @@ func (c *Client) getKey(r *wire.Reader) {
 }
 
 // A walk is an iterator over the live map.
-type walk struct{ prefix, last string }
+type walk struct {
+	prefix, last string
+	ended        bool // it stands on no key any longer
+}
 
 func (c *Client) openWalk(r *wire.Reader) {
 	if c.cmap.walks == nil {
@@ -159,21 +169,24 @@ func (c *Client) stepWalk(r *wire.Reader) {
 		c.status(r.ID(), ipc.CodeBadHandle)
 		return
 	}
-	next := ""
-	for key := range c.d.keys {
+	next, keys := "", c.keys()
+	for key := range keys {
 		if key > w.last && strings.HasPrefix(key, w.prefix) && (next == "" || key < next) {
 			next = key
 		}
 	}
-	if next == "" {
+	if w.ended = next == ""; w.ended {
 		c.status(r.ID(), ipc.CodeNoSections)
+		return
+	}
+	if c.crashesOn(next) {
 		return
 	}
 	w.last = next
 	m := newMessage(r.ID(), size)
 	putKey(m, keyAt, next)
-	m.PutU64(lengthAt, uint64(len(c.d.keys[next].data)))
-	m[typeAt] = byte(c.d.keys[next].typ)
+	m.PutU64(lengthAt, uint64(len(keys[next].data)))
+	m[typeAt] = byte(keys[next].typ)
 	c.reply(m)
 }
 
@@ -191,11 +204,9 @@ func (c *Client) selectMap(r *wire.Reader) {
 	switch which := r.I32(mapAt); {
 	case len(c.cmap.walks)+len(c.cmap.tracks) > 0:
 		c.status(reply, ipc.CodeBusy)
-	case which == configuration:
+	case which == configuration, which == statistics:
+		c.cmap.stats = which == statistics
 		c.status(reply, ipc.CodeOK)
-	case which == statistics:
-		c.d.logf("the statistics map is not simulated")
-		c.status(reply, ipc.CodeNotSupported)
 	default:
 		c.status(reply, ipc.CodeNotExist)
 	}

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/go-corosync/corosync/internal/cpgwire"
@@ -175,6 +176,10 @@ func (c *Client) fragment(r *wire.Reader) {
 func (c *Client) deliver(m wire.Message) {
 	cpgwire.PutName(m, eventGroupAt, c.cpg.group)
 	c.d.multicast(func() {
+		if c.d.cluster.small && len(m) > smallMessage {
+			c.d.crashRing(fmt.Sprintf("crashed on a message of %d bytes, which overruns the buffer of a small build", len(m)))
+			return
+		}
 		for _, peer := range c.d.members {
 			known := slices.ContainsFunc(peer.groups[c.cpg.group], func(m member) bool { return m.node == c.d.id })
 			for _, other := range peer.clients {

@@ -10,9 +10,17 @@ import (
 )
 
 func (c *Client) listMembers(r *wire.Reader) {
-	const reply, size, countAt, listAt = 3, 9248, 24, 32
+	const reply, countAt, listAt = 3, 24, 32
 	members := c.d.groups[cpgwire.Name(r, requestGroupAt)]
-	m := newMessage(reply, max(size, listAt+len(members)*addressSize))
+	room := max(384, len(members))
+	if c.d.cluster.small {
+		room = smallMembers
+	}
+	if len(members) > room {
+		c.d.end(Crash, "crashed on a request for more members than its reply holds")
+		return
+	}
+	m := newMessage(reply, listAt+room*addressSize)
 	m.PutU32(countAt, uint32(len(members)))
 	putMembers(m, listAt, members, noReason)
 	c.reply(m)

@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-corosync/corosync/ipc"
@@ -21,9 +22,10 @@ type Node struct {
 // A daemon is one run of corosync.
 type daemon struct {
 	*Node
-	version Version
-	stopped bool
-	clients []*Client // oldest first
+	version  Version
+	stopped  bool
+	clients  []*Client // oldest first
+	accepted int       // connections so far
 
 	ring    ipc.RingID
 	members []*daemon // of the ring, sorted by id
@@ -102,6 +104,13 @@ func (n *Node) end(how EffectKind, why string) {
 	n.daemon = nil
 	n.cluster.emit(Effect{Kind: how, Node: n})
 	n.cluster.regroup()
+}
+
+// crashRing crashes all daemons of the ring.
+func (d *daemon) crashRing(why string) {
+	for _, peer := range slices.Clone(d.members) {
+		peer.end(Crash, why)
+	}
 }
 
 // Stop stops the daemon from running, and the others go on without it.

@@ -27,6 +27,14 @@ func (d *daemon) publishConfig() {
 	token := d.number("totem.token", defaultToken) + perNode*uint32(max(0, len(d.config.nodes)-2))
 	d.store("runtime.config.totem.token", u32Value(token))
 	d.store("runtime.config.totem.consensus", u32Value(d.number("totem.consensus", token+token/5)))
+
+	// Clients tell releases apart by these.
+	d.store("runtime.config.totem.block_unlisted_ips", u32Value(bit(d.keys["totem.block_unlisted_ips"] != stringValue("no"))))
+	if d.version >= V31 {
+		const cancelHold = "totem.cancel_token_hold_on_retransmit"
+		d.store("runtime.config."+cancelHold, u32Value(bit(d.keys[cancelHold] == stringValue("yes"))))
+		d.store("runtime.config.totem.knet_mtu", u32Value(d.number("totem.knet_mtu", 0)))
+	}
 }
 
 // reload reads the configuration again. The votes follow in rereadVotes.
@@ -35,7 +43,7 @@ func (d *daemon) reload() ipc.Code {
 	conf, err := parseConfig(d.cluster.settings, d.id)
 	if err != nil {
 		d.logf("cannot reload: %v", err)
-		if d.version < V31 {
+		if d.version < V312 {
 			return ipc.CodeLibrary
 		}
 		return ipc.CodeInvalidParam
@@ -56,7 +64,7 @@ func (d *daemon) reload() ipc.Code {
 	d.config = conf
 	d.publishConfig()
 
-	if d.version >= V31 {
+	if d.version >= V312 {
 		d.store("config.reload_status", integerValue(typeI32, uint64(ipc.CodeOK)))
 	}
 	d.store(totemReloadingKey, u8Value(0))

@@ -12,7 +12,7 @@ var quorumRequests = []request{
 	1: {serve: (*Client).trackQuorum, size: 24},
 	2: {serve: (*Client).untrackQuorum},
 	3: {serve: (*Client).getType},
-	4: {serve: (*Client).setModel, size: 24, since: V31},
+	4: {serve: (*Client).setModel, size: 24, since: V312},
 }
 
 type quorumClient struct {

@@ -83,7 +83,9 @@ func (c *Client) trackShutdown(*wire.Reader) {
 
 func (c *Client) untrackShutdown(*wire.Reader) {
 	const reply = 3
-	c.status(reply, ipc.CodeOK)
+	if c.d.version > V312 { // 3.1.1 and 3.1.2 forget to answer
+		c.status(reply, ipc.CodeOK)
+	}
 	c.abandonShutdown()
 }
 

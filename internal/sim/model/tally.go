@@ -1,6 +1,10 @@
 package model
 
-import "github.com/go-corosync/corosync/ipc"
+import (
+	"cmp"
+
+	"github.com/go-corosync/corosync/ipc"
+)
 
 // A voter is what a daemon knows of a node that is or was a member.
 type voter struct {
@@ -98,7 +102,11 @@ func (t *tally) merge(infos []nodeInfo) {
 	t.recount(adopted)
 }
 
-func (t *tally) allowsExpected(expected uint32) bool {
+func (t *tally) allowsExpected(expected uint32, v Version) bool {
+	if v == V303 { // 2.4.6 is the later release, and has the new rule
+		needed := t.neededFor(cmp.Or(expected, t.highestExpected()))
+		return needed >= t.total()/2 && needed <= t.total()
+	}
 	return expected >= t.total() && (!t.quorate || t.neededFor(expected) <= t.total())
 }
 

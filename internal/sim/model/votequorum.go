@@ -90,7 +90,7 @@ func (c *Client) getInfo(r *wire.Reader) {
 func (c *Client) setExpected(r *wire.Reader) {
 	const votesAt = 16
 	expected := r.U32(votesAt)
-	if !c.d.votes.allowsExpected(expected) {
+	if !c.d.votes.allowsExpected(expected, c.d.version) {
 		c.status(voteStatus, ipc.CodeInvalidParam)
 		return
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -21,6 +22,18 @@ func Run(tb testing.TB, node *ipctest.Node, tool string, args ...string) string 
 	out, err := testenv.Isolate(node.Command(await.Context(tb), "corosync-"+tool, args...)).CombinedOutput()
 	require.NoError(tb, err, "corosync-%s %q: %s", tool, args, out)
 	return string(out)
+}
+
+var releaseLine = regexp.MustCompile(`version '(\d+\.\d+\.\d+)`)
+
+// Release returns the one release that corosync -v names.
+func Release(tb testing.TB, node *ipctest.Node) cfg.Version {
+	tb.Helper()
+	out, err := testenv.Isolate(node.Command(await.Context(tb), "corosync", "-v")).CombinedOutput()
+	require.NoError(tb, err, "%s", out)
+	m := releaseLine.FindStringSubmatch(string(out))
+	require.NotNil(tb, m, "%s", out)
+	return cfg.Version{Oldest: m[1], Newest: m[1]}
 }
 
 // A Key is a line of corosync-cmapctl.
