@@ -21,9 +21,11 @@ type StatsClient struct {
 // OpenStats waits for the daemon, and connects to its statistics map. The
 // context bounds only that. The configuration may be nil. It needs corosync 3.0.
 //
-// Corosync up to 3.1.3 can crash if two clients list the keys under "stats.ipcs." at
-// once. The handles of one process take turns, but other processes are out of their
-// reach. So they log a warning when they list those keys on a daemon that may be so old.
+// Listing the keys of connections, under "stats.ipcs.service", can crash corosync. Any
+// release can crash if a program keeps connecting and disconnecting meanwhile, and those
+// up to 3.1.3 if a second client lists them too. The handles of one process take turns to
+// avoid both, but other processes are out of their reach. So prefer a prefix that leaves
+// those keys out. Listing them on a daemon that may be 3.1.3 or older logs a warning.
 func OpenStats(ctx context.Context, cfg *ipc.Config) (*StatsClient, error) {
 	s, err := openSession(ctx, cfg, new(statsWarning))
 	if err != nil {

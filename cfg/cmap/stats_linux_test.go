@@ -67,7 +67,7 @@ func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 	assert.ErrorIs(t, err, ipc.CodeNotExist)
 }
 
-// Without turns, this crashes corosync 3.1.2 and its simulation.
+// Without turns, this crashes every release of corosync 3 now and then.
 func TestHandlesCanListConnectionsWhileOthersClose(t *testing.T) {
 	for name, config := range map[string]*ipctest.Config{"real": nil, "3.1.2": {Simulated: true, Version: ipctest.Corosync312}} {
 		t.Run(name, func(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -20,25 +19,13 @@ import (
 // under the iterator.
 type walker struct {
 	*redial.Link
-	stats  *statsWarning // nil on the configuration map
-	handle uint64
-	open   bool // the walk was cut short, and its iterator is to be closed
+	stats   *statsWarning // nil on the configuration map
+	release func()        // lets handshakes go on, if they are held
+	handle  uint64
+	open    bool // the walk was cut short, and its iterator is to be closed
 
 	// between, if not nil, is called before each step.
 	between func() error
-}
-
-// takeTurn waits until no other handle of this process reads the statistics, if the
-// walker is on that map. The caller must call end, also after an error.
-func (w *walker) takeTurn(ctx context.Context) (end func(), err error) {
-	if w.stats == nil {
-		return func() {}, nil
-	}
-	lock, wait := statsLock(w.Link), w.NewWait(w.Context())
-	if err := lock.Acquire(ctx, &wait, "another handle to finish with the statistics"); err != nil {
-		return func() {}, errs.NotSent(err)
-	}
-	return lock.Release, nil
 }
 
 func (w *walker) step() error {
@@ -58,14 +45,16 @@ func (w *walker) askIterator(ctx context.Context, id int32, decode func(*wire.Re
 func (w *walker) closeIterator(ctx context.Context) error {
 	const id = 6
 	err := w.askIterator(ctx, id, nil)
-	w.open = errors.Is(err, ipc.ErrNotSent)
+	if w.open = errors.Is(err, ipc.ErrNotSent); !w.open {
+		w.allowHandshakes()
+	}
 	return err
 }
 
 func (w *walker) keys(ctx context.Context, prefix string) ([]string, error) {
 	const openID, openSize, handleAt, nextID, keyAt = 4, 280, 24, 5, 24
-	if w.stats != nil {
-		w.stats.beforeListing(w.Link, prefix)
+	if err := w.guardListing(ctx, prefix); err != nil {
+		return nil, err
 	}
 	err := w.Ask(ctx, keyRequest(openID, openSize, prefix), openID, func(r *wire.Reader) { w.handle = r.U64(handleAt) })
 	w.open = err == nil

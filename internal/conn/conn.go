@@ -29,6 +29,9 @@ type Options struct {
 	// Small asks for buffers of a few pages. Such a connection must not
 	// subscribe to events that can be longer.
 	Small bool
+	// Urgent lets the handshake pass [Turns.HoldHandshakes]. It is for the probe, which
+	// would take the wait for a stall.
+	Urgent bool
 }
 
 // A transport moves messages. It has three sides: requests, replies and events.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
 )
 
 // Dial makes one attempt to connect to a service.
@@ -55,6 +56,15 @@ func openSetup(ctx context.Context, service string, opts Options) (*setup, hands
 	s, err := connect(service, opts)
 	if err != nil {
 		return nil, handshakeReply{}, explainLimits(err)
+	}
+	if !opts.Urgent {
+		turns := s.daemon.Turns()
+		w := wait.Wait{End: context.Background(), Log: opts.Logger, Peer: turns}
+		if err := w.For(ctx, "another handle to finish listing the statistics", turns.handshakes); err != nil {
+			s.close()
+			return nil, handshakeReply{}, err
+		}
+		defer turns.allowHandshakes(1)
 	}
 	o, err := handshake(ctx, s, service, opts)
 	if err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/wire"
@@ -112,26 +113,68 @@ func TestTooFewExpectedVotesAreRefusedOn303(t *testing.T) {
 	assert.NoError(t, votes.SetExpected(ctx, 3))
 }
 
+// standOnCfgStats leaves an iterator on the first key of the connections to cfg.
+func standOnCfgStats(t *testing.T, n *ipctest.Node) error {
+	c, selectMap, open, next := dial(t, n, "cmap"), wire.NewMessage(9, 24), wire.NewMessage(4, 280), wire.NewMessage(5, 24)
+	selectMap.PutU32(16, 1)
+	require.NoError(t, errorOf(call(t, c, selectMap)))
+	open.PutString(24, "stats.ipcs.service1.")
+	reply, err := call(t, c, open)
+	require.NoError(t, err)
+	next.PutU64(16, binary.NativeEndian.Uint64(reply.Body))
+	return errorOf(call(t, c, next))
+}
+
 func TestTwoListsOfAClosedConnectionCrashOnlyOldDaemons(t *testing.T) {
 	t.Parallel()
-	for v, crashes := range map[ipctest.Version]bool{ipctest.Corosync30: true, ipctest.Corosync312: true, ipctest.Current: false} {
-		n, ctx := startAs(t, v, 1).Node(1), await.Context(t)
-		firstKey := func() error {
-			c, selectMap, open, next := dial(t, n, "cmap"), wire.NewMessage(9, 24), wire.NewMessage(4, 280), wire.NewMessage(5, 24)
-			selectMap.PutU32(16, 1)
-			require.NoError(t, errorOf(call(t, c, selectMap)))
-			open.PutString(24, "stats.ipcs.service1.")
-			reply, err := call(t, c, open)
-			require.NoError(t, err)
-			next.PutU64(16, binary.NativeEndian.Uint64(reply.Body))
-			return errorOf(call(t, c, next))
-		}
-		closed := closing(cfg.Open(ctx, n.IPC()))(t)
-		require.NoError(t, firstKey())
+	for v, want := range map[ipctest.Version]error{
+		ipctest.Corosync30: ipc.ErrDisconnected, ipctest.Corosync312: ipc.ErrDisconnected, ipctest.Current: ipc.CodeNoSections,
+	} {
+		n := startAs(t, v, 1).Node(1)
+		closed := dial(t, n, "cfg")
+		require.NoError(t, standOnCfgStats(t, n))
 		require.NoError(t, closed.Close())
 		require.NotContains(t, n.Log(), "crashed") // the daemon has now seen the hang-up
-		assert.ErrorIs(t, firstKey(), map[bool]error{true: ipc.ErrDisconnected, false: ipc.CodeNoSections}[crashes], v)
+		assert.ErrorIs(t, standOnCfgStats(t, n), want, v)
 	}
+}
+
+func TestAKeyThatGoesTwiceUnderAnIteratorCrashesAnyDaemon(t *testing.T) {
+	t.Parallel()
+	n := start(t, 1).Node(1)
+	first := dial(t, n, "cfg")
+	require.NoError(t, standOnCfgStats(t, n))
+	require.NoError(t, first.Close())
+	require.NotContains(t, n.Log(), "crashed")
+	require.NoError(t, dial(t, n, "cfg").Close())
+	assert.Contains(t, n.Log(), "removed twice")
+}
+
+func TestAListingHoldsUpNewHandlesButNotTheProbe(t *testing.T) {
+	t.Parallel()
+	var log await.Log
+	n, ctx := start(t, 1).Node(1), await.Context(t)
+	config := n.IPC()
+	config.Logger = log.Logger()
+	s := closing(cmap.OpenStats(ctx, config))(t)
+	require.NoError(t, n.SetFlowControl(true))
+	listed := make(chan error, 1)
+	go func() {
+		defer close(listed)
+		for _, err := range s.Keys(ctx, "stats.") {
+			if err != nil {
+				listed <- err
+			}
+		}
+	}()
+	log.Await(t, "the daemon to take a request")
+
+	const waiting = "another handle to finish listing"
+	assert.ErrorContains(t, errorOf(cfg.Open(log.UntilNext(t, waiting), config)), waiting)
+	assert.NoError(t, conn.Ping(ctx, "cmap", conn.Options{SocketDir: config.SocketDir, Urgent: true}))
+	require.NoError(t, n.SetFlowControl(false))
+	require.NoError(t, await.Recv(t, listed))
+	closing(cfg.Open(ctx, config))(t)
 }
 
 func TestListingConnectionsWarnsOnceAndOnlyOnOldDaemons(t *testing.T) {

@@ -36,7 +36,7 @@ type Client struct {
 	service    Service
 	maxMessage int
 	lastHandle uint64
-	number     int // counts the daemon's connections
+	address    int // names it in the statistics
 	requests   uint64
 
 	// Each service has its own.
@@ -48,8 +48,7 @@ type Client struct {
 
 // Connect returns a new client, which takes messages of up to maxMessage bytes.
 func (n *Node) Connect(service Service, maxMessage int) *Client {
-	n.daemon.accepted++
-	c := &Client{d: n.daemon, service: service, maxMessage: maxMessage, number: n.daemon.accepted}
+	c := &Client{d: n.daemon, service: service, maxMessage: maxMessage, address: n.daemon.freeAddress()}
 	c.d.clients = append(c.d.clients, c)
 	c.d.publishConnections()
 	return c
@@ -61,6 +60,7 @@ func (c *Client) Disconnect() {
 	c.d.publishConnections()
 	c.abandonGroup()
 	c.abandonShutdown()
+	c.removeStats()
 }
 
 // clientsOf yields the clients of one service.

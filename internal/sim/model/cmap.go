@@ -151,6 +151,7 @@ func (c *Client) getKey(r *wire.Reader) {
 type walk struct {
 	prefix, last string
 	ended        bool // it stands on no key any longer
+	removed      bool // the key that it stands on was removed once
 }
 
 func (c *Client) openWalk(r *wire.Reader) {
@@ -182,7 +183,7 @@ func (c *Client) stepWalk(r *wire.Reader) {
 	if c.crashesOn(next) {
 		return
 	}
-	w.last = next
+	w.last, w.removed = next, false
 	m := newMessage(r.ID(), size)
 	putKey(m, keyAt, next)
 	m.PutU64(lengthAt, uint64(len(keys[next].data)))

@@ -22,10 +22,9 @@ type Node struct {
 // A daemon is one run of corosync.
 type daemon struct {
 	*Node
-	version  Version
-	stopped  bool
-	clients  []*Client // oldest first
-	accepted int       // connections so far
+	version Version
+	stopped bool
+	clients []*Client // oldest first
 
 	ring    ipc.RingID
 	members []*daemon // of the ring, sorted by id

@@ -23,28 +23,63 @@ func (c *Client) keys() map[string]value {
 	return keys
 }
 
-// connectionStats returns the part of the statistics that is simulated. The model knows
-// no pids, so each connection is listed under pid 0.
+// connectionStats returns the part of the statistics that is simulated.
 func (d *daemon) connectionStats() map[string]value {
 	keys := map[string]value{"stats.ipcs.global.active": u64Value(uint64(len(d.clients)))}
 	for _, c := range d.clients {
-		keys[fmt.Sprintf("stats.ipcs.service%d.0.%#x.requests", slices.Index(serviceNumbers, c.service), c.number)] = u64Value(c.requests)
+		keys[c.statsKey()] = u64Value(c.requests)
 	}
 	return keys
+}
+
+// statsKey lists every connection under pid 0, since the model knows no pids.
+func (c *Client) statsKey() string {
+	return fmt.Sprintf("stats.ipcs.service%d.0.%#x.requests", slices.Index(serviceNumbers, c.service), c.address)
+}
+
+// freeAddress uses the addresses of closed connections again, as malloc does.
+func (d *daemon) freeAddress() int {
+	address := 1
+	for slices.ContainsFunc(d.clients, func(c *Client) bool { return c.address == address }) {
+		address++
+	}
+	return address
+}
+
+// statsWalks returns the iterators that stand on a key of the statistics.
+func (d *daemon) statsWalks() (walks []*walk) {
+	for c := range d.clientsOf(CMap) {
+		for _, w := range c.cmap.walks {
+			if c.cmap.stats && w.last != "" && !w.ended {
+				walks = append(walks, w)
+			}
+		}
+	}
+	return walks
+}
+
+// removeStats follows a disconnection. A key that is removed twice under an iterator is
+// freed in every release. A real daemon crashes only at that iterator's next step.
+func (c *Client) removeStats() {
+	for _, w := range c.d.statsWalks() {
+		switch {
+		case w.last != c.statsKey():
+		case w.removed:
+			c.d.end(Crash, fmt.Sprintf("crashed, as the key %s was removed twice under an iterator", w.last))
+			return
+		default:
+			w.removed = true
+		}
+	}
 }
 
 // freedKeys returns the keys of closed connections on which an iterator stands. Up to
 // 3.1.3 the daemon has freed those, but they are still in its map.
 func (d *daemon) freedKeys() (freed []string) {
-	if d.version > V312 {
-		return nil
-	}
 	live := d.connectionStats()
-	for c := range d.clientsOf(CMap) {
-		for _, w := range c.cmap.walks {
-			if _, ok := live[w.last]; c.cmap.stats && w.last != "" && !w.ended && !ok {
-				freed = append(freed, w.last)
-			}
+	for _, w := range d.statsWalks() {
+		if _, ok := live[w.last]; !ok && d.version <= V312 {
+			freed = append(freed, w.last)
 		}
 	}
 	return freed

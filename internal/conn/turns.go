@@ -1,0 +1,62 @@
+package conn
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/go-corosync/corosync/internal/wait"
+)
+
+// maxHandshakes is more than any daemon's backlog, so handshakes do not wait for each other.
+const maxHandshakes = 1024
+
+// Turns orders what this process does with one daemon, where doing it at once can crash
+// the daemon. Both crashes need an iterator that stands on a key of a connection's
+// statistics when that connection closes.
+type Turns struct {
+	// Stats is held by whoever reads the statistics. Corosync 3.0.0 to 3.1.3 frees such a
+	// key and leaves it in the map, where a second reader would find it.
+	Stats wait.Lock
+
+	handshakes chan struct{} // holds a token for each that may begin
+}
+
+// turns holds the Turns for each directory of sockets.
+var turns sync.Map
+
+// Turns returns what all of this process's connections to the daemon share.
+func (d Daemon) Turns() *Turns {
+	t, ok := turns.Load(d.Dir)
+	if !ok {
+		fresh := &Turns{Stats: wait.NewLock(), handshakes: make(chan struct{}, maxHandshakes)}
+		fresh.allowHandshakes(maxHandshakes)
+		t, _ = turns.LoadOrStore(d.Dir, fresh)
+	}
+	return t.(*Turns)
+}
+
+// HoldHandshakes waits for the handshakes under way, and holds up new ones until release
+// is called. The caller holds Stats, and is about to list the keys of connections.
+//
+// A key is named after the client's pid and an address that the daemon uses again. So a
+// new connection of the same process can get the key of a closed one. If that one closes
+// too, every release of corosync 3 frees the entry under the iterator.
+func (t *Turns) HoldHandshakes(ctx context.Context, w *wait.Wait) (release func(), err error) {
+	for held := range maxHandshakes {
+		if err := w.For(ctx, "other handles to finish connecting", t.handshakes); err != nil {
+			t.allowHandshakes(held)
+			return nil, err
+		}
+	}
+	return sync.OnceFunc(func() { t.allowHandshakes(maxHandshakes) }), nil
+}
+
+// Obstacle implements [wait.Peer]. What holds up a listing is not known here.
+func (*Turns) Obstacle(time.Duration) error { return nil }
+
+func (t *Turns) allowHandshakes(count int) {
+	for range count {
+		t.handshakes <- struct{}{}
+	}
+}
