@@ -38,9 +38,8 @@ func Watch(c *conn.Conn, opts conn.Options, timeout time.Duration, notify func(s
 	shared.Lock()
 	defer shared.Unlock()
 	if w.m = shared.monitors[w.key]; w.m == nil || w.m.orphaned() {
-		opts.Logger, opts.Small = nil, true
+		opts.Logger, opts.Small, opts.Urgent = nil, true, true
 		ctx, cancel := context.WithCancel(context.Background())
-		opts.Urgent = true
 		w.m = &monitor{probe: probe{opts: opts}, timeout: timeout, stop: cancel, watchers: map[*Watcher]bool{}}
 		if c.HandshakeTime() >= timeout {
 			w.m.stall = errSlow // A probe that starts only now would not see the silence that c has waited out.

@@ -10,6 +10,7 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -64,7 +65,8 @@ func TestMap(t *testing.T) {
 }
 
 func TestLinks(t *testing.T) {
-	compare(t, ipctest.Config{Nodes: 3, Down: []ipc.NodeID{3}, Links: 2, IPv6: true}, func(r *run) {
+	ipv6 := testcluster.Emulator() == "" // knet needs the socket option IPV6_DONTFRAG, which qemu lacks
+	compare(t, ipctest.Config{Nodes: 3, Down: []ipc.NodeID{3}, Links: 2, IPv6: ipv6}, func(r *run) {
 		c := open(r, 1, cfg.Open)
 		r.note(c.LocalNode(r.ctx))
 		r.must(r.Cut(1, 2, 0))

@@ -21,6 +21,10 @@ const (
 // SocketTransport reports whether clusters use the socket transport by default.
 func SocketTransport() bool { return os.Getenv(transportEnv) == "socket" }
 
+// Emulator returns the program that runs the test and its daemons, if they were built
+// for another architecture.
+func Emulator() string { return os.Getenv("COROSYNC_TEST_EMULATOR") }
+
 // Start is [ipctest.Start] on the chosen transport.
 func Start(tb testing.TB, cfg *ipctest.Config) *ipctest.Cluster {
 	tb.Helper()

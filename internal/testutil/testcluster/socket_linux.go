@@ -88,6 +88,9 @@ func datagramSocket(socketDir string) (int, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), await.Timeout)
 	defer cancel()
 	cmd := node.Command(ctx, self)
+	if emulator := Emulator(); emulator != "" {
+		cmd = node.Command(ctx, emulator, self)
+	}
 	cmd.Env = append(os.Environ(), childEnv+"=1")
 	cmd.ExtraFiles = []*os.File{theirs}
 	if out, err := cmd.CombinedOutput(); err != nil {
