@@ -85,9 +85,10 @@ func checkStatus(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, lo
 	require.NoError(t, err)
 	assert.Equal(t, local.ID(), own.Node)
 
-	// Before 3.1.5, the tool leaves out a node that has no nodeid in corosync.conf.
-	// Here that is the one without a name.
-	listsAll := corotool.Release(t, local).AtLeast(3, 1, 5)
+	// Before 3.1.5, the tool prints large ids as negative, and shows the local node's
+	// loopback on link 0. It also leaves out a node that has no nodeid in corosync.conf,
+	// which here is the one without a name.
+	oldTool := !corotool.Release(t, local).AtLeast(3, 1, 5)
 
 	// Links come up, and find their MTU, a while after the ring has formed.
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
@@ -112,7 +113,7 @@ func checkStatus(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, lo
 				assert.Equal(collect, want, link)
 				text += fmt.Sprintf("   LINK: %d (%s) enabled connected mtu: %d\n", link.Number, ends, link.MTU)
 			}
-			if listsAll || node.Name() != "" {
+			if !oldTool || node.Name() != "" && node.ID() < 1<<31 {
 				assert.Contains(collect, tool, text)
 			}
 		}
@@ -124,7 +125,11 @@ func checkStatus(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, lo
 			want := cfg.Link{Number: i, Addr: local.Addrs()[i], Status: "OK"}
 			if knet {
 				want.Peers, want.Status = peers, link.Status
-				assert.Contains(collect, cfgtool(t, local, "-sb"), fmt.Sprintf("addr\t= %v\n\tstatus\t= %s\n", link.Addr, link.Status))
+				status := link.Status
+				if oldTool && i == 0 {
+					status = strings.Replace(status, "n", "3", 1)
+				}
+				assert.Contains(collect, cfgtool(t, local, "-sb"), fmt.Sprintf("addr\t= %v\n\tstatus\t= %s\n", link.Addr, status))
 			}
 			assert.Equal(collect, want, link)
 		}
