@@ -29,7 +29,7 @@ const (
 	Corosync303
 	// Corosync312 is 3.1.2. It reports a node's links without the gaps in their
 	// numbers. Like 3.0, it crashes if a connection closes while two clients list
-	// its statistics.
+	// that connection's statistics.
 	Corosync312
 )
 
@@ -72,7 +72,8 @@ func (n *Node) inject(op string, count int, f func(*model.Node)) error {
 // DropMessages makes the daemon silently drop the next count cpg messages that
 // its clients send, in any group, as a real one can when its send queue is full.
 // Messages that were sent before the call are not touched. Nor are those over
-// 1,047,552 bytes, which go as fragments that the daemon acknowledges.
+// 1,047,552 bytes (64,512 with [Config.SmallFootprint]), which go as fragments that
+// the daemon acknowledges.
 //
 // The count replaces any earlier one: 0 ends the fault, and [math.MaxInt] keeps
 // it up. Like the other injected faults, it ends with the daemon, and it is an
