@@ -148,9 +148,9 @@ func TestAFullSetupSocketBlocksNeitherSide(t *testing.T) {
 	raw, err := p.Socket.SyscallConn()
 	require.NoError(t, err)
 	require.NoError(t, raw.Control(func(fd uintptr) {
-		notified, err := unix.IoctlGetInt(int(fd), unix.SIOCINQ)
+		notified, err := unix.IoctlGetUint32(int(fd), unix.SIOCINQ)
 		require.NoError(t, err)
-		assert.Equal(t, notified, posted, "the daemon would block on a request that is posted without a notification")
+		assert.EqualValues(t, notified, posted, "the daemon would block on a request that is posted without a notification")
 	}))
 	assert.Less(t, posted, count)
 	for i := range count {

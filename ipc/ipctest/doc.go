@@ -8,8 +8,8 @@
 //
 // With [Config.Simulated] the daemons are simulated inside the test process. They
 // speak the real wire protocol, need no corosync, and start in milliseconds. They
-// leave out the quorum device, the statistics map and some quorum options, for
-// which the error wraps [errors.ErrUnsupported].
+// leave out the quorum device and some quorum options, for which the error wraps
+// [errors.ErrUnsupported]. Of the statistics they have only a few on connections.
 //
 // # Faults
 //
