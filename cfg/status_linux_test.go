@@ -205,3 +205,22 @@ func TestTheVersionIsTheNarrowestRangeAroundTheRelease(t *testing.T) {
 	assert.Equal(t, want, got, "corosync -v says %v", release)
 	assert.Equal(t, before, corotool.Keys(t, node, "totem."))
 }
+
+func TestANodeThatIsMissingFromItsOwnListStillAnswers(t *testing.T) {
+	ctx, cluster := start(t, &ipctest.Config{Nodes: 2, Down: []ipc.NodeID{1}})
+	c := open(t, ctx, cluster.Node(2).IPC())
+	before, err := c.Version(ctx)
+	require.NoError(t, err)
+	require.NoError(t, cluster.Reconfigure(map[string]string{"nodelist.node.1": ""}))
+	require.NoError(t, c.Reload(ctx))
+	_, err = c.Links(ctx)
+	require.ErrorContains(t, err, "missing from its own node list")
+
+	s, err := c.NodeStatus(ctx, 1)
+	require.NoError(t, err)
+	require.Len(t, s.Links, 1)
+	assert.Equal(t, cluster.Node(1).Addrs()[0], s.Links[0].Remote)
+	after, err := c.Version(ctx)
+	require.NoError(t, err)
+	assert.Equal(t, before, after)
+}
