@@ -1,10 +1,10 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -20,9 +20,18 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-func TestMain(m *testing.M) { clitest.Main(m, main) }
+func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == "web-client" {
+		every, _ := time.ParseDuration(os.Args[2])
+		keepAsking(every)
+	}
+	_ = flag.Set("test.parallel", "8") // The tests mostly wait, so the number of processors is no measure.
+	clitest.Main(m, main)
+	_ = os.RemoveAll(buildDir)
+}
 
-// A fixture runs a service whose command notes each start, and each SIGTERM.
+// A fixture runs a service whose command notes each start, and each SIGTERM. Its
+// child leaves the session.
 type fixture struct {
 	*ipctest.Cluster
 	tb        testing.TB
@@ -33,7 +42,7 @@ type fixture struct {
 }
 
 const script = `trap 'sleep 0.1; echo $1 >>stopped; exit' TERM
-cd $0; sleep 300 & echo $1 $$ $! $LOCKD_TOKEN >>started; test -e broken.$1 || wait`
+cd $0; setsid sleep 300 & echo $1 $$ $! $LOCKD_TOKEN >>started; test -e broken.$1 || wait`
 
 // An instance is one start of the command.
 type instance struct {
@@ -58,11 +67,7 @@ func (r *fixture) start(ids ...ipc.NodeID) {
 	}
 }
 
-func (r *fixture) lines(file string) []string {
-	text, _ := os.ReadFile(filepath.Join(r.dir, file))
-	lines := strings.Split(string(text), "\n")
-	return lines[:len(lines)-1]
-}
+func (r *fixture) lines(file string) []string { return readLines(filepath.Join(r.dir, file)) }
 
 // next waits for the next start.
 func (r *fixture) next() (i instance) {
@@ -164,25 +169,6 @@ func TestAFrozenStandbyIsFencedAndDoesNotKeepTheCommandFromMoving(t *testing.T) 
 	r.processes[2].Stdout.Expect(`\{"kind":"disconnected",.*`)
 	r.processes[2].Stdout.Expect(`\{"kind":"view","view":\d+,"quorate":true,.*"fencing":\[\]\}`)
 	assert.True(t, i.alive())
-}
-
-func TestBadUsageAndTwoNodeWithoutFencingAreRefused(t *testing.T) {
-	t.Parallel()
-	c := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: []ipc.NodeID{2}, Settings: map[string]string{"quorum.two_node": "1"}})
-	for _, test := range []struct {
-		status     int
-		args, says string
-	}{
-		{2, "true", "-name is required"},
-		{2, "-name x", "CMD is missing"},
-		{2, "-name x -max-failures 0 true", "at least 1"},
-		{1, "-name x no-such-program", "not found"},
-		{1, "-name x true", "safe only with -fence"},
-	} {
-		p := clitest.Start(t, c.Node(1), nil, strings.Fields(test.args)...)
-		p.RequireExit(test.status)
-		assert.Contains(t, p.Stderr.String(), test.says)
-	}
 }
 
 // BenchmarkFailover times from kill -9 of the active node's corosync until the

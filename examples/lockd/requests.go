@@ -18,6 +18,8 @@ const (
 	// Each unanswered request has a goroutine. So after each burst of requests, the
 	// session waits up to burstWait for the cluster to catch up.
 	burst, burstWait = 1024, 100 * time.Millisecond
+	// maxSessionBytes bounds a client's requests, so that it leaves room for others.
+	maxSessionBytes = 16 << 20
 )
 
 var errNotJoined = errors.New("this node is in no quorate view")
@@ -27,21 +29,22 @@ type entry struct {
 	lock.Request
 	id, number uint64
 	timer      *time.Timer
+	recall     bool // The client can be asked to finish, before it is told of a loss.
 
 	membership *lockhost.Membership
 	pending    *lock.Pending // It is nil while the entry is parked.
 	held       *lock.Held
-	unwatch    func() bool
-	lost, over bool
+	over       bool
 }
 
 func (e *entry) size() int { return len(e.Name) + lock.RequestOverhead }
 
 func (s *session) lock(r request) error {
-	e := &entry{id: r.ID, Request: lock.Request{Name: r.Name, Mode: lock.Exclusive, Try: r.Try, PID: r.PID}}
-	if r.Shared {
-		e.Mode = lock.Shared
+	mode, err := r.mode()
+	if err := cmp.Or(checkName(r.Name), err); err != nil {
+		return err
 	}
+	e := &entry{id: r.ID, recall: r.Recall, Request: lock.Request{Name: r.Name, Mode: mode, Try: r.Try, PID: r.PID}}
 	if err := s.add(e, time.Duration(r.TimeoutMS)*time.Millisecond); err != nil {
 		return err
 	}
@@ -56,15 +59,20 @@ func (s *session) lock(r request) error {
 func (s *session) add(e *entry, timeout time.Duration) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch err := checkName(e.Name); {
+	switch {
+	case s.surplus:
+		return s.errFull
+	case s.closing:
+		return errors.New("this connection is closing")
 	case s.requests[e.id] != nil:
 		return fmt.Errorf("the id %d is in use", e.id)
 	case s.bytes+e.size() > maxSessionBytes:
 		return errors.New("this connection has too many requests")
-	case err != nil:
-		return err
+	case s.requestBytes.Load()+int64(e.size()) > lock.MaxRequestBytes: // Package lock does not see those that are parked.
+		return errors.New("this node has too many requests")
 	}
 	s.asked++
+	s.requestBytes.Add(int64(e.size()))
 	s.requests[e.id], s.bytes, e.number = e, s.bytes+e.size(), s.asked
 	if timeout > 0 {
 		e.timer = time.AfterFunc(timeout, func() { s.timeOut(e, timeout) })
@@ -114,24 +122,16 @@ func (s *session) answer(e *entry) {
 	}
 	switch held, err := e.pending.Wait(context.Background()); {
 	case e.membership.Recalled.Err() != nil: // adopt deals with it.
+	case errors.Is(err, errors.ErrUnsupported):
+		s.finish(e, eventError, err)
 	case err != nil:
 		s.finish(e, eventDenied, err)
 	case e.membership.BeginUse():
 		delete(s.waiting, e)
 		e.held = held
 		s.tell(e, eventGranted, nil)
-		e.unwatch = context.AfterFunc(held.Context(), func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.tellLost(e, context.Cause(held.Context()))
-		})
-	}
-}
-
-func (s *session) tellLost(e *entry, why error) {
-	if why != nil && !e.lost && !e.over {
-		e.lost = true
-		s.tell(e, eventLost, why)
+		s.holding[e] = true
+		s.watch(e)
 	}
 }
 
@@ -152,47 +152,6 @@ func (s *session) timeOut(e *entry, timeout time.Duration) {
 	s.finish(e, eventDenied, why)
 }
 
-// followMemberships moves the session from each membership to the next.
-func (s *session) followMemberships() {
-	for ms := s.member.Await(s.ctx); ms != nil; ms = s.member.Await(s.ctx) {
-		s.mu.Lock()
-		s.adopt(ms)
-		s.mu.Unlock()
-		select {
-		case <-ms.Recalled.Done():
-		case <-s.ctx.Done():
-		}
-		s.mu.Lock()
-		s.adopt(nil)
-		s.mu.Unlock()
-	}
-}
-
-// adopt lets go of a membership that has been recalled: its holders are told, and its
-// waiters are parked. It then takes up the next, if that is ready. The caller holds mu.
-func (s *session) adopt(next *lockhost.Membership) {
-	if ms := s.membership; ms != nil && ms.Recalled.Err() != nil {
-		s.membership = nil
-		for _, e := range s.requests {
-			if e.held != nil {
-				s.tellLost(e, context.Cause(ms.Recalled))
-			} else if s.waiting[e] {
-				delete(s.waiting, e)
-				e.pending.Cancel()
-				s.submit(e)
-			}
-		}
-	}
-	if s.membership == nil && next != nil && next.Recalled.Err() == nil {
-		parked := slices.DeleteFunc(s.parked, func(e *entry) bool { return e.over })
-		s.membership, s.parked = next, nil
-		slices.SortFunc(parked, func(a, b *entry) int { return cmp.Compare(a.number, b.number) })
-		for _, e := range parked {
-			s.submit(e)
-		}
-	}
-}
-
 func (s *session) unlock(id uint64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -203,8 +162,8 @@ func (s *session) unlock(id uint64) error {
 	case e.pending == nil:
 		s.finish(e, eventReleased, nil)
 	default:
-		if e.held != nil {
-			s.tellLost(e, context.Cause(e.held.Context())) // The client must learn of a loss that came first.
+		if s.holding[e] {
+			s.watch(e) // The client must learn of a loss that came first.
 		}
 		s.giveUp(e)
 		if s.releasing = append(s.releasing, e); len(s.releasing) == 1 {
@@ -239,12 +198,13 @@ func (s *session) giveUp(e *entry) {
 		return
 	}
 	e.over = true
+	s.requestBytes.Add(-int64(e.size()))
 	delete(s.waiting, e)
 	if e.timer != nil {
 		e.timer.Stop()
 	}
 	if e.held != nil {
-		e.unwatch()
+		delete(s.holding, e)
 		defer e.membership.EndUse()
 	}
 	e.pending.Cancel()

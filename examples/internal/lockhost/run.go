@@ -1,9 +1,11 @@
 package lockhost
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/signal"
 	"sync"
@@ -54,6 +56,11 @@ func (m *Member) Run(ctx context.Context) error {
 		return err
 	default:
 		running.Go(func() { relay(background, w, daemon) })
+	}
+	if m.fencer != nil {
+		running.Go(func() { m.fencer.readConfig(background) })
+	} else {
+		running.Go(func() { m.warnOfTwoNode(background) })
 	}
 
 	for {
@@ -113,7 +120,7 @@ func (m *Member) runMembership(ctx context.Context, daemon <-chan cfg.Event) (*c
 	for {
 		select {
 		case <-ctx.Done():
-			m.leave(ms, errStopping, signalGrace)
+			m.leave(ms, errStopping, cmp.Or(m.grace, signalGrace))
 			return nil, context.Cause(ctx)
 		case <-space.Done():
 			m.leave(ms, errStopping, 0)
@@ -138,9 +145,16 @@ func explain(err error) error {
 // no fence, so it is sent only if all locks have been given back.
 func (m *Member) leave(ms *Membership, why error, grace time.Duration) {
 	defer ms.Close()
+	ms.recall(why)
+	if m.awaitHolders {
+		if errors.Is(why, errShutdown) {
+			ms.awaitIdle(grace)
+			ms.expire(why)
+		}
+		ms.awaitIdle(math.MaxInt64)
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), grace+killTime+leaveTime)
 	defer cancel()
-	ms.recall(why)
 	held := ms.awaitIdle(grace)
 	if ms.expire(why); held > 0 {
 		held = ms.awaitIdle(killTime)

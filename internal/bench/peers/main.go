@@ -1,7 +1,9 @@
-// Peers measures package lock beside etcd's concurrency package, each on three
-// nodes of this machine, and prints a Markdown table. It is a module of its own, so
-// that users of the library do not get etcd's dependencies. Run nothing else on the
-// machine meanwhile.
+// Peers measures package lock beside etcd's concurrency package, and package replica
+// beside etcd and hashicorp/raft. Each runs on three nodes of this machine. The arguments
+// "locks" and "replica" choose one of the two Markdown tables that it prints.
+//
+// It is a module of its own, so that users of the library do not get the peers'
+// dependencies. Run nothing else on the machine meanwhile.
 package main
 
 import (
@@ -21,6 +23,8 @@ import (
 var (
 	rounds   = flag.Int("rounds", 11, "measure each figure this many times")
 	duration = flag.Duration("time", 500*time.Millisecond, "the length of one measurement")
+	kills    = flag.Int("kills", 5, "kill each leader this many times")
+	disk     = flag.String("dir", "/var/tmp", "a directory on the disk that replicas sync to")
 )
 
 const callers = 1024
@@ -30,46 +34,30 @@ type operation func(ctx context.Context, name string) error
 
 func main() {
 	flag.Parse()
-	if err := run(); err != nil {
+	if err := run(flag.Args()); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run() error {
+func run(args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	ours, err := startCorosync(ctx)
-	if err != nil {
-		return err
-	}
-	defer ours.close()
-	theirs, err := startEtcd(ctx)
-	if err != nil {
-		return err
-	}
-	defer theirs.close()
-
-	var echo, lock, etcdLock, rate, etcdRate []float64
-	measurements := []struct {
-		samples *[]float64
-		op      operation
-		callers int
-	}{{&echo, ours.echo, 1}, {&lock, ours.lock, 1}, {&etcdLock, theirs.lock, 1}, {&rate, ours.lock, callers}, {&etcdRate, theirs.lock, callers}}
-	for range *rounds {
-		for _, m := range measurements {
-			perSecond, err := measure(ctx, m.op, m.callers)
-			if err != nil {
-				return err
-			}
-			*m.samples = append(*m.samples, perSecond)
+	switch {
+	case len(args) == 0:
+		if err := compareLocks(ctx); err != nil {
+			return err
 		}
+		fmt.Println()
+		return compareReplicas(ctx)
+	case args[0] == "locks":
+		return compareLocks(ctx)
+	case args[0] == "replica":
+		return compareReplicas(ctx)
+	case args[0] == workerCommand:
+		return runWorker(ctx, args[1], args[2], args[3:])
+	default:
+		return fmt.Errorf("there is no table %q: want locks or replica", args[0])
 	}
-	micros := func(rates []float64) string { return fmt.Sprintf("%.0f µs", 1e6/quantile(rates, 0.5)) }
-	fmt.Println("| Lock and unlock | Ours | Beside | Ratio (quartiles) |\n|---|---|---|---|")
-	fmt.Printf("| one caller | %s | a bare echo, %s | %s |\n", micros(lock), micros(echo), ratio(echo, lock))
-	fmt.Printf("| one caller | %s | etcd, %s | %s |\n", micros(lock), micros(etcdLock), ratio(etcdLock, lock))
-	fmt.Printf("| %d callers | %.0f/s | etcd, %.0f/s | %s |\n", callers, quantile(rate, 0.5), quantile(etcdRate, 0.5), ratio(rate, etcdRate))
-	return nil
 }
 
 // measure returns how often the callers together complete op in a second.
