@@ -35,6 +35,7 @@ type run struct {
 // compare runs a scenario on both kinds, which must lead to the same notes. The
 // simulator plays the release that is closest to the real one.
 func compare(t *testing.T, cfg ipctest.Config, scenario func(*run)) {
+	testcluster.NeedsCorosync(t)
 	t.Parallel()
 	seen := map[string]string{}
 	for _, kind := range []string{"real", "simulated"} {
