@@ -24,7 +24,7 @@ var up = cfg.LinkState{Enabled: true, Connected: true}
 
 // cfgtool returns the tool's output without links' protocols and addresses' zones.
 func cfgtool(t *testing.T, node *ipctest.Node, flag string) string {
-	return regexp.MustCompile(`(LINK: \d) \w*|%\w+`).ReplaceAllString(corotool.Run(t, node, "cfgtool", flag), "$1")
+	return regexp.MustCompile(`(LINK: \d )\w* |%\w+`).ReplaceAllString(corotool.Run(t, node, "cfgtool", flag), "$1")
 }
 
 func TestValuesAgreeWithCfgtool(t *testing.T) {
@@ -85,6 +85,11 @@ func checkStatus(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, lo
 	require.NoError(t, err)
 	assert.Equal(t, local.ID(), own.Node)
 
+	// Before 3.1.5, the tool prints large ids as negative, and shows the local node's
+	// loopback on link 0. It also leaves out a node that has no nodeid in corosync.conf,
+	// which here is the one without a name.
+	oldTool := !corotool.Release(t, local).AtLeast(3, 1, 5)
+
 	// Links come up, and find their MTU, a while after the ring has formed.
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
 		tool := cfgtool(t, local, "-n")
@@ -108,7 +113,9 @@ func checkStatus(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, lo
 				assert.Equal(collect, want, link)
 				text += fmt.Sprintf("   LINK: %d (%s) enabled connected mtu: %d\n", link.Number, ends, link.MTU)
 			}
-			assert.Contains(collect, tool, text)
+			if !oldTool || node.Name() != "" && node.ID() < 1<<31 {
+				assert.Contains(collect, tool, text)
+			}
 		}
 
 		links, err := c.Links(ctx)
@@ -118,7 +125,11 @@ func checkStatus(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, lo
 			want := cfg.Link{Number: i, Addr: local.Addrs()[i], Status: "OK"}
 			if knet {
 				want.Peers, want.Status = peers, link.Status
-				assert.Contains(collect, cfgtool(t, local, "-sb"), fmt.Sprintf("addr\t= %v\n\tstatus\t= %s\n", link.Addr, link.Status))
+				status := link.Status
+				if oldTool && i == 0 {
+					status = strings.Replace(status, "n", "3", 1)
+				}
+				assert.Contains(collect, cfgtool(t, local, "-sb"), fmt.Sprintf("addr\t= %v\n\tstatus\t= %s\n", link.Addr, status))
 			}
 			assert.Equal(collect, want, link)
 		}
@@ -171,4 +182,45 @@ func TestNewerRequestsAreKeptFromVersion24(t *testing.T) {
 	require.NoError(t, cluster.WaitMembers(ctx))
 	corotool.Pretend24(t, node)
 	assert.ErrorIs(t, c.ReopenLogs(ctx), errors.ErrUnsupported)
+}
+
+func TestTheVersionIsTheNarrowestRangeAroundTheRelease(t *testing.T) {
+	ctx, cluster := start(t, nil)
+	node := cluster.Node(1)
+	release, before := corotool.Release(t, node), corotool.Keys(t, node, "totem.")
+	want := cfg.Version{Oldest: "3.1.1", Newest: "3.1.2"}
+	for _, next := range []struct {
+		patch int
+		cfg.Version
+	}{
+		{3, cfg.Version{Oldest: "3.1.3", Newest: "3.1.5"}}, {6, cfg.Version{Oldest: "3.1.6", Newest: "3.1.6"}},
+		{7, cfg.Version{Oldest: "3.1.7", Newest: "3.1.9"}}, {10, cfg.Version{Oldest: "3.1.10"}},
+	} {
+		if release.AtLeast(3, 1, next.patch) {
+			want = next.Version
+		}
+	}
+	got, err := open(t, ctx, node.IPC()).Version(ctx)
+	require.NoError(t, err)
+	assert.Equal(t, want, got, "corosync -v says %v", release)
+	assert.Equal(t, before, corotool.Keys(t, node, "totem."))
+}
+
+func TestANodeThatIsMissingFromItsOwnListStillAnswers(t *testing.T) {
+	ctx, cluster := start(t, &ipctest.Config{Nodes: 2, Down: []ipc.NodeID{1}})
+	c := open(t, ctx, cluster.Node(2).IPC())
+	before, err := c.Version(ctx)
+	require.NoError(t, err)
+	require.NoError(t, cluster.Reconfigure(map[string]string{"nodelist.node.1": ""}))
+	require.NoError(t, c.Reload(ctx))
+	_, err = c.Links(ctx)
+	require.ErrorContains(t, err, "missing from its own node list")
+
+	s, err := c.NodeStatus(ctx, 1)
+	require.NoError(t, err)
+	require.Len(t, s.Links, 1)
+	assert.Equal(t, cluster.Node(1).Addrs()[0], s.Links[0].Remote)
+	after, err := c.Version(ctx)
+	require.NoError(t, err)
+	assert.Equal(t, before, after)
 }

@@ -20,15 +20,21 @@ type StatsClient struct {
 
 // OpenStats waits for the daemon, and connects to its statistics map. The
 // context bounds only that. The configuration may be nil. It needs corosync 3.0.
+//
+// Listing the keys of connections, under "stats.ipcs.service", can crash corosync. Any
+// release can crash if a program keeps connecting and disconnecting meanwhile, and those
+// up to 3.1.3 if a second client lists them too. The handles of one process take turns to
+// avoid both, but other processes are out of their reach. So prefer a prefix that leaves
+// those keys out. Listing them on a daemon that may be 3.1.3 or older logs a warning.
 func OpenStats(ctx context.Context, cfg *ipc.Config) (*StatsClient, error) {
-	s, err := openSession(ctx, cfg, selectStats)
+	s, err := openSession(ctx, cfg, new(statsWarning))
 	if err != nil {
 		return nil, err
 	}
 	return &StatsClient{s}, nil
 }
 
-func selectStats(ctx context.Context, l *redial.Link) error {
+func selectStats(ctx context.Context, l *redial.Link, warning *statsWarning) error {
 	const request, size, mapAt, statsMap, reply = 9, 24, 16, 1, 10
 	switch old, err := version.Is24(ctx, l); {
 	case err != nil:
@@ -36,6 +42,12 @@ func selectStats(ctx context.Context, l *redial.Link) error {
 	case old:
 		return version.Needs("the statistics map", "3.0")
 	}
+	// This key came with 3.1.6, and is the first sign that the crash was mended.
+	mended, err := version.HasKey(ctx, l, "runtime.config.totem.cancel_token_hold_on_retransmit")
+	if err != nil {
+		return err
+	}
+	warning.due.Store(!mended)
 	m := wire.NewMessage(request, size)
 	m.PutI32(mapAt, statsMap)
 	return l.Ask(ctx, m, reply, nil)

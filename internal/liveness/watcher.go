@@ -38,7 +38,7 @@ func Watch(c *conn.Conn, opts conn.Options, timeout time.Duration, notify func(s
 	shared.Lock()
 	defer shared.Unlock()
 	if w.m = shared.monitors[w.key]; w.m == nil || w.m.orphaned() {
-		opts.Logger, opts.Small = nil, true
+		opts.Logger, opts.Small, opts.Urgent = nil, true, true
 		ctx, cancel := context.WithCancel(context.Background())
 		w.m = &monitor{probe: probe{opts: opts}, timeout: timeout, stop: cancel, watchers: map[*Watcher]bool{}}
 		if c.HandshakeTime() >= timeout {
