@@ -46,9 +46,10 @@ quick:
 	go -C $(REPLICA) test -short $(TESTFLAGS) ./...
 
 # The results depend on the installed daemon, which go test's cache cannot see.
+# The tests mostly wait, so more packages run at once than a small machine has cores.
 test:
 	@sh .ci/install-packages $(TEST_PACKAGES)
-	$(call both,go test -race -count=1 -timeout=15m $(TESTFLAGS))
+	$(call both,go test -race -count=1 -p 3 -timeout=15m $(TESTFLAGS))
 
 soak:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev
