@@ -15,6 +15,7 @@ import (
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -156,7 +157,9 @@ func TestWhatIsNotSimulatedSaysSo(t *testing.T) {
 	n := c.Node(1)
 	votes := closing(votequorum.Open(ctx, n.IPC()))(t)
 	for _, err := range []error{
-		votes.RegisterDevice(ctx, "device"), votes.SetDeviceVotes(ctx, 1), errorOf(cmap.OpenStats(ctx, n.IPC())),
+		votes.RegisterDevice(ctx, "device"), votes.SetDeviceVotes(ctx, 1),
+		closing(cmap.OpenStats(ctx, n.IPC()))(t).Clear(ctx, cmap.CountersAll),
+		errorOf(cmap.Watch(ctx, "stats.", &cmap.Config{IPC: *n.IPC(), Stats: true})),
 		n.Command(ctx, "true").Run(),
 		c.Reconfigure(map[string]string{"quorum.last_man_standing": "1"}),
 		errorOf(ipctest.New(ctx, &ipctest.Config{Simulated: true, Settings: map[string]string{"quorum.device.votes": "1"}})),
@@ -170,12 +173,13 @@ func TestWhatIsNotSimulatedSaysSo(t *testing.T) {
 
 func TestRealClusterRefusesInjection(t *testing.T) {
 	t.Parallel()
-	c := ipctest.Start(t, &ipctest.Config{Down: []ipc.NodeID{1}})
+	c := testcluster.Start(t, &ipctest.Config{Down: []ipc.NodeID{1}})
 	n := c.Node(1)
 	assert.False(t, c.Simulated())
 	for _, err := range []error{
 		n.DropMessages(1), n.RefuseRequests(1), n.SetFlowControl(true), n.RestartAs(ipctest.Corosync30),
 		errorOf(ipctest.New(await.Context(t), &ipctest.Config{Version: ipctest.Corosync24})),
+		errorOf(ipctest.New(await.Context(t), &ipctest.Config{SmallFootprint: true})),
 	} {
 		assert.ErrorIs(t, err, errors.ErrUnsupported)
 	}

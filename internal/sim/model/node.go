@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-corosync/corosync/ipc"
@@ -102,6 +103,13 @@ func (n *Node) end(how EffectKind, why string) {
 	n.daemon = nil
 	n.cluster.emit(Effect{Kind: how, Node: n})
 	n.cluster.regroup()
+}
+
+// crashRing crashes all daemons of the ring.
+func (d *daemon) crashRing(why string) {
+	for _, peer := range slices.Clone(d.members) {
+		peer.end(Crash, why)
+	}
 }
 
 // Stop stops the daemon from running, and the others go on without it.
