@@ -3,11 +3,13 @@ package cpg_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 )
@@ -35,9 +37,9 @@ func TestAnIdleGroupProbesItsDaemonAndPutsNothingOnTheNetwork(t *testing.T) {
 	}
 
 	beforeJoin := multicasts()
-	join(t, node, "idle")
+	g := join(t, node, "idle", func(c *cpg.Config) { c.IPC.StallTimeout = 6 * time.Second })
 	idle := multicasts()
 	require.Greater(t, idle, beforeJoin, "the counter does not count")
 	await.Until(t, "the daemon was probed thrice", func() bool { return probes() >= 3 })
-	assert.Equal(t, idle, multicasts())
+	assert.Equal(t, idle, multicasts(), "after %d stalls, whose ends do use the network", g.Stats().Stalls)
 }

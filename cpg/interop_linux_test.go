@@ -89,8 +89,9 @@ func steady(nodes int) *ipctest.Config {
 	return &ipctest.Config{Nodes: nodes, Settings: map[string]string{"totem.token": "10000"}}
 }
 
+// It is not parallel. Under the race detector, copying so much can pause the whole
+// process, which the groups of other tests would report as a stall.
 func TestALargeMessageSurvivesMembersComingAndGoing(t *testing.T) {
-	t.Parallel()
 	cluster := testcluster.Start(t, steady(2))
 	ctx := await.Context(t)
 	peer := cpeer.Start(t, cluster.Node(2), "large")
