@@ -34,9 +34,11 @@ const (
 //
 // Its methods are called from one goroutine at a time, and must not wait for a call of
 // the Replica. The program's own reads of the state need a lock that they share.
+// A panic in one of them is not recovered.
 type Machine interface {
 	// Apply carries out a committed command, which it may keep. It cannot fail: a
-	// command that is refused has a result that says so.
+	// command that is refused has a result that says so. Results should be small,
+	// since every replica keeps the latest ones, also in its snapshots.
 	Apply(command []byte) (result []byte)
 
 	// Snapshot returns the state of this moment. It should be quick, since commands wait
@@ -44,6 +46,7 @@ type Machine interface {
 	Snapshot() (io.WriterTo, error)
 
 	// Restore replaces the whole state with what a snapshot has written, on any node.
+	// The reader fails when the replica is closed, as does the writer of WriteTo.
 	Restore(io.Reader) error
 }
 
@@ -58,7 +61,9 @@ type Config struct {
 	Dir string
 
 	// Voters are the nodes that a new cluster begins with, by default all in corosync's
-	// node list. They must be the same on all of them. Later starts ignore them.
+	// node list. They must be the same on all of them, and count only while Dir is empty.
+	// Keep them up to date: if all of them have empty directories and hear no other
+	// replica, they begin a second cluster.
 	Voters []ipc.NodeID
 }
 
@@ -130,7 +135,7 @@ func (r *Replica) open(ctx context.Context, name string, m Machine, cfg *Config,
 	}
 	r.applier = apply.New(m, r.dir, r.core.Session())
 	if snapshot := content.Head.Snapshot; snapshot.File != 0 {
-		if err := r.applier.Run(&apply.Task{Restore: &snapshot}); err != nil {
+		if err := r.applier.Run(ctx, &apply.Task{Restore: &snapshot}); err != nil {
 			return err
 		}
 	}
@@ -169,6 +174,7 @@ func newRandom() *rand.Rand {
 //
 // Stop all replicas first, and recover only one. Then open it, open the others with
 // empty directories, and call [Replica.AddVoter] for each. Recover does not need corosync.
+// It writes a new log, so it must run as the user that owns the directory.
 func Recover(dir string) error {
 	if dir == "" {
 		return opError("recover", fmt.Errorf("%w: the directory's name is empty", ipc.ErrInvalid))

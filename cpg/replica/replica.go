@@ -111,12 +111,13 @@ type Status struct {
 	// committed, and how far its Machine has got. One position can hold many commands.
 	Committed, Applied uint64
 
-	// FetchedBytes and FetchBytes are the progress and the size of a snapshot that this
+	// FetchedBytes and FetchTotalBytes are the progress and the size of a snapshot that this
 	// replica is fetching. Otherwise they are 0.
-	FetchedBytes, FetchBytes int64
+	FetchedBytes, FetchTotalBytes int64
 }
 
-// Status returns what this replica knows now. After its end, that does not change any more.
+// Status returns what this replica knows now. After its end, it has no leader and no
+// vote, and the rest does not change any more.
 func (r *Replica) Status() Status {
 	if r == nil || r.core == nil {
 		return Status{}
@@ -127,7 +128,7 @@ func (r *Replica) Status() Status {
 }
 
 // Close stops the replica and unlocks its directory. The node stays a voter. Calls under
-// way fail with [ipc.ErrClosed]. Close waits for the Machine's methods to return, so they
+// way fail with [ipc.ErrClosed]. Close waits for the Machine's current call, so the Machine
 // must not call it. It may be called again, from any goroutine, and returns nil.
 func (r *Replica) Close() error {
 	if r == nil || r.core == nil {

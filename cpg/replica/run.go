@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"runtime"
 	"runtime/debug"
@@ -222,10 +221,13 @@ func (r *Replica) takeEvents(e *cpg.Event) {
 			r.core.Connected()
 		case cpg.Disconnected:
 			r.core.Disconnected()
-		case cpg.MembersChanged, cpg.RingChanged, cpg.Lost, cpg.Resumed:
+		case cpg.MembersChanged:
 			for _, left := range e.Left {
 				r.core.Left(left.Member)
 			}
+			r.core.Members(len(e.Members))
+			r.core.Interrupted()
+		case cpg.RingChanged, cpg.Lost, cpg.Resumed:
 			r.core.Interrupted()
 		}
 	}
@@ -249,7 +251,7 @@ func (r *Replica) write(u *format.Update) error {
 }
 
 func (r *Replica) runTask(t *apply.Task) error {
-	if err := r.applier.Run(t); err != nil {
+	if err := r.applier.Run(r.ctx, t); err != nil {
 		return err
 	}
 	if t.Image != nil {
@@ -275,7 +277,7 @@ func (r *Replica) gather() {
 }
 
 func (r *Replica) save(t *apply.Task) error {
-	err := r.dir.WriteSnapshot(t.Save, func(w io.Writer) error { return t.Image(contextWriter{r.ctx, w}) })
+	err := r.dir.WriteSnapshot(t.Save, t.Image)
 	if err == nil {
 		r.input(func() { r.core.Saved(*t.Save) })
 	}
@@ -288,17 +290,4 @@ func (r *Replica) do(op *store.Op) error {
 		r.input(func() { r.core.Did(op) })
 	}
 	return err
-}
-
-// A contextWriter lets the end of the replica interrupt a snapshot.
-type contextWriter struct {
-	ctx context.Context
-	w   io.Writer
-}
-
-func (c contextWriter) Write(data []byte) (int, error) {
-	if err := c.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return c.w.Write(data)
 }

@@ -4,6 +4,9 @@ package apply
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -53,10 +56,11 @@ func New(m Machine, snapshots Snapshots, self format.Session) *Applier {
 	return &Applier{machine: m, snapshots: snapshots, self: self}
 }
 
-// Run carries out a task. An error is final.
-func (a *Applier) Run(t *Task) error {
+// Run carries out a task. An error is final. The end of ctx interrupts the task and its
+// Image, at the next command, read or write.
+func (a *Applier) Run(ctx context.Context, t *Task) error {
 	if t.Restore != nil {
-		if err := a.snapshots.ReadSnapshot(*t.Restore, a.restore); err != nil {
+		if err := a.snapshots.ReadSnapshot(*t.Restore, func(r *bufio.Reader) error { return a.restore(ctx, r) }); err != nil {
 			return fmt.Errorf("restore a snapshot: %w", err)
 		}
 		if s := a.sessions.find(a.self.Replica); s != nil && s.id == a.self {
@@ -69,7 +73,16 @@ func (a *Applier) Run(t *Task) error {
 		if d.Err != nil {
 			return fmt.Errorf("read a committed entry: %w", d.Err)
 		}
-		if answer, applied := a.apply(batch); applied && batch.Session == a.self {
+		s := a.sessions.admit(batch)
+		if s == nil {
+			continue
+		}
+		answer, err := a.apply(ctx, batch)
+		if err != nil {
+			return err
+		}
+		s.answers = append(s.answers, answer)
+		if batch.Session == a.self {
 			t.Answers = append(t.Answers, answer)
 		}
 	}
@@ -77,36 +90,38 @@ func (a *Applier) Run(t *Task) error {
 		return fmt.Errorf("%w: the cluster has seen a later run of this replica, so the directory is an old copy; %s", format.ErrDamaged, format.StartEmpty)
 	}
 	if t.Save != nil {
-		return a.save(t)
+		return a.save(ctx, t)
 	}
 	return nil
 }
 
-func (a *Applier) apply(b format.Batch) (_ format.Answer, applied bool) {
-	s := a.sessions.admit(b)
-	if s == nil {
-		return format.Answer{}, false
-	}
-	// The copies let the Machine keep or change a command, and reuse a result's memory.
+func (a *Applier) apply(ctx context.Context, b format.Batch) (format.Answer, error) {
 	answer := format.Answer{Number: b.Number, Results: make([][]byte, len(b.Commands))}
 	for i, command := range b.Commands {
+		if err := ctx.Err(); err != nil {
+			return answer, err
+		}
+		// The copies let the Machine keep or change a command, and reuse a result's memory.
 		answer.Results[i] = bytes.Clone(a.machine.Apply(bytes.Clone(command)))
 	}
-	s.answers = append(s.answers, answer)
-	return answer, true
+	return answer, nil
 }
 
-func (a *Applier) save(t *Task) error {
+func (a *Applier) save(ctx context.Context, t *Task) error {
 	state, err := a.machine.Snapshot()
+	if err == nil && state == nil {
+		err = errors.New("the Machine has returned neither a state nor an error")
+	}
 	if err != nil {
 		return fmt.Errorf("take a snapshot: %w", err)
 	}
+	a.sessions.dropResults(t.Save.Roster)
 	prefix := a.sessions.encode()
 	t.Image = func(w io.Writer) error {
 		if _, err := w.Write(prefix); err != nil {
 			return err
 		}
-		if _, err := state.WriteTo(w); err != nil {
+		if _, err := state.WriteTo(contextWriter{ctx, w}); err != nil {
 			return fmt.Errorf("write a snapshot: %w", err)
 		}
 		return nil
@@ -114,9 +129,34 @@ func (a *Applier) save(t *Task) error {
 	return nil
 }
 
-func (a *Applier) restore(r *bufio.Reader) (err error) {
+func (a *Applier) restore(ctx context.Context, r *bufio.Reader) (err error) {
 	if a.sessions, err = readSessions(r); err != nil {
 		return err
 	}
-	return a.machine.Restore(r)
+	// A Machine that overlooks the failed read has only a part of the state.
+	return cmp.Or(a.machine.Restore(contextReader{ctx, r}), ctx.Err())
+}
+
+type contextWriter struct {
+	ctx context.Context
+	w   io.Writer
+}
+
+func (c contextWriter) Write(data []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.w.Write(data)
+}
+
+type contextReader struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (c contextReader) Read(data []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.r.Read(data)
 }

@@ -54,6 +54,18 @@ func (all *sessions) admit(b format.Batch) *session {
 	return s
 }
 
+// dropResults frees the results of former members, which no snapshot can reach any more.
+// The numbers stay, since a copy of such a batch can still be committed.
+func (all sessions) dropResults(members format.Roster) {
+	for _, s := range all {
+		if members.Member(s.id.Replica).Roles == 0 {
+			for i := range s.answers {
+				s.answers[i].Results = nil
+			}
+		}
+	}
+}
+
 // encode returns the beginning of a snapshot file.
 func (all sessions) encode() []byte {
 	table := format.AppendList(nil, all, func(b []byte, s *session) []byte {

@@ -92,7 +92,7 @@ func (c *Core) Cancel(call *Call, cause error) {
 func (c *Core) abort(call *Call, err error) {
 	switch {
 	case call.Kind == Barrier || call.Kind == WaitVoter:
-	case call.Kind == RemoveVoter && call.Node == c.cfg.Node && errors.Is(err, format.ErrRemoved) && call.sent:
+	case call.Kind == RemoveVoter && call.Node == c.cfg.Node && errors.Is(err, errNodeRemoved) && call.sent:
 		err = nil
 	case call.sent:
 		err = fmt.Errorf("%w: %w", ipc.ErrUnconfirmed, err)

@@ -6,6 +6,7 @@
 package core
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 
@@ -125,6 +126,9 @@ func (c *Core) Err() error { return c.err }
 // End ends the replica, unless it has ended already. The next Flush finishes all calls,
 // and no other input may follow.
 func (c *Core) End(err error) {
+	if errors.Is(err, ipc.ErrNotSent) || errors.Is(err, ipc.ErrUnconfirmed) {
+		err = errors.New(err.Error()) // Each call wraps it, and has an outcome of its own.
+	}
 	if c.err == nil {
 		c.err = err
 	}
@@ -148,6 +152,7 @@ func (c *Core) Tick() {
 	c.tickCalls()
 	c.tickTransfers()
 	c.tickChanges()
+	c.checkFirstVoters()
 }
 
 // Flush returns the work that the inputs since the last Flush have caused.

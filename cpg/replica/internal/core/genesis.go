@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -22,7 +23,7 @@ func (c *Core) advanceGenesis() {
 		c.activate(p.hello.Genesis)
 		return
 	}
-	if len(c.cfg.Voters) == 0 || c.findPeer(func(p *peer) bool { return p.hello.Active }) != nil {
+	if c.findPeer(func(p *peer) bool { return p.hello.Active }) != nil || c.unheard() {
 		return
 	}
 	if c.cfg.Node == c.cfg.Voters[0] {
@@ -31,6 +32,13 @@ func (c *Core) advanceGenesis() {
 		c.head.Genesis = p.hello.Genesis
 		c.storeHead()
 	}
+}
+
+// unheard reports whether a process in the group may have a history that it has not told
+// of. That need not be one of the first voters, since voters can have been added.
+func (c *Core) unheard() bool {
+	n := &c.network
+	return n.unreadable != cpg.Member{} || len(n.peers)+1 < n.members && n.listenTicks > 0
 }
 
 // blankPeer returns a replica on a node that would begin with the same voters as this one.
@@ -76,12 +84,33 @@ func (c *Core) genesisStored() {
 	}
 }
 
+// checkFirstVoters warns once if the first voters have become so few of the present ones
+// that the cluster would outlive their disks. With new disks, they could begin another.
+func (c *Core) checkFirstVoters() {
+	if c.changes.warned || len(c.cfg.Voters) == 0 || !c.settled() {
+		return
+	}
+	voters, first := c.roster.IDs(format.Voter), 0
+	for _, id := range voters {
+		if slices.Contains(c.cfg.Voters, c.roster.Member(id).Node) {
+			first++
+		}
+	}
+	if c.changes.warned = 2*first < len(voters); c.changes.warned {
+		c.note("Config.Voters is still %v; set it to the present voters on all nodes, or empty directories on those few can begin a second cluster", c.cfg.Voters)
+	}
+}
+
 // heardOtherCluster ends this replica if its history has been given up, or if so many
 // of its voters follow another that it can never have a majority.
 func (c *Core) heardOtherCluster(p *peer) {
-	if p.hello.Genesis.Replaces == c.head.Genesis.Cluster {
-		c.End(fmt.Errorf("%w: its cluster was given up for the one that node %d has recovered; %s, and call AddVoter",
-			format.ErrForeign, p.member.Node, format.StartEmpty))
+	if slices.Contains(p.hello.Genesis.Replaces, c.head.Genesis.Cluster) {
+		c.End(fmt.Errorf("%w: its cluster was given up for the one that node %d has recovered; move the directory away, open the replica, and call AddVoter",
+			format.ErrForeign, p.member.Node))
+		return
+	}
+	// A replica that is replaying its log, or has not been made a voter yet, has an old roster.
+	if c.log.handed < c.log.state.Commit || !c.roster.Member(c.head.ID).Votes() || c.peer(c.soft.Lead) != nil {
 		return
 	}
 	voters, lost := c.roster.IDs(format.Voter), 0
@@ -91,7 +120,8 @@ func (c *Core) heardOtherCluster(p *peer) {
 		}
 	}
 	if lost > len(voters)/2 {
-		c.End(fmt.Errorf("%w: it is of another cluster than those on nodes %v; %s", format.ErrForeign, c.foreignNodes(), format.StartEmpty))
+		c.End(fmt.Errorf("%w: it is of another cluster than those on nodes %v; if theirs has the state to keep, "+
+			"move the directory away and open the replica again, and if this one has, stop them and call Recover", format.ErrForeign, c.foreignNodes()))
 	}
 }
 

@@ -83,7 +83,7 @@ func (c *Core) resetLog(s format.Snapshot) {
 	if c.log.memory == nil {
 		c.log.memory = raft.NewMemoryStorage()
 	}
-	must(c.log.memory.ApplySnapshot(&pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: &s.Index, Term: &s.Term}}))
+	must(c.log.memory.ApplySnapshot(raftSnapshot(s)))
 	c.log.handed, c.log.handedTerm = s.Index, s.Term
 	c.head.Snapshot = s
 	c.snapshots.grown = 0

@@ -20,6 +20,9 @@ type network struct {
 	peers []*peer
 	// unreadable is the last member whose frames were of a later format.
 	unreadable cpg.Member
+	// members is the size of the group, and listenTicks the time that they still have to
+	// make themselves heard. Some may be other programs, which never do.
+	members, listenTicks int
 
 	// records go into the next frames. lastRaft is the message in the last of them, if any.
 	records  []format.Record
@@ -75,6 +78,9 @@ func (c *Core) Disconnected() {
 	c.dropPeers(func(*peer) bool { return true })
 }
 
+// Members tells how many processes are in the group after a change.
+func (c *Core) Members(count int) { c.network.members, c.network.listenTicks = count, 3*ElectionTicks }
+
 // Left tells that a process is out of the group.
 func (c *Core) Left(m cpg.Member) {
 	c.dropPeers(func(p *peer) bool { return p.member == m })
@@ -90,6 +96,7 @@ func (c *Core) Interrupted() {
 }
 
 func (c *Core) agePeers() {
+	c.network.listenTicks = max(0, c.network.listenTicks-1)
 	for _, p := range c.network.peers {
 		p.silentTicks++
 	}
@@ -208,7 +215,7 @@ func (c *Core) receiveRecord(from uint64, r format.Record) {
 			c.receiveChunk(from, r.Kind, chunk)
 		}
 	case format.KindRetired:
-		c.End(fmt.Errorf("%w; to take part again, %s, and call AddVoter if the node is no voter", format.ErrRemoved, format.StartEmpty))
+		c.dismissed(r.Body)
 	}
 }
 
@@ -238,6 +245,9 @@ func (c *Core) receiveHello(from cpg.Member, h format.Header, body []byte) {
 		c.heard(p, newcomer)
 		c.changes.due = c.changes.due || len(hello.Add)+len(hello.Remove) > 0 || c.roster.Member(p.id()).Roles != format.Voter
 	case hello.Active:
+		if newcomer {
+			c.note("node %d has another cluster of this name, with a history of its own", from.Node)
+		}
 		c.heardOtherCluster(p)
 	}
 }

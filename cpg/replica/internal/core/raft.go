@@ -126,7 +126,7 @@ func sameBroadcast(a, b *pb.Message) bool {
 
 func (c *Core) receiveRaft(body []byte) {
 	m := new(pb.Message)
-	if proto.Unmarshal(body, m) != nil || raft.IsLocalMsg(m.GetType()) {
+	if proto.Unmarshal(body, m) != nil || !c.wellFormed(m) {
 		return
 	}
 	m.To = new(c.head.ID)

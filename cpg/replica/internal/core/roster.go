@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -20,6 +21,8 @@ type changes struct {
 	proposed, term uint64
 	// commits are the commit indexes at the last ticks, oldest first.
 	commits [ElectionTicks]uint64
+	// warned is true once the log has been told that the first voters are out of date.
+	warned bool
 }
 
 func (c *Core) tickChanges() {
@@ -74,9 +77,23 @@ func (c *Core) changeRoster() bool {
 // dismissRetired ends former members, once this replica can never need them again.
 func (c *Core) dismissRetired() {
 	for _, id := range c.roster.Retired {
-		if c.peer(id) != nil && c.log.storedCommit >= c.roster.Index {
-			c.send(format.KindRetired, id, nil)
+		if p := c.peer(id); p != nil && c.log.storedCommit >= c.roster.Index {
+			c.send(format.KindRetired, id, format.AppendUints(nil, c.roster.On(p.member.Node, format.Voter).ID))
 		}
+	}
+}
+
+var errNodeRemoved = fmt.Errorf("%w; to take part again, move the directory away, open the replica, and call AddVoter", format.ErrRemoved)
+
+// dismissed takes the leader's word that this replica is a former member.
+func (c *Core) dismissed(body []byte) {
+	d := format.Decoder{Rest: body}
+	switch successor := d.Uint(); {
+	case d.Err != nil:
+	case successor == raft.None:
+		c.End(errNodeRemoved)
+	default:
+		c.End(fmt.Errorf("%w: another directory has this node's vote; open that one, or else an empty one", format.ErrRemoved))
 	}
 }
 

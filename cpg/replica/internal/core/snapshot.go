@@ -108,7 +108,11 @@ func (c *Core) offerSnapshot() (*pb.Snapshot, error) {
 		c.snapshots.wanted = true
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
-	return &pb.Snapshot{Data: s.Append(nil), Metadata: &pb.SnapshotMetadata{Index: &s.Index, Term: &s.Term, ConfState: s.Roster.ConfState()}}, nil
+	return raftSnapshot(s), nil
+}
+
+func raftSnapshot(s format.Snapshot) *pb.Snapshot {
+	return &pb.Snapshot{Data: s.Append(nil), Metadata: &pb.SnapshotMetadata{Index: &s.Index, Term: &s.Term, ConfState: s.Roster.ConfState()}}
 }
 
 func described(snapshot *pb.Snapshot) (format.Snapshot, error) {

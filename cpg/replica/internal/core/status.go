@@ -15,7 +15,7 @@ type Status struct {
 	Voting                                      bool
 	Voters, Missing, Learners, Lagging, Foreign []ipc.NodeID
 	Committed, Applied                          uint64
-	FetchedBytes, FetchBytes                    int64
+	FetchedBytes, FetchTotalBytes               int64
 }
 
 // Status returns what this replica knows now.
@@ -53,8 +53,10 @@ func (c *Core) Status() Status {
 	}
 	s.Voters, s.Missing, s.Learners, s.Lagging = sorted(s.Voters), sorted(s.Missing), sorted(s.Learners), sorted(s.Lagging)
 	s.Voting, s.Foreign = c.roster.Member(c.head.ID).Votes(), c.foreignNodes()
-	if f := c.snapshots.fetch; f != nil {
-		s.FetchedBytes, s.FetchBytes = f.written, f.source.Size
+	if c.err != nil {
+		s.Leader, s.Voting = 0, false
+	} else if f := c.snapshots.fetch; f != nil {
+		s.FetchedBytes, s.FetchTotalBytes = f.written, f.source.Size
 	}
 	return s
 }
@@ -88,12 +90,14 @@ func (c *Core) mainObstacle(call *Call, s Status) string {
 		return "this replica is empty, and waits for the others to have a leader"
 	case c.raft == nil && other != nil:
 		return fmt.Sprintf("the first start needs the same Voters on all nodes, but node %d has %v and this one %v", other.member.Node, other.hello.Voters, c.cfg.Voters)
+	case c.raft == nil && len(s.Missing) == 0 && c.unheard():
+		return "the first start waits to hear all processes in the group"
 	case c.raft == nil:
 		return "the first start waits for all voters"
 	case !s.Voting && twin != nil:
 		return fmt.Sprintf("process %v has a replica of this name on this node too, and only one can vote", twin.member)
-	case s.FetchBytes > 0:
-		return fmt.Sprintf("this replica has fetched %d of a snapshot's %d bytes", s.FetchedBytes, s.FetchBytes)
+	case s.FetchTotalBytes > 0:
+		return fmt.Sprintf("this replica has fetched %d of a snapshot's %d bytes", s.FetchedBytes, s.FetchTotalBytes)
 	case s.Leader == 0 && leader != nil && !s.Voting && call.Kind != AddVoter:
 		return fmt.Sprintf("node %d leads, but has not taken this replica in; a new node needs AddVoter", leader.member.Node)
 	case s.Leader == 0 && leader == nil:

@@ -94,8 +94,13 @@ func (c *Core) startFetch(m *pb.Message) bool {
 	if m.GetTerm() < c.log.state.Term || m.GetSnapshot().GetMetadata().GetIndex() <= c.log.state.Commit {
 		return false
 	}
+	// A Machine that does not keep up would have snapshot after snapshot wait for it on disk.
+	if c.backlogged() || len(c.snapshots.restoring) > 0 {
+		return true
+	}
 	source, err := described(m.GetSnapshot())
-	if f := c.snapshots.fetch; err != nil || f != nil && f.source.File == source.File && f.message.GetTerm() == m.GetTerm() {
+	must(err)
+	if f := c.snapshots.fetch; f != nil && f.source.File == source.File && f.message.GetTerm() == m.GetTerm() {
 		return true
 	}
 	c.snapshots.fetch = &fetch{message: m, source: source, file: c.newID()}

@@ -84,8 +84,10 @@ func TestADirectoryThatCannotBeUsedIsRefusedAndLeftAlone(t *testing.T) {
 	})
 	t.Run("another program's", func(t *testing.T) {
 		dir := t.TempDir()
-		require.NoError(t, os.WriteFile(filepath.Join(dir, "notes"), nil, 0o600))
-		refuses(t, c.Node(1), dir, replica.ErrForeign, "notes", "a directory of its own")
+		for _, name := range []string{"notes", "log", "snapshot-1"} {
+			require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte("text"), 0o600))
+			refuses(t, c.Node(1), dir, replica.ErrForeign, "notes", "a directory of its own")
+		}
 	})
 	t.Run("in use", func(t *testing.T) {
 		m := open(t, c.Node(1), t.TempDir())
@@ -104,6 +106,18 @@ func refuses(t *testing.T, node *ipctest.Node, dir string, target error, texts .
 		assert.ErrorContains(t, err, text)
 	}
 	assert.Equal(t, before, contents(t, dir))
+}
+
+func TestOpenRemovesItsOwnLeftoversOnly(t *testing.T) {
+	const leftover = "snapshot-0123456789abcdef"
+	dir := copyOfFormat1(t)
+	for _, name := range []string{leftover, leftover + ".bak", "snapshot-backup.tar"} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+	}
+	require.NoError(t, open(t, simulated(t, 1).Node(1), dir).Close())
+	assert.NoFileExists(t, filepath.Join(dir, leftover))
+	assert.FileExists(t, filepath.Join(dir, leftover+".bak"))
+	assert.FileExists(t, filepath.Join(dir, "snapshot-backup.tar"))
 }
 
 func TestAFullDiskEndsOneReplicaAndLosesNothing(t *testing.T) {

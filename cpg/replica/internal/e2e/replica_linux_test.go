@@ -118,6 +118,7 @@ func TestOtherProgramsInTheGroupDoNoHarm(t *testing.T) {
 	r, err := replica.Open(await.Context(t), "test", new(list), &replica.Config{IPC: *c.Node(1).IPC(), Dir: t.TempDir(), Voters: []ipc.NodeID{1, 1}})
 	require.NoError(t, err)
 	defer r.Close()
+	require.NoError(t, r.WaitVoter(await.Context(t)))
 	g, err := cpg.Join(await.Context(t), "replica/test", &cpg.Config{IPC: *c.Node(2).IPC()})
 	require.NoError(t, err)
 	defer g.Close()
@@ -136,7 +137,7 @@ type hooked struct {
 	list
 	apply    func()
 	snapshot func() (io.WriterTo, error)
-	restore  error
+	restore  func(io.Reader) error
 }
 
 func (h *hooked) Apply(command []byte) []byte {
@@ -147,7 +148,7 @@ func (h *hooked) Apply(command []byte) []byte {
 }
 
 func (h *hooked) Snapshot() (io.WriterTo, error) { return h.snapshot() }
-func (h *hooked) Restore(io.Reader) error        { return h.restore }
+func (h *hooked) Restore(r io.Reader) error      { return h.restore(r) }
 
 func TestCloseFailsTheCallsUnderWayAndWaitsForTheMachine(t *testing.T) {
 	entered, release := make(chan struct{}), make(chan struct{})
@@ -196,7 +197,7 @@ func TestCommandsGoOnDuringASnapshotAndCloseInterruptsIt(t *testing.T) {
 
 func TestAnErrorOfTheMachineEndsTheReplica(t *testing.T) {
 	node, failure := simulated(t, 1).Node(1), errors.New("the Machine has failed")
-	h := &hooked{snapshot: func() (io.WriterTo, error) { return nil, failure }, restore: failure}
+	h := &hooked{snapshot: func() (io.WriterTo, error) { return nil, failure }, restore: func(io.Reader) error { return failure }}
 	_, err := tryOpen(await.Context(t), t, node, copyOfFormat1(t), h)
 	require.ErrorIs(t, err, failure)
 
@@ -207,6 +208,53 @@ func TestAnErrorOfTheMachineEndsTheReplica(t *testing.T) {
 	assert.ErrorIs(t, err, failure)
 	await.Recv(t, r.Done())
 	assert.ErrorIs(t, r.Err(), failure)
+	assert.Zero(t, r.Status().Leader)
+	assert.False(t, r.Status().Voting)
+}
+
+func TestABadSnapshotEndsTheReplicaAndLeavesEachCallOneOutcome(t *testing.T) {
+	c := simulated(t, 1)
+	for text, failure := range map[string]error{"neither a state nor an error": nil, "outcome is unknown": ipc.ErrUnconfirmed} {
+		h := &hooked{snapshot: func() (io.WriterTo, error) { return nil, failure }}
+		r, err := tryOpen(seam.With(await.Context(t), shortLog), t, c.Node(1), t.TempDir(), h)
+		for err == nil {
+			_, err = r.Apply(await.Context(t), command(1))
+		}
+		await.Recv(t, r.Done())
+		_, err = r.Apply(await.Context(t), command(1))
+		assert.ErrorContains(t, err, text)
+		assert.ErrorIs(t, err, ipc.ErrNotSent)
+		assert.NotErrorIs(t, err, ipc.ErrUnconfirmed)
+	}
+}
+
+func TestCloseDoesNotWaitForTheRestOfTheLog(t *testing.T) {
+	m := open(t, simulated(t, 1).Node(1), t.TempDir())
+	m.apply(t, 1, 10)
+	require.NoError(t, m.Close())
+	entered, release := make(chan struct{}, 10), make(chan struct{})
+	h := &hooked{apply: func() { entered <- struct{}{}; <-release }}
+	r, err := tryOpen(await.Context(t), t, m.node, m.dir, h)
+	require.NoError(t, err)
+	await.Recv(t, entered)
+	go r.Close()
+	assert.ErrorIs(t, r.Barrier(await.Context(t)), ipc.ErrClosed)
+	close(release)
+	await.Recv(t, r.Done())
+	assert.Equal(t, []uint64{1}, h.read())
+}
+
+func TestOpensContextInterruptsRestore(t *testing.T) {
+	node := simulated(t, 1).Node(1)
+	ctx, cancel := context.WithCancel(await.Context(t))
+	defer cancel()
+	_, err := tryOpen(ctx, t, node, copyOfFormat1(t), &hooked{restore: func(r io.Reader) error {
+		cancel()
+		_, err := io.ReadAll(r)
+		assert.ErrorIs(t, err, context.Canceled)
+		return nil
+	}})
+	assert.ErrorIs(t, err, context.Canceled)
 }
 
 type blockedLog chan struct{}

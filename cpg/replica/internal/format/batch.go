@@ -13,7 +13,7 @@ type Session struct {
 func (s Session) Append(b []byte) []byte { return AppendUints(b, s.Replica, s.Incarnation, s.Nonce) }
 
 // Session reads what [Session.Append] wrote.
-func (d *Decoder) Session() Session { return Session{d.Uint(), d.Uint(), d.Uint()} }
+func (d *Decoder) Session() Session { return Session{d.id(), d.Uint(), d.Uint()} }
 
 // A Batch is the commands in one log entry, which are applied once and together.
 type Batch struct {

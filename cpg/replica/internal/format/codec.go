@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+
+	"go.etcd.io/raft/v3"
 )
 
 // Version is that of all formats: frames, batches, the log and snapshots.
@@ -26,7 +28,7 @@ var (
 )
 
 // StartEmpty is the cure for a directory that cannot be used any more.
-const StartEmpty = "move the directory away and open the replica again, which then fetches the state from the others"
+const StartEmpty = "if a majority of the voters is left without it, move the directory away and open the replica again, which then fetches their state"
 
 // AppendUints appends each number as a varint.
 func AppendUints(b []byte, numbers ...uint64) []byte {
@@ -81,6 +83,17 @@ func (d *Decoder) atMost(limit uint64) uint64 {
 	if n > limit {
 		d.fail()
 		return 0
+	}
+	return n
+}
+
+// IsID reports whether a number can be a replica's id. Raft keeps 0 and the two highest for itself.
+func IsID(n uint64) bool { return n != raft.None && !raft.IsLocalMsgTarget(n) }
+
+func (d *Decoder) id() uint64 {
+	n := d.Uint()
+	if !IsID(n) {
+		d.fail()
 	}
 	return n
 }

@@ -46,7 +46,7 @@ const (
 	KindPull                    // a Chunk without data, which asks for it
 	KindChunk                   // a Chunk
 	KindSpoiled                 // a Chunk without data: its file did not match its checksum
-	KindRetired                 // nothing: the receiver is no member any more
+	KindRetired                 // the id that has the vote of the receiver's node, or 0: the receiver is no member any more
 )
 
 // A Record is one item in a frame.
@@ -92,7 +92,12 @@ func (h Hello) Append(b []byte) []byte {
 // Hello reads what [Hello.Append] wrote.
 func (d *Decoder) Hello() Hello {
 	nodes := func() []ipc.NodeID { return List(d, (*Decoder).node) }
-	return Hello{d.genesis(), d.bool(), nodes(), d.bool(), d.Uint(), d.Uint(), d.Uint(), d.Uint(), nodes(), nodes()}
+	h := Hello{d.genesis(), d.bool(), nodes(), d.bool(), d.Uint(), d.Uint(), d.Uint(), d.Uint(), nodes(), nodes()}
+	// A blank replica stores the genesis, and could never be opened with a bad one.
+	if g := h.Genesis; (h.Active || len(g.Members) > 0) && (g.Cluster == 0 || !g.Snapshot().Roster.Valid()) {
+		d.fail()
+	}
+	return h
 }
 
 // A Chunk is a piece of a snapshot file.

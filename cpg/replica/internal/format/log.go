@@ -18,8 +18,8 @@ func Checksum(sum uint32, data []byte) uint32 { return crc32.Update(sum, castagn
 type Genesis struct {
 	// Cluster is the history's random id. It is zero if there is no genesis yet.
 	Cluster uint64
-	// Replaces is the cluster that this one was recovered from, or zero.
-	Replaces uint64
+	// Replaces has the clusters that this one was recovered from, oldest first.
+	Replaces []uint64
 	Members  []Member
 }
 
@@ -34,10 +34,12 @@ func (g Genesis) Snapshot() Snapshot {
 }
 
 func appendGenesis(b []byte, g Genesis) []byte {
-	return AppendList(AppendUints(b, g.Cluster, g.Replaces), g.Members, appendMember)
+	return AppendList(AppendList(AppendUints(b, g.Cluster), g.Replaces, appendUint), g.Members, appendMember)
 }
 
-func (d *Decoder) genesis() Genesis { return Genesis{d.Uint(), d.Uint(), List(d, (*Decoder).member)} }
+func (d *Decoder) genesis() Genesis {
+	return Genesis{d.Uint(), List(d, (*Decoder).Uint), List(d, (*Decoder).member)}
+}
 
 // A Snapshot describes the state after the log entry at Index.
 type Snapshot struct {

@@ -33,7 +33,7 @@ func appendMember(b []byte, m Member) []byte {
 }
 
 func (d *Decoder) node() ipc.NodeID { return ipc.NodeID(d.uint32()) }
-func (d *Decoder) member() Member   { return Member{d.node(), d.Uint(), Roles(d.uint32())} }
+func (d *Decoder) member() Member   { return Member{d.node(), d.id(), Roles(d.uint32())} }
 
 // A Roster is the cluster's configuration. Its slices are never changed.
 type Roster struct {
@@ -77,6 +77,19 @@ func (r Roster) IDs(role Roles) (ids []uint64) {
 		}
 	}
 	return ids
+}
+
+// Valid reports whether Raft can start from the roster: it has a voter, and each member
+// is there once, with roles that go together.
+func (r Roster) Valid() bool {
+	seen := map[uint64]bool{}
+	for _, m := range r.Members {
+		if seen[m.ID] || !slices.Contains([]Roles{Voter, Outgoing, Voter | Outgoing, Learner}, m.Roles) {
+			return false
+		}
+		seen[m.ID] = true
+	}
+	return len(r.IDs(Voter)) > 0
 }
 
 // Joint reports whether one voter is just being swapped for another.

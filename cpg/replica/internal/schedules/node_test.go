@@ -3,6 +3,7 @@ package schedules
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -49,6 +50,7 @@ type process struct {
 	tasks, images []*apply.Task
 	ops           []*store.Op
 	restores      int
+	notes         []string
 }
 
 func (n *node) up() bool { return n.process != nil }
@@ -69,7 +71,7 @@ func (n *node) start() {
 	}
 	p.applier = apply.New(p.machine, n, p.core.Session())
 	if s := content.Head.Snapshot; s.File != 0 {
-		err = p.applier.Run(&apply.Task{Restore: &s})
+		err = p.applier.Run(context.Background(), &apply.Task{Restore: &s})
 	}
 	if err == nil {
 		err = p.dir.Begin(content)
@@ -78,7 +80,15 @@ func (n *node) start() {
 		n.end(err)
 		return
 	}
-	n.input(p.core.Connected)
+	members := 0
+	for _, other := range w.nodes {
+		if other.up() && other.side == n.side {
+			members++
+		}
+	}
+	// A real replica, too, can get events before its first Flush.
+	p.core.Connected()
+	p.core.Members(members)
 }
 
 // ReadSnapshot can lose the sessions, as a planted bug.
@@ -158,6 +168,7 @@ func (n *node) input(feed func()) {
 	if out.Update != nil {
 		n.updates = append(n.updates, out.Update)
 	}
+	n.notes = append(n.notes, out.Notes...)
 	for _, note := range out.Notes {
 		n.w.trace("node %d: %s", n.id, note)
 	}
@@ -219,7 +230,7 @@ func (n *node) work() {
 }
 
 func (n *node) runTask(t *apply.Task) {
-	err := n.applier.Run(t)
+	err := n.applier.Run(context.Background(), t)
 	if t.Image != nil {
 		n.images = append(n.images, t)
 	}

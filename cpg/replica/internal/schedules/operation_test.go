@@ -1,6 +1,7 @@
 package schedules
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strings"
@@ -86,6 +87,40 @@ func TestTheLogStaysShort(t *testing.T) {
 	})
 }
 
+func TestSnapshotsDoNotPileUpBehindAStuckMachine(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.limits.Retained = w.limits.MinLog
+		n := w.begin()
+		n[2].machineStuck = true
+		for range 6 {
+			n[0].applyMany()
+			w.run(2 * core.ElectionTicks)
+		}
+		files, _ := n[2].disk.List()
+		w.check(len(files) <= 2, "there is the log, and at most one snapshot")
+	})
+}
+
+func TestSnapshotsDropTheResultsOfFormerMembers(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		n := w.begin()
+		var calls []*call
+		for range 8 {
+			calls = append(calls, n[1].apply())
+		}
+		calls[7].succeeds()
+		n[1].wipe()
+		n[1].start()
+		n[1].call(core.WaitVoter, 0).succeeds()
+		n[0].applyMany()
+		w.run(3)
+		files, _ := n[0].disk.List()
+		d := format.Decoder{Rest: n[0].disk.Bytes(files[1])}
+		_, sessions := d.Uint(), d.Bytes()
+		w.check(d.Err == nil && !bytes.Contains(sessions, calls[7].Result), "the last result of the old replica is gone")
+	})
+}
+
 func TestOneTransferIsEnoughWhileCommandsGoOn(t *testing.T) {
 	eachSeed(t, 3, func(w *world) {
 		w.limits.Retained, w.limits.Chunk = 1<<20, 4
@@ -129,7 +164,9 @@ func TestAReplacedDirectoryThatComesBackIsToldSo(t *testing.T) {
 		n[1].kill()
 		n[1].disk = old
 		n[1].start()
-		n[1].endsWith(format.ErrRemoved, "move the directory away")
+		removal := n[1].call(core.RemoveVoter, n[1].id)
+		n[1].endsWith(format.ErrRemoved, "another directory has this node's vote")
+		w.check(removal.Err != nil, "its end does not count as the removal of its node")
 	})
 }
 
@@ -180,7 +217,9 @@ func TestAReplicaOfAClusterThatWasRecoveredElsewhereEnds(t *testing.T) {
 		for _, each := range n {
 			each.kill()
 		}
-		w.recover(n[2])
+		for range 1 + w.random.IntN(2) { // An operator may well do it twice.
+			w.recover(n[2])
+		}
 		n[2].start()
 		n[2].call(core.Barrier, 0).succeeds()
 		for _, old := range n[:2] {

@@ -7,8 +7,8 @@ package store
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
@@ -21,6 +21,13 @@ const (
 )
 
 func snapshotName(file uint64) string { return fmt.Sprintf("%s%016x", snapshotPrefix, file) }
+
+// isSnapshot is exact, since such files are removed, and an operator's "snapshot-1.bak" must not be.
+var isSnapshot = regexp.MustCompile("^" + snapshotPrefix + "[0-9a-f]{16}$").MatchString
+
+func isForeign(name string) bool {
+	return name != logName && name != newLogName && name != "lost+found" && !isSnapshot(name)
+}
 
 // A Dir is an open directory. One goroutine may call Write and another Do, while any
 // read and write snapshots.
@@ -44,19 +51,19 @@ func (d *Dir) Load() (format.Update, error) {
 	if err != nil {
 		return format.Update{}, err
 	}
-	if !slices.Contains(names, logName) {
-		for _, name := range names {
-			switch {
-			case strings.HasPrefix(name, snapshotPrefix):
-				return format.Update{}, d.damaged(logName, "is missing")
-			case name != newLogName && name != "lost+found":
-				return format.Update{}, fmt.Errorf("%w: it has no log, but %s; give the replica a directory of its own", format.ErrForeign, d.fs.Path(name))
-			}
-		}
-		return format.Update{}, nil
+	var content format.Update
+	snapshots := slices.ContainsFunc(names, isSnapshot)
+	switch {
+	case slices.Contains(names, logName):
+		content, err = d.readLog()
+	case snapshots:
+		err = d.damaged(logName, "is missing")
 	}
-	content, err := d.readLog()
-	if err == nil && content.Head.Snapshot.File != 0 {
+	// Nobody must be told to move away what may be another program's directory.
+	if i := slices.IndexFunc(names, isForeign); i >= 0 && content.Head == nil && !snapshots && (err == nil || errors.Is(err, format.ErrDamaged)) {
+		return content, fmt.Errorf("%w: it has no replica's log, but %s; give the replica a directory of its own", format.ErrForeign, d.fs.Path(names[i]))
+	}
+	if err == nil && content.Head != nil && content.Head.Snapshot.File != 0 {
 		err = d.verify(content.Head.Snapshot)
 	}
 	return content, err
@@ -74,7 +81,7 @@ func (d *Dir) Begin(content format.Update) error {
 		return d.writeError(err)
 	}
 	for _, name := range names {
-		if strings.HasPrefix(name, snapshotPrefix) && name != snapshotName(content.Head.Snapshot.File) {
+		if isSnapshot(name) && name != snapshotName(content.Head.Snapshot.File) {
 			if err := d.fs.Remove(name); err != nil {
 				return err
 			}

@@ -20,7 +20,7 @@ func (d *Dir) Recover(cluster uint64) error {
 		return fmt.Errorf("%w: %s has no state to recover; choose a node whose replica has been running", format.ErrForeign, d.Path())
 	}
 	self := []format.Member{{Node: head.Node, ID: head.ID, Roles: format.Voter}}
-	head.Genesis = format.Genesis{Cluster: cluster, Replaces: head.Genesis.Cluster, Members: self}
+	head.Genesis = format.Genesis{Cluster: cluster, Replaces: append(head.Genesis.Replaces, head.Genesis.Cluster), Members: self}
 	head.Snapshot.Roster = format.Roster{Index: head.Snapshot.Index, Members: self}
 	for _, e := range content.Entries {
 		if e.GetType() != pb.EntryNormal { // a change of the old cluster's members
