@@ -101,13 +101,16 @@ func (c *Core) checkFirstVoters() {
 	}
 }
 
-// heardOtherCluster ends this replica if its history has been given up, or if so many
-// of its voters follow another that it can never have a majority.
+// heardOtherCluster ends this replica if its history has been given up, if so many of
+// its voters follow another that it can never have a majority, or if a larger one runs.
 func (c *Core) heardOtherCluster(p *peer) {
 	if slices.Contains(p.hello.Genesis.Replaces, c.head.Genesis.Cluster) {
 		c.End(fmt.Errorf("%w: its cluster was given up for the one that node %d has recovered; move the directory away, open the replica, and call AddVoter",
 			format.ErrForeign, p.member.Node))
 		return
+	}
+	if slices.Contains(c.head.Genesis.Replaces, p.header.Cluster) {
+		return // That one ends when it hears this replica.
 	}
 	// A replica that is replaying its log, or has not been made a voter yet, has an old roster.
 	if c.log.handed < c.log.state.Commit || !c.roster.Member(c.head.ID).Votes() || c.peer(c.soft.Lead) != nil {
@@ -119,10 +122,19 @@ func (c *Core) heardOtherCluster(p *peer) {
 			lost++
 		}
 	}
-	if lost > len(voters)/2 {
+	if lost > len(voters)/2 || p.hello.Leading && c.replicasOf(p.header.Cluster) > len(voters) {
 		c.End(fmt.Errorf("%w: it is of another cluster than those on nodes %v; if theirs has the state to keep, "+
 			"move the directory away and open the replica again, and if this one has, stop them and call Recover", format.ErrForeign, c.foreignNodes()))
 	}
+}
+
+func (c *Core) replicasOf(cluster uint64) (count int) {
+	for _, p := range c.network.peers {
+		if p.header.Cluster == cluster {
+			count++
+		}
+	}
+	return count
 }
 
 // foreignNodes returns those whose replica has another history than this one.

@@ -68,6 +68,12 @@ func (c *Core) obstacle(call *Call) string {
 	if len(s.Missing) > 0 {
 		text += fmt.Sprintf("; of the voters %v, %v are missing", s.Voters, s.Missing)
 	}
+	replaced := slices.DeleteFunc(slices.Clone(s.Missing), func(node ipc.NodeID) bool {
+		return node != c.cfg.Node && c.findPeer(func(p *peer) bool { return p.member.Node == node }) == nil
+	})
+	if len(replaced) > 0 && s.Leader == 0 {
+		text += fmt.Sprintf("; nodes %v have new directories, which only a majority can let vote, so see Recover if that is gone for good", replaced)
+	}
 	if len(s.Foreign) > 0 {
 		text += fmt.Sprintf("; the replicas on nodes %v have directories of another cluster", s.Foreign)
 	}

@@ -237,7 +237,7 @@ func TestCloseDoesNotWaitForTheRestOfTheLog(t *testing.T) {
 	r, err := tryOpen(await.Context(t), t, m.node, m.dir, h)
 	require.NoError(t, err)
 	await.Recv(t, entered)
-	go r.Close()
+	go func() { _ = r.Close() }()
 	assert.ErrorIs(t, r.Barrier(await.Context(t)), ipc.ErrClosed)
 	close(release)
 	await.Recv(t, r.Done())

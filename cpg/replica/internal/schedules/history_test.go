@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/core"
+	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -39,8 +40,9 @@ func TestAnEmptyFirstVoterListensToTheGroupBeforeItBegins(t *testing.T) {
 	})
 }
 
-func TestASecondHistoryDoesNotEndTheReplicasOfTheFirst(t *testing.T) {
+func TestASecondHistoryEndsWhenItMeetsTheLargerFirst(t *testing.T) {
 	eachSeed(t, 3, func(w *world) {
+		w.expected = []error{format.ErrForeign}
 		n := grownFromOne(w)
 		for _, each := range n {
 			each.kill()
@@ -52,9 +54,41 @@ func TestASecondHistoryDoesNotEndTheReplicasOfTheFirst(t *testing.T) {
 		// The hello comes before the log has been replayed, and again after that.
 		n[0].input(n[0].core.Interrupted)
 		n[1].input(func() { n[1].core.Receive(n[0].member, n[0].frames[len(n[0].frames)-1]) })
+		w.run(3)
+		w.check(n[1].up() && n[1].hasNoted("another cluster"), "the first history goes on, and logs the second")
 		n[2].start()
 		n[1].apply().succeeds()
-		w.check(n[0].hasNoted("another cluster") && n[1].hasNoted("another cluster"), "both sides log it")
-		n[0].wipe()
+		n[0].endsWith(format.ErrForeign, "another cluster")
+	})
+}
+
+func TestARecoveredReplicaOutlivesAnOldMajority(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.expected = []error{format.ErrForeign}
+		n := w.begin()
+		n[2].kill()
+		w.recover(n[2])
+		n[2].start()
+		n[0].deaf = func(from *node, _ []byte) bool { return from == n[2] }
+		n[1].deaf = n[0].deaf
+		w.run(ages)
+		n[0].deaf, n[1].deaf = nil, nil
+		n[0].endsWith(format.ErrForeign, "given up")
+		n[1].endsWith(format.ErrForeign, "given up")
+		w.check(n[2].up(), "the recovered replica goes on")
+		w.voters = []ipc.NodeID{n[2].id}
+	})
+}
+
+func TestALostDiskOfTwoVotersPointsToRecover(t *testing.T) {
+	eachSeed(t, 2, func(w *world) {
+		n := w.begin()
+		n[1].wipe()
+		n[1].start()
+		n[0].call(core.Barrier, 0).waitsFor("see Recover")
+		n[1].wipe()
+		n[0].kill()
+		w.recover(n[0])
+		w.voters = []ipc.NodeID{n[0].id}
 	})
 }
