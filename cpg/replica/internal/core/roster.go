@@ -59,11 +59,12 @@ func (c *Core) changeRoster() bool {
 	}
 	add, remove := c.wantedChanges()
 	for _, p := range c.network.peers {
-		if c.ours(p.header) && c.roster.Member(p.id()).Roles != 0 {
-			remove = append(remove, p.hello.Remove...)
-		}
-		if c.ours(p.header) && !slices.Contains(c.roster.Retired, p.id()) {
+		switch {
+		case !c.ours(p.header), slices.Contains(c.roster.Retired, p.id()):
+		case c.roster.Member(p.id()).Roles == 0: // It gets no log yet, and can only ask for additions.
 			add = append(add, p.hello.Add...)
+		case p.hello.Commit >= c.roster.Index: // An older request may have been met, and undone since.
+			add, remove = append(add, p.hello.Add...), append(remove, p.hello.Remove...)
 		}
 	}
 	c.dismissRetired()

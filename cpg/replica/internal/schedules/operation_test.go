@@ -290,6 +290,26 @@ func TestVotersComeAndGoByCallsOnly(t *testing.T) {
 	})
 }
 
+func TestALateCopyOfARequestDoesNotRemoveANodeThatHasComeBack(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.expected = []error{format.ErrRemoved}
+		n := w.begin()
+		removal := n[1].call(core.RemoveVoter, n[2].id)
+		sender, request := n[1].member, n[1].frames[len(n[1].frames)-1]
+		removal.succeeds()
+		n[2].endsWith(format.ErrRemoved, "AddVoter")
+		n[2].start()
+		n[0].call(core.AddVoter, n[2].id).succeeds()
+		w.run(3)
+		n[0].input(func() {
+			n[0].core.Left(sender)
+			n[0].core.Receive(sender, request)
+		})
+		w.run(3)
+		w.check(len(n[0].core.Status().Voters) == 3, "the node is still a voter")
+	})
+}
+
 func TestASingleVoterReadsAllItsCommandsAfterARestart(t *testing.T) {
 	eachSeed(t, 1, func(w *world) {
 		n := w.begin()[0]
