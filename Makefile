@@ -38,7 +38,7 @@ TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-de
 	resource-agents fence-agents systemd curl python3 \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
-.PHONY: quick test test-socket test-upgrade soak soak-replica fuzz demo bench bench-peers lint vet cross api api-check
+.PHONY: quick test test-socket test-upgrade test-versions soak soak-replica fuzz demo bench bench-peers lint vet cross api api-check
 
 # The packages that are left out have next to no tests that do without corosync.
 quick:
@@ -46,9 +46,10 @@ quick:
 	go -C $(REPLICA) test -short $(TESTFLAGS) ./...
 
 # The results depend on the installed daemon, which go test's cache cannot see.
+# The tests mostly wait, so more packages run at once than a small machine has cores.
 test:
 	@sh .ci/install-packages $(TEST_PACKAGES)
-	$(call both,go test -race -count=1 -timeout=15m $(TESTFLAGS))
+	$(call both,go test -race -count=1 -p 3 -timeout=15m $(TESTFLAGS))
 
 soak:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev
@@ -72,6 +73,11 @@ test-socket:
 test-upgrade:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES)
 	go test -race -count=1 -timeout=15m -tags upgrade ./internal/e2e/upgrade -release $(RELEASE) $(TESTFLAGS)
+
+# VERSIONS narrows it, as in: make test-versions VERSIONS='3.1.2 s390x'
+test-versions:
+	@sh .ci/install-packages $(TEST_PACKAGES)
+	PKGS='$(filter-out ./...,$(PKGS))' .ci/test-versions $(VERSIONS)
 
 fuzz:
 	@set -e; dirs=$$($(call both,go list -f '{{.Dir}}')); for dir in $$dirs; do \

@@ -19,8 +19,10 @@ import (
 // under the iterator.
 type walker struct {
 	*redial.Link
-	handle uint64
-	open   bool // the walk was cut short, and its iterator is to be closed
+	stats   *statsWarning // nil on the configuration map
+	release func()        // lets handshakes go on, if they are held
+	handle  uint64
+	open    bool // the walk was cut short, and its iterator is to be closed
 
 	// between, if not nil, is called before each step.
 	between func() error
@@ -43,12 +45,17 @@ func (w *walker) askIterator(ctx context.Context, id int32, decode func(*wire.Re
 func (w *walker) closeIterator(ctx context.Context) error {
 	const id = 6
 	err := w.askIterator(ctx, id, nil)
-	w.open = errors.Is(err, ipc.ErrNotSent)
+	if w.open = errors.Is(err, ipc.ErrNotSent); !w.open {
+		w.allowHandshakes()
+	}
 	return err
 }
 
 func (w *walker) keys(ctx context.Context, prefix string) ([]string, error) {
 	const openID, openSize, handleAt, nextID, keyAt = 4, 280, 24, 5, 24
+	if err := w.guardListing(ctx, prefix); err != nil {
+		return nil, err
+	}
 	err := w.Ask(ctx, keyRequest(openID, openSize, prefix), openID, func(r *wire.Reader) { w.handle = r.U64(handleAt) })
 	w.open = err == nil
 	var keys []string

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/go-corosync/corosync/internal/errs"
+	"github.com/go-corosync/corosync/internal/wait"
 )
 
 // Dial makes one attempt to connect to a service.
@@ -57,13 +57,22 @@ func openSetup(ctx context.Context, service string, opts Options) (*setup, hands
 	if err != nil {
 		return nil, handshakeReply{}, explainLimits(err)
 	}
-	o, err := handshake(ctx, s, opts)
+	if !opts.Urgent {
+		turns := s.daemon.Turns()
+		w := wait.Wait{End: context.Background(), Log: opts.Logger, Peer: turns}
+		if err := w.For(ctx, "another handle to finish listing the statistics", turns.handshakes); err != nil {
+			s.close()
+			return nil, handshakeReply{}, err
+		}
+		defer turns.allowHandshakes(1)
+	}
+	o, err := handshake(ctx, s, service, opts)
 	if err != nil {
 		s.close()
 		return nil, handshakeReply{}, err
 	}
 	s.files, s.daemon.Is32Bit = o.files(), o.is32Bit
-	inUse.Store(filepath.Dir(s.files[0]), true)
+	inUse.Store(connectionOf(s.files[0]), true)
 	return s, o, nil
 }
 
