@@ -226,7 +226,7 @@ func (s *soak) repeatProposals() {
 // proposalIn returns a frame that has only a frame's proposal, or nil if that has none.
 func proposalIn(frame []byte) []byte {
 	d := format.Decoder{Rest: frame}
-	for header := (format.Header{Cluster: d.Header().Cluster}); len(d.Rest) > 0; {
+	for header := (format.Header{Cluster: d.Header().Cluster, From: format.Session{Replica: 1}}); len(d.Rest) > 0; {
 		var m pb.Message
 		if r := d.Record(); r.Kind == format.KindRaft && proto.Unmarshal(r.Body, &m) == nil && m.GetType() == pb.MsgProp {
 			return r.Append(header.Append(nil))
