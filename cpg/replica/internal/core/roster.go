@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -20,6 +21,8 @@ type changes struct {
 	proposed, term uint64
 	// commits are the commit indexes at the last ticks, oldest first.
 	commits [ElectionTicks]uint64
+	// warned is true once the log has been told that the first voters are out of date.
+	warned bool
 }
 
 func (c *Core) tickChanges() {
@@ -56,11 +59,12 @@ func (c *Core) changeRoster() bool {
 	}
 	add, remove := c.wantedChanges()
 	for _, p := range c.network.peers {
-		if c.ours(p.header) && c.roster.Member(p.id()).Roles != 0 {
-			remove = append(remove, p.hello.Remove...)
-		}
-		if c.ours(p.header) && !slices.Contains(c.roster.Retired, p.id()) {
+		switch {
+		case !c.ours(p.header), slices.Contains(c.roster.Retired, p.id()):
+		case c.roster.Member(p.id()).Roles == 0: // It gets no log yet, and can only ask for additions.
 			add = append(add, p.hello.Add...)
+		case p.hello.Commit >= c.roster.Index: // An older request may have been met, and undone since.
+			add, remove = append(add, p.hello.Add...), append(remove, p.hello.Remove...)
 		}
 	}
 	c.dismissRetired()
@@ -74,9 +78,23 @@ func (c *Core) changeRoster() bool {
 // dismissRetired ends former members, once this replica can never need them again.
 func (c *Core) dismissRetired() {
 	for _, id := range c.roster.Retired {
-		if c.peer(id) != nil && c.log.storedCommit >= c.roster.Index {
-			c.send(format.KindRetired, id, nil)
+		if p := c.peer(id); p != nil && c.log.storedCommit >= c.roster.Index {
+			c.send(format.KindRetired, id, format.AppendUints(nil, c.roster.On(p.member.Node, format.Voter).ID))
 		}
+	}
+}
+
+var errNodeRemoved = fmt.Errorf("%w; to take part again, move the directory away, open the replica, and call AddVoter", format.ErrRemoved)
+
+// dismissed takes the leader's word that this replica is a former member.
+func (c *Core) dismissed(body []byte) {
+	d := format.Decoder{Rest: body}
+	switch successor := d.Uint(); {
+	case d.Err != nil:
+	case successor == raft.None:
+		c.End(errNodeRemoved)
+	default:
+		c.End(fmt.Errorf("%w: another directory has this node's vote; open that one, or else an empty one", format.ErrRemoved))
 	}
 }
 
