@@ -44,16 +44,6 @@ func Recv[T any](tb testing.TB, ch <-chan T) T {
 	return value
 }
 
-// Send sends on ch, and fails the test after Timeout.
-func Send[T any](tb testing.TB, ch chan<- T, value T) {
-	tb.Helper()
-	select {
-	case ch <- value:
-	case <-time.After(Timeout):
-		require.NoError(tb, errTimeout, "sending on a channel")
-	}
-}
-
 // Return calls f, and fails the test if f has not returned after Timeout. It
 // is for calls that take no context, such as a WaitGroup's Wait. Since f runs
 // on another goroutine, it must not call FailNow.
