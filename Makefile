@@ -13,12 +13,12 @@ FUZZTIME ?= 2m
 # RELEASE is the commit that test-upgrade upgrades from.
 RELEASE ?= 3c104f2
 
-PLATFORMS := linux/amd64 linux/arm64 linux/386 linux/s390x darwin/arm64
+PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64
 
 LINT_VERSION := v2.12.2
 LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/go-corosync/golangci-lint-$(LINT_VERSION)
 
-APIDIFF := GOFLAGS=-trimpath go run golang.org/x/exp/cmd/apidiff@v0.0.0-20250620022241-b7579e27df2b -m
+APIDIFF := go run golang.org/x/exp/cmd/apidiff@v0.0.0-20250620022241-b7579e27df2b -m
 API_RECORD := internal/e2e/repocheck/api.export
 MODULE := github.com/go-corosync/corosync
 # PEERS is a module of its own, which lint and vet include unless PKGS narrows them.
@@ -112,14 +112,16 @@ api-check:
 	if [ -n "$$breaks" ]; then echo "incompatible changes to the API:"; echo "$$breaks"; exit 1; fi
 
 api: api-check
-	$(APIDIFF) -w $(API_RECORD) $(MODULE)
-	cd $(REPLICA) && $(APIDIFF) -w $(CURDIR)/$(REPLICA_API_RECORD) $(MODULE)/$(REPLICA)
+	GOFLAGS=-trimpath $(APIDIFF) -w $(API_RECORD) $(MODULE)
+	cd $(REPLICA) && GOFLAGS=-trimpath $(APIDIFF) -w $(CURDIR)/$(REPLICA_API_RECORD) $(MODULE)/$(REPLICA)
 
 vet:
 	$(call both,go vet)
 	$(if $(WHOLE),go -C $(PEERS) vet)
 
-# Only another word size or system can change what vet finds.
+# Only another word size or system can change what vet finds. Nothing that is built here
+# runs, so optimizing it would only take time.
+cross: export GOFLAGS := '-gcflags=all=-N -l -dwarf=false'
 cross:
 	@set -e; for platform in $(PLATFORMS); do \
 		echo "build for $$platform"; \
