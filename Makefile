@@ -70,9 +70,11 @@ soak-replica:
 test-socket:
 	COROSYNC_TEST_TRANSPORT=socket $(MAKE) test PKGS='./cpg/... ./quorum/... ./cfg/... ./ipc'
 
+# These tests need the git history.
 test-upgrade:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES)
 	go test -race -count=1 -timeout=15m -tags upgrade ./internal/e2e/upgrade -release $(RELEASE) $(TESTFLAGS)
+	go test -count=1 -run ReplicaInstalls ./internal/e2e/repocheck -history
 
 # VERSIONS narrows it, as in: make test-versions VERSIONS='3.1.2 s390x'
 test-versions:

@@ -16,7 +16,6 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-          fetch-depth: 0 # A test installs cpg/replica with the commit that it requires.
       - uses: actions/setup-go@v5
         with:
           go-version-file: cpg/replica/go.mod

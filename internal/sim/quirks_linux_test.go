@@ -54,6 +54,7 @@ func TestTheVersionFollowsTheDaemon(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, got.String())
 	}
+	require.NoError(t, n.RestartAs(ipctest.Current)) // Corosync 2.4 is recognized without that socket.
 	require.NoError(t, os.Remove(filepath.Join(n.IPC().SocketDir, "quorum")))
 	assert.ErrorContains(t, errorOf(client.Version(ctx)), "without its quorum socket")
 }

@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,6 +24,8 @@ import (
 )
 
 const version = "v0.9.9"
+
+var history = flag.Bool("history", false, "install cpg/replica with the commit that it requires, from the git history")
 
 // buildLimit bounds one go command, which may have to compile everything anew.
 const buildLimit = 5 * time.Minute
@@ -95,19 +98,18 @@ func TestItInstallsAsTheREADMESays(t *testing.T) {
 		[]string{"go", "mod", "edit", "-replace", module + "=" + checkout}, []string{"go", "mod", "tidy"}))
 }
 
-// publish makes a git repository of the checkout as it is, on top of its history. It
-// returns that, and the environment in which the module's URL leads there.
+const commitAll = `git add .; git -c user.name=test -c user.email=test@example.com commit -qm test --allow-empty`
+
+// publish makes a git repository of the checkout as it is. It returns that, and the
+// environment in which the module's URL leads there.
 func publish(t *testing.T) (repo string, env []string) {
 	repo = t.TempDir()
 	for name, content := range tree(t, "") {
 		write(t, filepath.Join(repo, name), []byte(content))
 	}
-	checkout, err := filepath.Abs(root)
-	require.NoError(t, err)
 	env = append(offline(t, t.TempDir()), "GONOPROXY="+module, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_GLOBAL="+os.DevNull,
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+repo+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module)
-	run(t, repo, env, "sh", "-ec", `git init -q; git fetch -q "$0" HEAD; git reset -q --soft FETCH_HEAD; git add .
-		git -c user.name=test -c user.email=test@example.com commit -qm test --allow-empty`, checkout)
+	run(t, repo, env, "sh", "-ec", "git init -q; "+commitAll)
 	return repo, env
 }
 
@@ -120,18 +122,26 @@ func TestItInstallsFromAGitURL(t *testing.T) {
 }
 
 // A user's build ignores the replace line in the module's go.mod, and so gets the version
-// of the root module that it requires. The manual's store must work with that.
+// of the root module that it requires. The manual's store must work with that. A checkout
+// need not have that commit, so without -history the test requires the present one.
 func TestPackageReplicaInstallsFromAGitURL(t *testing.T) {
-	run(t, filepath.Join(root, "cpg/replica"), nil, "go", "mod", "tidy", "-diff") // This downloads what a user's tidy needs.
-	_, env := publish(t)
+	run(t, filepath.Join(root, "cpg/replica"), nil, "go", "mod", "tidy", "-diff") // This also downloads the dependencies.
+	repo, env := publish(t)
+	if *history {
+		checkout, err := filepath.Abs(root)
+		require.NoError(t, err)
+		run(t, repo, env, "sh", "-ec", `git fetch -q "$0" HEAD; git reset -q --soft FETCH_HEAD; `+commitAll, checkout)
+	} else {
+		run(t, repo, env, "sh", "-ec", `git tag $1; go -C cpg/replica mod edit -require $0@$1; `+commitAll, module, version)
+	}
 	dir, files := t.TempDir(), tree(t, "_test.go")
 	for _, name := range []string{"example_test.go", "example_linux_test.go"} {
 		write(t, filepath.Join(dir, name), []byte(files["cpg/replica/"+name]))
 	}
 	run(t, dir, env, "go", "mod", "init", "example.com/store")
 	run(t, dir, env, "go", "get", module+"/cpg/replica@latest")
-	run(t, dir, env, "go", "mod", "tidy")
-	assert.Contains(t, run(t, dir, env, "go", "test", "-v", "-vet=off"), "--- PASS: TestTheManualsStore")
+	// Unlike go mod tidy, this needs nothing that only the dependencies' own tests import.
+	assert.Contains(t, run(t, dir, env, "go", "test", "-mod=mod", "-v", "-vet=off"), "--- PASS: TestTheManualsStore")
 }
 
 func TestTheLibraryAndTheCommandsInstallFromAModuleZip(t *testing.T) {
