@@ -1,7 +1,6 @@
 package cfg
 
 import (
-	"cmp"
 	"context"
 	"net/netip"
 	"slices"
@@ -95,7 +94,8 @@ func localPosition(links []Link) int {
 }
 
 // askLocalPosition finds the local node's position among count nodes in cmap's node
-// list. It returns -1 if that is out of reach, or is not the list that knet has.
+// list, which is sorted as Peers is. It returns -1 if that list is out of reach, or is
+// not the one that knet has.
 func askLocalPosition(ctx context.Context, l *redial.Link, count int) (int, error) {
 	local, err := localNode(ctx, l)
 	if err != nil {
@@ -117,7 +117,6 @@ func askLocalPosition(ctx context.Context, l *redial.Link, count int) (int, erro
 			"nodes", len(nodes), "cause", err)
 		return -1, l.Err()
 	}
-	slices.SortFunc(nodes, func(a, b cmap.Node) int { return cmp.Compare(a.ID, b.ID) })
 	return slices.IndexFunc(nodes, func(n cmap.Node) bool { return n.ID == local }), nil
 }
 

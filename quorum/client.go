@@ -119,7 +119,7 @@ func askState(ctx context.Context, l *redial.Link) (State, error) {
 	return s, nil
 }
 
-func needProvider(ctx context.Context, l asker) error {
+func needProvider(ctx context.Context, l *redial.Link) error {
 	provider, err := askProvider(ctx, l)
 	if err == nil && !provider {
 		return ErrNoProvider

@@ -12,20 +12,20 @@ import (
 
 const service = "quorum"
 
-// An asker is the part of a link that makes requests.
-type asker interface {
-	Ask(ctx context.Context, request []byte, replyID int32, decode func(*wire.Reader)) error
+func askProvider(ctx context.Context, l *redial.Link) (provider bool, err error) {
+	const request, reply = 3, 4
+	err = l.Ask(ctx, wire.NewMessage(request, wire.RequestHeaderSize), reply, func(r *wire.Reader) { provider = decodeProvider(r) })
+	return provider, err
 }
 
-func askProvider(ctx context.Context, l asker) (provider bool, err error) {
-	const request, reply, typeAt = 3, 4, 24
-	err = l.Ask(ctx, wire.NewMessage(request, wire.RequestHeaderSize), reply, func(r *wire.Reader) { provider = r.U32(typeAt) != 0 })
-	return provider, err
+func decodeProvider(r *wire.Reader) bool {
+	const typeAt = 24
+	return r.U32(typeAt) != 0
 }
 
 // askNodeLists selects model 1, which has node lists and whole ring ids.
 // Corosync 3.0 refuses and stays with model 0; 2.4 would crash.
-func askNodeLists(ctx context.Context, l asker) error {
+func askNodeLists(ctx context.Context, l *redial.Link) error {
 	const request, size, modelAt, reply = 4, 24, 16, 5
 	m := wire.NewMessage(request, size)
 	m.PutU32(modelAt, 1)
@@ -54,7 +54,7 @@ func chooseModel(ctx context.Context, l *redial.Link) error {
 	return askNodeLists(ctx, l)
 }
 
-func track(ctx context.Context, l asker, what uint32) error {
+func track(ctx context.Context, l *redial.Link, what uint32) error {
 	const request, size, flagsAt, reply = 1, 24, 16, 1
 	m := wire.NewMessage(request, size)
 	m.PutU32(flagsAt, what)

@@ -74,7 +74,7 @@ func (s *subscription) Event(msg []byte) error {
 }
 
 func (s *subscription) Stall(cause error) error {
-	s.update(func(t *tracker) { t.stalled, t.stallCause = cause != nil, cause })
+	s.update(func(t *tracker) { t.stall = cause })
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package quorum
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,9 +12,8 @@ import (
 // with a node list, and later gives its verdict on it. A tracker has no clock:
 // its owner calls expire when doubtful has held for too long.
 type tracker struct {
-	provider   bool
-	stalled    bool
-	stallCause error
+	provider bool
+	stall    error // why the daemon counts as stalled, or nil
 
 	verdict notice       // the latest that counts; its status is Unknown before the first
 	pending *notice      // a node list that awaits its verdict
@@ -66,8 +64,8 @@ func (t *tracker) next() (s State, news bool) {
 		t.expire() // a doubtful status can stand for a while, but cannot come back
 	}
 	switch {
-	case t.stalled:
-		s, news = State{Err: cmp.Or(t.stallCause, ipc.ErrStalled)}, !errors.Is(t.reported.Err, ipc.ErrStalled)
+	case t.stall != nil:
+		s, news = State{Err: t.stall}, !errors.Is(t.reported.Err, ipc.ErrStalled)
 	case t.overdue:
 		if s.Err = ErrNoVerdict; len(t.leaving) > 0 {
 			s.Err = fmt.Errorf("%w (the nodes %v have left)", ErrNoVerdict, t.leaving)

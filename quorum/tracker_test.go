@@ -91,7 +91,10 @@ func (w *simDaemon) step() {
 		w.flip()
 	case 5:
 		w.stalled = !w.stalled
-		w.tracker.stalled = w.stalled
+		w.tracker.stall = nil
+		if w.stalled {
+			w.tracker.stall = ipc.ErrStalled
+		}
 	case 6:
 		if w.tracker.doubtful() {
 			w.tracker.expire()

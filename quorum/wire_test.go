@@ -1,7 +1,6 @@
 package quorum
 
 import (
-	"context"
 	"slices"
 	"testing"
 
@@ -9,15 +8,6 @@ import (
 
 	"github.com/go-corosync/corosync/internal/wire"
 )
-
-// A fixedReply answers each request with itself.
-type fixedReply []byte
-
-func (s fixedReply) Ask(_ context.Context, _ []byte, _ int32, decode func(*wire.Reader)) error {
-	r := wire.NewReader(s)
-	decode(&r)
-	return r.Err()
-}
 
 func message(id int32, size int, words map[int]uint32) []byte {
 	m := wire.NewMessage(id, size)
@@ -66,7 +56,9 @@ func FuzzReplies(f *testing.F) {
 	f.Add(message(4, 32, map[int]uint32{24: 1}))
 	f.Add(message(4, 24, nil))
 	f.Fuzz(func(t *testing.T, reply []byte) {
-		provider, err := askProvider(t.Context(), fixedReply(reply))
+		r := wire.NewReader(reply)
+		provider := decodeProvider(&r)
+		err := r.Err()
 		if len(reply) < 28 {
 			require.ErrorIs(t, err, wire.ErrMalformed)
 			return

@@ -20,8 +20,8 @@ const (
 	replySleep = 50 * time.Millisecond
 )
 
-// CanSpin reports whether the daemon can run while this process polls for it.
-var CanSpin = runtime.NumCPU() > 1
+// canSpin reports whether the daemon can run while this process polls for it.
+var canSpin = runtime.NumCPU() > 1
 
 // Call sends head and body as one request and returns the reply, which has at
 // least a header. It repeats the request for as long as the daemon answers
@@ -117,7 +117,7 @@ func (c *Conn) exchange(ctx context.Context, w *wait.Wait, head, body []byte) ([
 
 func (c *Conn) awaitReply(ctx context.Context, w *wait.Wait, what string) ([]byte, error) {
 	w.Begin()
-	for start := time.Now(); CanSpin && time.Since(start) < replySpin; {
+	for start := time.Now(); canSpin && time.Since(start) < replySpin; {
 		if reply, err := c.takeReply(0); reply != nil || err != nil {
 			return reply, err
 		}

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// MaxBytes is the size from which a log only counts further messages.
-	MaxBytes = 4 << 20
+	// maxBytes is the size from which a log only counts further messages.
+	maxBytes = 4 << 20
 	// entryCost is what an entry counts toward the bound beyond its message.
 	entryCost = 200
 
@@ -67,10 +67,10 @@ type Cursor struct {
 	reports uint64 // so far
 }
 
-// New returns a log that keeps up to MaxBytes, or up to limit if that is less and not 0.
+// New returns a log that keeps up to maxBytes, or up to limit if that is less and not 0.
 func New(limit int) *Log {
 	first := new(entry)
-	return &Log{limit: min(cmp.Or(limit, MaxBytes), MaxBytes), start: Cursor{before: first}, newest: first}
+	return &Log{limit: min(cmp.Or(limit, maxBytes), maxBytes), start: Cursor{before: first}, newest: first}
 }
 
 // Add copies a message into the log, or counts it if there is no room.

@@ -39,12 +39,12 @@ func TestLossesThatNobodyAsksForAreCountedPastTheBound(t *testing.T) {
 func TestWhateverTheLimitALogKeepsMaxBytesAndOneMessage(t *testing.T) {
 	l := New(1 << 30)
 	for range 10 {
-		l.Add(1, make([]byte, MaxBytes/5), true)
+		l.Add(1, make([]byte, maxBytes/5), true)
 	}
 	report := l.Take(l.Cursor(), AllEpochs)
 	assert.Len(t, report.Lost, 5)
 	assert.Equal(t, 5, report.Omitted)
 
-	l.Add(1, make([]byte, 2*MaxBytes), true)
+	l.Add(1, make([]byte, 2*maxBytes), true)
 	assert.Len(t, l.Take(l.Cursor(), AllEpochs).Lost, 1)
 }

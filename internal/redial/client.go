@@ -125,7 +125,6 @@ func (c *Client) connect(ctx context.Context) (*Link, error) {
 		case <-l.ctx.Done():
 		case <-c.ctx.Done():
 		}
-		_ = l.Fail(l.Err())
 		l.Close()
 		c.d.lost(time.Since(l.since))
 	})

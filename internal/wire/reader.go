@@ -63,9 +63,6 @@ func (r *Reader) number(off, n int) []byte {
 // U8 returns the byte at off.
 func (r *Reader) U8(off int) uint8 { return r.number(off, 1)[0] }
 
-// U16 returns the 16-bit number at off.
-func (r *Reader) U16(off int) uint16 { return binary.NativeEndian.Uint16(r.number(off, 2)) }
-
 // U32 returns the 32-bit number at off.
 func (r *Reader) U32(off int) uint32 { return binary.NativeEndian.Uint32(r.number(off, 4)) }
 

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"math"
 	"testing"
 
@@ -17,7 +18,7 @@ func TestFieldsReadBackAsWritten(t *testing.T) {
 	m.PutString(40, "name")
 	r := NewReader(m)
 	assert.Equal(t, []int32{-7, 56, 6}, []int32{r.ID(), r.Size(), r.Status()})
-	assert.Equal(t, uint16(0xBEEF), r.U16(24))
+	assert.Equal(t, uint16(0xBEEF), binary.NativeEndian.Uint16(r.Bytes(24, 2)))
 	assert.Equal(t, []uint32{1<<31 + 1}, U32s[uint32](&r, 1, 28))
 	assert.Equal(t, uint64(1<<40+2), r.U64(32))
 	assert.Equal(t, "name", r.String(40, 16))
