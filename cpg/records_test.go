@@ -18,7 +18,7 @@ func TestEveryMessageInFlightIsAccountedForExactlyOnce(t *testing.T) {
 	}
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		var l recordQueue
+		var q recordQueue
 		var inFlight []echo
 		// Few contents, so that equal messages meet; some span the queue's blocks.
 		content := func() []byte {
@@ -28,39 +28,39 @@ func TestEveryMessageInFlightIsAccountedForExactlyOnce(t *testing.T) {
 		deliver := func() {
 			e := inFlight[0]
 			inFlight = inFlight[1:]
-			before, ok := l.find(e.shape, e.message)
+			before, ok := q.find(e.shape, e.message)
 			require.True(t, ok, "seed %d: an echo matches nothing", seed)
 			for range before {
-				if message, _ := l.remove(true); message != nil {
+				if message, _ := q.remove(true); message != nil {
 					lost[string(message)]++
 					require.LessOrEqual(t, lost[string(message)], dropped[string(message)], "seed %d: called lost, but not dropped", seed)
 				}
 			}
-			message, _ := l.remove(true)
+			message, _ := q.remove(true)
 			require.Equal(t, e.message, message, "seed %d", seed)
 		}
-		mark := func(number uint64) { l.add(record{shape: markerShape(number)}) }
+		mark := func(number uint64) { q.add(record{shape: markerShape(number)}) }
 
 		for step := range uint64(100) {
 			switch drop := random.IntN(4) == 0; random.IntN(8) {
 			case 0, 1, 2:
 				message := content()
-				if r := l.addMessage(message); drop {
+				if r := q.addMessage(message); drop {
 					dropped[string(message)]++
 				} else {
 					inFlight = append(inFlight, echo{r.shape, message})
 				}
 			case 3: // a large message, whose last fragment is refused unseen
 				whole := []byte{'L', byte(step)}
-				inFlight = append(inFlight, echo{shape: l.addFragment(cpgwire.First, 1, nil).shape})
-				if r := l.addFragment(cpgwire.Last, 1, &buffer{whole}); drop {
+				inFlight = append(inFlight, echo{shape: q.addFragment(cpgwire.First, 1, nil).shape})
+				if r := q.addFragment(cpgwire.Last, 1, &buffer{whole}); drop {
 					dropped[string(whole)]++
 				} else {
 					inFlight = append(inFlight, echo{r.shape, whole})
 				}
 			case 4:
 				if mark(step); drop {
-					l.withdrawNewest()
+					q.withdrawNewest()
 				} else {
 					inFlight = append(inFlight, echo{shape: markerShape(step)})
 				}
@@ -75,15 +75,15 @@ func TestEveryMessageInFlightIsAccountedForExactlyOnce(t *testing.T) {
 			deliver()
 		}
 		require.Equal(t, dropped, lost, "seed %d", seed)
-		require.Zero(t, l.bytes+l.records.Len()+l.payloads.Len(), "seed %d", seed)
-		require.Nil(t, l.last, "seed %d", seed)
+		require.Zero(t, q.bytes+q.records.Len()+q.payloads.Len(), "seed %d", seed)
+		require.Nil(t, q.last, "seed %d", seed)
 	}
 }
 
 func TestAnEchoThatMatchesNothingProvesNothing(t *testing.T) {
-	var l recordQueue
-	r := l.addMessage([]byte("mine"))
-	before, ok := l.find(r.shape, []byte("else"))
+	var q recordQueue
+	r := q.addMessage([]byte("mine"))
+	before, ok := q.find(r.shape, []byte("else"))
 	require.False(t, ok)
 	require.Zero(t, before)
 }

@@ -27,36 +27,36 @@ var groups = struct {
 // A reservation is the keys that a Group holds until its end, through outages too.
 type reservation []groupKey
 
-func (c *reservation) take(p groupKey) error {
+func (r *reservation) take(key groupKey) error {
 	groups.Lock()
 	defer groups.Unlock()
 	switch {
-	case slices.Contains(*c, p):
-	case groups.held[p]:
-		return fmt.Errorf("this process is already in group %q on this node; share that Group, or close it first: %w", p.name, ipc.CodeExist)
+	case slices.Contains(*r, key):
+	case groups.held[key]:
+		return fmt.Errorf("this process is already in group %q on this node; share that Group, or close it first: %w", key.name, ipc.CodeExist)
 	default:
-		groups.held[p], *c = true, append(*c, p)
+		groups.held[key], *r = true, append(*r, key)
 	}
 	return nil
 }
 
-func (c *reservation) release() {
+func (r *reservation) release() {
 	groups.Lock()
 	defer groups.Unlock()
-	for _, p := range *c {
-		delete(groups.held, p)
+	for _, key := range *r {
+		delete(groups.held, key)
 	}
 }
 
 // setAbandoned records whether a join there is unfinished, and returns whether
 // one was.
-func (p groupKey) setAbandoned(abandoned bool) (was bool) {
+func (key groupKey) setAbandoned(abandoned bool) (was bool) {
 	groups.Lock()
 	defer groups.Unlock()
-	was = groups.abandoned[p]
-	delete(groups.abandoned, p)
+	was = groups.abandoned[key]
+	delete(groups.abandoned, key)
 	if abandoned {
-		groups.abandoned[p] = true
+		groups.abandoned[key] = true
 	}
 	return was
 }

@@ -48,105 +48,105 @@ func missing(a, b map[ipc.NodeID]int) (ids []ipc.NodeID) {
 	return ids
 }
 
-func (w *simDaemon) status() Status { return Inquorate + Status(w.rand.IntN(2)) }
+func (d *simDaemon) status() Status { return Inquorate + Status(d.rand.IntN(2)) }
 
-func (w *simDaemon) changeRing() {
+func (d *simDaemon) changeRing() {
 	next := map[ipc.NodeID]int{}
 	for id := ipc.NodeID(1); id <= simNodes; id++ {
-		switch roll := w.rand.IntN(10); {
+		switch roll := d.rand.IntN(10); {
 		case roll == 0 && id > 1:
-		case roll == 1 && id > 1, id == 1 && w.members[id] == 0:
-			w.lastIncarnation++
-			next[id] = w.lastIncarnation
+		case roll == 1 && id > 1, id == 1 && d.members[id] == 0:
+			d.lastIncarnation++
+			next[id] = d.lastIncarnation
 		default:
-			next[id] = w.members[id]
+			next[id] = d.members[id]
 		}
 	}
-	w.ring = ipc.RingID{Node: 1, Seq: w.ring.Seq + 4}
-	w.tracker.take(notice{kind: listNotice, ring: w.ring, members: missing(next, nil), left: missing(w.members, next)})
-	w.members, w.nodeLeft = next, w.nodeLeft || missing(w.members, next) != nil
+	d.ring = ipc.RingID{Node: 1, Seq: d.ring.Seq + 4}
+	d.tracker.take(notice{kind: listNotice, ring: d.ring, members: missing(next, nil), left: missing(d.members, next)})
+	d.members, d.nodeLeft = next, d.nodeLeft || missing(d.members, next) != nil
 }
 
-func (w *simDaemon) decide() {
-	w.decided, w.nodeLeft, w.expired = verdict{w.status(), w.ring, w.members}, false, false
-	w.tracker.take(notice{kind: verdictNotice, status: w.decided.status, ring: w.ring, members: missing(w.members, nil)})
+func (d *simDaemon) decide() {
+	d.decided, d.nodeLeft, d.expired = verdict{d.status(), d.ring, d.members}, false, false
+	d.tracker.take(notice{kind: verdictNotice, status: d.decided.status, ring: d.ring, members: missing(d.members, nil)})
 }
 
 // flip changes the votes of the decided ring, which may be over by now.
-func (w *simDaemon) flip() {
-	status := w.status()
-	if w.decided.ring == w.ring || status == Inquorate {
-		w.decided.status = status
+func (d *simDaemon) flip() {
+	status := d.status()
+	if d.decided.ring == d.ring || status == Inquorate {
+		d.decided.status = status
 	}
-	w.tracker.take(notice{kind: verdictNotice, status: status, ring: w.decided.ring, members: missing(w.decided.members, nil)})
+	d.tracker.take(notice{kind: verdictNotice, status: status, ring: d.decided.ring, members: missing(d.decided.members, nil)})
 }
 
-func (w *simDaemon) step() {
-	switch w.rand.IntN(8) {
+func (d *simDaemon) step() {
+	switch d.rand.IntN(8) {
 	case 0, 1:
-		w.changeRing()
+		d.changeRing()
 	case 2, 3:
-		w.decide()
+		d.decide()
 	case 4:
-		w.flip()
+		d.flip()
 	case 5:
-		w.stalled = !w.stalled
-		w.tracker.stall = nil
-		if w.stalled {
-			w.tracker.stall = ipc.ErrStalled
+		d.stalled = !d.stalled
+		d.tracker.stall = nil
+		if d.stalled {
+			d.tracker.stall = ipc.ErrStalled
 		}
 	case 6:
-		if w.tracker.doubtful() {
-			w.tracker.expire()
+		if d.tracker.doubtful() {
+			d.tracker.expire()
 		}
-		w.expired = w.nodeLeft
+		d.expired = d.nodeLeft
 	case 7:
-		w.tracker.take(notice{})
+		d.tracker.take(notice{})
 	}
 }
 
-func (w *simDaemon) check() {
-	wasKnown := w.told.Status != Unknown
-	if s, news := w.tracker.next(); news {
-		require.NotEqual(w, w.told, s, "no state is told twice")
+func (d *simDaemon) check() {
+	wasKnown := d.told.Status != Unknown
+	if s, news := d.tracker.next(); news {
+		require.NotEqual(d, d.told, s, "no state is told twice")
 		if s.Status != Unknown {
-			if w.toldKnown != nil {
-				require.Equal(w, missing(w.toldKnown, w.decided.members), s.Left)
-				require.Equal(w, missing(w.decided.members, w.toldKnown), s.Joined)
+			if d.toldKnown != nil {
+				require.Equal(d, missing(d.toldKnown, d.decided.members), s.Left)
+				require.Equal(d, missing(d.decided.members, d.toldKnown), s.Joined)
 			} else {
-				require.Empty(w, slices.Concat(s.Joined, s.Left))
+				require.Empty(d, slices.Concat(s.Joined, s.Left))
 			}
-			w.toldKnown = w.decided.members
+			d.toldKnown = d.decided.members
 		}
-		w.told = s
+		d.told = s
 	}
 	switch {
-	case w.stalled:
-		require.Equal(w, State{Err: ipc.ErrStalled}, w.told)
-	case w.expired, w.nodeLeft && !wasKnown:
-		require.Equal(w, State{Err: w.told.Err}, w.told)
-		require.ErrorIs(w, w.told.Err, ErrNoVerdict)
+	case d.stalled:
+		require.Equal(d, State{Err: ipc.ErrStalled}, d.told)
+	case d.expired, d.nodeLeft && !wasKnown:
+		require.Equal(d, State{Err: d.told.Err}, d.told)
+		require.ErrorIs(d, d.told.Err, ErrNoVerdict)
 	default:
-		want := State{Status: w.decided.status, Ring: w.decided.ring, Members: missing(w.decided.members, nil)}
-		require.Equal(w, want, State{Status: w.told.Status, Ring: w.told.Ring, Members: w.told.Members, Err: w.told.Err})
-		require.Equal(w, w.nodeLeft, w.tracker.doubtful(), "the clock runs while the status rests on a node that has left")
+		want := State{Status: d.decided.status, Ring: d.decided.ring, Members: missing(d.decided.members, nil)}
+		require.Equal(d, want, State{Status: d.told.Status, Ring: d.told.Ring, Members: d.told.Members, Err: d.told.Err})
+		require.Equal(d, d.nodeLeft, d.tracker.doubtful(), "the clock runs while the status rests on a node that has left")
 	}
 }
 
 func TestTheTrackerTellsTheTruthUnderAnySchedule(t *testing.T) {
 	for seed := range uint64(300) {
-		w := &simDaemon{T: t, rand: rand.New(rand.NewPCG(seed, 0)), tracker: tracker{provider: true}}
+		d := &simDaemon{T: t, rand: rand.New(rand.NewPCG(seed, 0)), tracker: tracker{provider: true}}
 		func() {
 			defer func() {
 				if t.Failed() {
 					t.Log("seed", seed)
 				}
 			}()
-			w.changeRing()
-			w.decide()
+			d.changeRing()
+			d.decide()
 			for range 100 {
-				w.check()
-				w.step()
+				d.check()
+				d.step()
 			}
 		}()
 	}

@@ -18,27 +18,27 @@ import (
 // An error names the key. It wraps [ipc.CodeNotExist] for a missing key,
 // [ipc.CodeAccess] for a read-only one, and [ErrBadKey] for an impossible one.
 type Client struct {
-	s session
+	m mapClient
 }
 
 // Open waits for the daemon, and connects to its configuration map. The context
 // bounds only that. The configuration may be nil.
 func Open(ctx context.Context, cfg *ipc.Config) (*Client, error) {
-	s, err := openSession(ctx, cfg, nil)
+	m, err := openMap(ctx, cfg, nil)
 	if err != nil {
 		return nil, err
 	}
-	return &Client{s}, nil
+	return &Client{m}, nil
 }
 
 // Close disconnects, and ends the calls under way with [ipc.ErrClosed]. It may
 // be called again, and returns nil.
-func (c *Client) Close() error { return c.s.close() }
+func (c *Client) Close() error { return c.m.close() }
 
 // Get returns a key's value, whatever its type. The function [Get] returns a
 // Go type.
 func (c *Client) Get(ctx context.Context, key string) (Value, error) {
-	v, err := c.s.get(ctx, key)
+	v, err := c.m.get(ctx, key)
 	if strings.HasPrefix(key, "stats.") && errors.Is(err, ipc.CodeNotExist) {
 		err = redial.Wrap(service, about("get", key), fmt.Errorf("the statistics are a map of their own, which OpenStats opens: %w", ipc.CodeNotExist))
 	}
@@ -47,11 +47,11 @@ func (c *Client) Get(ctx context.Context, key string) (Value, error) {
 
 // Set creates or replaces a key, which may change its type. For a value over
 // [MaxValueBytes] the error wraps [ipc.ErrTooLarge].
-func (c *Client) Set(ctx context.Context, key string, v Value) error { return c.s.set(ctx, key, v) }
+func (c *Client) Set(ctx context.Context, key string, v Value) error { return c.m.set(ctx, key, v) }
 
 // Delete removes a key.
 func (c *Client) Delete(ctx context.Context, key string) error {
-	return c.s.do(ctx, about("delete", key), checkKey(key), func(w *walker) error { return remove(ctx, w.Link, key) })
+	return c.m.do(ctx, about("delete", key), checkKey(key), func(w *walker) error { return remove(ctx, w.Link, key) })
 }
 
 // Adjust adds step to an integer of any width, atomically, and wraps round. For
@@ -62,7 +62,7 @@ func (c *Client) Adjust(ctx context.Context, key string, step int32) error {
 	if err := checkKey(key); err != nil {
 		return refuse(op, err)
 	}
-	return c.s.c.Once(ctx, op, c.s.exclusive(ctx, func(w *walker) error { return adjust(ctx, w.Link, key, step) }))
+	return c.m.c.Once(ctx, op, c.m.exclusive(ctx, func(w *walker) error { return adjust(ctx, w.Link, key, step) }))
 }
 
 // Keys yields the keys that begin with prefix, in byte order, or else one
@@ -70,12 +70,12 @@ func (c *Client) Adjust(ctx context.Context, key string, step int32) error {
 // the client and change the map. They are read one by one; for a picture of one
 // moment, use [Watch].
 func (c *Client) Keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
-	return c.s.keys(ctx, prefix)
+	return c.m.keys(ctx, prefix)
 }
 
 // Entries is [Client.Keys] with the values.
 func (c *Client) Entries(ctx context.Context, prefix string) iter.Seq2[Entry, error] {
-	return c.s.entries(ctx, prefix)
+	return c.m.entries(ctx, prefix)
 }
 
 // A Getter is a [Client] or a [StatsClient].

@@ -86,7 +86,7 @@ func (l NodeList) Label(id ipc.NodeID) string {
 // host name in place of both id and address, the name is then resolved here.
 func (c *Client) Nodes(ctx context.Context) (NodeList, error) {
 	var list NodeList
-	err := c.s.do(ctx, "node list", nil, func(w *walker) error {
+	err := c.m.do(ctx, "node list", nil, func(w *walker) error {
 		values, err := w.stableValues(ctx, nodeListPrefix)
 		if err != nil {
 			return err

@@ -15,7 +15,7 @@ import (
 // A StatsClient reads the statistics map, whose keys begin with "stats.". It
 // behaves as a [Client] does.
 type StatsClient struct {
-	s session
+	m mapClient
 }
 
 // OpenStats waits for the daemon, and connects to its statistics map. The
@@ -27,11 +27,11 @@ type StatsClient struct {
 // avoid both, but other processes are out of their reach. So prefer a prefix that leaves
 // those keys out. Listing them on a daemon that may be 3.1.3 or older logs a warning.
 func OpenStats(ctx context.Context, cfg *ipc.Config) (*StatsClient, error) {
-	s, err := openSession(ctx, cfg, new(statsWarning))
+	m, err := openMap(ctx, cfg, new(statsWarning))
 	if err != nil {
 		return nil, err
 	}
-	return &StatsClient{s}, nil
+	return &StatsClient{m}, nil
 }
 
 func selectStats(ctx context.Context, l *redial.Link, warning *statsWarning) error {
@@ -54,19 +54,19 @@ func selectStats(ctx context.Context, l *redial.Link, warning *statsWarning) err
 }
 
 // Close is as [Client.Close].
-func (s *StatsClient) Close() error { return s.s.close() }
+func (s *StatsClient) Close() error { return s.m.close() }
 
 // Get is as [Client.Get].
-func (s *StatsClient) Get(ctx context.Context, key string) (Value, error) { return s.s.get(ctx, key) }
+func (s *StatsClient) Get(ctx context.Context, key string) (Value, error) { return s.m.get(ctx, key) }
 
 // Keys is as [Client.Keys].
 func (s *StatsClient) Keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
-	return s.s.keys(ctx, prefix)
+	return s.m.keys(ctx, prefix)
 }
 
 // Entries is as [Client.Entries].
 func (s *StatsClient) Entries(ctx context.Context, prefix string) iter.Seq2[Entry, error] {
-	return s.s.entries(ctx, prefix)
+	return s.m.entries(ctx, prefix)
 }
 
 // Counters names a part of the statistics that can be cleared.
@@ -84,7 +84,7 @@ const (
 // Clear resets counters. For a part that the daemon does not know, the error
 // wraps [errors.ErrUnsupported].
 func (s *StatsClient) Clear(ctx context.Context, which Counters) error {
-	return s.s.set(ctx, "stats.clear."+string(which), ValueOf(uint32(1)))
+	return s.m.set(ctx, "stats.clear."+string(which), ValueOf(uint32(1)))
 }
 
 // A SchedMiss is a time when the daemon was not scheduled for most of a token
@@ -101,7 +101,7 @@ type SchedMiss struct {
 func (s *StatsClient) SchedMisses(ctx context.Context) ([]SchedMiss, error) {
 	const prefix = "stats.schedmiss."
 	var values map[string]Value
-	err := s.s.do(ctx, about("list", prefix), nil, func(w *walker) (err error) {
+	err := s.m.do(ctx, about("list", prefix), nil, func(w *walker) (err error) {
 		values, err = w.stableValues(ctx, prefix)
 		return err
 	})

@@ -18,8 +18,8 @@ func (w *walker) takeTurn(ctx context.Context) (end func(), err error) {
 	if w.stats == nil {
 		return func() {}, nil
 	}
-	lock, wait := w.Daemon().Turns().Stats, w.NewWait(w.Context())
-	if err := lock.Acquire(ctx, &wait, "another handle to finish with the statistics"); err != nil {
+	lock, waiting := w.Daemon().Turns().Stats, w.NewWait(w.Context())
+	if err := lock.Acquire(ctx, &waiting, "another handle to finish with the statistics"); err != nil {
 		return func() {}, errs.NotSent(err)
 	}
 	return func() {
@@ -38,8 +38,8 @@ func (w *walker) guardListing(ctx context.Context, prefix string) (err error) {
 		w.Config.Logger.Warn("this corosync is older than 3.1.6; up to 3.1.3 it can crash if two programs list the statistics of connections at once",
 			"prefix", prefix)
 	}
-	wait := w.NewWait(w.Context())
-	if w.release, err = w.Daemon().Turns().HoldHandshakes(ctx, &wait); err != nil {
+	waiting := w.NewWait(w.Context())
+	if w.release, err = w.Daemon().Turns().HoldHandshakes(ctx, &waiting); err != nil {
 		return errs.NotSent(err)
 	}
 	return nil

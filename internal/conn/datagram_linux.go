@@ -26,7 +26,7 @@ const (
 )
 
 // socketTransport is the other transport: one datagram socket for requests and
-// replyBuffer, one for events, and a few shared counters.
+// replies, one for events, and a few shared counters.
 type socketTransport struct {
 	socket                   // the one for events
 	setup                    *setup
@@ -36,17 +36,17 @@ type socketTransport struct {
 	replyBuffer, eventBuffer []byte
 }
 
-func startDatagram(c *Conn, s *setup, o handshakeReply) (err error) {
-	t := &socketTransport{setup: s, replyBuffer: make([]byte, o.maxMessage), eventBuffer: make([]byte, o.maxMessage)}
-	if t.control, err = shm.OpenControl(o.request); err != nil {
+func startDatagram(c *Conn, s *setup, h handshakeReply) (err error) {
+	t := &socketTransport{setup: s, replyBuffer: make([]byte, h.maxMessage), eventBuffer: make([]byte, h.maxMessage)}
+	if t.control, err = shm.OpenControl(h.request); err != nil {
 		return err
 	}
 	var room int
-	if t.request, room, err = pair(s.daemon.Dir, o.response+"-response", o.response+"-request", o.maxMessage); err != nil {
+	if t.request, room, err = pair(s.daemon.Dir, h.response+"-response", h.response+"-request", h.maxMessage); err != nil {
 		t.control.Close()
 		return err
 	}
-	if t.socket, _, err = pair(s.daemon.Dir, o.response+"-event", o.response+"-event-tx", o.maxMessage); err != nil {
+	if t.socket, _, err = pair(s.daemon.Dir, h.response+"-event", h.response+"-event-tx", h.maxMessage); err != nil {
 		t.request.close()
 		t.control.Close()
 		return err
@@ -57,10 +57,10 @@ func startDatagram(c *Conn, s *setup, o handshakeReply) (err error) {
 		return os.NewSyscallError("epoll_ctl", err)
 	}
 	// The daemon sizes its sockets as we do, under the same wmem_max.
-	t.maxMessage = min(o.maxMessage, room-eventGrowth)
-	if room < o.maxMessage {
+	t.maxMessage = min(h.maxMessage, room-eventGrowth)
+	if room < h.maxMessage {
 		c.log.Warn(fmt.Sprintf("on the socket transport, corosync silently drops messages of over %d bytes that other nodes send; "+
-			"set the sysctl net.core.wmem_max to %d or more", room-messageHead, o.maxMessage))
+			"set the sysctl net.core.wmem_max to %d or more", room-messageHead, h.maxMessage))
 	}
 	c.t = t
 	return nil

@@ -17,17 +17,17 @@ import (
 // Dial makes one attempt to connect to a service.
 func Dial(ctx context.Context, service string, opts Options) (*Conn, error) {
 	start := time.Now()
-	s, handshakeReply, err := openSetup(ctx, service, opts)
+	s, h, err := openSetup(ctx, service, opts)
 	if err != nil {
 		return nil, err
 	}
 	c := newConn(opts.Logger, s.daemon)
 	c.files, c.hungUp = s.files, s.hungUp
 	c.handshakeTime = time.Since(start)
-	if handshakeReply.sharedMemory {
-		err = startShm(c, s, handshakeReply)
+	if h.sharedMemory {
+		err = startShm(c, s, h)
 	} else {
-		err = startDatagram(c, s, handshakeReply)
+		err = startDatagram(c, s, h)
 	}
 	if err != nil {
 		if s.hungUp() {
@@ -66,14 +66,14 @@ func openSetup(ctx context.Context, service string, opts Options) (*setup, hands
 		}
 		defer turns.allowHandshakes(1)
 	}
-	o, err := handshake(ctx, s, service, opts)
+	h, err := handshake(ctx, s, service, opts)
 	if err != nil {
 		s.close()
 		return nil, handshakeReply{}, err
 	}
-	s.files, s.daemon.Is32Bit = o.files(), o.is32Bit
+	s.files, s.daemon.Is32Bit = h.files(), h.is32Bit
 	inUse.Store(connectionOf(s.files[0]), true)
-	return s, o, nil
+	return s, h, nil
 }
 
 // explainAttach explains a failure to open what a live daemon has offered.

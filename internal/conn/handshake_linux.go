@@ -58,11 +58,11 @@ type handshakeReply struct {
 	request, response, event string
 }
 
-func (o handshakeReply) files() []string {
-	if !o.sharedMemory {
-		return []string{o.request}
+func (h handshakeReply) files() []string {
+	if !h.sharedMemory {
+		return []string{h.request}
 	}
-	return append(append(shm.Files(o.request), shm.Files(o.response)...), shm.Files(o.event)...)
+	return append(append(shm.Files(h.request), shm.Files(h.response)...), shm.Files(h.event)...)
 }
 
 func handshake(ctx context.Context, s *setup, service string, opts Options) (handshakeReply, error) {
@@ -129,7 +129,7 @@ func decodeHandshakeReply(reply []byte, service string, asked int) (handshakeRep
 		strings.HasPrefix(strings.TrimPrefix(first, "qb-"), service+"-") {
 		at = replyPaths32
 	}
-	o := handshakeReply{
+	h := handshakeReply{
 		sharedMemory: kind == transportShm,
 		is32Bit:      at == replyPaths32,
 		maxMessage:   asked,
@@ -140,17 +140,17 @@ func decodeHandshakeReply(reply []byte, service string, asked int) (handshakeRep
 	if r.Err() != nil {
 		return handshakeReply{}, r.Err()
 	}
-	o.request = shmPath(o.request)
-	if o.sharedMemory {
-		o.response, o.event = shmPath(o.response), shmPath(o.event)
+	h.request = shmPath(h.request)
+	if h.sharedMemory {
+		h.response, h.event = shmPath(h.response), shmPath(h.event)
 	}
 	// These files will be written to, and perhaps removed.
-	for _, f := range o.files() {
-		if !strings.HasPrefix(f, shmDir+"/qb-") || f != filepath.Clean(f) || filepath.Dir(f) != filepath.Dir(o.request) {
+	for _, f := range h.files() {
+		if !strings.HasPrefix(f, shmDir+"/qb-") || f != filepath.Clean(f) || filepath.Dir(f) != filepath.Dir(h.request) {
 			return handshakeReply{}, wire.Malformed(fmt.Sprintf("the handshake names %.200q, which is not a connection's file in %s", f, shmDir))
 		}
 	}
-	return o, nil
+	return h, nil
 }
 
 // shmPath completes the bare names that libqb gave up to version 1.0.3. The name of

@@ -23,9 +23,9 @@ type shmTransport struct {
 	credit     int // writes left until the next check for room
 }
 
-func startShm(c *Conn, s *setup, o handshakeReply) error {
+func startShm(c *Conn, s *setup, h handshakeReply) error {
 	var rings []*shm.Ring
-	for _, path := range []string{o.request, o.response, o.event} {
+	for _, path := range []string{h.request, h.response, h.event} {
 		r, err := shm.Open(path)
 		if err != nil {
 			for _, opened := range rings {
@@ -41,7 +41,7 @@ func startShm(c *Conn, s *setup, o handshakeReply) error {
 		request:    rings[0],
 		response:   rings[1],
 		event:      rings[2],
-		maxMessage: min(o.maxMessage, rings[0].MaxChunk()),
+		maxMessage: min(h.maxMessage, rings[0].MaxChunk()),
 	}
 	return nil
 }

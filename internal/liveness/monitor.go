@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A monitor turns the answers to its probe into verdicts for its watchers. Its
+// A monitor tells its watchers of stalls, which it finds with its probe. Its
 // goroutines are shared between handles, so they run no code of the program and
 // wait for no handle.
 type monitor struct {
@@ -36,7 +36,7 @@ func (m *monitor) run(ctx context.Context) {
 		case <-timer.C:
 		case <-answers:
 			answered = true
-		case err := <-check.verdict:
+		case err := <-check.result:
 			check.stop()
 			current = err == nil
 		}
@@ -54,7 +54,7 @@ func (m *monitor) run(ctx context.Context) {
 		if answered {
 			s.answered = now
 			again, _ = s.check(now)
-			if m.stall != nil && check.verdict == nil {
+			if m.stall != nil && check.result == nil {
 				check = m.checkRing(ctx)
 			}
 		}
@@ -75,15 +75,15 @@ func (m *monitor) set(stall error) {
 
 // A ringCheck is a run of checkRing in the background.
 type ringCheck struct {
-	verdict chan error
-	cancel  context.CancelFunc
+	result chan error
+	cancel context.CancelFunc
 }
 
 func (m *monitor) checkRing(ctx context.Context) ringCheck {
 	ctx, cancel := context.WithCancel(ctx)
-	verdict := make(chan error, 1)
-	m.running.Go(func() { verdict <- checkRing(ctx, m.probe.opts) })
-	return ringCheck{verdict, cancel}
+	result := make(chan error, 1)
+	m.running.Go(func() { result <- checkRing(ctx, m.probe.opts) })
+	return ringCheck{result, cancel}
 }
 
 func (c *ringCheck) stop() {

@@ -31,7 +31,7 @@ func checkRing(ctx context.Context, opts conn.Options) error {
 			return err
 		}
 	}
-	// The verdict stands without this, and a ghost in a private group harms nobody.
+	// The result stands without this, and a ghost in a private group harms nobody.
 	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 	defer cancel()
 	_ = c.Ask(ctx, cpgwire.Finalize(), cpgwire.FinalizeReply, nil)

@@ -56,8 +56,8 @@ func Watch(c *conn.Conn, opts conn.Options, timeout time.Duration, notify func(s
 	return w
 }
 
-// orphaned reports whether all watchers have lost their connections. The verdict
-// may then be about an earlier daemon, which has the same key where pids are hidden.
+// orphaned reports whether all watchers have lost their connections. A stall
+// may then be that of an earlier daemon, which has the same key where pids are hidden.
 func (m *monitor) orphaned() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()

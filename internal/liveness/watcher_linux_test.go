@@ -25,7 +25,7 @@ func dial(t *testing.T, node *ipctest.Node) (*conn.Conn, conn.Options) {
 	return c, opts
 }
 
-// watch returns a watcher whose verdicts go to c.
+// watch returns a watcher that tells c of stalls.
 func watch(t *testing.T, c *conn.Conn, opts conn.Options, timeout time.Duration) *Watcher {
 	w := Watch(c, opts, timeout, c.SetStalled)
 	t.Cleanup(w.Close)

@@ -143,12 +143,12 @@ func (d *dialer) ended(ctx context.Context, interrupted error) error {
 		end = fmt.Errorf("%w after %v", ipc.ErrGaveUp, d.cfg.GiveUpAfter)
 	}
 	// An attempt that had hardly begun says less than the one before it.
-	var wait errs.Expired
+	var expired errs.Expired
 	failure := d.failure.Load()
 	switch {
-	case errors.As(interrupted, &wait) && (failure == nil || wait.Why != nil || wait.Waited > d.cfg.MaxBackoff):
-		wait.End = end
-		return wait
+	case errors.As(interrupted, &expired) && (failure == nil || expired.Why != nil || expired.Waited > d.cfg.MaxBackoff):
+		expired.End = end
+		return expired
 	case interrupted != nil && !errors.Is(interrupted, ctx.Err()):
 		return fmt.Errorf("%w: %w", end, interrupted)
 	case failure != nil:

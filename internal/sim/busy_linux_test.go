@@ -29,8 +29,8 @@ func watchWaits(config *ipc.Config) *await.Log {
 // deadline by the clock could pass before the call has met what is in its way.
 type logDeadline struct{ context.Context }
 
-func (e logDeadline) Err() error {
-	if e.Context.Err() != nil {
+func (d logDeadline) Err() error {
+	if d.Context.Err() != nil {
 		return context.DeadlineExceeded
 	}
 	return nil

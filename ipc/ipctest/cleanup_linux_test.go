@@ -30,7 +30,7 @@ type resources struct {
 // createResources gives each of three daemons a client, and then kills one, stops one
 // and leaves one running. It also starts a process that leaves its parent.
 func createResources(t *testing.T, c *ipctest.Cluster) resources {
-	m := resources{Paths: []string{filepath.Dir(c.Node(1).IPC().SocketDir)}}
+	r := resources{Paths: []string{filepath.Dir(c.Node(1).IPC().SocketDir)}}
 	for _, n := range c.Nodes() {
 		client := n.Command(await.Context(t), "corosync-cmapctl", "-t", "totem.")
 		_, err := client.StdinPipe() // it runs until this ends
@@ -40,8 +40,8 @@ func createResources(t *testing.T, c *ipctest.Cluster) resources {
 		require.Eventually(t, func() bool { return len(shmFiles(n.PID())) > 0 }, await.Timeout, tick)
 		// A libqb client would remove a dead daemon's files.
 		require.NoError(t, client.Process.Signal(syscall.SIGSTOP))
-		m.PIDs = append(m.PIDs, n.PID(), client.Process.Pid)
-		m.Paths = append(m.Paths, shmFiles(n.PID())...)
+		r.PIDs = append(r.PIDs, n.PID(), client.Process.Pid)
+		r.Paths = append(r.Paths, shmFiles(n.PID())...)
 	}
 	require.NoError(t, c.Node(1).Kill())
 	require.NoError(t, c.Node(2).Stop())
@@ -49,21 +49,21 @@ func createResources(t *testing.T, c *ipctest.Cluster) resources {
 	orphan, err := strconv.Atoi(run(t, c.Node(3), "sh", "-c", "setsid unshare --net sleep 600 >/dev/null 2>&1 & echo $!"))
 	require.NoError(t, err)
 	require.NotEmpty(t, state(orphan))
-	m.PIDs = append(m.PIDs, orphan)
+	r.PIDs = append(r.PIDs, orphan)
 
-	for _, path := range m.Paths {
+	for _, path := range r.Paths {
 		require.DirExists(t, path)
 	}
-	return m
+	return r
 }
 
-func (m resources) requireGone(t *testing.T) {
+func (r resources) requireGone(t *testing.T) {
 	t.Helper()
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
-		for _, pid := range m.PIDs {
+		for _, pid := range r.PIDs {
 			assert.Empty(collect, state(pid), "process %d", pid)
 		}
-		for _, path := range m.Paths {
+		for _, path := range r.Paths {
 			assert.NoDirExists(collect, path)
 		}
 	}, await.Timeout, tick)
@@ -76,7 +76,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	kept := filepath.Join(t.TempDir(), "kept") // the nodes will have a link to it
 	require.NoError(t, os.WriteFile(kept, nil, 0o600))
 	killed := c.Node(1).PID()
-	m := createResources(t, c)
+	r := createResources(t, c)
 
 	// As if the killed daemon's pid had gone to somebody else's.
 	foreign, err := os.MkdirTemp("/dev/shm", fmt.Sprintf("qb-%d-", killed))
@@ -84,10 +84,10 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	defer os.RemoveAll(foreign)
 
 	require.NoError(t, c.Close())
-	for _, path := range m.Paths {
+	for _, path := range r.Paths {
 		assert.NoDirExists(t, path)
 	}
-	m.requireGone(t)
+	r.requireGone(t)
 	assert.FileExists(t, kept)
 	assert.DirExists(t, foreign)
 	assert.Equal(t, "ipctest", key(t, bystander, "totem.cluster_name"))
@@ -104,8 +104,8 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 func TestKilledTestLeavesNothingBehind(t *testing.T) {
 	const victimEnv = "IPCTEST_VICTIM"
 	if os.Getenv(victimEnv) != "" {
-		m := createResources(t, ipctest.Start(t, &ipctest.Config{Nodes: 3}))
-		require.NoError(t, json.NewEncoder(os.Stdout).Encode(m))
+		r := createResources(t, ipctest.Start(t, &ipctest.Config{Nodes: 3}))
+		require.NoError(t, json.NewEncoder(os.Stdout).Encode(r))
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		return
 	}
@@ -123,16 +123,16 @@ func TestKilledTestLeavesNothingBehind(t *testing.T) {
 
 	report := bufio.NewReader(stdout)
 	line, _ := report.ReadString('\n')
-	var m resources
-	if err := json.Unmarshal([]byte(line), &m); err != nil {
+	var r resources
+	if err := json.Unmarshal([]byte(line), &r); err != nil {
 		rest, _ := io.ReadAll(report)
 		require.NoError(t, err, "%s%s", line, rest)
 	}
-	m.PIDs = append(m.PIDs, children(t, victim.Process.Pid)...)
+	r.PIDs = append(r.PIDs, children(t, victim.Process.Pid)...)
 
 	require.NoError(t, syscall.Kill(-victim.Process.Pid, syscall.SIGKILL))
 	require.EqualError(t, await.Result(t, victim.Wait), "signal: killed")
-	m.requireGone(t)
+	r.requireGone(t)
 }
 
 func children(t *testing.T, parent int) []int {

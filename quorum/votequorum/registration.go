@@ -43,29 +43,29 @@ func (d *device) subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[
 	return &registration{name: d.name, node: local.Node, link: l, queue: q, endRing: func() {}}, track(ctx, l)
 }
 
-func (e *registration) Event(msg []byte) error {
-	event, err := decodeEvent(msg, layoutOf(e.link.Daemon()))
+func (r *registration) Event(msg []byte) error {
+	event, err := decodeEvent(msg, layoutOf(r.link.Daemon()))
 	if err != nil || event.Kind != RingChanged {
 		return err
 	}
-	e.endRing()
-	t := ringBallot{Ballot: Ballot{e.node, event.Ring, event.Members}, link: e.link}
-	t.ctx, e.endRing = context.WithCancel(e.link.Context())
-	return e.queue.Push(t, event.size(), nil)
+	r.endRing()
+	b := ringBallot{Ballot: Ballot{r.node, event.Ring, event.Members}, link: r.link}
+	b.ctx, r.endRing = context.WithCancel(r.link.Context())
+	return r.queue.Push(b, event.size(), nil)
 }
 
 // Finalize spares the cluster a wait for a device that will not poll again.
-func (e *registration) Finalize(func() bool) {
-	if !errors.Is(e.link.Err(), ipc.ErrClosed) {
+func (r *registration) Finalize(func() bool) {
+	if !errors.Is(r.link.Err(), ipc.ErrClosed) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	if err := unregister(ctx, e.link, e.name); err != nil {
-		e.link.Config.Logger.Warn("could not unregister the quorum device", "device", e.name, "cause", err)
+	if err := unregister(ctx, r.link, r.name); err != nil {
+		r.link.Config.Logger.Warn("could not unregister the quorum device", "device", r.name, "cause", err)
 	}
 }
 
-func (e *registration) Begin() error      { return nil }
-func (e *registration) Stall(error) error { return nil }
-func (e *registration) End(error)         { e.endRing() }
+func (r *registration) Begin() error      { return nil }
+func (r *registration) Stall(error) error { return nil }
+func (r *registration) End(error)         { r.endRing() }

@@ -70,11 +70,11 @@ func RunDevice(ctx context.Context, name string, decide func(context.Context, Ba
 	}
 	defer stream.Close()
 	for {
-		t, err := stream.Next(ctx)
+		b, err := stream.Next(ctx)
 		if err != nil {
 			return redial.Wrap(service, op, errors.Unwrap(err))
 		}
-		if err := d.serve(ctx, t); err != nil {
+		if err := d.serve(ctx, b); err != nil {
 			return redial.Wrap(service, op, err)
 		}
 	}
@@ -106,16 +106,16 @@ func newDevice(name string, decide func(context.Context, Ballot) bool, cfg *Devi
 }
 
 // serve polls until the ring or ctx has ended.
-func (d *device) serve(ctx context.Context, t ringBallot) error {
-	ctx, cancel := wait.Either(ctx, t.ctx)
+func (d *device) serve(ctx context.Context, b ringBallot) error {
+	ctx, cancel := wait.Either(ctx, b.ctx)
 	defer cancel()
-	for t.ctx.Err() == nil && ctx.Err() == nil {
-		vote := d.vote(ctx, t)
-		switch err := pollRequest(d.name, t.Ring, vote, layoutOf(t.link.Daemon())).send(ctx, t.link.Conn); {
-		case err == nil, ctx.Err() != nil, t.link.Err() != nil:
+	for b.ctx.Err() == nil && ctx.Err() == nil {
+		vote := d.vote(ctx, b)
+		switch err := pollRequest(d.name, b.Ring, vote, layoutOf(b.link.Daemon())).send(ctx, b.link.Conn); {
+		case err == nil, ctx.Err() != nil, b.link.Err() != nil:
 		case errors.Is(err, ipc.CodeMessageError): // the next ring is on its way
 		case errors.Is(err, ipc.CodeNotExist):
-			t.link.End(err) // the next epoch registers again
+			b.link.End(err) // the next epoch registers again
 		default:
 			return err
 		}
@@ -127,12 +127,12 @@ func (d *device) serve(ctx context.Context, t ringBallot) error {
 	return nil
 }
 
-func (d *device) vote(ctx context.Context, t ringBallot) bool {
+func (d *device) vote(ctx context.Context, b ringBallot) bool {
 	ctx, cancel := context.WithTimeout(ctx, d.cfg.DecideTimeout)
 	defer cancel()
-	yes := d.decide(ctx, Ballot{t.Node, t.Ring, slices.Clone(t.Members)})
+	yes := d.decide(ctx, Ballot{b.Node, b.Ring, slices.Clone(b.Members)})
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		t.link.Config.Logger.Warn("the quorum device has not decided in time, and does not vote", "device", d.name, "ring", t.Ring)
+		b.link.Config.Logger.Warn("the quorum device has not decided in time, and does not vote", "device", d.name, "ring", b.Ring)
 	}
 	return yes && ctx.Err() == nil
 }

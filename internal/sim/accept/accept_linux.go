@@ -72,13 +72,14 @@ func (r *Rings) CreateFlat(service, connection string, maxMessage uint32) (wire.
 	return r.create("/dev/shm/qb-", service+"-", "-"+connection, maxMessage)
 }
 
-func (r *Rings) create(unsaid, prefix, suffix string, maxMessage uint32) (_ wire.Message, err error) {
+// create leaves the omitted beginning of the paths out of the answer.
+func (r *Rings) create(omitted, prefix, suffix string, maxMessage uint32) (_ wire.Message, err error) {
 	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	names := [3]string{"request", "response", "event"}
 	for i, created := range []**shm.Ring{&r.Requests, &r.Replies, &r.Events} {
 		names[i] = prefix + names[i] + suffix
-		r.Files = append(r.Files, shm.Files(unsaid+names[i])...)
-		if *created, err = shm.Create(unsaid+names[i], int(maxMessage)); err != nil {
+		r.Files = append(r.Files, shm.Files(omitted+names[i])...)
+		if *created, err = shm.Create(omitted+names[i], int(maxMessage)); err != nil {
 			return nil, err
 		}
 	}

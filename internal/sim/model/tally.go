@@ -84,20 +84,20 @@ func (t *tally) recount(mayLower bool) {
 // the view of one that has it.
 func (t *tally) merge(infos []nodeInfo) {
 	adopted := false
-	for _, c := range infos {
-		if c.quorate && !t.quorate {
-			t.own().expected, t.waiting, adopted = c.expected, false, true
+	for _, info := range infos {
+		if info.quorate && !t.quorate {
+			t.own().expected, t.waiting, adopted = info.expected, false, true
 		}
 	}
 	expected := t.own().expected
 	for _, v := range t.voters {
 		v.member = false
 	}
-	for _, c := range infos {
-		if !c.quorate {
-			c.expected = expected
+	for _, info := range infos {
+		if !info.quorate {
+			info.expected = expected
 		}
-		t.voters[c.node] = &voter{c.votes, c.expected, true}
+		t.voters[info.node] = &voter{info.votes, info.expected, true}
 	}
 	t.recount(adopted)
 }

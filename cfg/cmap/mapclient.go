@@ -13,53 +13,53 @@ import (
 
 const service = "cmap"
 
-// A session is the part that [Client] and [StatsClient] share. It gives each call the
-// connection to itself, because an open iterator is fragile: see [walker].
-type session struct {
+// A mapClient is the part that [Client] and [StatsClient] share. It gives each call
+// the connection to itself, because an open iterator is fragile: see [walker].
+type mapClient struct {
 	c        *redial.Client
 	callLock wait.Lock
 	stats    *statsWarning // nil on the configuration map
 }
 
-func openSession(ctx context.Context, cfg *ipc.Config, stats *statsWarning) (session, error) {
+func openMap(ctx context.Context, cfg *ipc.Config, stats *statsWarning) (mapClient, error) {
 	var setup func(context.Context, *redial.Link) error
 	if stats != nil {
 		setup = func(ctx context.Context, l *redial.Link) error { return selectStats(ctx, l, stats) }
 	}
 	c, err := redial.OpenClient(ctx, service, cfg, setup)
-	return session{c, wait.NewLock(), stats}, err
+	return mapClient{c, wait.NewLock(), stats}, err
 }
 
-func (s session) close() error {
-	if err := s.c.Close(); err != nil {
+func (m mapClient) close() error {
+	if err := m.c.Close(); err != nil {
 		return err
 	}
-	<-s.callLock
-	s.callLock.Release()
+	<-m.callLock
+	m.callLock.Release()
 	return nil
 }
 
 // exclusive makes f the only user of its connection.
-func (s session) exclusive(ctx context.Context, f func(*walker) error) func(*redial.Link) error {
+func (m mapClient) exclusive(ctx context.Context, f func(*walker) error) func(*redial.Link) error {
 	return func(l *redial.Link) error {
-		wait := l.NewWait(l.Context())
-		if err := s.callLock.Acquire(ctx, &wait, "an earlier call to end"); err != nil {
+		waiting := l.NewWait(l.Context())
+		if err := m.callLock.Acquire(ctx, &waiting, "an earlier call to end"); err != nil {
 			return errs.NotSent(err)
 		}
-		w := &walker{Link: l, stats: s.stats}
+		w := &walker{Link: l, stats: m.stats}
 		endTurn, err := w.takeTurn(ctx)
 		if err == nil {
 			err = f(w)
 		}
 		if !w.open {
 			endTurn()
-			s.callLock.Release()
+			m.callLock.Release()
 			return err
 		}
 		// The caller has given up with an iterator open, so it is closed in the
 		// background. The next call waits for that, and so does close.
 		go func() {
-			defer s.callLock.Release()
+			defer m.callLock.Release()
 			defer endTurn()
 			_ = w.closeIterator(l.Context())
 		}()
@@ -69,11 +69,11 @@ func (s session) exclusive(ctx context.Context, f func(*walker) error) func(*red
 
 // do runs f, which must be harmless to repeat. If bad is not nil, it reports that
 // bad argument and does not run f.
-func (s session) do(ctx context.Context, op string, bad error, f func(*walker) error) error {
+func (m mapClient) do(ctx context.Context, op string, bad error, f func(*walker) error) error {
 	if bad != nil {
 		return refuse(op, bad)
 	}
-	return s.c.Do(ctx, op, s.exclusive(ctx, f))
+	return m.c.Do(ctx, op, m.exclusive(ctx, f))
 }
 
 // refuse is the error for a call with a bad argument.
@@ -81,24 +81,24 @@ func refuse(op string, err error) error {
 	return redial.Wrap(service, op, errs.NotSent(errs.Mark(err, ipc.ErrInvalid)))
 }
 
-func (s session) get(ctx context.Context, key string) (v Value, err error) {
-	err = s.do(ctx, about("get", key), checkKey(key), func(w *walker) (err error) {
+func (m mapClient) get(ctx context.Context, key string) (v Value, err error) {
+	err = m.do(ctx, about("get", key), checkKey(key), func(w *walker) (err error) {
 		v, err = get(ctx, w.Link, key)
 		return err
 	})
 	return v, err
 }
 
-func (s session) set(ctx context.Context, key string, v Value) error {
+func (m mapClient) set(ctx context.Context, key string, v Value) error {
 	data, bad := v.encode()
-	return s.do(ctx, about("set", key), cmp.Or(checkKey(key), bad), func(w *walker) error {
+	return m.do(ctx, about("set", key), cmp.Or(checkKey(key), bad), func(w *walker) error {
 		return set(ctx, w.Link, key, v.typ, data)
 	})
 }
 
-func (s session) keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
+func (m mapClient) keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
 	return each(func() (keys []string, err error) {
-		err = s.do(ctx, about("list", prefix), checkPrefix(prefix), func(w *walker) (err error) {
+		err = m.do(ctx, about("list", prefix), checkPrefix(prefix), func(w *walker) (err error) {
 			keys, err = w.keys(ctx, prefix)
 			return err
 		})
@@ -106,9 +106,9 @@ func (s session) keys(ctx context.Context, prefix string) iter.Seq2[string, erro
 	})
 }
 
-func (s session) entries(ctx context.Context, prefix string) iter.Seq2[Entry, error] {
+func (m mapClient) entries(ctx context.Context, prefix string) iter.Seq2[Entry, error] {
 	return each(func() (entries []Entry, err error) {
-		err = s.do(ctx, about("list", prefix), checkPrefix(prefix), func(w *walker) (err error) {
+		err = m.do(ctx, about("list", prefix), checkPrefix(prefix), func(w *walker) (err error) {
 			entries, err = w.entries(ctx, prefix)
 			return err
 		})
