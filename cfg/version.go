@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/internal/version"
 	"github.com/go-corosync/corosync/internal/wire"
@@ -103,4 +105,29 @@ func (c *Client) hasNodeStatus(ctx context.Context, l *redial.Link) (bool, error
 	default:
 		return err == nil, err
 	}
+}
+
+// A versionGate guards the requests that came after corosync 2.4.
+type versionGate struct {
+	passed atomic.Uint64 // the latest epoch known to have a newer daemon
+}
+
+// pass runs ask if that is safe. Its request must have no parameter that the
+// daemon could refuse, as that looks the same as a request that it lacks.
+func (g *versionGate) pass(ctx context.Context, l *redial.Link, feature, since string, ask func() error) error {
+	if g.passed.Load() != uint64(l.Epoch) {
+		old, err := version.Is24(ctx, l)
+		if err != nil {
+			return err
+		}
+		if old {
+			return errs.NotSent(version.Needs(feature, since))
+		}
+		g.passed.Store(uint64(l.Epoch))
+	}
+	err := ask()
+	if errors.Is(err, ipc.CodeInvalidParam) {
+		return version.Needs(feature, since)
+	}
+	return err
 }
