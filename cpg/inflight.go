@@ -19,7 +19,7 @@ var errDropped = errs.NotSent(errors.New("corosync dropped the message: its send
 // are safe for concurrent use, and call their function arguments under its lock.
 type inflight struct {
 	// window bounds the bytes in flight, so that one member cannot fill the daemon's send
-	// queue. That holds at least four of the longest requests, and the window is one.
+	// queue. It is the length of the longest request, of which that queue holds at least four.
 	window     int
 	link       *redial.Link
 	losses     *losslog.Log

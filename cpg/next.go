@@ -16,7 +16,7 @@ type item struct {
 	epoch ipc.Epoch
 	from  Member
 	kept  *buffer
-	other *Event
+	other *Event // It is nil for an ordinary message.
 }
 
 var errSendOnly = errs.Invalid("a SendOnly group has no events to read")

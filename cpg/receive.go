@@ -26,7 +26,7 @@ type receiver struct {
 	gathered int // the bytes of this member's fragmented message that have come back
 
 	ring      ipc.RingID
-	oversized bool
+	oversized bool // The group has over MaxMembers, which has been logged.
 	stalled   bool
 	resumeAt  uint64 // the marker that ends the stall, or 0
 }

@@ -20,8 +20,8 @@ import (
 type Client struct {
 	c *redial.Client
 
-	reading  wait.Lock // a state comes as events, which only one caller can take
-	modelled ipc.Epoch // the latest whose model has been chosen
+	reading  wait.Lock // A state comes as events, which only one caller can take.
+	modelled ipc.Epoch // the latest epoch in which chooseModel has succeeded
 }
 
 // Open waits for the daemon, and connects. The context bounds only that.

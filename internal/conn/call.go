@@ -16,7 +16,7 @@ const (
 	// sooner than a sleeping thread could be woken.
 	replySpin = 50 * time.Microsecond
 	// replySleep bounds one sleep. A wake that comes just before the sleep
-	// begins is missed, and this is the price of it.
+	// begins is missed, and the caller then loses this much time.
 	replySleep = 50 * time.Millisecond
 )
 
@@ -51,7 +51,8 @@ func (c *Conn) Call(ctx context.Context, head, body []byte) ([]byte, error) {
 	}
 }
 
-// A call is what one Call knows about the daemon beyond what its connection does.
+// A call is the [wait.Peer] of one Call. It adds what that Call has seen to the
+// obstacles that the connection knows.
 type call struct {
 	conn    *Conn
 	refused bool // the daemon has answered TRY_AGAIN

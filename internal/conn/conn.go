@@ -134,7 +134,8 @@ func (c *Conn) FilesRemoved() bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// HandshakeTime returns how long the daemon took to answer the handshake.
+// HandshakeTime returns how long it took to connect and to get the daemon's answer,
+// including any wait for [Turns.HoldHandshakes].
 func (c *Conn) HandshakeTime() time.Duration { return c.handshakeTime }
 
 // Context returns a context that ends with the connection. Its cause wraps

@@ -172,7 +172,8 @@ func (t *socketTransport) events(limit int, f func(msg []byte) error) (n int, er
 	return n, nil
 }
 
-// drainNotifications has none to drain, since each datagram is its own.
+// drainNotifications only looks for a hang-up. This transport has no notifications,
+// since the events themselves wake the reader.
 func (t *socketTransport) drainNotifications() (bool, error) {
 	if t.setup.hungUp() {
 		return true, errHangUp

@@ -87,7 +87,7 @@ func handshake(ctx context.Context, s *setup, service string, opts Options) (han
 	}
 	_ = s.file.SetDeadline(time.Time{})
 	if ctx.Err() != nil {
-		s.interrupt() // The line above may have undone that.
+		s.interrupt() // Clearing the deadline may have undone the interrupt.
 	}
 	reply := make([]byte, replySize)
 	_, err := io.ReadFull(s, reply)
@@ -107,7 +107,7 @@ func handshake(ctx context.Context, s *setup, service string, opts Options) (han
 	case err != nil:
 		return handshakeReply{}, err
 	}
-	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 0) // Otherwise each notification would carry them.
+	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 0) // Otherwise each notification would carry credentials.
 	return decodeHandshakeReply(reply, service, size)
 }
 

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// inUse holds the name of each open connection, from connectionOf. Its files are no
-// orphans: they tell it whether the daemon has ended in good order.
+// inUse holds the name of each open connection, from connectionOf. removeOrphans
+// must leave its files, which show whether the daemon has ended in good order.
 var inUse sync.Map
 
 // flatFile matches the files of libqb up to 1.0.3, which makes no directories.

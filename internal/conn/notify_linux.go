@@ -12,7 +12,7 @@ import (
 // writable, which means that three quarters of its buffer are free.
 const writesPerCheck = 32
 
-var notifications [32 << 10]byte // This is more than a ring holds requests.
+var notifications [32 << 10]byte // A ring holds fewer requests than this.
 
 // flush tells the daemon of the requests in the ring. Each needs a post on the
 // ring's semaphore and one byte on the setup socket. The daemon blocks its whole

@@ -21,7 +21,7 @@ const (
 	batchPause = time.Millisecond
 )
 
-// AllWaiting is more events than a connection holds.
+// AllWaiting is a limit that takes all waiting events, since no connection holds so many.
 const AllWaiting = 1 << 16
 
 // A Handler takes a connection's events. Its methods are called under the
@@ -34,8 +34,8 @@ type Handler interface {
 	Stall(cause error)
 }
 
-// A Reader is the whole of reading a connection's events. Whoever holds readMu
-// reads, and dispatch is the one call that hands events to the handler.
+// A Reader reads a connection's events. Whoever holds readMu does the
+// reading, and dispatch is the one call that hands events to the handler.
 //
 // The connection's goroutine reads when the daemon notifies it. Waking it is
 // expensive for both sides, so there are two cases in which the holder of readMu

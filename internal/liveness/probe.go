@@ -78,7 +78,8 @@ func (p *probe) disconnect() {
 	}
 }
 
-// queueHasRoom relies on votequorum being held back by a full queue only.
+// queueHasRoom looks at the flow control of votequorum, which only a full send
+// queue turns on.
 func (p *probe) queueHasRoom() bool {
 	c := p.votes.Load()
 	return c != nil && !c.FlowControl() && c.Err() == nil

@@ -27,7 +27,8 @@ type Report struct {
 	Omitted           int
 }
 
-// Mark returns err, which describes r, as the error of a Flush. It is nil if r is.
+// Mark returns the error of a Flush, given err, which describes r. That is nil if r
+// is nil, and wraps [ipc.ErrUnconfirmed] if members may have any of the messages.
 func (r *Report) Mark(err error) error {
 	switch {
 	case r == nil:

@@ -21,9 +21,9 @@ type Config struct {
 	// Dir is where the nodes' socket directories are made.
 	Dir string
 	// ShmPrefix begins the name of all that the cluster makes in /dev/shm.
-	// Clients want it to begin with "qb-". Corosync 2.4 puts the service and the
-	// ring behind those three letters. The caller removes what crashed daemons leave
-	// there, and Dir.
+	// Clients want it to begin with "qb-". A daemon that plays corosync 2.4 inserts
+	// the names of the service and the ring after that "qb-". The caller removes what
+	// crashed daemons leave there, and Dir.
 	ShmPrefix string
 	// SmallFootprint imitates daemons that were built for a small memory footprint.
 	SmallFootprint bool

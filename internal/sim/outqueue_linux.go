@@ -22,7 +22,7 @@ var notifications [4096]byte
 // room. Like a real daemon's, it has no limit.
 type outQueue struct {
 	backlog    fifo.Queue[[]byte]
-	unnotified int // notifications
+	unnotified int // the events in the ring whose notifications are yet to be sent
 	retry      *time.Timer
 	pause      time.Duration
 }

@@ -21,7 +21,8 @@ const nameAt, nameSize = 16, MaxDeviceNameBytes + 1
 // MaxDeviceNameBytes is the length of the longest name of a quorum device.
 const MaxDeviceNameBytes = 254
 
-// checkName keeps an unterminated name, which can abort the daemon, from it.
+// checkName refuses a name that would not fit with its NUL, since an unterminated
+// one can abort the daemon.
 func checkName(name string) error {
 	if name == "" || len(name) >= nameSize || strings.ContainsRune(name, 0) {
 		return errs.Invalid("%.40q, of %d bytes, cannot name a quorum device, which takes 1 to %d bytes and no NUL: %w",
@@ -95,7 +96,7 @@ func register(ctx context.Context, l *redial.Link, name string) error {
 	c, err := conn.Dial(ctx, service, l.SiblingOptions())
 	if err != nil {
 		if ctx.Err() == nil && !errs.IsPermanent(err) {
-			_ = l.Fail(err) // so that the engine waits for the daemon
+			_ = l.Fail(err) // so that the client or stream connects again
 		}
 		return errs.NotSent(cmp.Or(l.Err(), err))
 	}
