@@ -11,7 +11,7 @@ import (
 
 // The limits of a group, which are corosync's own.
 const (
-	// MaxNameBytes is the length of the longest group name.
+	// MaxNameBytes is the length of the longest group name, which is 128.
 	MaxNameBytes = cpgwire.MaxName
 	// MaxMembers is the size of the largest safe group. Nothing refuses more
 	// members, but they can crash the daemon and libcpg programs.

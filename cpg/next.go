@@ -49,7 +49,8 @@ func (g *Group) NextInto(ctx context.Context, e *Event) error {
 }
 
 // TryNext is [Group.NextInto] that never waits. If no event is there, ok is false
-// and that is no error. Use it with [Group.Ready].
+// and that is no error. Use it with [Group.Ready]. Like Next, a call after
+// [Disconnected] makes the group join again.
 func (g *Group) TryNext(e *Event) (ok bool, err error) {
 	if err := g.checkNext(e); err != nil {
 		return false, err

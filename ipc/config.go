@@ -6,7 +6,8 @@ import (
 )
 
 // MinDuration is the floor for the library's pauses and time limits. A positive
-// setting below it is too short to be meant, and is raised to it.
+// setting below it is too short to be meant, and is raised to it. The floor of
+// [Config.StallTimeout] is higher.
 const MinDuration = 10 * time.Millisecond
 
 // Config says where the daemon is and how patient a handle is with it. The

@@ -139,8 +139,9 @@ func (w *Watcher) State() State {
 // and returns nil.
 func (w *Watcher) Close() error { return w.stream.Close() }
 
-// Done returns a channel that is closed when the Watcher has ended for good, by
-// Close or by giving up. It does not wait for queued events to be taken.
+// Done returns a channel that is closed when the Watcher has ended for good: by
+// Close, by giving up, or by a failure that retrying cannot cure. It does not wait for
+// queued states to be taken.
 func (w *Watcher) Done() <-chan struct{} { return w.stream.Done() }
 
 // Err returns nil until Done is closed, and then the reason for the end.

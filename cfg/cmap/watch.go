@@ -64,8 +64,9 @@ func (w *Watcher) Events(ctx context.Context) iter.Seq2[Event, error] {
 // Close ends the watch. It may be called again, and returns nil.
 func (w *Watcher) Close() error { return w.s.Close() }
 
-// Done returns a channel that is closed when the Watcher has ended for good, by
-// Close or by giving up. It does not wait for queued events to be taken.
+// Done returns a channel that is closed when the Watcher has ended for good: by
+// Close, by giving up, or by a failure that retrying cannot cure. It does not wait for
+// queued events to be taken.
 func (w *Watcher) Done() <-chan struct{} { return w.s.Done() }
 
 // Err returns nil until Done is closed, and then the reason for the end.
