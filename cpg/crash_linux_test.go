@@ -20,21 +20,6 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-func background(f func() error) func() error {
-	wait := await.Go(func() (struct{}, error) { return struct{}{}, f() })
-	return func() error {
-		_, err := wait()
-		return err
-	}
-}
-
-func requireNotSent(t *testing.T, err, cause error) {
-	t.Helper()
-	require.ErrorIs(t, err, ipc.ErrNotSent)
-	require.ErrorIs(t, err, cause)
-	require.NotErrorIs(t, err, ipc.ErrUnconfirmed)
-}
-
 func TestAKillEndsTheEpochAndNothingCrossesIntoTheNext(t *testing.T) {
 	t.Parallel()
 	cluster := testcluster.Start(t, nil)
@@ -66,7 +51,7 @@ func TestAKillEndsTheEpochAndNothingCrossesIntoTheNext(t *testing.T) {
 	assert.ErrorIs(t, end.Err, ipc.ErrDisconnected)
 	assert.Equal(t, [][]byte{[]byte("in the ring"), []byte("awaited")}, end.Unconfirmed)
 
-	// A SendOnly group would have been back by the time this one is.
+	// A group that joined again by itself would be back within the second below.
 	require.NoError(t, node.Restart())
 	client, err := cpg.Open(ctx, node.IPC())
 	require.NoError(t, err)

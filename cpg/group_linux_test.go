@@ -69,7 +69,7 @@ func opening(t *testing.T, a, _ *ipctest.Node) {
 
 // withoutTimings clears what a busy machine can cause.
 func withoutTimings(s cpg.Stats) cpg.Stats {
-	s.PendingBytes = 0 // a marker
+	s.PendingBytes = 0 // A marker may be in flight.
 	return s
 }
 

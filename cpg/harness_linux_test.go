@@ -25,6 +25,27 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // shortContext is for calls that cannot succeed.
 func shortContext(tb testing.TB) context.Context { return await.Within(tb, 300*time.Millisecond) }
 
+// steady is for tests without faults, whose ring must hold on a busy machine.
+func steady(nodes int) *ipctest.Config {
+	return &ipctest.Config{Nodes: nodes, Settings: map[string]string{"totem.token": "10000"}}
+}
+
+// background is [await.Go] for a function that returns only an error.
+func background(f func() error) func() error {
+	wait := await.Go(func() (struct{}, error) { return struct{}{}, f() })
+	return func() error {
+		_, err := wait()
+		return err
+	}
+}
+
+func requireNotSent(t *testing.T, err, cause error) {
+	t.Helper()
+	require.ErrorIs(t, err, ipc.ErrNotSent)
+	require.ErrorIs(t, err, cause)
+	require.NotErrorIs(t, err, ipc.ErrUnconfirmed)
+}
+
 // A member is a group that a test reads step by step.
 type member struct {
 	*cpg.Group
@@ -120,10 +141,7 @@ func joinRaw(tb testing.TB, node *ipctest.Node, name string, pid uint32) rawMemb
 func (m rawMember) call(head, body []byte) error {
 	ctx, cancel := context.WithTimeout(m.tb.Context(), await.Timeout)
 	defer cancel()
-	return m.callWithin(ctx, slices.Concat(head, body))
-}
-
-func (m rawMember) callWithin(ctx context.Context, request []byte) error {
+	request := slices.Concat(head, body)
 	r := wire.NewReader(request)
 	_, err := m.Call(ctx, r.ID(), request[wire.RequestHeaderSize:])
 	return err

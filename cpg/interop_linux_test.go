@@ -18,7 +18,6 @@ import (
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
-	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 func TestGoAndLibcpgMembersSeeTheSameBytesInTheSameOrder(t *testing.T) {
@@ -82,11 +81,6 @@ func TestGoAndLibcpgMembersSeeTheSameBytesInTheSameOrder(t *testing.T) {
 	for _, node := range cluster.Nodes() {
 		assert.Regexp(t, fmt.Sprintf(`\s%d\s+%d \(`, os.Getpid(), node.ID()), string(out))
 	}
-}
-
-// steady is for tests without faults, whose ring must hold on a busy machine.
-func steady(nodes int) *ipctest.Config {
-	return &ipctest.Config{Nodes: nodes, Settings: map[string]string{"totem.token": "10000"}}
 }
 
 // It is not parallel. Under the race detector, copying so much can pause the whole

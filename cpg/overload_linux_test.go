@@ -100,8 +100,7 @@ func TestClosingWhileTheDaemonsQueueIsFullLeavesNoGhost(t *testing.T) {
 		continue
 	}
 	// A connection that is opened now does not get the flow control flag.
-	brim := dialRaw(t, node)
-	require.NoError(t, brim.call(cpgwire.Join("brim", 2), nil))
+	brim := joinRaw(t, node, "brim", 2)
 	for _, size := range []int{100_000, 10_000, 1000, 100, 0} {
 		for range 30 {
 			require.NoError(t, brim.Send(await.Context(t), 2, multicast(size)))

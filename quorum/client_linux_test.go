@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -144,12 +145,10 @@ func TestADaemonThatComesBackWithoutAProviderEndsTheWatcher(t *testing.T) {
 
 func TestADaemonThatMayBeOldIsFollowedWithModel0(t *testing.T) {
 	t.Parallel()
-	for name, disguise := range map[string]func(*testing.T, *ipctest.Node){
-		"it has the key of 2.4": func(t *testing.T, n *ipctest.Node) {
-			require.NoError(t, n.Command(await.Context(t), "corosync-cmapctl", "-s", "runtime.connections.active", "u64", "1").Run())
-		},
-		"cmap is out of reach": func(t *testing.T, n *ipctest.Node) {
-			require.NoError(t, os.Remove(filepath.Join(n.IPC().SocketDir, "cmap")))
+	for name, disguise := range map[string]func(testing.TB, *ipctest.Node){
+		"it has the key of 2.4": corotool.Pretend24,
+		"cmap is out of reach": func(tb testing.TB, n *ipctest.Node) {
+			require.NoError(tb, os.Remove(filepath.Join(n.IPC().SocketDir, "cmap")))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
-	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
 	qt "github.com/go-corosync/corosync/quorum/internal/quorumtest"
@@ -52,8 +51,7 @@ func openVotes(t *testing.T, n *ipctest.Node) *votequorum.Client {
 // awaitState reads the stream up to a status with these members, and returns that state.
 func awaitState(t *testing.T, w *quorum.Watcher, status quorum.Status, members ...ipc.NodeID) quorum.State {
 	t.Helper()
-	states := qt.Until(t, w.Next, func(s quorum.State) bool { return s.Status == status && slices.Equal(s.Members, members) })
-	return states[len(states)-1]
+	return qt.Until(t, w.Next, func(s quorum.State) bool { return s.Status == status && slices.Equal(s.Members, members) })
 }
 
 // cause waits for the end of a context, and returns why it came.

@@ -21,8 +21,6 @@ func shortStallTimeout(c *quorum.Config) { c.IPC.StallTimeout = time.Second }
 
 func known(s quorum.State) bool { return s.Status != quorum.Unknown }
 
-func last(states []quorum.State) quorum.State { return states[len(states)-1] }
-
 func TestAnEvictedDaemonIsNotBelievedWhenItWakes(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := await.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 3})
@@ -51,12 +49,12 @@ func TestAnEvictedDaemonIsNotBelievedWhenItWakes(t *testing.T) {
 	require.NoError(t, cluster.Partition(qt.IDs(3)))
 	require.NoError(t, node.Continue())
 
-	woken := last(qt.Until(t, w.Next, known))
+	woken := qt.Until(t, w.Next, known)
 	require.Equal(t, quorum.State{Status: quorum.Inquorate, Epoch: 1, Ring: woken.Ring, Members: qt.IDs(3), Left: qt.IDs(1, 2)}, woken)
 	late := await.Recv(t, latecomer)
 	require.NotNil(t, late)
 	defer late.Close()
-	require.Equal(t, quorum.Inquorate, last(qt.Until(t, late.Next, known)).Status)
+	require.Equal(t, quorum.Inquorate, qt.Until(t, late.Next, known).Status)
 
 	require.NoError(t, cluster.Heal())
 	require.Equal(t, ipc.Epoch(1), awaitState(t, w, quorum.Quorate, 1, 2, 3).Epoch)
@@ -81,15 +79,15 @@ func silentDevice(t *testing.T, node *ipctest.Node) func(members ...ipc.NodeID) 
 	rings, err := votequorum.Watch(ctx, &votequorum.Config{IPC: *node.IPC()})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, rings.Close()) })
-	poll := func(members []ipc.NodeID) func() {
-		events := qt.Until(t, rings.Next, func(e votequorum.Event) bool {
+	poll := func(members ...ipc.NodeID) func() {
+		changed := qt.Until(t, rings.Next, func(e votequorum.Event) bool {
 			return e.Kind == votequorum.RingChanged && (members == nil || assert.ObjectsAreEqual(members, e.Members))
 		})
-		return func() { require.NoError(t, votes.PollDevice(ctx, "silent", events[len(events)-1].Ring, true)) }
+		return func() { require.NoError(t, votes.PollDevice(ctx, "silent", changed.Ring, true)) }
 	}
 	require.NoError(t, votes.RegisterDevice(ctx, "silent"))
-	poll(nil)()
-	return func(members ...ipc.NodeID) func() { return poll(members) }
+	poll()()
+	return poll
 }
 
 func TestAnOverdueVerdictGivesUnknownOnlyIfANodeLeft(t *testing.T) {
@@ -105,9 +103,7 @@ func TestAnOverdueVerdictGivesUnknownOnlyIfANodeLeft(t *testing.T) {
 
 	require.NoError(t, cluster.Node(2).Restart())
 	release := awaitChange(1, 2)
-	short, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	_, err := c.State(short)
+	_, err := c.State(await.Within(t, 2*time.Second))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.ErrorContains(t, err, "membership change")
 	require.Equal(t, alone, w.State(), "neither a stall, nor new members with the old quorum")
@@ -159,5 +155,5 @@ func TestALatecomerToAChangeIsNotToldTheOldStatus(t *testing.T) {
 	s, err := c.State(ctx)
 	require.NoError(t, err)
 	require.Equal(t, qt.IDs(1), s.Members)
-	require.Equal(t, s, last(qt.Until(t, w.Next, known)))
+	require.Equal(t, s, qt.Until(t, w.Next, known))
 }

@@ -31,9 +31,7 @@ func TestAPartitionCostsOnlyTheMinorityItsQuorum(t *testing.T) {
 	requireAgreement(t, cluster.Node(3), cut)
 	require.Equal(t, qt.IDs(3), awaitState(t, major, quorum.Quorate, 1, 2).Left)
 
-	short, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
-	defer cancel()
-	err := minor.WaitQuorate(short)
+	err := minor.WaitQuorate(await.Within(t, 10*time.Millisecond))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.ErrorIs(t, err, quorum.ErrInquorate)
 
@@ -108,7 +106,7 @@ func TestAnUnreadStreamDoesNotStopTheWatcher(t *testing.T) {
 	}
 	work := regain()
 
-	states := qt.Until(t, w.Next, func(s quorum.State) bool { return s.Epoch == 5 })
+	states := qt.TakeUntil(t, w.Next, func(s quorum.State) bool { return s.Epoch == 5 })
 	require.Len(t, states, 5)
 	for i, status := range []quorum.Status{quorum.Inquorate, quorum.Quorate, quorum.Unknown, quorum.Unknown, quorum.Quorate} {
 		require.Equal(t, status, states[i].Status)

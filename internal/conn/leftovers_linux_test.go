@@ -1,14 +1,9 @@
 package conn_test
 
 import (
-	"bufio"
-	"context"
 	"fmt"
-	"io"
-	"log/slog"
 	"os"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -19,8 +14,7 @@ import (
 )
 
 func TestACrashInAHandshakeRemovesOrphansButNotAnOpenConnectionsFiles(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
+	ctx := await.Context(t)
 	node := testcluster.Start(t, nil).Node(1)
 	opts := conn.Options{SocketDir: node.IPC().SocketDir}
 	open, err := conn.Dial(ctx, "cfg", opts)
@@ -37,15 +31,11 @@ func TestACrashInAHandshakeRemovesOrphansButNotAnOpenConnectionsFiles(t *testing
 	}
 
 	require.NoError(t, node.Stop())
-	logged, log := io.Pipe()
-	opts.Logger = slog.New(slog.NewTextHandler(log, nil))
+	var log await.Log
+	opts.Logger = log.Logger()
 	pinged := make(chan error, 1)
-	go func() {
-		defer log.Close()
-		pinged <- conn.Ping(ctx, "cfg", opts)
-	}()
-	line, _ := bufio.NewReader(logged).ReadString('\n')
-	require.Contains(t, line, "waiting for the daemon's handshake")
+	go func() { pinged <- conn.Ping(ctx, "cfg", opts) }()
+	log.Await(t, "waiting for the daemon's handshake")
 	require.NoError(t, node.Kill())
 
 	require.ErrorContains(t, await.Recv(t, pinged), "during the handshake")

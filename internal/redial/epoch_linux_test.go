@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 )
 
@@ -23,8 +24,7 @@ func (stallReporter) End(error)                 {}
 // A daemon that wakes up answers a subscription with the ring it fell asleep in.
 func TestAStallBetweenHandshakeAndSubscriptionIsReported(t *testing.T) {
 	t.Parallel()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
+	ctx := await.Context(t)
 	node := testcluster.Start(t, nil).Node(1)
 	cfg := node.IPC()
 	cfg.StallTimeout = 500 * time.Millisecond
@@ -34,7 +34,7 @@ func TestAStallBetweenHandshakeAndSubscriptionIsReported(t *testing.T) {
 		IPC:     cfg,
 		Subscribe: func(_ context.Context, l *redial.Link, q *redial.Queue[bool]) (redial.Handler, error) {
 			require.NoError(t, node.Stop())
-			require.Eventually(t, l.Stalled, 30*time.Second, 10*time.Millisecond)
+			await.Until(t, "the probe has found the stall", l.Stalled)
 			return stallReporter{q}, nil
 		},
 	})

@@ -85,9 +85,7 @@ func TestStoppedDaemonIsSilentUntilContinued(t *testing.T) {
 	require.NoError(t, n.Stop())
 	send(t, g, "while stopped")
 	next(t, g, cpg.Stalled)
-	brief, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
-	defer cancel()
-	assert.ErrorIs(t, errorOf(ipc.Dial(brief, "cmap", config)), context.DeadlineExceeded)
+	assert.ErrorIs(t, errorOf(ipc.Dial(await.Within(t, 10*time.Millisecond), "cmap", config)), context.DeadlineExceeded)
 	send(t, peer, "without it")
 	assert.Equal(t, []string{"message without it"}, nextOutcomes(t, peer, 1))
 
@@ -108,7 +106,7 @@ func TestNewDaemonDoesNotInheritAStall(t *testing.T) {
 		old = append(old, closing(quorum.Watch(ctx, config))(t))
 	}
 	require.NoError(t, n.Stop())
-	require.Eventually(t, func() bool { return errors.Is(old[0].State().Err, ipc.ErrStalled) }, await.Timeout, tick)
+	await.Until(t, "the old watchers have stalled", func() bool { return errors.Is(old[0].State().Err, ipc.ErrStalled) })
 
 	require.NoError(t, n.Restart())
 	begun := time.Now()
@@ -132,7 +130,7 @@ func TestShutdownTimeoutWaitsForAStoppedDaemon(t *testing.T) {
 		}
 	}
 	require.NoError(t, n.Stop())
-	require.Eventually(t, func() bool { return logged(n, "time for answers is up") }, await.Timeout, tick)
+	await.Until(t, "the question has timed out", func() bool { return logged(n, "time for answers is up") })
 	require.NoError(t, n.Continue())
 	assert.ErrorIs(t, await.Recv(t, outcome), ipc.CodeBusy)
 }

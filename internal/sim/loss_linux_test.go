@@ -99,7 +99,7 @@ func TestSendOnlyGroupReportsALossAtTheNextSend(t *testing.T) {
 	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: *c.Node(1).IPC(), SendOnly: true}))(t)
 	require.NoError(t, c.Node(1).DropMessages(1))
 	send(t, g, "a")
-	require.Eventually(t, func() bool { return g.Stats().Lost == 1 }, await.Timeout, tick)
+	await.Until(t, "the loss is known", func() bool { return g.Stats().Lost == 1 })
 
 	requireLost(t, g.Send(await.Context(t), []byte("refused")), "a")
 	send(t, g, "b")

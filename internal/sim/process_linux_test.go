@@ -21,7 +21,6 @@ import (
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testenv"
-	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -45,8 +44,8 @@ func descriptors(t *testing.T) int {
 
 // joinRaw joins the group on a connection that takes no further events by itself.
 func joinRaw(t *testing.T, n *ipctest.Node) *ipc.Conn {
-	c := closing(ipc.Dial(await.Context(t), "cpg", n.IPC()))(t)
-	require.NoError(t, errorOf(c.Call(await.Context(t), 0, cpgwire.Join("g", 1)[wire.RequestHeaderSize:])))
+	c := dial(t, n, "cpg")
+	require.NoError(t, errorOf(call(t, c, cpgwire.Join("g", 1))))
 	// The daemon writes the join's events after its reply, and the ring's is the
 	// last. Until then it is still using the event ring, which a test may break.
 	for ctx := await.Context(t); ; {

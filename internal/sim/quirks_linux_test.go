@@ -31,16 +31,6 @@ import (
 // Most tests here first show what the daemon does with a plain request, and then that
 // the library keeps its promise all the same.
 
-func dial(t *testing.T, n *ipctest.Node, service string) *ipc.Conn {
-	t.Helper()
-	return closing(ipc.Dial(await.Context(t), service, n.IPC()))(t)
-}
-
-func call(t *testing.T, c *ipc.Conn, m wire.Message) (ipc.Message, error) {
-	header := wire.NewReader(m)
-	return c.Call(await.Context(t), header.ID(), m[wire.RequestHeaderSize:])
-}
-
 func TestTheVersionFollowsTheDaemon(t *testing.T) {
 	t.Parallel()
 	n, ctx := start(t, 1).Node(1), await.Context(t)

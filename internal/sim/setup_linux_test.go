@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -79,3 +80,13 @@ func withoutProbe(n *ipctest.Node) ipc.Config {
 }
 
 func logged(n *ipctest.Node, text string) bool { return strings.Contains(n.Log(), text) }
+
+func dial(t *testing.T, n *ipctest.Node, service string) *ipc.Conn {
+	t.Helper()
+	return closing(ipc.Dial(await.Context(t), service, n.IPC()))(t)
+}
+
+func call(t *testing.T, c *ipc.Conn, m wire.Message) (ipc.Message, error) {
+	header := wire.NewReader(m)
+	return c.Call(await.Context(t), header.ID(), m[wire.RequestHeaderSize:])
+}

@@ -192,7 +192,7 @@ func TestDowngradeUnderOpenHandles(t *testing.T) {
 		end = err
 	}
 	assertNeeds(t, end, "3.1.1")
-	require.Eventually(t, func() bool { return states.State().Epoch == 2 && states.State().Status == quorum.Quorate }, await.Timeout, tick)
+	await.Until(t, "the second epoch is quorate", func() bool { return states.State().Epoch == 2 && states.State().Status == quorum.Quorate })
 	assert.Zero(t, states.State().Ring.Node)
 
 	require.NoError(t, n.RestartAs(ipctest.Current))
@@ -215,7 +215,7 @@ func TestUnknownRequestCrashes24AndFailsClose(t *testing.T) {
 	defer c.Close()
 
 	const setModel = 4
-	_, err = closing(ipc.Dial(ctx, "quorum", c.Node(1).IPC()))(t).Call(ctx, setModel, make([]byte, 8))
+	_, err = dial(t, c.Node(1), "quorum").Call(ctx, setModel, make([]byte, 8))
 	assert.ErrorIs(t, err, ipc.ErrDisconnected)
 	require.NoError(t, c.Node(1).Restart())
 	assert.ErrorContains(t, c.Close(), "node 1 plays corosync 2.4.6, and was sent quorum request 4")

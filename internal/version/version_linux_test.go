@@ -6,11 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/version"
@@ -21,8 +21,7 @@ import (
 func start(t *testing.T) (context.Context, *ipctest.Node, *redial.Client) {
 	t.Parallel()
 	node := testcluster.Start(t, nil).Node(1)
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	t.Cleanup(cancel)
+	ctx := await.Context(t)
 	c, err := redial.OpenClient(ctx, "cfg", node.IPC(), nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = c.Close() })

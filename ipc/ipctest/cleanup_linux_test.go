@@ -37,7 +37,7 @@ func createResources(t *testing.T, c *ipctest.Cluster) resources {
 		require.NoError(t, err)
 		require.NoError(t, client.Start())
 		t.Cleanup(func() { _ = await.Result(t, client.Wait) })
-		require.Eventually(t, func() bool { return len(shmFiles(n.PID())) > 0 }, await.Timeout, tick)
+		await.Until(t, "the client has connected", func() bool { return len(shmFiles(n.PID())) > 0 })
 		// A libqb client would remove a dead daemon's files.
 		require.NoError(t, client.Process.Signal(syscall.SIGSTOP))
 		r.PIDs = append(r.PIDs, n.PID(), client.Process.Pid)

@@ -57,8 +57,7 @@ func watch(t *testing.T, cfg ipc.Config) *vq.Watcher {
 // next returns the stream's next event of a kind.
 func next(t *testing.T, w *vq.Watcher, kind vq.Kind) vq.Event {
 	t.Helper()
-	events := qt.Until(t, w.Next, func(e vq.Event) bool { return e.Kind == kind })
-	return events[len(events)-1]
+	return qt.Until(t, w.Next, func(e vq.Event) bool { return e.Kind == kind })
 }
 
 // awaitInfo waits until the information on a node meets a condition.

@@ -62,8 +62,8 @@ func TestADeviceKeepsOneNodeOfTwoQuorate(t *testing.T) {
 
 	require.NoError(t, cluster.Partition(qt.IDs(1)))
 	for id, status := range map[ipc.NodeID]quorum.Status{1: quorum.Inquorate, 2: quorum.Quorate} {
-		states := qt.Until(t, watchers[id].Next, func(s quorum.State) bool { return len(s.Members) == 1 })
-		require.Equal(t, status, states[len(states)-1].Status)
+		alone := qt.Until(t, watchers[id].Next, func(s quorum.State) bool { return len(s.Members) == 1 })
+		require.Equal(t, status, alone.Status)
 	}
 	require.ErrorIs(t, context.Cause(work[1]), quorum.ErrInquorate)
 	require.EqualValues(t, 2, requireAgreement(t, cluster.Node(2)).TotalVotes)

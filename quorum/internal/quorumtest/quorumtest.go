@@ -107,9 +107,9 @@ func WithDevice(nodes int) *ipctest.Config {
 	}}
 }
 
-// Until takes from a stream up to the first element that matches, and returns
+// TakeUntil takes from a stream up to the first element that matches, and returns
 // all that it took.
-func Until[E any](t *testing.T, next func(context.Context) (E, error), match func(E) bool) (taken []E) {
+func TakeUntil[E any](t *testing.T, next func(context.Context) (E, error), match func(E) bool) (taken []E) {
 	t.Helper()
 	ctx := await.Context(t)
 	for {
@@ -121,8 +121,15 @@ func Until[E any](t *testing.T, next func(context.Context) (E, error), match fun
 	}
 }
 
+// Until is [TakeUntil] that returns only the element that matches.
+func Until[E any](t *testing.T, next func(context.Context) (E, error), match func(E) bool) E {
+	t.Helper()
+	taken := TakeUntil(t, next, match)
+	return taken[len(taken)-1]
+}
+
 // Next takes one element from a stream.
 func Next[E any](t *testing.T, next func(context.Context) (E, error)) E {
 	t.Helper()
-	return Until(t, next, func(E) bool { return true })[0]
+	return Until(t, next, func(E) bool { return true })
 }
