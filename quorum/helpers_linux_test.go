@@ -9,6 +9,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
 	qt "github.com/go-corosync/corosync/quorum/internal/quorumtest"
