@@ -16,12 +16,12 @@ const (
 	// sooner than a sleeping thread could be woken.
 	replySpin = 50 * time.Microsecond
 	// replySleep bounds one sleep. A wake that comes just before the sleep
-	// begins is missed, and this is the price of it.
+	// begins is missed, and the caller then loses this much time.
 	replySleep = 50 * time.Millisecond
 )
 
-// CanSpin reports whether the daemon can run while this process polls for it.
-var CanSpin = runtime.NumCPU() > 1
+// canSpin reports whether the daemon can run while this process polls for it.
+var canSpin = runtime.NumCPU() > 1
 
 // Call sends head and body as one request and returns the reply, which has at
 // least a header. It repeats the request for as long as the daemon answers
@@ -51,7 +51,8 @@ func (c *Conn) Call(ctx context.Context, head, body []byte) ([]byte, error) {
 	}
 }
 
-// A call is what one Call knows about the daemon beyond what its connection does.
+// A call is the [wait.Peer] of one Call. It adds what that Call has seen to the
+// obstacles that the connection knows.
 type call struct {
 	conn    *Conn
 	refused bool // the daemon has answered TRY_AGAIN
@@ -117,7 +118,7 @@ func (c *Conn) exchange(ctx context.Context, w *wait.Wait, head, body []byte) ([
 
 func (c *Conn) awaitReply(ctx context.Context, w *wait.Wait, what string) ([]byte, error) {
 	w.Begin()
-	for start := time.Now(); CanSpin && time.Since(start) < replySpin; {
+	for start := time.Now(); canSpin && time.Since(start) < replySpin; {
 		if reply, err := c.takeReply(0); reply != nil || err != nil {
 			return reply, err
 		}

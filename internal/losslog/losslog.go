@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// MaxBytes is the size from which a log only counts further messages.
-	MaxBytes = 4 << 20
+	// maxBytes is the size from which a log only counts further messages.
+	maxBytes = 4 << 20
 	// entryCost is what an entry counts toward the bound beyond its message.
 	entryCost = 200
 
@@ -27,7 +27,8 @@ type Report struct {
 	Omitted           int
 }
 
-// Mark returns err, which describes r, as the error of a Flush. It is nil if r is.
+// Mark returns the error of a Flush, given err, which describes r. That is nil if r
+// is nil, and wraps [ipc.ErrUnconfirmed] if members may have any of the messages.
 func (r *Report) Mark(err error) error {
 	switch {
 	case r == nil:
@@ -67,10 +68,10 @@ type Cursor struct {
 	reports uint64 // so far
 }
 
-// New returns a log that keeps up to MaxBytes, or up to limit if that is less and not 0.
+// New returns a log that keeps up to maxBytes, or up to limit if that is less and not 0.
 func New(limit int) *Log {
 	first := new(entry)
-	return &Log{limit: min(cmp.Or(limit, MaxBytes), MaxBytes), start: Cursor{before: first}, newest: first}
+	return &Log{limit: min(cmp.Or(limit, maxBytes), maxBytes), start: Cursor{before: first}, newest: first}
 }
 
 // Add copies a message into the log, or counts it if there is no room.
