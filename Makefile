@@ -13,6 +13,10 @@ FUZZTIME ?= 2m
 # RELEASE is the commit that test-upgrade upgrades from.
 RELEASE ?= 3c104f2
 
+# These tests are long searches through models. They meet no daemon, so the runs on other
+# transports and daemons skip them.
+export MODEL_TESTS := TestRandomSchedules|TestWithFencingNoLock|TestWithoutFencingAFrozen|TestWithoutFencingLocksOverlap
+
 PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64
 
 LINT_VERSION := v2.12.2
@@ -68,7 +72,8 @@ soak-replica:
 	go -C $(REPLICA) test -timeout=0 -run '^$$' -bench . -benchtime 1x ./internal/e2e
 
 test-socket:
-	COROSYNC_TEST_TRANSPORT=socket $(MAKE) test PKGS='./cpg/... ./quorum/... ./cfg/... ./ipc'
+	COROSYNC_TEST_TRANSPORT=socket $(MAKE) test PKGS='./cpg/... ./quorum/... ./cfg/... ./ipc' \
+		TESTFLAGS="-skip '$(MODEL_TESTS)' $(TESTFLAGS)"
 
 # These tests need the git history.
 test-upgrade:

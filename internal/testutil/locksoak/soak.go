@@ -64,6 +64,7 @@ func Run(t *testing.T, cfg Config) *History {
 			t.Log(s.driver.Log())
 		}
 	}()
+	defer func() { requireLinearizable(t, s.history.ops) }() // A run that is stuck must still have been safe.
 	s.run()
 
 	taken := map[faults.Action]int{}
@@ -73,7 +74,6 @@ func Run(t *testing.T, cfg Config) *History {
 		}
 	}
 	t.Logf("%d grants under these faults: %v", s.history.Count(func(op Op) bool { return op.From == 0 && op.Outcome == Done }), taken)
-	requireLinearizable(t, s.history.ops)
 	return &s.history
 }
 
