@@ -8,13 +8,13 @@ import (
 )
 
 // At a merge, corosync can silently discard the first messages of a node on some other
-// nodes. This file makes up for that. If a call or a vote was among them, a new round
-// helps. If a leave was, those nodes list a ghost, which the members there leave out. If
-// a join was, the process joins again.
+// nodes. This file makes up for that. A discarded call or vote is cured by a new round.
+// After a discarded leave those nodes list a ghost, and the members there leave it out.
+// After a discarded join the process joins again.
 
 var (
 	errDisputed = errors.New("the members disagree on who is in the group; corosync may have lost this member's join")
-	errUnheard  = errors.New("no member of a view answers; corosync may have lost this member's join")
+	errNoAnswer = errors.New("no member of a view answers; corosync may have lost this member's join")
 )
 
 // tick is called each second between two views. A vote that does not finish is started
@@ -26,7 +26,7 @@ func (m *machine) tick() {
 	if !m.live() || r.phase != voting || r.supersedeAny {
 		return
 	}
-	if r.ticks > 1 { // A vote that has crossed this member's join has been replaced by now.
+	if r.ticks > 1 { // By now, votes that were sent before this member's join have been replaced.
 		m.rejoinIfUnlisted()
 	}
 	switch {
@@ -82,12 +82,12 @@ func (m *machine) rejoinIfUnlisted() {
 
 // askAgain makes sure that p is not left out just because corosync has discarded
 // something. If that was this member's join, p may be running a view of its own, and
-// may have voted before this member could hear it. So a new member joins once more,
-// unless one that has been in a view is there to speak for it.
+// may have voted before this member could hear it. So a new member joins once more in
+// each ring, unless a member that has been in a view has voted in this round.
 func (m *machine) askAgain(p cpg.Member) {
 	established := slices.ContainsFunc(m.round.peers, func(p peer) bool { return p.history != 0 })
 	if !established && p.Node != m.self.Node && m.rejoinedIn != m.ring {
-		m.rejoinedIn, m.failure = m.ring, errUnheard
+		m.rejoinedIn, m.failure = m.ring, errNoAnswer
 	}
 	m.rejoinIfUnlisted()
 	m.restartRound()

@@ -93,13 +93,15 @@ type Event struct {
 	// view. One that had [ReasonExcluded] comes again when it really goes.
 	Left []Departure
 
-	// Awaited are the processes that have not answered, or not handed over
-	// their state. This one is among them if its daemon is what holds it up.
-	// If all have answered, they are those on which the nodes' lists differ.
+	// Awaited, in Overdue, are the processes that have not answered, or not handed
+	// over their state. This process is among them if its own daemon holds up the
+	// view. If all have answered, they are the processes that some nodes list in the
+	// group and others do not.
 	//
-	// In an Exchange they are those that were awaited in vain: they have gone without
-	// a leave since the previous one, and are not in Left because this member has had
-	// no Exchange with them. Like those in [View.Excluded], they need not be members.
+	// In an Exchange, Awaited are the processes that have gone without a leave since
+	// the previous Exchange, and that this member had not been in any Exchange with.
+	// They are not in Left. Like those in [View.Excluded], they may never have been
+	// members of a view.
 	Awaited []cpg.Member
 
 	// Err tells why an epoch ended, quorum was lost or a message was skipped.

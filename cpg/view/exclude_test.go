@@ -119,7 +119,7 @@ func TestAMemberOfVersion1ThatAnswersPreventsExclusion(t *testing.T) {
 	b.version1, c.frozen = true, true
 	a.machine.restartRound()
 	w.letPass(a, 3*probesToExclude)
-	awaited, why := a.machine.holdUp()
+	awaited, why := a.machine.whyOverdue()
 	assert.Equal(t, []cpg.Member{c.Member}, awaited)
 	assert.Contains(t, why, "older release")
 	c.frozen = false
@@ -164,7 +164,7 @@ func TestAGhostIsLeftOutWithoutExcludeAfter(t *testing.T) {
 		b.machine.restartRound()
 		w.flush()
 		for _, p := range []*proc{b, c, d} {
-			awaited, _ := p.machine.holdUp()
+			awaited, _ := p.machine.whyOverdue()
 			assert.Equal(t, []cpg.Member{a.Member}, awaited, "%s: only the ghost is to blame", name)
 		}
 		w.tick(c)

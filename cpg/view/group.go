@@ -42,7 +42,8 @@ type Config struct {
 	//
 	// All members follow the decision, so the shortest value among them counts.
 	// Allow for the longest that a healthy program takes to reach HandOver. Nobody
-	// is left out while a member of a release without this field answers.
+	// is left out while a member answers that runs an earlier release of this
+	// package, which lacks this field.
 	ExcludeAfter time.Duration
 
 	// AllowNoProvider accepts a corosync without a quorum provider. Every view
@@ -68,16 +69,16 @@ type Group struct {
 	work chan struct{} // wakes writePackets
 	room chan struct{} // wakes a send that waits for the window
 
-	mu       sync.Mutex
-	machine  machine
-	producer producer
-	session  *cpg.Session
-	idle     bool          // writePackets waits for work.
-	waiting  int           // sends that wait for room
-	progress chan struct{} // If it is not nil, the machine's next input closes it.
-	rejoin   rejoinPolicy
-	lastView *View // the last installed view that afterInput has seen
-	heldUp   bool  // The log has said that the next view is overdue.
+	mu            sync.Mutex
+	machine       machine
+	producer      producer
+	session       *cpg.Session
+	idle          bool          // writePackets waits for work.
+	waiting       int           // sends that wait for room
+	progress      chan struct{} // If it is not nil, the machine's next input closes it.
+	rejoin        rejoinPolicy
+	lastView      *View // the last installed view that afterInput has seen
+	loggedOverdue bool  // about the next view
 
 	overdue, tick, probe ticker // They run between two views.
 }
@@ -118,11 +119,11 @@ func join(ctx context.Context, name string, c Config) (*Group, error) {
 	g.tick = ticker{interval: time.Second, input: g.machine.tick}
 	g.probe = ticker{interval: redial.AtLeast(c.ExcludeAfter, ipc.MinDuration) / probesToExclude, input: g.machine.probe}
 	g.machine.allowNoProvider, g.rejoin.giveUpAfter = c.AllowNoProvider, resolved.GiveUpAfter
-	// The group and the watcher log through this queue too, so only it can be held up.
+	// The group and the watcher log through this queue too, so a blocked handler holds up nothing else.
 	c.IPC.Logger, g.flushLog = logqueue.New(c.IPC.Logger)
 	g.log = c.IPC.Logger.With("service", "view", "group", name)
 
-	// Quorum comes first, so that a refusal is not a death in the eyes of the members.
+	// Quorum is watched first, so that the members do not see a failed Join as a crash.
 	if g.watcher, err = quorum.Watch(ctx, &quorum.Config{IPC: c.IPC, AllowNoProvider: c.AllowNoProvider}); err != nil {
 		g.flushLog()
 		return nil, err
@@ -141,4 +142,15 @@ func join(ctx context.Context, name string, c Config) (*Group, error) {
 	g.running.Go(g.readQuorum)
 	g.running.Go(g.writePackets)
 	return g, nil
+}
+
+// wrap makes err an OpError of this package. It replaces that of another service.
+func wrap(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if inner, ok := err.(*ipc.OpError); ok { //nolint:errorlint // only the outermost can be replaced
+		err = inner.Err
+	}
+	return &ipc.OpError{Service: "view", Op: op, Err: err}
 }

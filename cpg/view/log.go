@@ -13,7 +13,7 @@ func (g *Group) logView(v *View) {
 	switch {
 	case without(v.Excluded, excluded) != nil:
 		g.log.Warn("installed a view without processes that do not answer", "view", v.ID, "excluded", v.Excluded)
-	case g.heldUp:
+	case g.loggedOverdue:
 		g.log.Info("installed the view that was held up", "view", v.ID)
 	}
 }
@@ -21,7 +21,7 @@ func (g *Group) logView(v *View) {
 // reportOverdue tells the program and the log what holds up the next view. The caller holds mu.
 func (g *Group) reportOverdue() {
 	g.machine.overdue()
-	awaited, why := g.machine.holdUp()
+	awaited, why := g.machine.whyOverdue()
 	g.log.Warn("the next view is held up", "awaited", awaited, "cause", why)
-	g.heldUp = true
+	g.loggedOverdue = true
 }

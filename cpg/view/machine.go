@@ -151,8 +151,9 @@ func (m *machine) membersChanged(e *cpg.Event) {
 		delete(m.unaware, c.Member)
 		m.noteDeparture(c)
 	}
-	// A node that lists a ghost is not told when a process joins under that pid. So a view
-	// that leaves someone out ends at a call, which all see, unless it has lost a member.
+	// A node that lists a ghost is not told when a process joins under that pid, so not all
+	// members need see this change. A view that leaves someone out therefore ends at a call,
+	// which all do see. Only the loss of one of its own members ends it at once.
 	if r.phase == running && r.view.Excluded != nil && without(r.members, m.members) == nil {
 		m.restartRound()
 	} else {
@@ -226,14 +227,3 @@ func (m *machine) loseQuorum(cause error) {
 
 // changing reports whether the group is between two views.
 func (m *machine) changing() bool { return m.live() && m.round.phase != running }
-
-// wrap makes err an OpError of this package. It replaces that of another service.
-func wrap(op string, err error) error {
-	if err == nil {
-		return nil
-	}
-	if inner, ok := err.(*ipc.OpError); ok { //nolint:errorlint // only the outermost can be replaced
-		err = inner.Err
-	}
-	return &ipc.OpError{Service: "view", Op: op, Err: err}
-}

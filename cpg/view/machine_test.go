@@ -295,9 +295,9 @@ func TestALoneMessageIsWrittenAtOnceAndABurstIsPacked(t *testing.T) {
 			assert.True(t, sent)
 		}
 	}
-	assert.Len(t, p.requests, eagerBatches+burst*65/maxLoad)
+	assert.Len(t, p.requests, eagerBatches+burst*65/maxPayload)
 	for _, b := range p.requests {
-		assert.LessOrEqual(t, len(b), headerSize+maxLoad)
+		assert.LessOrEqual(t, len(b), headerSize+maxPayload)
 	}
 }
 

@@ -420,7 +420,7 @@ func stateOf(m Member, v *View) []byte {
 	case 0:
 		return []byte{}
 	case 1:
-		return append(label, make([]byte, 2*maxLoad-len(label))...)
+		return append(label, make([]byte, 2*maxPayload-len(label))...)
 	default:
 		return label
 	}
@@ -450,7 +450,7 @@ func (w *simCluster) send(p *proc) {
 	w.sent++
 	message := fmt.Appendf(nil, "%0*d", labelSize, w.sent)
 	if w.rng.IntN(40) == 0 {
-		message = append(message, make([]byte, w.rng.IntN(3*maxLoad))...)
+		message = append(message, make([]byte, w.rng.IntN(3*maxPayload))...)
 	}
 	if !p.frozen && p.machine.checkMessage(p.view, message) == nil && !p.machine.outbox.full() {
 		p.machine.outbox.add(message)

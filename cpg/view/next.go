@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/go-corosync/corosync/internal/errs"
@@ -39,6 +40,20 @@ func (g *Group) NextInto(ctx context.Context, e *Event) error {
 		err = g.explain(err)
 	}
 	return wrap("next", err)
+}
+
+// explain adds to the error of an ended context what the group was waiting for.
+func (g *Group) explain(err error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if lost := wait.Cause(g.session.Context()); lost != nil && g.ctx.Err() == nil {
+		return fmt.Errorf("%w: %w", err, lost)
+	}
+	if g.machine.changing() {
+		awaited, why := g.machine.whyOverdue()
+		return fmt.Errorf("%w: the next view is waiting for %v: %s", err, awaited, why)
+	}
+	return err
 }
 
 // TryNext is [Group.NextInto] that never waits. If no event is there, ok is false

@@ -51,12 +51,12 @@ func (o *outbox) full() bool  { return o.bytes >= window }
 
 // add copies a message into the outbox.
 func (o *outbox) add(message []byte) {
-	if len(message) > maxLoad-maxPrefix {
+	if len(message) > maxPayload-maxPrefix {
 		o.waiting.Push(&batch{bytes.Clone(message), true})
 		o.open, o.bytes = nil, o.bytes+len(message)
 		return
 	}
-	if o.open == nil || len(o.open.data)+len(message) > maxLoad-maxPrefix {
+	if o.open == nil || len(o.open.data)+len(message) > maxPayload-maxPrefix {
 		o.open = batchPool.Get().(*batch)
 		o.waiting.Push(o.open)
 	}

@@ -11,14 +11,14 @@ import (
 // overdue reports that there has been no view for too long.
 func (m *machine) overdue() {
 	if m.changing() {
-		awaited, _ := m.holdUp()
+		awaited, _ := m.whyOverdue()
 		m.emit(Event{Kind: Overdue, Awaited: awaited})
 	}
 }
 
-// holdUp returns the processes that keep a changing group from its next view, and a
+// whyOverdue returns the processes that keep a changing group from its next view, and a
 // sentence for the log.
-func (m *machine) holdUp() (awaited []cpg.Member, why string) {
+func (m *machine) whyOverdue() (awaited []cpg.Member, why string) {
 	r, awaited := &m.round, m.unanswered()
 	switch {
 	case m.stalled:

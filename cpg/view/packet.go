@@ -29,10 +29,10 @@ const (
 
 	totalAt, pieceHeadSize = 0, 4
 
-	// maxLoad bounds the bytes of messages or state in one packet. A packet must
+	// maxPayload bounds the bytes of messages or state in one packet. A packet must
 	// be a single CPG message on every transport: a member that joins between
 	// two fragments misses a message that the others deliver after its join.
-	maxLoad = 64 << 10
+	maxPayload = 64 << 10
 )
 
 type packetKind uint8
@@ -110,7 +110,7 @@ func (p packet) piece() (total uint32, data []byte) {
 // appendPiece appends the body that carries whole from offset on, and returns
 // the offset of the next piece.
 func appendPiece(b, whole []byte, offset int) (_ []byte, next int) {
-	next = offset + min(maxLoad, len(whole)-offset)
+	next = offset + min(maxPayload, len(whole)-offset)
 	return append(be.AppendUint32(b, uint32(len(whole))), whole[offset:next]...), next
 }
 

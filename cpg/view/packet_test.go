@@ -75,11 +75,11 @@ func TestPacketsHaveTheBytesOfTheManual(t *testing.T) {
 	expect(goldenVote)
 	require.NoError(t, p.machine.handOver(7, []byte("hi")))
 	expect(goldenState)
-	for _, message := range []string{"a", "", "bc", strings.Repeat("z", maxLoad+1)} {
+	for _, message := range []string{"a", "", "bc", strings.Repeat("z", maxPayload+1)} {
 		p.machine.outbox.add([]byte(message))
 	}
 	expect(goldenPack)
-	assert.Len(t, p.loop(), headerSize+pieceHeadSize+maxLoad)
+	assert.Len(t, p.loop(), headerSize+pieceHeadSize+maxPayload)
 	expect(goldenPiece)
 	p.enter(8, quorum.Inquorate)
 	p.loop()

@@ -13,7 +13,8 @@ const (
 	// between two attempts to reach the daemon.
 	firstRejoinPause, maxRejoinPause = time.Second, 30 * time.Second
 
-	// stableAfter is how long a member must have been in views to count as cured.
+	// stableAfter is how long a member must have been in views for its earlier failures
+	// to be forgotten.
 	stableAfter = 2 * time.Second
 )
 

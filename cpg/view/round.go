@@ -189,7 +189,7 @@ func (m *machine) assemble(i int, p packet) (whole []byte, complete bool, err er
 	switch {
 	case from.pieces != nil && total != from.total, uint64(size) > uint64(total):
 		return nil, false, errOutOfTurn
-	case uint64(total) > uint64(max(m.maxMessage, maxLoad)):
+	case uint64(total) > uint64(max(m.maxMessage, maxPayload)):
 		m.failure = fmt.Errorf("%w: %v is sending %d bytes, and MaxMessageBytes is %d", ipc.ErrTooLarge, m.round.members[i], total, m.maxMessage)
 		return nil, false, nil
 	case from.pieces == nil || size > cap(from.pieces):
@@ -222,7 +222,7 @@ func (r *round) lacks(p peer) bool { return p.seq == 0 || r.phase == exchanging 
 func (m *machine) unanswered() (members []cpg.Member) {
 	r := &m.round
 	if r.phase == calling || r.phase == abandoned {
-		return []cpg.Member{m.self.Member} // Its own call would do.
+		return []cpg.Member{m.self.Member} // Its own call would begin the next round.
 	}
 	for i, p := range r.peers {
 		if !p.voted() || r.phase == exchanging && !p.hasState {

@@ -3,7 +3,6 @@ package view
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -150,7 +149,7 @@ func (g *Group) viewChanged(v *View) {
 		g.rejoin.installed(time.Now())
 		g.logView(v)
 	}
-	g.lastView, g.heldUp = v, false
+	g.lastView, g.loggedOverdue = v, false
 }
 
 // A ticker is an input that the machine gets at an interval.
@@ -161,36 +160,22 @@ type ticker struct {
 }
 
 // runTicker starts or stops a ticker. The caller holds mu.
-func (g *Group) runTicker(a *ticker, running bool) {
+func (g *Group) runTicker(t *ticker, running bool) {
 	switch {
-	case !running && a.timer != nil:
-		a.timer.Stop()
-		a.timer = nil
-	case running && a.timer == nil:
+	case !running && t.timer != nil:
+		t.timer.Stop()
+		t.timer = nil
+	case running && t.timer == nil:
 		var timer *time.Timer
-		timer = time.AfterFunc(a.interval, func() {
+		timer = time.AfterFunc(t.interval, func() {
 			g.mu.Lock()
 			defer g.mu.Unlock()
-			if a.timer == timer { // Otherwise it was stopped too late.
-				a.timer = nil
-				a.input()
+			if t.timer == timer { // Otherwise it was stopped too late.
+				t.timer = nil
+				t.input()
 				g.afterInput()
 			}
 		})
-		a.timer = timer
+		t.timer = timer
 	}
-}
-
-// explain adds to the error of an ended context what the group was waiting for.
-func (g *Group) explain(err error) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if lost := wait.Cause(g.session.Context()); lost != nil && g.ctx.Err() == nil {
-		return fmt.Errorf("%w: %w", err, lost)
-	}
-	if g.machine.changing() {
-		awaited, why := g.machine.holdUp()
-		return fmt.Errorf("%w: the next view is waiting for %v: %s", err, awaited, why)
-	}
-	return err
 }

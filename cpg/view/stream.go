@@ -19,8 +19,8 @@ type item struct {
 	epoch   ipc.Epoch
 	view    *View
 	from    Member
-	other   *Event
-	packed  bool         // other.Data is the body of a pack.
+	event   *Event       // It is nil for a pack of Message events.
+	packed  bool         // event.Data is the body of a pack.
 	quorate *wait.Period // for Installed, the time in which the view lets the program act
 }
 
@@ -32,11 +32,11 @@ type producer struct {
 	stats  Stats // with QueuedEvents counting all that were ever queued
 
 	quorate    *wait.Period // It is nil unless a run of quorate views is under way.
-	stopEnding func() bool  // It unties quorate from the epoch's context.
+	stopEnding func() bool  // It keeps the end of the epoch from ending quorate.
 }
 
 func (p *producer) push(e Event) error {
-	it := item{other: &e}
+	it := item{event: &e}
 	if e.Kind == Installed {
 		it.quorate = p.period(e.View)
 	}
@@ -85,7 +85,7 @@ func (p *producer) force(e Event, packed bool) {
 		p.endPeriod(e.Err)
 	}
 	p.stats.QueuedEvents += events
-	p.queue.Force(item{epoch: e.Epoch, view: e.View, other: &e, packed: packed}, e.size())
+	p.queue.Force(item{epoch: e.Epoch, view: e.View, event: &e, packed: packed}, e.size())
 }
 
 // period returns the time in which a view that is being installed lets the program
@@ -137,10 +137,10 @@ func (c *consumer) take(e *Event) (bool, error) {
 		switch {
 		case !ok:
 			return false, err
-		case it.other == nil:
+		case it.event == nil:
 			c.kind, c.opened, c.rest = Message, it, payload
 		case it.packed:
-			c.kind, c.opened, c.rest = it.other.Kind, it, it.other.Data
+			c.kind, c.opened, c.rest = it.event.Kind, it, it.event.Data
 		default:
 			c.takeWhole(it, e)
 			return true, nil
@@ -155,7 +155,7 @@ func (c *consumer) take(e *Event) (bool, error) {
 	*e = Event{} // This and the next line are faster than one literal.
 	e.Kind, e.Epoch, e.View, e.From, e.Data = c.kind, c.opened.epoch, c.opened.view, c.opened.from, data
 	c.taken++
-	if len(c.queue.Ready) == 0 { // The rest of the pack is no longer in the queue, so that does not signal it.
+	if len(c.queue.Ready) == 0 { // The queue does not signal for the rest of the pack, which has left it.
 		wait.Signal(c.queue.Ready)
 	}
 	return true, nil
@@ -163,7 +163,7 @@ func (c *consumer) take(e *Event) (bool, error) {
 
 func (c *consumer) takeWhole(it item, e *Event) {
 	spare := e.Data[:0]
-	*e = *it.other
+	*e = *it.event
 	if e.Data == nil {
 		e.Data = spare
 	}

@@ -54,10 +54,11 @@ type Member struct {
 // answer within [Config.ExcludeAfter]. It has not promised to stop acting, so fence it
 // before taking over what it was using.
 //
-// Its process is still in the group, and in [View.Excluded]. When it really goes, as it
-// does on waking, there is a new view without it in Excluded. The members that saw it
-// left out then find it in Left a second time, with corosync's reason. A member of a
-// release without ExcludeAfter does not go on waking: it comes back, in Joined.
+// Its process is still in the group, and in [View.Excluded]. When that process ends, or
+// wakes and drops its membership, there is a new view without it in Excluded. The members
+// that saw it left out then find it in Left a second time, with corosync's reason. A member
+// of a release without ExcludeAfter keeps its membership when it wakes, and comes back in
+// Joined.
 const ReasonExcluded cpg.Reason = cpgwire.ReasonExcluded
 
 // A Departure is a member that has gone from the group or was left out, and why.
