@@ -71,9 +71,9 @@ func (m *machine) suspectRegistered(processes []cpg.Member) {
 	}
 }
 
-// loseSight is called when this member is disconnected, and so cannot see the others
+// suspectBusyMembers is called when this member is disconnected, and so cannot see the others
 // freeze or die. Those that hold locks or wait for them become suspects.
-func (m *machine) loseSight() {
+func (m *machine) suspectBusyMembers() {
 	busy := make([]bool, len(m.owners))
 	for k := range m.table.claims {
 		busy[k.member] = true

@@ -180,35 +180,6 @@ func syncDir(path string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-// writeDir keeps the directory up to date until the space ends.
-func (s *Space) writeDir() {
-	for {
-		select {
-		case <-s.writeDue:
-			s.writeOnce()
-		case <-s.ctx.Done():
-			return
-		}
-	}
-}
-
-func (s *Space) writeOnce() {
-	s.mu.Lock()
-	wanted, due := s.machine.beginWrite()
-	s.mu.Unlock()
-	if !due {
-		return
-	}
-	err := s.dir.write(wanted)
-	if err != nil {
-		s.log.Warn("cannot write to the directory, so requests fail", "cause", err)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.machine.endWrite(wanted, err)
-	s.settle()
-}
-
 func (d *dir) close() {
 	if d != nil {
 		unlockFile(d.file)

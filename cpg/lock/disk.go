@@ -18,7 +18,7 @@ import (
 // fall in a view that has no mark.
 const tokenReserve = 1 << tickBits
 
-// A saved is what outlives the process.
+// A saved is the content of the directory, which outlives the process.
 type saved struct {
 	// mark is at least as high as each token that this member has handed out.
 	mark uint64
@@ -69,7 +69,7 @@ func untilClockPasses(mark uint64, now time.Time) time.Duration {
 	return time.Duration(ahead+2) * time.Second >> tickBits
 }
 
-// closeMark gives the reserve back, since no further token will be handed out.
+// closeMark lowers the mark to the last token, since no further token will be handed out.
 func (m *machine) closeMark() {
 	d := &m.disk
 	if exact := max(d.found.mark, m.table.token); exact < d.wanted.mark {
@@ -150,8 +150,8 @@ func (m *machine) setRecord(nodes []ipc.NodeID) {
 	}
 }
 
-// isOnDisk reports whether a grant to this member would be allowed for after a crash.
-// If not, the grant is passed on when it is.
+// isOnDisk reports whether the directory has the record and the mark that a grant to this
+// member needs. If not, the grant is passed on after the write.
 func (m *machine) isOnDisk(c *claim) bool {
 	d := &m.disk
 	if !d.enabled || d.recorded && c.token <= d.mark {

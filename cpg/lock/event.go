@@ -49,8 +49,10 @@ type Event struct {
 	Fencing []ipc.NodeID
 	// Awaited are the processes that hold up the next view.
 	Awaited []cpg.Member
-	Node    ipc.NodeID
-	Err     error
+	// Node is the node that was fenced, or could not be.
+	Node ipc.NodeID
+	// Err is the cause of what is reported.
+	Err error
 }
 
 // report passes an event on. Without a channel, the log gets those that package view

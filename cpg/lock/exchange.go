@@ -16,7 +16,7 @@ import (
 // registered are those that have joined through this package. That is needed only
 // if this member has not kept quorum, since it knows them otherwise.
 func (m *machine) exchange(e *view.Event, registered []cpg.Member, now time.Time) []byte {
-	m.end()
+	m.endView()
 	m.missedView = m.missedView || m.exchanging && m.suspendErr != nil
 	m.announced, m.exchanging = true, true
 	switch {

@@ -34,7 +34,7 @@ func (s *Space) ConfirmFenced(ctx context.Context, node ipc.NodeID) error {
 	}
 	a := m.fenceState.Pending[i]
 	m.fenceSucceeded(a)
-	s.settle()
+	s.afterInput()
 	if err := s.await(ctx, func() bool { return !slices.Contains(m.fenceState.Pending, a) }); err != nil {
 		return wrap(op, errs.Unconfirmed(err))
 	}
@@ -56,7 +56,7 @@ func (s *Space) triedFence(a fence.Action, err error) {
 		s.report(Event{Kind: Fenced, Node: a.Node})
 		s.machine.fenceSucceeded(a)
 	}
-	s.settle()
+	s.afterInput()
 }
 
 // installFences works out which nodes must be fenced in a new view, and by whom.
@@ -74,10 +74,10 @@ func (m *machine) installFences(states []state, fenceStates []fence.State) {
 		}
 	}
 	if m.version >= version2 {
-		fence.HearNewcomers(fenceStates)
+		fence.PromoteNewcomers(fenceStates)
 	}
 	m.fenceState.Install(m.view, fenceStates, suspected)
-	m.fencers = fence.NewRota(m.view, fenceStates, m.fenceState.Pending)
+	m.fencers = fence.NewRotation(m.view, fenceStates, m.fenceState.Pending)
 	m.pruneFenced()
 	if m.view.Quorate && m.fencers.AnyCanFence() {
 		for i := range m.absentees {
@@ -100,8 +100,8 @@ func (m *machine) mergeOrigins(states []state, newest fence.Stamp) {
 	}
 }
 
-// actions returns the fences that this member should be carrying out.
-func (m *machine) actions() (actions []fence.Action) {
+// dueFences returns the fences that this member should be carrying out.
+func (m *machine) dueFences() (actions []fence.Action) {
 	for _, a := range m.fenceState.Pending {
 		if m.suspendErr == nil && m.fencers.Fencer(a) == m.index && !slices.Contains(m.fenced, a) {
 			actions = append(actions, a)
@@ -132,7 +132,7 @@ func (m *machine) relieveSlowFencers() {
 	}
 }
 
-// fenceDone takes a member's word that a node is fenced.
+// fenceDone takes a member's message that a node is fenced.
 func (m *machine) fenceDone(a fence.Action) {
 	m.fenceState.Done(a)
 	m.pruneFenced()

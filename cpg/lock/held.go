@@ -125,7 +125,7 @@ func (h *Held) beginConversion(expired error, mode Mode) (*conversion, error) {
 		h.conversion = nil
 		return nil, err
 	}
-	s.settle()
+	s.afterInput()
 	return c, nil
 }
 
@@ -136,7 +136,7 @@ func (h *Held) withdraw(why error, answered <-chan struct{}) {
 	defer s.mu.Unlock()
 	if !wait.IsClosed(answered) {
 		s.machine.withdraw(&h.request, s.explain(why))
-		s.settle()
+		s.afterInput()
 	}
 }
 
@@ -155,7 +155,7 @@ func (h *Held) Unlock() {
 	defer s.mu.Unlock()
 	h.lost(errUnlocked)
 	s.machine.unlock(&h.request, errUnlocked)
-	s.settle()
+	s.afterInput()
 }
 
 // The methods below implement client.

@@ -87,15 +87,6 @@ func granted(tb testing.TB, p *lock.Pending) *lock.Held {
 	return h
 }
 
-func closed(ch <-chan struct{}) bool {
-	select {
-	case <-ch:
-		return true
-	default:
-		return false
-	}
-}
-
 // lossOf waits until a lock's context ends, and returns the cause.
 func lossOf(tb testing.TB, h *lock.Held) error {
 	tb.Helper()

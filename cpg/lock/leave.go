@@ -21,18 +21,18 @@ const fenceExitLimit = 100 * time.Millisecond
 // ended. After an error, as during an outage or when ctx ends, the other members may
 // fence this node. So do not pass the context whose end is the reason for leaving.
 func (s *Space) Leave(ctx context.Context) error {
-	if s == nil || s.machine == nil {
+	if s.isZero() {
 		return wrap("leave", errs.ErrZeroHandle)
 	}
 	s.mu.Lock()
-	err, other := s.machine.closeErr, s.left
+	err, leaving := s.machine.closeErr, s.left
 	if err == nil {
 		s.left = true
 		s.machine.close(ipc.ErrClosed)
-		s.settle()
+		s.afterInput()
 	}
 	s.mu.Unlock()
-	if other { // Closing now would spoil the leave that is under way.
+	if leaving { // Closing now would spoil the leave that is under way.
 		s.awaitDone(ctx)
 		return wrap("leave", err)
 	}
@@ -54,7 +54,7 @@ func (s *Space) Leave(ctx context.Context) error {
 // Close may be called again, from any goroutine, and returns nil. It waits for the last
 // write to [Config.Dir], and 100 ms at most for calls of [Config.Fence] to return.
 func (s *Space) Close() error {
-	if s == nil || s.machine == nil {
+	if s.isZero() {
 		return wrap("close", errs.ErrZeroHandle)
 	}
 	s.close(context.Background())
@@ -82,7 +82,7 @@ func (s *Space) fail(cause error) {
 	defer s.mu.Unlock()
 	s.machine.close(reason(cause))
 	s.stop(s.machine.closeErr)
-	s.settle()
+	s.afterInput()
 }
 
 // shutDown waits for the end of the space, and frees all that it has.
@@ -108,8 +108,8 @@ func (s *Space) disconnect() {
 	if s.register != nil {
 		_ = s.register.Close()
 	}
-	if s.tokens != nil {
-		_ = s.tokens.Close()
+	if s.tokenTimeouts != nil {
+		_ = s.tokenTimeouts.Close()
 	}
 	s.running.Wait()
 }
@@ -118,7 +118,7 @@ func (s *Space) disconnect() {
 // name can be joined again. A space outlives corosync, so that takes Close, Leave,
 // [ipc.Config.GiveUpAfter] or an error that retrying cannot cure.
 func (s *Space) Done() <-chan struct{} {
-	if s == nil || s.machine == nil {
+	if s.isZero() {
 		return wait.Closed
 	}
 	return s.done
@@ -128,7 +128,7 @@ func (s *Space) Done() <-chan struct{} {
 // wraps [ipc.ErrClosed].
 func (s *Space) Err() error {
 	switch {
-	case s == nil || s.machine == nil:
+	case s.isZero():
 		return wrap("membership", errs.ErrZeroHandle)
 	case !wait.IsClosed(s.done):
 		return nil

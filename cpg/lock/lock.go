@@ -62,7 +62,7 @@ func (s *Space) Enqueue(r Request) (*Pending, error) {
 	if err := s.machine.lock(&h.request, now); err != nil {
 		return nil, wrap("request", err)
 	}
-	s.settle()
+	s.afterInput()
 	return p, nil
 }
 

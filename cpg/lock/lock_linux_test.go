@@ -16,6 +16,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -73,7 +74,7 @@ func nobodyOvertakes(t *testing.T, s []*lock.Space) {
 	assert.ErrorIs(t, lossOf(t, reader), ipc.ErrClosed)
 	h := granted(t, writer)
 	assert.ErrorIs(t, try(t, s[2], "x", lock.Shared), lock.ErrTaken)
-	assert.False(t, closed(late.Done()))
+	assert.False(t, wait.IsClosed(late.Done()))
 	h.Unlock()
 	granted(t, late)
 }
@@ -157,14 +158,14 @@ func aHolderLearnsThatItIsWanted(t *testing.T, s []*lock.Space) {
 	h := hold(t, s[0], "x", lock.Exclusive)
 	wanted := h.Wanted()
 	assert.ErrorIs(t, try(t, s[0], "x", lock.Shared), lock.ErrTaken)
-	assert.False(t, closed(wanted))
+	assert.False(t, wait.IsClosed(wanted))
 	reader := queue(t, s[1], "x", lock.Shared)
 	await.Recv(t, wanted)
 
 	require.NoError(t, h.Convert(await.Context(t), lock.Shared))
 	other := granted(t, reader)
 	flush(t, s[0])
-	assert.False(t, closed(h.Wanted()))
+	assert.False(t, wait.IsClosed(h.Wanted()))
 	queue(t, s[2], "x", lock.Exclusive)
 	await.Recv(t, h.Wanted())
 	await.Recv(t, other.Wanted())
@@ -228,7 +229,7 @@ func aBurstBeyondTheWindowIsServed(t *testing.T, s []*lock.Space) {
 		burst = append(burst, p)
 	}
 	granted(t, burst[len(burst)-1])
-	assert.True(t, closed(burst[0].Done()))
+	assert.True(t, wait.IsClosed(burst[0].Done()))
 }
 
 func badArgumentsAreRefused(t *testing.T, s []*lock.Space) {
@@ -269,7 +270,7 @@ func TestZeroValuesGiveErrInvalid(t *testing.T) {
 	}
 	h.Unlock()
 	p.Cancel()
-	assert.True(t, closed(s.Done()) && closed(p.Done()) && closed(h.Wanted()))
+	assert.True(t, wait.IsClosed(s.Done()) && wait.IsClosed(p.Done()) && wait.IsClosed(h.Wanted()))
 	assert.Zero(t, h.Token())
 	assert.Empty(t, s.Claims())
 }
@@ -283,7 +284,7 @@ func TestClosingEndsHoldersAndWaitersAndFreesTheName(t *testing.T) {
 		h, p := hold(t, s, "x", lock.Exclusive), queue(t, s, "x", lock.Shared)
 		assert.NoError(t, s.Err())
 		require.NoError(t, end(s))
-		assert.True(t, closed(s.Done()) && closed(h.Context().Done()))
+		assert.True(t, wait.IsClosed(s.Done()) && wait.IsClosed(h.Context().Done()))
 		assert.ErrorIs(t, lossOf(t, h), lock.ErrLost)
 		_, err := p.Wait(await.Context(t))
 		for _, err := range []error{err, lossOf(t, h), s.Err(), try(t, s, "y", lock.Shared), s.Leave(await.Context(t))} {

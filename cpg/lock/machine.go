@@ -56,7 +56,7 @@ type machine struct {
 	// comes from, or is 0. The members of a series have seen each other's deaths.
 	origin     uint64
 	fenceState fence.State
-	fencers    fence.Rota
+	fencers    fence.Rotation
 	fenced     []fence.Action // carried out or confirmed here, and still pending
 
 	disk      disk
@@ -92,8 +92,8 @@ func (m *machine) nextMessage(b []byte) (_ []byte, ok bool) {
 	return msg.append(b), true
 }
 
-// observe applies an event other than Exchange, Installed and QuorumLost. An error
-// means that a peer's message could not be read.
+// observe applies an event. It ignores Exchange, Installed and QuorumLost, which have
+// methods of their own. An error means that a peer's message could not be read.
 func (m *machine) observe(e *view.Event, now time.Time) error {
 	switch e.Kind {
 	case view.Connected:
@@ -101,21 +101,22 @@ func (m *machine) observe(e *view.Event, now time.Time) error {
 	case view.Message:
 		return m.apply(slices.Index(m.view.Members, e.From), e.Data, now)
 	case view.Ended:
-		m.end()
+		m.endView()
 	case view.Overdue:
 		m.awaited = e.Awaited
 		m.denyTries()
 	case view.Disconnected:
-		m.end()
+		m.endView()
 		m.loseQuorum(e.Err)
 		m.fenceState.Disconnect()
-		m.loseSight()
+		m.suspectBusyMembers()
 		m.self, m.view, m.version, m.awaited, m.table = view.Member{}, nil, 0, nil, table{token: m.table.token}
 	}
 	return nil
 }
 
-func (m *machine) end() {
+// endView drops the unsent messages, whose effect the next state includes.
+func (m *machine) endView() {
 	m.announced, m.running = false, false
 	m.unsent, m.settled = fifo.Queue[message]{}, m.queued
 }

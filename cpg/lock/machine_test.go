@@ -79,15 +79,15 @@ func TestAFenceStaysPendingWhileAnyMemberCarriesIt(t *testing.T) {
 	c.form(two, everybody)
 	c.start(one)
 	c.form(two, everybody)
-	assert.Empty(t, one.actions(), "a node does not fence itself")
-	first := two.actions()
+	assert.Empty(t, one.dueFences(), "a node does not fence itself")
+	first := two.dueFences()
 	c.stop(two, cpg.ReasonLeave)
 	c.stop(three, cpg.ReasonLeave)
 	c.start(three)
 	r := c.lock(three, "x", Exclusive, false)
 	c.form(three, everybody)
 	assert.Equal(t, []ipc.NodeID{1}, pending(three))
-	assert.Equal(t, first, three.actions())
+	assert.Equal(t, first, three.dueFences())
 
 	// A command that began before the node's next death does not cover that.
 	c.stop(one, cpg.ReasonProcDown)
@@ -116,7 +116,7 @@ func TestAFenceThatCostsTheQuorumIsNotRepeatedForTheMembersThatItEnded(t *testin
 	restartOthers()
 	require.Equal(t, []ipc.NodeID{2, 3}, pending(survivor))
 
-	for _, a := range survivor.actions() {
+	for _, a := range survivor.dueFences() {
 		survivor.fenceSucceeded(a)
 	}
 	for _, n := range others {
@@ -136,7 +136,7 @@ func TestAMinorityGetsNobodyFenced(t *testing.T) {
 	c.stop(c.nodes[1], cpg.ReasonLeave)
 	c.start(c.nodes[1])
 	c.form(c.nodes[1], everybody)
-	assert.Empty(t, c.nodes[0].actions())
+	assert.Empty(t, c.nodes[0].dueFences())
 	c.cut()
 	c.form(c.nodes[0], everybody)
 	for _, n := range c.nodes {
@@ -339,7 +339,7 @@ func TestALeftOutMemberIsFencedOnce(t *testing.T) {
 	frozen.frozen = true
 	c.form(one, everybody)
 	require.Equal(t, []ipc.NodeID{3}, pending(one))
-	one.fenceSucceeded(one.actions()[0]) // It cuts off the node's disks, and leaves the process.
+	one.fenceSucceeded(one.dueFences()[0]) // It cuts off the node's disks, and leaves the process.
 	c.runUntilIdle()
 	c.form(one, everybody)
 	assert.Empty(t, pending(one))
@@ -375,8 +375,8 @@ func TestAFencerThatHangsIsRelievedAfterEverLongerTurns(t *testing.T) {
 	var turns []time.Duration
 	for turn := range 3 {
 		var lasted time.Duration
-		for ; len(c.nodes[turn%2].actions()) > 0 && lasted < time.Hour; lasted += tickInterval {
-			require.Empty(t, c.nodes[(turn+1)%2].actions())
+		for ; len(c.nodes[turn%2].dueFences()) > 0 && lasted < time.Hour; lasted += tickInterval {
+			require.Empty(t, c.nodes[(turn+1)%2].dueFences())
 			for _, n := range c.nodes[:2] {
 				n.tick()
 			}

@@ -481,7 +481,7 @@ func (c *cluster) act(n *node) {
 
 // fence has n carry out one of its actions, which restarts a machine.
 func (c *cluster) fence(n *node) bool {
-	for _, a := range n.actions() {
+	for _, a := range n.dueFences() {
 		n.fenceSucceeded(a)
 		victim := c.nodes[a.Node-1]
 		c.stop(victim, cpg.ReasonProcDown)

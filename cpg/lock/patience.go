@@ -29,7 +29,7 @@ type guard struct {
 }
 
 // patienceFor returns the StallTimeout for a token timeout. The probe asks three times
-// in each StallTimeout, so it sits out any pause of under two thirds of that.
+// in each StallTimeout, so it reports no pause of under two thirds of that.
 func patienceFor(token cmap.Value) time.Duration {
 	ms, _ := cmap.As[uint32](token) // Without the key, the default stands.
 	return max(time.Duration(ms)*time.Millisecond/10*9, redial.DefaultStallTimeout)
@@ -40,7 +40,7 @@ func (s *Space) watchTokenTimeout(ctx context.Context) (err error) {
 	if s.config.IPC.StallTimeout != 0 {
 		return s.setGuard(ctx, s.config.IPC.StallTimeout)
 	}
-	if s.tokens, err = cmap.Watch(ctx, tokenTimeoutKey, &cmap.Config{IPC: s.quietIPC(), Exact: true}); err != nil {
+	if s.tokenTimeouts, err = cmap.Watch(ctx, tokenTimeoutKey, &cmap.Config{IPC: s.quietIPC(), Exact: true}); err != nil {
 		return err
 	}
 	return s.nextTokenTimeout(ctx)
@@ -56,7 +56,7 @@ func (s *Space) followTokenTimeout() {
 }
 
 func (s *Space) nextTokenTimeout(ctx context.Context) error {
-	e, err := s.tokens.Next(ctx)
+	e, err := s.tokenTimeouts.Next(ctx)
 	switch {
 	case err != nil:
 		return err
@@ -68,8 +68,8 @@ func (s *Space) nextTokenTimeout(ctx context.Context) error {
 	return nil
 }
 
-// setGuard replaces the guard, unless it has that patience. The old one stays on
-// duty until the new one is connected.
+// setGuard replaces the guard, unless it has that patience. The old one keeps
+// watching until the new one is connected.
 func (s *Space) setGuard(ctx context.Context, patience time.Duration) error {
 	old := s.guard // Only this function changes it.
 	if old != nil && old.patience == patience {
@@ -81,12 +81,12 @@ func (s *Space) setGuard(ctx context.Context, patience time.Duration) error {
 	if err != nil {
 		return err
 	}
-	onDuty, stop := context.WithCancel(s.ctx)
+	reading, stop := context.WithCancel(s.ctx)
 	g := &guard{patience: patience, stop: stop}
 	s.mu.Lock()
 	s.guard = g
 	s.mu.Unlock()
-	s.running.Go(func() { s.readGuard(onDuty, g, w) })
+	s.running.Go(func() { s.readGuard(reading, g, w) })
 	if old != nil {
 		old.stop()
 		s.log.Info("the token timeout has changed", "patience", patience)
@@ -112,21 +112,21 @@ func (s *Space) readGuard(ctx context.Context, g *guard, w *quorum.Watcher) {
 		case s.machine.doubting:
 			s.machine.loseQuorum(why)
 		case s.outwaitsStalls() && errors.Is(why, ipc.ErrStalled):
-			// After a pause of this program, the view can be the later of the two.
+			// After a pause of this program, the guard can report the stall before the view does.
 			s.machine.loseAll(why)
 		}
 		if s.machine.view != nil { // Otherwise Join may not have finished.
-			s.settle()
+			s.afterInput()
 		}
 		s.mu.Unlock()
 	}
 }
 
-// quorumLost takes the view's word that quorum is lost. The caller holds mu.
+// quorumLost takes the view's report that quorum is lost. The caller holds mu.
 func (s *Space) quorumLost(cause error) {
-	forgivable := errors.Is(cause, ipc.ErrStalled) && s.outwaitsStalls() || errors.Is(cause, quorum.ErrNoVerdict) && s.outwaitsVerdicts()
+	tolerable := errors.Is(cause, ipc.ErrStalled) && s.outwaitsStalls() || errors.Is(cause, quorum.ErrNoVerdict) && s.outwaitsVerdicts()
 	switch why := s.guardGivesUp(); {
-	case !forgivable:
+	case !tolerable:
 		s.machine.loseQuorum(cause)
 	case why != nil:
 		s.machine.loseQuorum(why)
@@ -135,11 +135,13 @@ func (s *Space) quorumLost(cause error) {
 	}
 }
 
+// outwaitsStalls reports whether the guard bears a longer stall than the view does.
 func (s *Space) outwaitsStalls() bool {
 	return s.config.IPC.StallTimeout == 0 && s.guard.patience > redial.DefaultStallTimeout
 }
 
-// outwaitsVerdicts reports whether whoever else gets quorum will fence this node first.
+// outwaitsVerdicts reports whether the holders may wait for a late verdict. They may if any
+// other side that gets quorum has to fence this node before it grants.
 func (s *Space) outwaitsVerdicts() bool { return s.machine.fencers.AllCanFence() }
 
 // guardGivesUp returns why the holders cannot wait any longer, or nil.

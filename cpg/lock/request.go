@@ -30,7 +30,8 @@ type Request struct {
 	// Value is what [Space.Observe] shows while the lock is held as Exclusive. It is
 	// copied, and has at most [MaxValueBytes].
 	Value []byte
-	// PID is shown in [Space.Claims]. It names the process that the lock is for.
+	// PID names the process that the lock is for, and is only shown in [Space.Claims].
+	// It has no default. [Space.Lock] sets it to this process's id.
 	PID uint32
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -61,7 +62,7 @@ func TestLeaveKeepsToItsContextWhileAWriteHangs(t *testing.T) {
 	awaitState(t, s, lock.StateGranting, 1)
 
 	_ = await.Result(t, func() error { return s.Leave(await.Within(t, 100*time.Millisecond)) })
-	assert.False(t, closed(s.Done()), "the directory is still in use")
+	assert.False(t, wait.IsClosed(s.Done()), "the directory is still in use")
 	reader, err := os.OpenFile(pipe, os.O_RDWR, 0)
 	require.NoError(t, err)
 	defer reader.Close()

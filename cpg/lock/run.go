@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -9,7 +10,7 @@ import (
 )
 
 // This file is the shell around the machine: it gives the machine the group's events,
-// sends its messages and is its clock.
+// sends its messages, writes its directory and is its clock.
 
 const (
 	// window bounds the bytes that are on their way. With their overhead they stay
@@ -23,8 +24,12 @@ const (
 func (s *Space) readEvents() {
 	for e := new(view.Event); ; {
 		err := s.group.NextInto(context.Background(), e)
+		unhandled := err == nil
+		if unhandled && !needsDaemon(e) {
+			unhandled = s.handleBatch(e)
+		}
 		switch {
-		case err != nil, !needsDaemon(e) && !s.handleBatch(e):
+		case !unhandled:
 		case e.Kind == view.Exchange:
 			err = s.exchange(e)
 		default:
@@ -49,7 +54,7 @@ func (s *Space) handleBatch(e *view.Event) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.signalProgress()
-	defer s.settle()
+	defer s.afterInput()
 	for range maxBatch - 1 {
 		s.handle(e)
 		if ok, _ := s.group.TryNext(e); !ok { // NextInto gives the error again.
@@ -66,6 +71,7 @@ func (s *Space) handleBatch(e *view.Event) bool {
 // handle takes any event other than Exchange. The caller holds mu.
 func (s *Space) handle(e *view.Event) {
 	var unreadable error
+	var now time.Time // Only this member's own messages are timed.
 	switch e.Kind {
 	case view.Installed:
 		unreadable = s.install(e)
@@ -73,11 +79,9 @@ func (s *Space) handle(e *view.Event) {
 		s.quorumLost(e.Err)
 		s.report(Event{Kind: Suspended, Err: e.Err})
 	case view.Message:
-		var now time.Time // Only this member's own messages are timed.
 		if e.From == s.machine.self {
 			s.inFlight, now = s.inFlight-len(e.Data), time.Now()
 		}
-		unreadable = s.machine.observe(e, now)
 	case view.Foreign:
 		unreadable = e.Err
 	case view.Disconnected:
@@ -85,11 +89,8 @@ func (s *Space) handle(e *view.Event) {
 	case view.Overdue:
 		s.report(Event{Kind: Overdue, Awaited: e.Awaited})
 	}
-	if e.Kind != view.Message {
-		_ = s.machine.observe(e, time.Time{})
-	}
-	if unreadable != nil {
-		s.report(Event{Kind: Foreign, Err: unreadable})
+	if err := cmp.Or(s.machine.observe(e, now), unreadable); err != nil {
+		s.report(Event{Kind: Foreign, Err: err})
 	}
 }
 
@@ -112,7 +113,7 @@ func (s *Space) awaitView(e *view.Event) {
 	defer s.mu.Unlock()
 	s.machine.noteRegistered(registered, e.Awaited)
 	s.handle(e)
-	s.settle()
+	s.afterInput()
 	s.signalProgress()
 }
 
@@ -127,7 +128,7 @@ func (s *Space) install(e *view.Event) error {
 			defer s.mu.Unlock()
 			if s.quorate == quorate && s.machine.suspendErr == nil {
 				s.quorumLost(context.Cause(quorate))
-				s.settle()
+				s.afterInput()
 				s.signalProgress()
 			}
 		})
@@ -138,8 +139,9 @@ func (s *Space) install(e *view.Event) error {
 	return err
 }
 
-// settle draws the consequences of an input to the machine. The caller holds mu.
-func (s *Space) settle() {
+// afterInput follows each input to the machine. It sends the messages, starts or cancels
+// the fences and asks for the write that have become due. The caller holds mu.
+func (s *Space) afterInput() {
 	m := s.machine
 	for ok := true; ok && s.inFlight < window; {
 		if s.buffer, ok = m.nextMessage(s.buffer[:0]); ok {
@@ -148,7 +150,7 @@ func (s *Space) settle() {
 			_ = s.group.SendIn(context.Background(), m.view.ID, s.buffer)
 		}
 	}
-	s.fences.Set(m.actions())
+	s.fences.Set(m.dueFences())
 	if m.disk.due {
 		wait.Signal(s.writeDue)
 	}
@@ -194,7 +196,36 @@ func (s *Space) tick() {
 		}
 		s.mu.Lock()
 		s.machine.tick()
-		s.settle()
+		s.afterInput()
 		s.mu.Unlock()
 	}
+}
+
+// writeDir keeps the directory up to date until the space ends.
+func (s *Space) writeDir() {
+	for {
+		select {
+		case <-s.writeDue:
+			s.writeOnce()
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Space) writeOnce() {
+	s.mu.Lock()
+	wanted, due := s.machine.beginWrite()
+	s.mu.Unlock()
+	if !due {
+		return
+	}
+	err := s.dir.write(wanted)
+	if err != nil {
+		s.log.Warn("cannot write to the directory, so requests fail", "cause", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.machine.endWrite(wanted, err)
+	s.afterInput()
 }

@@ -51,7 +51,7 @@ func (c *cluster) step(partitions bool) {
 	case dice < 130:
 		c.fence(n)
 	case dice < 140:
-		for _, a := range n.actions() {
+		for _, a := range n.dueFences() {
 			n.fenceFailed(a)
 		}
 		n.tick()

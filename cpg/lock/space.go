@@ -63,7 +63,8 @@ type Config struct {
 
 	// Events, if not nil, is told what happens, for a program that reports it. The
 	// Space never waits for the channel, and drops the events that find it full.
-	// Without a channel, the Logger is told of fences and of losses of quorum.
+	// Without a channel, the Logger is told of fences, of losses of quorum and of
+	// messages that cannot be read.
 	Events chan<- Event
 }
 
@@ -75,12 +76,12 @@ type Space struct {
 	log      *slog.Logger
 	flushLog func()
 
-	group    *view.Group
-	node     ipc.NodeID
-	register *cpg.Group // see registerName
-	tokens   *cmap.Watcher
-	dir      *dir
-	writeDue chan struct{}
+	group         *view.Group
+	node          ipc.NodeID
+	register      *cpg.Group    // see registerName
+	tokenTimeouts *cmap.Watcher // nil if IPC.StallTimeout is set
+	dir           *dir
+	writeDue      chan struct{}
 
 	ctx     context.Context // It ends when the space begins to shut down.
 	stop    context.CancelCauseFunc
@@ -128,7 +129,7 @@ func Join(ctx context.Context, name string, cfg *Config) (*Space, error) {
 	}
 	s.running.Go(s.readEvents)
 	s.running.Go(s.tick)
-	if s.tokens != nil {
+	if s.tokenTimeouts != nil {
 		s.running.Go(s.followTokenTimeout)
 	}
 	if s.dir != nil {
@@ -138,8 +139,8 @@ func Join(ctx context.Context, name string, cfg *Config) (*Space, error) {
 	return s, nil
 }
 
-// connect joins the group last, so that a failure is not a death in the eyes of the
-// other members.
+// connect joins the group last, so that the other members do not see a failed Join
+// as a crash.
 func (s *Space) connect(ctx context.Context) (err error) {
 	if s.config.Dir != "" {
 		if s.dir, err = openDir(s.config.Dir, s.name); err != nil {
@@ -183,9 +184,11 @@ func (s *Space) quietIPC() ipc.Config {
 	return c
 }
 
+func (s *Space) isZero() bool { return s == nil || s.machine == nil }
+
 // check returns why a call cannot begin, or nil.
 func (s *Space) check(ctx context.Context) error {
-	if s == nil || s.machine == nil {
+	if s.isZero() {
 		return errs.ErrZeroHandle
 	}
 	return ctx.Err()

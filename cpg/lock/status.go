@@ -18,7 +18,8 @@ type State int
 const (
 	// StateDisconnected means that corosync is gone, or the space has ended.
 	StateDisconnected State = iota
-	// StateChanging means that the space waits for the processes of its next view.
+	// StateChanging means that the space waits for the processes of its next view, or
+	// for a member that was left out and whose locks nobody knows.
 	StateChanging
 	// StateInquorate means that this node has no quorum, or cannot tell.
 	StateInquorate

@@ -43,7 +43,7 @@ type State struct {
 	// KeptQuorum is set if this member has had quorum ever since that view.
 	KeptQuorum bool
 	// Suspects are the members that have gone without a leave since that view. One
-	// without an incarnation is a process that this member has lost sight of.
+	// without an incarnation is a process whose end this member may have missed.
 	Suspects []view.Member
 	// Pending is sorted by node. Nothing may be granted until it is empty.
 	Pending []Action
@@ -113,9 +113,9 @@ func Newest(all []State) Stamp {
 	return slices.MaxFunc(all, func(a, b State) int { return a.Stamp.compare(b.Stamp) }).Stamp
 }
 
-// HearNewcomers makes the states without a stamp count among the newest, if the members
+// PromoteNewcomers makes the states without a stamp count among the newest, if the members
 // of those have all been disconnected. A newcomer may have seen what they have missed.
-func HearNewcomers(all []State) {
+func PromoteNewcomers(all []State) {
 	newest := Newest(all)
 	for i := range all {
 		if newest.View == 0 && all[i].Stamp == (Stamp{}) {

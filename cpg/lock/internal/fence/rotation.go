@@ -16,9 +16,9 @@ const (
 	maxDoublings = 6
 )
 
-// A Rota says which member of a view carries out each action. The members that can
+// A Rotation says which member of a view carries out each action. The members that can
 // fence take turns in the view's order. It is a plain value.
-type Rota struct {
+type Rotation struct {
 	fencers []int // indexes in the view
 	all     bool
 	turns   map[Action]turn
@@ -31,10 +31,10 @@ type turn struct {
 	overdue  int // how many earlier turns ran out of time
 }
 
-// NewRota returns the rota of a view. Members that are to be fenced themselves take
+// NewRotation returns the rotation of a view. Members that are to be fenced themselves take
 // part only if no other can fence.
-func NewRota(v *view.View, all []State, pending []Action) Rota {
-	r := Rota{all: true, turns: map[Action]turn{}}
+func NewRotation(v *view.View, all []State, pending []Action) Rotation {
+	r := Rotation{all: true, turns: map[Action]turn{}}
 	var suspected []int
 	for i, m := range v.Members {
 		switch {
@@ -56,21 +56,21 @@ func NewRota(v *view.View, all []State, pending []Action) Rota {
 }
 
 // AnyCanFence reports whether some member of the view can fence.
-func (r *Rota) AnyCanFence() bool { return len(r.fencers) > 0 }
+func (r *Rotation) AnyCanFence() bool { return len(r.fencers) > 0 }
 
 // AllCanFence reports whether every member of the view can fence.
-func (r *Rota) AllCanFence() bool { return r.all }
+func (r *Rotation) AllCanFence() bool { return r.all }
 
 // Turn returns the number of an action's present turn.
-func (r *Rota) Turn(a Action) uint64 { return r.turns[a].number }
+func (r *Rotation) Turn(a Action) uint64 { return r.turns[a].number }
 
 // Fencer returns the index of the member whose turn it is, or -1.
-func (r *Rota) Fencer(a Action) int { return r.member(r.Turn(a)) }
+func (r *Rotation) Fencer(a Action) int { return r.member(r.Turn(a)) }
 
 // Next returns the index of the member whose turn follows, or -1.
-func (r *Rota) Next(a Action) int { return r.member(r.Turn(a) + 1) }
+func (r *Rotation) Next(a Action) int { return r.member(r.Turn(a) + 1) }
 
-func (r *Rota) member(turn uint64) int {
+func (r *Rotation) member(turn uint64) int {
 	if len(r.fencers) == 0 {
 		return -1
 	}
@@ -78,7 +78,7 @@ func (r *Rota) member(turn uint64) int {
 }
 
 // Advance ends a turn, unless it is over already.
-func (r *Rota) Advance(a Action, number uint64) {
+func (r *Rotation) Advance(a Action, number uint64) {
 	if t, ok := r.turns[a]; ok && t.number == number {
 		next := turn{number: number + 1, overdue: t.overdue}
 		if t.lasted >= t.limit()/2 { // Members count from slightly different moments.
@@ -91,7 +91,7 @@ func (r *Rota) Advance(a Action, number uint64) {
 func (t turn) limit() time.Duration { return turnLimit << min(t.overdue, maxDoublings) }
 
 // Failed counts a failure of this member, and reports whether it should end its turn.
-func (r *Rota) Failed(a Action) bool {
+func (r *Rotation) Failed(a Action) bool {
 	t, ok := r.turns[a]
 	if ok {
 		t.failures++
@@ -102,7 +102,7 @@ func (r *Rota) Failed(a Action) bool {
 
 // Overdue adds to the time that a turn has lasted, and reports whether the next
 // member should end it.
-func (r *Rota) Overdue(a Action, passed time.Duration) bool {
+func (r *Rotation) Overdue(a Action, passed time.Duration) bool {
 	t, ok := r.turns[a]
 	if ok {
 		t.lasted += passed
