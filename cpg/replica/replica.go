@@ -3,10 +3,46 @@ package replica
 import (
 	"context"
 	"fmt"
+	"sync"
+	"sync/atomic"
 
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/replica/internal/apply"
 	"github.com/go-corosync/corosync/cpg/replica/internal/core"
+	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/cpg/replica/internal/store"
 	"github.com/go-corosync/corosync/ipc"
 )
+
+// A Replica is this node's copy of a replicated state. Its methods are safe for
+// concurrent use.
+type Replica struct {
+	dir     *store.Dir
+	group   *cpg.Group
+	applier *apply.Applier
+
+	// ctx ends with the core, which stops the workers. done is closed after them.
+	ctx      context.Context
+	cancel   context.CancelFunc
+	workers  sync.WaitGroup
+	done     chan struct{}
+	logLines chan string
+
+	// Each queue has one worker, which alone waits for its part of the outside world.
+	calls   queue[*core.Call]
+	frames  queue[[]byte]
+	updates queue[*format.Update]
+	tasks   queue[*apply.Task]
+	images  queue[*apply.Task]
+	ops     queue[*store.Op]
+
+	// waking counts the callers whose call is finished, and who have not run since.
+	waking atomic.Int32
+
+	mu          sync.Mutex // It is never held across a wait.
+	core        *core.Core
+	unsentBytes int
+}
 
 // Apply has every replica apply a command, and returns the result of this node's Machine.
 // If the error is nil, the command is on the disks of a majority, and has been applied
@@ -15,6 +51,7 @@ import (
 // Apply waits through elections and outages until ctx ends. The error then says what it
 // was waiting for. It wraps [ipc.ErrNotSent] if the command will never be applied, and
 // [ipc.ErrUnconfirmed] if it may be, even later. Calling Apply again makes a new command.
+// One that is longer than [MaxCommandBytes] gives [ipc.ErrTooLarge].
 //
 // Concurrent calls share their messages and syncs, so many callers get far more done than one.
 func (r *Replica) Apply(ctx context.Context, command []byte) ([]byte, error) {
@@ -140,8 +177,11 @@ func (r *Replica) Close() error {
 }
 
 // Done returns a channel that is closed when the replica has ended for good: after Close,
-// or when its disk or its Machine has failed. The Machine is not called any more, and the
-// directory can be opened again. A loss of corosync or of the majority does not end it.
+// when its disk or its Machine has failed, or with [ErrDamaged], [ErrForeign] or
+// [ErrRemoved]. The Machine is not called any more, and the directory is unlocked.
+//
+// A loss of the majority does not end it. A loss of corosync does so only if it ends a
+// [cpg.Group] too, as with [ipc.Config.GiveUpAfter].
 func (r *Replica) Done() <-chan struct{} {
 	if r == nil || r.core == nil {
 		done := make(chan struct{})

@@ -7,8 +7,6 @@ import (
 	"log/slog"
 	"runtime"
 	"runtime/debug"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-corosync/corosync/cpg"
@@ -19,6 +17,9 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
+// This file is the shell around the core: it gives the core its inputs, and has workers
+// carry out its output.
+
 const (
 	tickInterval = 100 * time.Millisecond
 	// maxUnsentBytes bounds the frames that wait for corosync. Further ones are dropped.
@@ -27,43 +28,13 @@ const (
 	maxEvents = 64
 	// maxYields bounds the wait for callers whose thread does not get to run.
 	maxYields = 1000
-	// maxNotes and logPatience bound what a log handler that blocks can hold up.
-	maxNotes    = 256
-	logPatience = 100 * time.Millisecond
+	// maxLogLines and logFlushLimit bound what a log handler that blocks can hold up.
+	maxLogLines   = 256
+	logFlushLimit = 100 * time.Millisecond
 )
 
-// A Replica is this node's copy of a replicated state. Its methods are safe for
-// concurrent use.
-type Replica struct {
-	dir     *store.Dir
-	group   *cpg.Group
-	applier *apply.Applier
-
-	// ctx ends with the core, which stops the workers. done is closed after them.
-	ctx     context.Context
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
-	done    chan struct{}
-	notes   chan string
-
-	// Each queue has one worker, which alone waits for its part of the outside world.
-	calls   queue[*core.Call]
-	frames  queue[[]byte]
-	updates queue[*format.Update]
-	tasks   queue[*apply.Task]
-	images  queue[*apply.Task]
-	ops     queue[*store.Op]
-
-	// waking counts the callers whose call is finished, and who have not run since.
-	waking atomic.Int32
-
-	mu          sync.Mutex // It is never held across a wait.
-	core        *core.Core
-	unsentBytes int
-}
-
 func newReplica(dir *store.Dir) *Replica {
-	r := &Replica{dir: dir, done: make(chan struct{}), notes: make(chan string, maxNotes)}
+	r := &Replica{dir: dir, done: make(chan struct{}), logLines: make(chan string, maxLogLines)}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r
 }
@@ -77,14 +48,14 @@ func (r *Replica) start(logger *slog.Logger) {
 	serve(r, &r.updates, each(r, r.write))
 	serve(r, &r.tasks, each(r, r.runTask))
 	serve(r, &r.images, each(r, r.save))
-	serve(r, &r.ops, each(r, r.do))
+	serve(r, &r.ops, each(r, r.runOp))
 	r.workers.Go(r.read)
 
 	logged := make(chan struct{})
 	go func() {
 		defer close(logged)
-		for note := range r.notes {
-			logger.Info("replica: "+note, "dir", r.dir.Path())
+		for line := range r.logLines {
+			logger.Info("replica: "+line, "dir", r.dir.Path())
 		}
 	}()
 	go func() {
@@ -93,10 +64,10 @@ func (r *Replica) start(logger *slog.Logger) {
 		_ = r.group.Close() // The others need not wait for a slow Machine to learn of the end.
 		r.workers.Wait()
 		r.release()
-		close(r.notes)
+		close(r.logLines)
 		select {
 		case <-logged:
-		case <-time.After(logPatience):
+		case <-time.After(logFlushLimit):
 		}
 	}()
 }
@@ -114,9 +85,12 @@ func (r *Replica) release() {
 func (r *Replica) submit(call *core.Call) {
 	r.calls.push(call)
 	if r.ctx.Err() != nil { // Nobody serves the queue any more.
-		r.input(func() {})
+		r.failCalls()
 	}
 }
+
+// failCalls fails the queued calls of a replica that has ended, as any input then does.
+func (r *Replica) failCalls() { r.input(func() {}) }
 
 func (r *Replica) startCalls() {
 	for _, call := range r.calls.take() {
@@ -142,7 +116,10 @@ func (r *Replica) input(feed func()) {
 	r.tasks.push(out.Tasks...)
 	r.ops.push(out.Ops...)
 	if r.ctx.Err() == nil {
-		r.passNotes(out.Notes)
+		r.log(out.Log...)
+		if err := r.core.Err(); err != nil {
+			r.stopWorkers(err)
+		}
 	}
 	r.mu.Unlock()
 	r.waking.Add(int32(len(out.Finished)))
@@ -151,21 +128,22 @@ func (r *Replica) input(feed func()) {
 	}
 }
 
-// passNotes also stops the workers if the core has ended.
-func (r *Replica) passNotes(notes []string) {
-	err := r.core.Err()
-	if err != nil && !errors.Is(err, ipc.ErrClosed) {
-		notes = append(notes, "ended: "+err.Error())
-	}
-	for _, note := range notes {
+// log drops the lines that find the queue full.
+func (r *Replica) log(lines ...string) {
+	for _, line := range lines {
 		select {
-		case r.notes <- note:
+		case r.logLines <- line:
 		default:
 		}
 	}
-	if err != nil {
-		r.cancel()
+}
+
+// stopWorkers follows the end of the core. Nothing may be logged after it.
+func (r *Replica) stopWorkers(cause error) {
+	if !errors.Is(cause, ipc.ErrClosed) {
+		r.log("ended: " + cause.Error())
 	}
+	r.cancel()
 }
 
 func (r *Replica) step(feed func()) (out core.Output) {
@@ -193,7 +171,7 @@ func (r *Replica) read() {
 	for {
 		select {
 		case <-r.ctx.Done():
-			r.input(func() {})
+			r.failCalls()
 			return
 		case <-r.calls.ready:
 			r.input(r.startCalls)
@@ -225,7 +203,7 @@ func (r *Replica) takeEvents(e *cpg.Event) {
 			for _, left := range e.Left {
 				r.core.Left(left.Member)
 			}
-			r.core.Members(len(e.Members))
+			r.core.GroupSize(len(e.Members))
 			r.core.Interrupted()
 		case cpg.RingChanged, cpg.Lost, cpg.Resumed:
 			r.core.Interrupted()
@@ -284,10 +262,10 @@ func (r *Replica) save(t *apply.Task) error {
 	return err
 }
 
-func (r *Replica) do(op *store.Op) error {
+func (r *Replica) runOp(op *store.Op) error {
 	err := r.dir.Do(op)
 	if err == nil {
-		r.input(func() { r.core.Did(op) })
+		r.input(func() { r.core.OpDone(op) })
 	}
 	return err
 }

@@ -31,7 +31,7 @@ type Call struct {
 	// Result and Err are set when the call is finished.
 	Result []byte
 	Err    error
-	// Done is for the Core's owner, to tell the caller that.
+	// Done is not used by the Core. Its owner closes it to wake the caller.
 	Done chan struct{}
 
 	// sent is true if the call may have had its effect.

@@ -59,12 +59,12 @@ type Output struct {
 	Update *format.Update
 	// Tasks go to the Applier, and then back to Applied.
 	Tasks []*apply.Task
-	// Ops go to the directory, and then back to Did.
+	// Ops go to the directory, and then back to OpDone.
 	Ops []*store.Op
 	// Finished calls have their outcome.
 	Finished []*Call
-	// Notes are for the program's log.
-	Notes []string
+	// Log has lines for the program's log.
+	Log []string
 }
 
 // A Core is the state of one replica.
@@ -134,13 +134,13 @@ func (c *Core) End(err error) {
 	}
 }
 
-func (c *Core) note(format string, args ...any) {
-	c.out.Notes = append(c.out.Notes, fmt.Sprintf(format, args...))
+func (c *Core) logf(format string, args ...any) {
+	c.out.Log = append(c.out.Log, fmt.Sprintf(format, args...))
 }
 
 // Tick tells that a tenth of a second has passed.
 func (c *Core) Tick() {
-	if !c.ringMoves() {
+	if !c.tickCounts() {
 		return
 	}
 	c.agePeers()
@@ -163,7 +163,7 @@ func (c *Core) Flush() Output {
 		c.removeUnusedSnapshots()
 		c.packFrames()
 	} else {
-		c.out = Output{Finished: c.out.Finished, Notes: c.out.Notes}
+		c.out = Output{Finished: c.out.Finished, Log: c.out.Log}
 		c.abortCalls()
 	}
 	out := c.out

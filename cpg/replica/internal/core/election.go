@@ -14,7 +14,7 @@ func (c *Core) resetElectionTimer() {
 func (c *Core) tickElection() {
 	if c.leading() {
 		c.raft.Tick()
-		c.yieldIfStuck()
+		c.transferLeadIfStuck()
 		return
 	}
 	if c.electionTicks--; c.electionTicks <= 0 {
@@ -28,27 +28,27 @@ func (c *Core) campaign() {
 	_ = c.raft.Campaign()
 }
 
-// heard takes the hello of a replica of this cluster.
-func (c *Core) heard(p *peer, newcomer bool) {
+// noteHello takes the hello of a replica of this cluster.
+func (c *Core) noteHello(p *peer, newcomer bool) {
 	switch leader := p.id() == c.soft.Lead; {
 	case leader && p.hello.Leading:
 		c.resetElectionTimer()
 	case leader && p.hello.Term == c.log.state.Term: // It has stepped down, or restarted.
 		c.leaderGone()
 	case newcomer && !p.hello.Leading:
-		c.hurry()
+		c.hastenElection()
 	}
 }
 
 // leaderGone lets this replica vote for another at once.
 func (c *Core) leaderGone() {
 	_ = c.raft.ForgetLeader() // It never fails.
-	c.hurry()
+	c.hastenElection()
 }
 
-// hurry brings an election forward, if there is no leader. The present voter on the
+// hastenElection brings an election forward, if there is no leader. The present voter on the
 // lowest node begins. The others follow one by one, in case its log is too short.
-func (c *Core) hurry() {
+func (c *Core) hastenElection() {
 	if status := c.raft.BasicStatus(); status.Lead != raft.None || status.RaftState == raft.StateCandidate {
 		return
 	}
@@ -67,7 +67,7 @@ func (c *Core) hurry() {
 func (c *Core) leaderChanged(soft raft.SoftState) {
 	if soft.Lead != c.soft.Lead && soft.Lead != raft.None {
 		c.resetElectionTimer()
-		c.note("node %d leads", c.roster.Member(soft.Lead).Node)
+		c.logf("node %d leads", c.roster.Member(soft.Lead).Node)
 	}
 	if c.leading() != (soft.RaftState == raft.StateLeader) {
 		c.network.helloDue, c.changes.due = true, true
@@ -75,20 +75,20 @@ func (c *Core) leaderChanged(soft raft.SoftState) {
 	c.soft = soft
 }
 
-// yieldIfStuck hands the lead to a replica that is further on, if this one's Machine
+// transferLeadIfStuck hands the lead to a replica that is further on, if this one's Machine
 // or disk does not keep up.
-func (c *Core) yieldIfStuck() {
+func (c *Core) transferLeadIfStuck() {
 	w := c.log.current
 	if w != nil {
 		w.ticks++
 	}
 	if c.backlogged() || w != nil && w.ticks > 2*ElectionTicks {
-		c.yield(c.log.applied + 1)
+		c.transferLead(c.log.applied + 1)
 	}
 }
 
-// yield hands the lead to a voter that has all that is committed, and has applied an index.
-func (c *Core) yield(applied uint64) {
+// transferLead hands the lead to a voter that has all that is committed, and has applied an index.
+func (c *Core) transferLead(applied uint64) {
 	var successor uint64
 	c.raft.WithProgress(func(id uint64, _ raft.ProgressType, pr tracker.Progress) {
 		p := c.peer(id)

@@ -77,15 +77,16 @@ func (c *Core) activate(g format.Genesis) {
 func (c *Core) genesisStored() {
 	c.network.helloDue = true
 	if c.stored.Active {
-		c.note("joined cluster %016x", c.head.Genesis.Cluster)
+		c.logf("joined cluster %016x", c.head.Genesis.Cluster)
 		c.startRaft(format.Update{State: c.log.state})
 	} else {
 		c.advanceGenesis()
 	}
 }
 
-// checkFirstVoters warns once if the first voters have become so few of the present ones
-// that the cluster would outlive their disks. With new disks, they could begin another.
+// checkFirstVoters warns once if the nodes in Config.Voters are a minority of the present
+// voters. The cluster would then outlive their disks, and with new disks they could begin
+// a second cluster.
 func (c *Core) checkFirstVoters() {
 	if c.changes.warned || len(c.cfg.Voters) == 0 || !c.settled() {
 		return
@@ -97,7 +98,7 @@ func (c *Core) checkFirstVoters() {
 		}
 	}
 	if c.changes.warned = 2*first < len(voters); c.changes.warned {
-		c.note("Config.Voters is still %v; set it to the present voters on all nodes, or empty directories on those few can begin a second cluster", c.cfg.Voters)
+		c.logf("Config.Voters is still %v; set it to the present voters on all nodes, or empty directories on those few can begin a second cluster", c.cfg.Voters)
 	}
 }
 
@@ -110,7 +111,7 @@ func (c *Core) heardOtherCluster(p *peer) {
 		return
 	}
 	if slices.Contains(c.head.Genesis.Replaces, p.header.Cluster) {
-		return // That one ends when it hears this replica.
+		return // The peer ends when it hears this replica.
 	}
 	// A replica that is replaying its log, or has not been made a voter yet, has an old roster.
 	if c.log.handed < c.log.state.Commit || !c.roster.Member(c.head.ID).Votes() || c.peer(c.soft.Lead) != nil {

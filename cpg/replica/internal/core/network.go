@@ -78,8 +78,10 @@ func (c *Core) Disconnected() {
 	c.dropPeers(func(*peer) bool { return true })
 }
 
-// Members tells how many processes are in the group after a change.
-func (c *Core) Members(count int) { c.network.members, c.network.listenTicks = count, 3*ElectionTicks }
+// GroupSize tells how many processes are in the group after a change.
+func (c *Core) GroupSize(count int) {
+	c.network.members, c.network.listenTicks = count, 3*ElectionTicks
+}
 
 // Left tells that a process is out of the group.
 func (c *Core) Left(m cpg.Member) {
@@ -111,9 +113,9 @@ func (c *Core) dropPeers(gone func(*peer) bool) {
 	}
 }
 
-// ringMoves reports whether the last tick's hello has come back, and has the next one
-// sent. While corosync forms a ring nobody is heard, so that time must not count.
-func (c *Core) ringMoves() bool {
+// tickCounts reports whether the last tick's hello has come back, and if so has the next
+// one sent. While corosync forms a ring nobody is heard, so that time must not count.
+func (c *Core) tickCounts() bool {
 	n := &c.network
 	if !n.connected {
 		return false
@@ -209,13 +211,13 @@ func (c *Core) receiveRecord(from uint64, r format.Record) {
 	switch r.Kind {
 	case format.KindRaft:
 		c.receiveRaft(r.Body)
-	case format.KindPull, format.KindChunk, format.KindSpoiled:
+	case format.KindPull, format.KindChunk, format.KindDamaged:
 		d := format.Decoder{Rest: r.Body}
 		if chunk := d.Chunk(); d.Err == nil {
 			c.receiveChunk(from, r.Kind, chunk)
 		}
 	case format.KindRetired:
-		c.dismissed(r.Body)
+		c.receiveRetired(r.Body)
 	}
 }
 
@@ -242,11 +244,11 @@ func (c *Core) receiveHello(from cpg.Member, h format.Header, body []byte) {
 	case c.raft == nil:
 		c.advanceGenesis()
 	case c.ours(h):
-		c.heard(p, newcomer)
+		c.noteHello(p, newcomer)
 		c.changes.due = c.changes.due || len(hello.Add)+len(hello.Remove) > 0 || c.roster.Member(p.id()).Roles != format.Voter
 	case hello.Active:
 		if newcomer {
-			c.note("node %d has another cluster of this name, with a history of its own", from.Node)
+			c.logf("node %d has another cluster of this name, with a history of its own", from.Node)
 		}
 		c.heardOtherCluster(p)
 	}

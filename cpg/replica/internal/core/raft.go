@@ -38,7 +38,7 @@ func (c *Core) startRaft(content format.Update) {
 	must(err)
 	c.log.applied = c.head.Snapshot.Index
 	c.resetElectionTimer()
-	c.hurry()
+	c.hastenElection()
 }
 
 // must is for errors that only a bug can cause. Raft panics at those too.

@@ -13,7 +13,7 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// changes is the leader's care for the roster.
+// changes is what the leader needs to change the roster, one step at a time.
 type changes struct {
 	// due has the leader look for something to change.
 	due bool
@@ -44,7 +44,7 @@ func (c *Core) applyChange(e *pb.Entry) {
 	// After a restart, the old roster could make this replica wait for one that is gone.
 	c.log.next.needed = true
 	if status := c.Status(); !c.roster.Joint() {
-		c.note("the voters are %v, and catching up are %v", status.Voters, status.Learners)
+		c.logf("the voters are %v, and catching up are %v", status.Voters, status.Learners)
 	}
 }
 
@@ -67,7 +67,7 @@ func (c *Core) changeRoster() bool {
 			add, remove = append(add, p.hello.Add...), append(remove, p.hello.Remove...)
 		}
 	}
-	c.dismissRetired()
+	c.notifyRetired()
 	node, steps := c.nextChange(add, remove)
 	if len(steps) > 0 && c.raft.ProposeConfChange(&pb.ConfChangeV2{Changes: steps, Context: format.AppendUints(nil, uint64(node))}) == nil {
 		c.changes.proposed, c.changes.term = c.log.lastIndex()+1, c.log.state.Term
@@ -75,8 +75,8 @@ func (c *Core) changeRoster() bool {
 	return true
 }
 
-// dismissRetired ends former members, once this replica can never need them again.
-func (c *Core) dismissRetired() {
+// notifyRetired tells former members to end, once this replica can never need them again.
+func (c *Core) notifyRetired() {
 	for _, id := range c.roster.Retired {
 		if p := c.peer(id); p != nil && c.log.storedCommit >= c.roster.Index {
 			c.send(format.KindRetired, id, format.AppendUints(nil, c.roster.On(p.member.Node, format.Voter).ID))
@@ -86,8 +86,8 @@ func (c *Core) dismissRetired() {
 
 var errNodeRemoved = fmt.Errorf("%w; to take part again, move the directory away, open the replica, and call AddVoter", format.ErrRemoved)
 
-// dismissed takes the leader's word that this replica is a former member.
-func (c *Core) dismissed(body []byte) {
+// receiveRetired takes the leader's notice that this replica is a former member.
+func (c *Core) receiveRetired(body []byte) {
 	d := format.Decoder{Rest: body}
 	switch successor := d.Uint(); {
 	case d.Err != nil:
@@ -98,16 +98,16 @@ func (c *Core) dismissed(body []byte) {
 	}
 }
 
-func step(kind pb.ConfChangeType, id uint64) []*pb.ConfChangeSingle {
+func confChange(kind pb.ConfChangeType, id uint64) []*pb.ConfChangeSingle {
 	return []*pb.ConfChangeSingle{{Type: &kind, NodeId: &id}}
 }
 
 func (c *Core) nextChange(add, remove []ipc.NodeID) (ipc.NodeID, []*pb.ConfChangeSingle) {
 	for _, node := range remove {
 		if m := c.removable(node); m.ID == c.head.ID {
-			c.yield(0) // A leader that removes itself can leave the last voter without news of that.
+			c.transferLead(0) // A leader that removes itself can leave the last voter without news of that.
 		} else if m.Roles != 0 {
-			return node, step(pb.ConfChangeRemoveNode, m.ID)
+			return node, confChange(pb.ConfChangeRemoveNode, m.ID)
 		}
 	}
 	for _, p := range c.network.peers {
@@ -122,17 +122,17 @@ func (c *Core) nextChange(add, remove []ipc.NodeID) (ipc.NodeID, []*pb.ConfChang
 			if !c.caughtUp(p) {
 				continue
 			}
-			steps := step(pb.ConfChangeAddNode, p.id())
+			steps := confChange(pb.ConfChangeAddNode, p.id())
 			if voter.Roles != 0 {
-				steps = append(steps, step(pb.ConfChangeRemoveNode, voter.ID)...)
+				steps = append(steps, confChange(pb.ConfChangeRemoveNode, voter.ID)...)
 			}
 			return node, steps
 		case learner.Roles != 0:
 			if !c.present(learner.ID) {
-				return node, step(pb.ConfChangeRemoveNode, learner.ID)
+				return node, confChange(pb.ConfChangeRemoveNode, learner.ID)
 			}
 		case voter.Roles != 0 || slices.Contains(add, node):
-			return node, step(pb.ConfChangeAddLearnerNode, p.id())
+			return node, confChange(pb.ConfChangeAddLearnerNode, p.id())
 		}
 	}
 	return 0, nil
@@ -152,7 +152,8 @@ func (c *Core) removable(node ipc.NodeID) format.Member {
 	return voter
 }
 
-// caughtUp reports whether a learner has restored its state, and has the log but for a moment.
+// caughtUp reports whether a learner has restored its state, and has the log as it
+// was committed a tick ago.
 func (c *Core) caughtUp(p *peer) (yes bool) {
 	recent := c.changes.commits[ElectionTicks-2]
 	c.raft.WithProgress(func(id uint64, _ raft.ProgressType, pr tracker.Progress) {

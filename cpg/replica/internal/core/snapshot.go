@@ -18,8 +18,8 @@ type snapshots struct {
 	saving bool
 	// wanted asks for a snapshot although the log is short.
 	wanted bool
-	// spoiled is a file that must not be offered again.
-	spoiled uint64
+	// damaged is a file that must not be offered again.
+	damaged uint64
 
 	// files are all finished or incoming snapshot files, and restoring those that
 	// the Applier has yet to read.
@@ -102,7 +102,7 @@ func (c *Core) compact() {
 // that does not have it as a member, so that can need a new one first.
 func (c *Core) offerSnapshot() (*pb.Snapshot, error) {
 	s := c.head.Snapshot
-	if s.File == 0 || s.File == c.snapshots.spoiled || slices.ContainsFunc(c.roster.Members, func(m format.Member) bool {
+	if s.File == 0 || s.File == c.snapshots.damaged || slices.ContainsFunc(c.roster.Members, func(m format.Member) bool {
 		return s.Roster.Member(m.ID).Roles == 0
 	}) {
 		c.snapshots.wanted = true
@@ -115,7 +115,7 @@ func raftSnapshot(s format.Snapshot) *pb.Snapshot {
 	return &pb.Snapshot{Data: s.Append(nil), Metadata: &pb.SnapshotMetadata{Index: &s.Index, Term: &s.Term, ConfState: s.Roster.ConfState()}}
 }
 
-func described(snapshot *pb.Snapshot) (format.Snapshot, error) {
+func parseDescription(snapshot *pb.Snapshot) (format.Snapshot, error) {
 	d := format.Decoder{Rest: snapshot.GetData()}
 	s := d.Snapshot()
 	return s, d.Err
@@ -124,7 +124,7 @@ func described(snapshot *pb.Snapshot) (format.Snapshot, error) {
 // install replaces the log and the state with a snapshot that has been fetched, and
 // that Raft has accepted.
 func (c *Core) install(snapshot *pb.Snapshot) {
-	s, err := described(snapshot)
+	s, err := parseDescription(snapshot)
 	must(err)
 	c.resetLog(s)
 	c.storeHead()

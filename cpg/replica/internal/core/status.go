@@ -86,7 +86,7 @@ func (c *Core) obstacle(call *Call) string {
 func (c *Core) mainObstacle(call *Call, s Status) string {
 	other := c.findPeer(func(p *peer) bool { return !p.hello.Active && !slices.Equal(p.hello.Voters, c.cfg.Voters) })
 	leader := c.findPeer(func(p *peer) bool { return p.hello.Leading })
-	twin := c.findPeer(func(p *peer) bool { return p.member.Node == c.cfg.Node })
+	sameNode := c.findPeer(func(p *peer) bool { return p.member.Node == c.cfg.Node })
 	switch {
 	case !c.network.connected:
 		return "waiting for corosync"
@@ -100,8 +100,8 @@ func (c *Core) mainObstacle(call *Call, s Status) string {
 		return "the first start waits to hear all processes in the group"
 	case c.raft == nil:
 		return "the first start waits for all voters"
-	case !s.Voting && twin != nil:
-		return fmt.Sprintf("process %v has a replica of this name on this node too, and only one can vote", twin.member)
+	case !s.Voting && sameNode != nil:
+		return fmt.Sprintf("process %v has a replica of this name on this node too, and only one can vote", sameNode.member)
 	case s.FetchTotalBytes > 0:
 		return fmt.Sprintf("this replica has fetched %d of a snapshot's %d bytes", s.FetchedBytes, s.FetchTotalBytes)
 	case s.Leader == 0 && leader != nil && !s.Voting && call.Kind != AddVoter:

@@ -39,7 +39,7 @@ type fetch struct {
 }
 
 func (c *Core) offered(to uint64, snapshot *pb.Snapshot) {
-	s, err := described(snapshot)
+	s, err := parseDescription(snapshot)
 	must(err)
 	c.snapshots.offers = slices.DeleteFunc(c.snapshots.offers, func(o *offer) bool { return o.to == to })
 	c.snapshots.offers = append(c.snapshots.offers, &offer{to: to, snapshot: s})
@@ -82,7 +82,7 @@ func (c *Core) offerEnded(o *offer) bool {
 	if p := c.peer(o.to); p != nil && p.hello.Fetching == o.snapshot.File {
 		o.idleTicks = 0
 	}
-	if o.idleTicks <= ElectionTicks && o.snapshot.File != c.snapshots.spoiled {
+	if o.idleTicks <= ElectionTicks && o.snapshot.File != c.snapshots.damaged {
 		return false
 	}
 	c.raft.ReportSnapshot(o.to, raft.SnapshotFailure)
@@ -98,14 +98,14 @@ func (c *Core) startFetch(m *pb.Message) bool {
 	if c.backlogged() || len(c.snapshots.restoring) > 0 {
 		return true
 	}
-	source, err := described(m.GetSnapshot())
+	source, err := parseDescription(m.GetSnapshot())
 	must(err)
 	if f := c.snapshots.fetch; f != nil && f.source.File == source.File && f.message.GetTerm() == m.GetTerm() {
 		return true
 	}
 	c.snapshots.fetch = &fetch{message: m, source: source, file: c.newID()}
 	c.keepSnapshot(c.snapshots.fetch.file)
-	c.note("fetching a snapshot of %d bytes", source.Size)
+	c.logf("fetching a snapshot of %d bytes", source.Size)
 	c.pull()
 	return true
 }
@@ -126,18 +126,18 @@ func (c *Core) receiveChunk(from uint64, kind format.Kind, chunk format.Chunk) {
 		if chunk.Size <= frameBytes && chunk.Offset <= o.snapshot.Size-chunk.Size {
 			c.out.Ops = append(c.out.Ops, &store.Op{Action: store.Read, Chunk: chunk, For: from})
 		}
-	case kind == format.KindSpoiled && o != nil:
-		c.spoil(chunk.File)
+	case kind == format.KindDamaged && o != nil:
+		c.replaceDamaged(chunk.File)
 	case kind == format.KindChunk && f != nil && chunk.File == f.source.File && chunk.Offset == f.received && len(chunk.Data) > 0:
 		c.takeChunk(f, chunk.Data)
 	}
 }
 
-// spoil replaces a damaged snapshot with a new one from the Machine.
-func (c *Core) spoil(file uint64) {
-	if c.snapshots.spoiled != file {
-		c.note("snapshot file %016x is damaged, and a new one is taken; check the disk", file)
-		c.snapshots.spoiled, c.snapshots.wanted = file, true
+// replaceDamaged replaces a damaged snapshot with a new one from the Machine.
+func (c *Core) replaceDamaged(file uint64) {
+	if c.snapshots.damaged != file {
+		c.logf("snapshot file %016x is damaged, and a new one is taken; check the disk", file)
+		c.snapshots.damaged, c.snapshots.wanted = file, true
 	}
 }
 
@@ -147,7 +147,7 @@ func (c *Core) takeChunk(f *fetch, data []byte) {
 	f.requested = max(f.requested, f.received)
 	if f.received >= f.source.Size {
 		if f.received != f.source.Size || f.checksum != f.source.Checksum {
-			c.send(format.KindSpoiled, f.message.GetFrom(), format.Chunk{File: f.source.File}.Append(nil))
+			c.send(format.KindDamaged, f.message.GetFrom(), format.Chunk{File: f.source.File}.Append(nil))
 			c.snapshots.fetch = nil
 			return
 		}
@@ -156,12 +156,12 @@ func (c *Core) takeChunk(f *fetch, data []byte) {
 	c.out.Ops = append(c.out.Ops, op)
 }
 
-// Did tells that an operation has been carried out.
-func (c *Core) Did(op *store.Op) {
+// OpDone tells that an operation has been carried out.
+func (c *Core) OpDone(op *store.Op) {
 	f := c.snapshots.fetch
 	switch {
 	case op.Action == store.Read && op.Chunk.Data == nil:
-		c.spoil(op.Chunk.File)
+		c.replaceDamaged(op.Chunk.File)
 	case op.Action == store.Read:
 		c.send(format.KindChunk, op.For, op.Chunk.Append(nil))
 	case f == nil || f.file != op.Chunk.File:

@@ -30,7 +30,7 @@ func (c *Core) wellFormed(m *pb.Message) bool {
 	case pb.MsgHeartbeat, pb.MsgHeartbeatResp:
 		return slices.Contains([]int{0, 8}, len(m.GetContext()))
 	case pb.MsgSnap:
-		s, err := described(m.GetSnapshot())
+		s, err := parseDescription(m.GetSnapshot())
 		return err == nil && s.Roster.Valid() && s.Term <= m.GetTerm() && proto.Equal(m.GetSnapshot().GetMetadata(), raftSnapshot(s).GetMetadata())
 	case pb.MsgPreVote, pb.MsgPreVoteResp, pb.MsgVote, pb.MsgVoteResp, pb.MsgTimeoutNow:
 		return true

@@ -45,7 +45,7 @@ const (
 	KindRaft                    // a Raft message, without its receiver
 	KindPull                    // a Chunk without data, which asks for it
 	KindChunk                   // a Chunk
-	KindSpoiled                 // a Chunk without data: its file did not match its checksum
+	KindDamaged                 // a Chunk without data: its file did not match its checksum
 	KindRetired                 // the id that has the vote of the receiver's node, or 0: the receiver is no member any more
 )
 

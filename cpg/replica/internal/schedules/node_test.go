@@ -88,7 +88,7 @@ func (n *node) start() {
 	}
 	// A real replica, too, can get events before its first Flush.
 	p.core.Connected()
-	p.core.Members(members)
+	p.core.GroupSize(members)
 }
 
 // ReadSnapshot can lose the sessions, as a planted bug.
@@ -168,8 +168,8 @@ func (n *node) input(feed func()) {
 	if out.Update != nil {
 		n.updates = append(n.updates, out.Update)
 	}
-	n.notes = append(n.notes, out.Notes...)
-	for _, note := range out.Notes {
+	n.notes = append(n.notes, out.Log...)
+	for _, note := range out.Log {
 		n.w.trace("node %d: %s", n.id, note)
 	}
 	n.w.finished(n.process, out.Finished)
@@ -221,7 +221,7 @@ func (n *node) work() {
 			n.after(n.dir.WriteSnapshot(t.Save, t.Image), func() { n.core.Saved(*t.Save) })
 		case worker == 5 && len(n.ops) > 0 && !n.diskStuck:
 			op := pop(&n.ops)
-			n.after(n.dir.Do(op), func() { n.core.Did(op) })
+			n.after(n.dir.Do(op), func() { n.core.OpDone(op) })
 		default:
 			continue
 		}
