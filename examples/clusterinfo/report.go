@@ -93,11 +93,7 @@ func newReport(f *facts) report {
 		r.Groups = []group{}
 	}
 	for _, g := range f.groups {
-		members := make([]cli.Member, len(g.Members))
-		for i, m := range g.Members {
-			members[i] = cli.Member(m)
-		}
-		r.Groups = append(r.Groups, group{g.Name, members})
+		r.Groups = append(r.Groups, group{g.Name, append([]cli.Member{}, cli.Members(g.Members)...)})
 	}
 	for _, m := range f.misses {
 		r.NotScheduled = append(r.NotScheduled, miss{m.At.UTC(), m.Delay.Milliseconds()})

@@ -31,16 +31,16 @@ func run(ctx context.Context, env *cli.Env, args []string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	s := &monitor{json: env.JSON, start: time.Now(), changed: make(chan struct{}, 1)}
+	mon := &monitor{json: env.JSON, start: time.Now(), changed: make(chan struct{}, 1)}
 
-	s.step("Starting three corosync daemons in private namespaces.")
+	mon.step("Starting three corosync daemons in private namespaces.")
 	cluster, err := ipctest.New(ctx, &ipctest.Config{Nodes: 3})
 	if err != nil {
 		return err
 	}
 	defer cluster.Close()
 
-	s.step("A Go member joins the group \"demo\" on each node.")
+	mon.step("A Go member joins the group \"demo\" on each node.")
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	for _, node := range cluster.Nodes() {
@@ -51,44 +51,44 @@ func run(ctx context.Context, env *cli.Env, args []string) error {
 			return err
 		}
 		defer g.Close()
-		m := s.add(node.Name(), g)
-		readers.Go(func() { s.follow(ctx, m) })
+		m := mon.add(node.Name(), g)
+		readers.Go(func() { mon.follow(ctx, m) })
 	}
-	return runScenario(ctx, s, cluster.Node(3))
+	return runScenario(ctx, mon, cluster.Node(3))
 }
 
-func runScenario(ctx context.Context, s *monitor, victim *ipctest.Node) error {
-	all, survivors := s.members, s.members[:2]
-	if err := s.awaitGroup(ctx, all); err != nil {
+func runScenario(ctx context.Context, mon *monitor, victim *ipctest.Node) error {
+	all, survivors := mon.members, mon.members[:2]
+	if err := mon.awaitGroup(ctx, all); err != nil {
 		return err
 	}
-	s.step("All send at once, and all see the same order.")
-	if err := s.exchange(ctx, all, "hello"); err != nil {
+	mon.step("All send at once, and all see the same order.")
+	if err := mon.exchange(ctx, all, "hello"); err != nil {
 		return err
 	}
 
-	s.step(fmt.Sprintf("kill -9 of the daemon on %s. Its member is told at once; the others, after the token timeout.", victim.Name()))
+	mon.step(fmt.Sprintf("kill -9 of the daemon on %s. Its member is told at once; the others, after the token timeout.", victim.Name()))
 	if err := victim.Kill(); err != nil {
 		return err
 	}
-	if err := s.awaitGroup(ctx, survivors); err != nil {
+	if err := mon.awaitGroup(ctx, survivors); err != nil {
 		return err
 	}
-	if err := s.exchange(ctx, survivors, "still here"); err != nil {
+	if err := mon.exchange(ctx, survivors, "still here"); err != nil {
 		return err
 	}
 
-	s.step("The daemon is started again. Its member rejoins, first alone, and then the rings merge.")
+	mon.step("The daemon is started again. Its member rejoins, first alone, and then the rings merge.")
 	if err := victim.Restart(); err != nil {
 		return err
 	}
-	if err := s.awaitGroup(ctx, all); err != nil {
+	if err := mon.awaitGroup(ctx, all); err != nil {
 		return err
 	}
-	if err := s.exchange(ctx, all, "together again"); err != nil {
+	if err := mon.exchange(ctx, all, "together again"); err != nil {
 		return err
 	}
-	s.step("Done: the members saw each round of messages in the same order.")
-	s.stopPrinting()
+	mon.step("Done: the members saw each round of messages in the same order.")
+	mon.stopPrinting()
 	return nil
 }

@@ -32,9 +32,9 @@ type member struct {
 	messages []string // of the present round
 }
 
-func (s *monitor) add(name string, g *cpg.Group) *member {
+func (mon *monitor) add(name string, g *cpg.Group) *member {
 	m := &member{name: name, group: g}
-	s.members = append(s.members, m)
+	mon.members = append(mon.members, m)
 	return m
 }
 
@@ -47,43 +47,43 @@ type line struct {
 }
 
 // print is called with mu held.
-func (s *monitor) print(kind, name, text string) {
-	l := line{time.Since(s.start).Round(time.Millisecond).Seconds(), kind, name, text}
+func (mon *monitor) print(kind, name, text string) {
+	l := line{time.Since(mon.start).Round(time.Millisecond).Seconds(), kind, name, text}
 	var err error
 	switch {
-	case s.json:
+	case mon.json:
 		err = cli.PrintJSON(l)
 	case name == "":
 		err = cli.Printf("\n%6.3fs  %s\n", l.Seconds, text)
 	default:
 		err = cli.Printf("%6.3fs    %s  %-12s  %s\n", l.Seconds, name, kind, text)
 	}
-	s.err = cmp.Or(s.err, err)
+	mon.err = cmp.Or(mon.err, err)
 }
 
-func (s *monitor) step(text string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.print("step", "", text)
+func (mon *monitor) step(text string) {
+	mon.mu.Lock()
+	defer mon.mu.Unlock()
+	mon.print("step", "", text)
 }
 
-func (s *monitor) stopPrinting() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.finished = true
+func (mon *monitor) stopPrinting() {
+	mon.mu.Lock()
+	defer mon.mu.Unlock()
+	mon.finished = true
 }
 
 // follow is all that a member does to survive the daemon: it keeps reading.
-func (s *monitor) follow(ctx context.Context, m *member) {
+func (mon *monitor) follow(ctx context.Context, m *member) {
 	for e, err := range m.group.Events(ctx) {
-		s.mu.Lock()
-		s.err = cmp.Or(s.err, err)
-		if text := m.apply(e); text != "" && !s.finished {
-			s.print(e.Kind.String(), m.name, text)
+		mon.mu.Lock()
+		mon.err = cmp.Or(mon.err, err)
+		if text := m.apply(e); text != "" && !mon.finished {
+			mon.print(e.Kind.String(), m.name, text)
 		}
-		s.mu.Unlock()
+		mon.mu.Unlock()
 		select {
-		case s.changed <- struct{}{}:
+		case mon.changed <- struct{}{}:
 		default:
 		}
 	}
@@ -108,16 +108,16 @@ func (m *member) apply(e cpg.Event) string {
 }
 
 // await waits until done holds for all the members.
-func (s *monitor) await(ctx context.Context, members []*member, done func(*member) bool) error {
+func (mon *monitor) await(ctx context.Context, members []*member, done func(*member) bool) error {
 	for {
-		s.mu.Lock()
-		waiting, err := slices.ContainsFunc(members, func(m *member) bool { return !done(m) }), s.err
-		s.mu.Unlock()
+		mon.mu.Lock()
+		waiting, err := slices.ContainsFunc(members, func(m *member) bool { return !done(m) }), mon.err
+		mon.mu.Unlock()
 		if !waiting || err != nil {
 			return err
 		}
 		select {
-		case <-s.changed:
+		case <-mon.changed:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -125,12 +125,12 @@ func (s *monitor) await(ctx context.Context, members []*member, done func(*membe
 }
 
 // awaitGroup waits until the members see each other, and nobody else.
-func (s *monitor) awaitGroup(ctx context.Context, members []*member) error {
-	return s.await(ctx, members, func(m *member) bool { return m.size == len(members) })
+func (mon *monitor) awaitGroup(ctx context.Context, members []*member) error {
+	return mon.await(ctx, members, func(m *member) bool { return m.size == len(members) })
 }
 
 // exchange has each member send a message, and checks the order that they see.
-func (s *monitor) exchange(ctx context.Context, members []*member, text string) error {
+func (mon *monitor) exchange(ctx context.Context, members []*member, text string) error {
 	var senders sync.WaitGroup
 	errs := make([]error, len(members))
 	for i, m := range members {
@@ -140,11 +140,11 @@ func (s *monitor) exchange(ctx context.Context, members []*member, text string) 
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	if err := s.await(ctx, members, func(m *member) bool { return len(m.messages) == len(members) }); err != nil {
+	if err := mon.await(ctx, members, func(m *member) bool { return len(m.messages) == len(members) }); err != nil {
 		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	mon.mu.Lock()
+	defer mon.mu.Unlock()
 	order := members[0].messages
 	for _, m := range members {
 		if !slices.Equal(m.messages, order) {

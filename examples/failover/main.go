@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/child"
 	"github.com/go-corosync/corosync/examples/internal/cli"
 	"github.com/go-corosync/corosync/examples/internal/lockhost"
@@ -18,7 +19,9 @@ import (
 
 // A prefix and a service's name make the names of its two groups: that of its lock,
 // and that in which the subcommands ask.
-const lockPrefix, controlPrefix, maxName = "failover/", "failover:", 128 - len(lockPrefix)
+const lockPrefix, controlPrefix = "failover/", "failover:"
+
+const maxName = cpg.MaxNameBytes - len(lockPrefix)
 
 var errName = cli.BadUsage(fmt.Sprintf("-name is required, and has at most %d bytes", maxName))
 
@@ -36,7 +39,7 @@ func main() {
 func serviceCommand() cli.Command {
 	s := new(service)
 	memberships := make(chan *lockhost.Membership)
-	config := lockhost.Config{Holder: memberships}
+	config := lockhost.Config{Holder: memberships, Grace: time.Second}
 	return cli.Command{
 		Name: "failover",
 		Args: "[CMD...]",
@@ -56,7 +59,7 @@ func serviceCommand() cli.Command {
 			flags.DurationVar(&s.delay, "delay", 500*time.Millisecond, "wait for this `DURATION` before each start, except after a move")
 		},
 		Run: func(ctx context.Context, env *cli.Env, args []string) error {
-			s.group.Command, s.fenced, config.Group = args, config.Fence.Command != "", lockPrefix+s.name
+			s.group.Command, s.canFence, config.Group = args, config.Fence.Command != "", lockPrefix+s.name
 			if err := s.checkUsage(); err != nil {
 				return err
 			}
@@ -67,7 +70,7 @@ func serviceCommand() cli.Command {
 				return err
 			}
 			s.member = lockhost.NewMember(env, config, s.report)
-			return s.run(ctx, memberships, lockhost.QuietIPC(env.IPC))
+			return s.run(ctx, memberships, cli.QuietIPC(env.IPC))
 		},
 	}
 }

@@ -27,7 +27,7 @@ const errUnclean = cli.Exit(3)
 type service struct {
 	name               string
 	group              resource.Group
-	fenced             bool // whether there is a fence command
+	canFence           bool // whether there is a fence command
 	maxFailures        int
 	stableAfter, delay time.Duration
 	report             *lockhost.Reporter
@@ -132,8 +132,8 @@ func (s *service) hold(turn context.Context, ms *lockhost.Membership, held *lock
 	s.report.Report(lockhost.Report{Kind: "handover", Text: "the service keeps failing, so it is the next node's turn"}, nil)
 }
 
-// firstDelay is, without fencing, all the time that the previous holder gets to stop. One
-// that has handed the lock on within a view has stopped already.
+// firstDelay returns the wait before the first start. Without fencing, that is all the time
+// that the previous holder gets to stop. After a move within one view it has stopped already.
 func (s *service) firstDelay(ms *lockhost.Membership) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -179,8 +179,8 @@ func (s *service) stop(urgent context.Context) {
 	}
 }
 
-// block keeps this node's claim on the lock until a stop succeeds. It closes the space
-// instead as soon as another node would fence this one for that.
+// block keeps this node's claim on the lock, and repeats the stop until that succeeds. As
+// soon as another node can fence this one, it closes the space instead, so that it is fenced.
 func (s *service) block(ms *lockhost.Membership) {
 	warn := sync.OnceFunc(func() {
 		s.report.Log.Warn("nobody can fence this node, so it keeps the lock if it can, and repeats the stop until that succeeds")
@@ -190,10 +190,10 @@ func (s *service) block(ms *lockhost.Membership) {
 		quorate := now.State == lock.StateGranting || now.State == lock.StateFencing
 		alone := !slices.ContainsFunc(now.Members, func(m view.Member) bool { return m.Node != now.Self.Node })
 		switch {
-		case s.fenced && quorate && !alone, ms.Err() != nil:
+		case s.canFence && quorate && !alone, ms.Err() != nil:
 			_ = ms.Close()
 			return
-		case !s.fenced || quorate:
+		case !s.canFence || quorate:
 			warn()
 		}
 		if time.Since(tried) >= s.group.MonitorEvery {

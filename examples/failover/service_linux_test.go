@@ -17,7 +17,7 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-func TestOnASteadyCluster(t *testing.T) {
+func TestOnAStableCluster(t *testing.T) {
 	t.Parallel()
 	// With this token timeout, a busy machine does not change the ring.
 	c := testcluster.Start(t, &ipctest.Config{Nodes: 3, Settings: map[string]string{"totem.token": "10000"}})

@@ -95,8 +95,8 @@ func (c *client) ask(ctx context.Context, r request, want string, limit time.Dur
 	return answer, err
 }
 
-// hasNews reports whether the daemon has sent more, or has hung up.
-func (c *client) hasNews() bool {
+// hasInput reports whether the daemon has sent more, or has hung up.
+func (c *client) hasInput() bool {
 	buffered, _ := io.ReadAll(c.replies.Buffered()) // from memory
 	return len(bytes.TrimSpace(buffered)) > 0 || ready(c.UnixConn, unix.POLLIN)
 }

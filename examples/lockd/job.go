@@ -34,7 +34,7 @@ func (e lostError) Error() string { return string(e) }
 
 // runLocked runs the command to its end, and gives the lock back.
 func (j *job) runLocked(ctx context.Context, c *client, token uint64) error {
-	if c.hasNews() { // as when this program was stopped while it waited
+	if c.hasInput() { // as when this program was stopped while it waited
 		r, err := c.receive()
 		return fmt.Errorf("lost the lock %q before the command had started: %w", j.want.Name, cmp.Or[error](err, lostError(r.Error)))
 	}

@@ -32,7 +32,7 @@ func (l *listing) fill(claims []lock.Claim) {
 	encoder := json.NewEncoder(&l.text)
 	entry := lockStatus{Holders: []claimStatus{}, Waiters: []claimStatus{}}
 	for i, c := range claims {
-		if i%1024 == 1023 { // The news of a loss must get most of the processor.
+		if i%1024 == 1023 { // Or a long listing would delay the replies about a loss.
 			runtime.Gosched()
 		}
 		list := &entry.Waiters
@@ -57,12 +57,12 @@ func (l *listing) fill(claims []lock.Claim) {
 // however many clients ask and however slowly they read.
 type lister struct {
 	claims func() []lock.Claim
-	begun  atomic.Uint64 // how many listings
+	begun  atomic.Uint64 // how many listings have been begun
 
-	making  sync.Mutex
-	next    listing
-	readers int
-	rested  time.Time // Until then the readers have the processor, and new ones gather.
+	making    sync.Mutex
+	next      listing
+	readers   int
+	notBefore time.Time // Until then no listing is made, so that the present readers can run and new ones share the next.
 
 	mu     sync.Mutex
 	latest listing
@@ -77,12 +77,12 @@ func (l *lister) open() {
 		if l.begun.Load() > before {
 			return
 		}
-		time.Sleep(time.Until(l.rested))
+		time.Sleep(time.Until(l.notBefore))
 	}
 	l.begun.Add(1)
 	start := time.Now()
 	l.next.fill(l.claims())
-	l.rested = time.Now().Add(min(3*time.Since(start), time.Second))
+	l.notBefore = time.Now().Add(min(3*time.Since(start), time.Second))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.latest, l.next = l.next, l.latest
@@ -132,8 +132,8 @@ func (s *session) sendStatus(id uint64) {
 	}
 	const end = "]}}" // The list of locks is the last field.
 	page, _ := json.Marshal(reply{ID: id, Event: eventStatus, Status: &status{
-		State: now.State.String(), View: now.View, Members: lockhost.Members(now.Members),
-		Awaited: lockhost.Processes(now.Awaited), Excluded: lockhost.Processes(now.Excluded),
+		State: now.State.String(), View: now.View, Members: lockhost.ViewMembers(now.Members),
+		Awaited: cli.Members(now.Awaited), Excluded: cli.Members(now.Excluded),
 		Fencing: append([]ipc.NodeID{}, now.Fencing...), Locks: []lockStatus{},
 	}})
 	page, last := s.lister.appendPage(bytes.TrimSuffix(page, []byte(end)), "")

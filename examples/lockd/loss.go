@@ -8,7 +8,8 @@ import (
 	"github.com/go-corosync/corosync/examples/internal/lockhost"
 )
 
-// This file tells a session's holders when their locks are lost or recalled.
+// This file tells a session's holders when their locks are lost or recalled, and carries
+// its waiters over from one membership to the next.
 
 // watch tells a holder if its lock is lost, now or later. The caller holds mu.
 //
@@ -41,21 +42,21 @@ func (s *session) tellLost(e *entry, why error) {
 func (s *session) followMemberships() {
 	for ms := s.member.Await(s.ctx); ms != nil; ms = s.member.Await(s.ctx) {
 		s.mu.Lock()
-		s.adopt(ms)
+		s.switchMembership(ms)
 		s.mu.Unlock()
 		select {
 		case <-ms.Recalled.Done():
 		case <-s.ctx.Done():
 		}
 		s.mu.Lock()
-		s.adopt(nil)
+		s.switchMembership(nil)
 		s.mu.Unlock()
 	}
 }
 
-// adopt lets go of a membership that has been recalled, and takes up the next if that is
+// switchMembership lets go of a membership that has been recalled, and takes up the next if that is
 // ready. The caller holds mu.
-func (s *session) adopt(next *lockhost.Membership) {
+func (s *session) switchMembership(next *lockhost.Membership) {
 	if ms := s.membership; ms != nil && ms.Recalled.Err() != nil {
 		s.membership = nil
 		s.recall(ms)

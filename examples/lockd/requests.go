@@ -32,7 +32,7 @@ type entry struct {
 	recall     bool // The client can be asked to finish, before it is told of a loss.
 
 	membership *lockhost.Membership
-	pending    *lock.Pending // It is nil while the entry is parked.
+	pending    *lock.Pending // It is nil until the request is first passed on.
 	held       *lock.Held
 	over       bool
 }
@@ -77,7 +77,7 @@ func (s *session) add(e *entry, timeout time.Duration) error {
 	if timeout > 0 {
 		e.timer = time.AfterFunc(timeout, func() { s.timeOut(e, timeout) })
 	}
-	s.adopt(s.member.Current())
+	s.switchMembership(s.member.Current())
 	s.submit(e)
 	return nil
 }
@@ -121,7 +121,7 @@ func (s *session) answer(e *entry) {
 		return
 	}
 	switch held, err := e.pending.Wait(context.Background()); {
-	case e.membership.Recalled.Err() != nil: // adopt deals with it.
+	case e.membership.Recalled.Err() != nil: // switchMembership deals with it.
 	case errors.Is(err, errors.ErrUnsupported):
 		s.finish(e, eventError, err)
 	case err != nil:
@@ -165,7 +165,7 @@ func (s *session) unlock(id uint64) error {
 		if s.holding[e] {
 			s.watch(e) // The client must learn of a loss that came first.
 		}
-		s.giveUp(e)
+		s.endRequest(e)
 		if s.releasing = append(s.releasing, e); len(s.releasing) == 1 {
 			go s.confirmReleases()
 		}
@@ -192,8 +192,8 @@ func (s *session) confirmReleases() {
 	}
 }
 
-// giveUp withdraws or unlocks a request. The caller holds mu.
-func (s *session) giveUp(e *entry) {
+// endRequest withdraws or unlocks a request. The caller holds mu.
+func (s *session) endRequest(e *entry) {
 	if e.over {
 		return
 	}
@@ -215,7 +215,7 @@ func (s *session) giveUp(e *entry) {
 
 // finish sends a request's last reply, and frees its id. The caller holds mu.
 func (s *session) finish(e *entry, event string, why error) {
-	s.giveUp(e)
+	s.endRequest(e)
 	delete(s.requests, e.id)
 	s.bytes -= e.size()
 	s.tell(e, event, why)

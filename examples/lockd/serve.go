@@ -51,7 +51,6 @@ func serveCommand() cli.Command {
 			case config.Grace < 0:
 				return cli.BadUsage(errNegativeGrace.Error())
 			}
-			config.Grace = max(config.Grace, time.Nanosecond) // Zero would mean the default.
 			env.ExtendExit(config.Grace)
 			if _, err := new(cli.GroupFlag).Name([]string{config.Group}); err != nil {
 				return err

@@ -19,7 +19,7 @@ const (
 	// lingerTime is how long replies are still written after the client has closed
 	// its writing half.
 	lingerTime = 5 * time.Second
-	// hangUpCheck is how often a session that is not reading looks for that.
+	// hangUpCheck is how often a session that is not reading looks whether the client has done so.
 	hangUpCheck = 100 * time.Millisecond
 	// pollReadHangUp is Linux's POLLRDHUP.
 	pollReadHangUp = 0x2000
@@ -67,7 +67,7 @@ func (srv *server) serveClient(ctx context.Context, c *net.UnixConn, surplus boo
 	running.Go(func() { s.out.writeTo(c) })
 	s.read()
 	s.out.close()
-	s.giveUpAll()
+	s.endAllRequests()
 }
 
 func (s *session) read() {
@@ -113,13 +113,13 @@ func (s *session) awaitRoom() {
 		case <-time.After(hangUpCheck):
 		}
 		if ready(s.conn, pollReadHangUp) {
-			s.giveUpAll()
+			s.endAllRequests()
 		}
 	}
 }
 
-// giveUpAll ends the requests of a client that has closed its writing half.
-func (s *session) giveUpAll() {
+// endAllRequests ends the requests of a client that has closed its writing half.
+func (s *session) endAllRequests() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closing {
@@ -128,7 +128,7 @@ func (s *session) giveUpAll() {
 	s.closing = true
 	_ = s.conn.SetWriteDeadline(time.Now().Add(lingerTime))
 	for _, e := range s.requests {
-		s.giveUp(e)
+		s.endRequest(e)
 	}
 }
 

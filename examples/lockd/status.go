@@ -78,13 +78,13 @@ func describe(s *status, names *cli.Names) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "state:   %s\nview:    %d\nmembers:", s.State, s.View)
 	for _, m := range s.Members {
-		fmt.Fprintf(&text, " %s/%d", names.Node(m.Node), m.PID)
+		fmt.Fprintf(&text, " %s", names.Member(m))
 	}
 	for _, m := range s.Awaited {
-		fmt.Fprintf(&text, "\nawaited: %s/%d", names.Node(m.Node), m.PID)
+		fmt.Fprintf(&text, "\nawaited: %s", names.Member(m))
 	}
 	for _, m := range s.Excluded {
-		fmt.Fprintf(&text, "\nwithout: %s/%d", names.Node(m.Node), m.PID)
+		fmt.Fprintf(&text, "\nwithout: %s", names.Member(m))
 	}
 	for _, node := range s.Fencing {
 		fmt.Fprintf(&text, "\nfencing: %s", names.Node(node))

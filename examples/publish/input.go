@@ -14,7 +14,7 @@ import (
 )
 
 // maxMessage is the longest message that members accept by default.
-const maxMessage = 64 << 20
+const maxMessage = cpg.DefaultMaxMessageBytes
 
 // An input returns the next messages. It can return messages and an error
 // together, and the messages then come first. The error is io.EOF at the end of

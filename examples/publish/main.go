@@ -75,7 +75,7 @@ func refuseLateFlags(flags *flag.FlagSet, texts []string) error {
 
 func publish(ctx context.Context, env *cli.Env, name string, next input) (summary, error) {
 	cli.WarnBeforeJoining(env, name)
-	g, err := cpg.Join(ctx, name, &cpg.Config{IPC: env.IPC, SendOnly: true, MaxMessageBytes: maxMessage})
+	g, err := cpg.Join(ctx, name, &cpg.Config{IPC: env.IPC, SendOnly: true})
 	if err != nil {
 		return summary{}, err
 	}

@@ -41,10 +41,7 @@ func printJSON(e cpg.Event, self cpg.Member) error {
 		size := len(e.Data)
 		l.Member, l.Size, l.Data = (*cli.Member)(&e.From), &size, e.Data
 	case cpg.MembersChanged:
-		l.Members, l.Joined, l.Left = []cli.Member{}, changes(e.Joined), changes(e.Left)
-		for _, m := range e.Members {
-			l.Members = append(l.Members, cli.Member(m))
-		}
+		l.Members, l.Joined, l.Left = append([]cli.Member{}, cli.Members(e.Members)...), changes(e.Joined), changes(e.Left)
 	case cpg.RingChanged:
 		l.Ring, l.Nodes = (*cli.Ring)(&e.Ring), e.Nodes
 	case cpg.Disconnected, cpg.Lost:

@@ -12,9 +12,7 @@ import (
 // A textPrinter prints events for people, one a line.
 type textPrinter struct{ names *cli.Names }
 
-func (p textPrinter) member(m cpg.Member) string {
-	return fmt.Sprintf("%s/%d", p.names.Node(m.Node), m.PID)
-}
+func (p textPrinter) member(m cpg.Member) string { return p.names.Member(cli.Member(m)) }
 
 func (p textPrinter) change(c cpg.Change) string {
 	if why := reason(c); why != "" {

@@ -44,9 +44,9 @@ type Command struct {
 	// Foreground keeps the command in this program's process group, where it can use
 	// the terminal. Otherwise it leads a session of its own.
 	//
-	// The terminal can then stop this program, which could not act on bad news. So if
-	// input arrives on the socket Hold while this program is stopped, the tree is
-	// killed, and then the socket is shut down for writing.
+	// The terminal can then stop this program, which could not read that its lock is
+	// lost. So if input arrives on the socket Hold while this program is stopped, the
+	// tree is killed, and then the socket is shut down for writing.
 	Foreground bool
 }
 
@@ -218,7 +218,7 @@ func (p *Process) Kill() int {
 // Done is closed once the whole tree has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
-// Ended reports whether it has.
+// Ended reports whether the whole tree has ended.
 func (p *Process) Ended() bool {
 	select {
 	case <-p.done:
@@ -228,8 +228,8 @@ func (p *Process) Ended() bool {
 	}
 }
 
-// Wait waits for that, and returns the exit status, or 128 plus the signal that
-// has ended the command.
+// Wait waits for the end of the tree, and returns the exit status, or 128 plus the
+// signal that has ended the command.
 func (p *Process) Wait() int {
 	<-p.done
 	return p.end.Status

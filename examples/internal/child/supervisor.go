@@ -18,8 +18,9 @@ import (
 // the inner one's parent, and only kills the tree if that dies. Both are child
 // subreapers, so that orphans become their children and stay in the tree.
 //
-// What is aimed at this program or the command must miss them. So they have neither's
-// name or arguments, leave the session, and catch all signals.
+// A signal for this program or the command, sent by name or to a process group, must not
+// end them. So they have names and arguments of their own, leave the session, and catch
+// all signals.
 const (
 	self      = "/proc/self/exe"
 	outerName = "(outer supervisor)"
@@ -105,7 +106,7 @@ func superviseInner(t *tree, first int, reportPipe *os.File) {
 	_ = reports.Encode(report{PID: t.root})
 
 	// These goroutines end with the process.
-	stop, kill, unheard := make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
+	stop, kill, unread := make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
 	go func() {
 		for orders.Decode(new(bool)) == nil {
 			stop <- struct{}{}
@@ -115,7 +116,7 @@ func superviseInner(t *tree, first int, reportPipe *os.File) {
 	if j.Foreground {
 		go func() {
 			awaitInputWhileStopped(hold, j.Starter)
-			close(unheard)
+			close(unread)
 		}()
 	}
 
@@ -142,7 +143,7 @@ func superviseInner(t *tree, first int, reportPipe *os.File) {
 			t.kill()
 		case <-kill:
 			t.kill()
-		case <-unheard:
+		case <-unread:
 			t.kill()
 			_ = syscall.Shutdown(hold, syscall.SHUT_WR)
 		}

@@ -39,6 +39,13 @@ type Env struct {
 	extension    atomic.Int64 // a time.Duration
 }
 
+// QuietIPC is the configuration for the connections beside a command's main one, which
+// alone reports outages and decides when to give up.
+func QuietIPC(c ipc.Config) ipc.Config {
+	c.Logger, c.GiveUpAfter, c.StallTimeout = nil, 0, -1
+	return c
+}
+
 // An Exit is an error that ends a command with this status, and no message.
 type Exit int
 

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/go-corosync/corosync/cpg"
 )
 
 // GroupFlag is the -nul flag of the commands that name a group.
@@ -20,7 +22,6 @@ func (g *GroupFlag) Declare(flags *flag.FlagSet) {
 
 // Name returns the group that the first argument names.
 func (g *GroupFlag) Name(args []string) (string, error) {
-	const maxName = 128
 	if len(args) == 0 {
 		return "", BadUsage("GROUP is missing")
 	}
@@ -28,8 +29,8 @@ func (g *GroupFlag) Name(args []string) (string, error) {
 	if g.nul && !strings.HasSuffix(name, "\x00") {
 		name += "\x00"
 	}
-	if name == "" || len(name) > maxName {
-		return "", BadUsage(fmt.Sprintf("the group name has %d bytes, and must have 1 to %d", len(name), maxName))
+	if name == "" || len(name) > cpg.MaxNameBytes {
+		return "", BadUsage(fmt.Sprintf("the group name has %d bytes, and must have 1 to %d", len(name), cpg.MaxNameBytes))
 	}
 	return name, nil
 }

@@ -33,8 +33,7 @@ type Names struct {
 // WatchNames returns the labels of the cluster that env leads to. They follow
 // reloads and restarts of the daemon, until ctx ends.
 func WatchNames(ctx context.Context, env *Env) *Names {
-	// The command's own connection reports outages, and decides when to give up.
-	config := ipc.Config{SocketDir: env.IPC.SocketDir, TrustedUIDs: env.IPC.TrustedUIDs, StallTimeout: -1}
+	config := QuietIPC(env.IPC)
 	n := &Names{}
 	n.list.Store(new(cmap.NodeList))
 	ctx, n.stop = context.WithCancel(ctx)
@@ -84,6 +83,9 @@ func (n *Names) Node(id ipc.NodeID) string {
 	<-n.first.Done()
 	return Escape(n.list.Load().Label(id))
 }
+
+// Member returns a member's label, such as "node1/410".
+func (n *Names) Member(m Member) string { return fmt.Sprintf("%s/%d", n.Node(m.Node), m.PID) }
 
 // Close frees what WatchNames took.
 func (n *Names) Close() {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -41,6 +42,14 @@ type Ring struct {
 type Member struct {
 	Node ipc.NodeID `json:"node"`
 	PID  uint32     `json:"pid"`
+}
+
+// Members returns a group's members as they are printed, or nil for none.
+func Members(members []cpg.Member) (list []Member) {
+	for _, m := range members {
+		list = append(list, Member(m))
+	}
+	return list
 }
 
 // Escape makes bytes from the cluster safe for a terminal and for one line.

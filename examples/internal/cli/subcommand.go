@@ -12,7 +12,7 @@ func Subcommands(name, about string, args []string, commands ...Command) {
 	about += "\n\nEach command has flags of its own, which follow its name; see COMMAND -h.\n"
 	for _, c := range commands {
 		summary, _, _ := strings.Cut(c.About, "\n")
-		about += fmt.Sprintf("\n  %-6s  %s", c.Name, summary)
+		about += fmt.Sprintf("\n  %-14s  %s", c.Name, summary)
 		if len(args) > 0 && args[0] == c.Name {
 			c.Name = name + " " + c.Name
 			c.Main(args[1:])

@@ -51,19 +51,19 @@ func (w *asyncWriter) close(ctx context.Context) {
 // An asyncHandler passes log records through an asyncWriter.
 type asyncHandler struct {
 	slog.Handler
-	asyncWriter *asyncWriter
+	out *asyncWriter
 }
 
 func (h asyncHandler) Handle(ctx context.Context, r slog.Record) error {
 	r = r.Clone()
-	h.asyncWriter.post(func() error { return h.Handler.Handle(ctx, r) })
+	h.out.post(func() error { return h.Handler.Handle(ctx, r) })
 	return nil
 }
 
 func (h asyncHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return asyncHandler{h.Handler.WithAttrs(attrs), h.asyncWriter}
+	return asyncHandler{h.Handler.WithAttrs(attrs), h.out}
 }
 
 func (h asyncHandler) WithGroup(name string) slog.Handler {
-	return asyncHandler{h.Handler.WithGroup(name), h.asyncWriter}
+	return asyncHandler{h.Handler.WithGroup(name), h.out}
 }

@@ -14,16 +14,18 @@ import (
 
 // Config is what a command's flags say about its lock space.
 type Config struct {
-	// Grace is how long recalled holders have after a signal.
+	// Grace is how long holders have after a signal, before they are told that their
+	// locks are lost. With a Holder, it only adds to the time that the leave may take.
 	Grace time.Duration
 
 	Group string
 	Fence Fence
 	// Dir is [lock.Config.Dir].
 	Dir string
-	// Holder, if not nil, is for a command that is itself the holder, and bounds its own
-	// stop. It gets each membership already in use, so that no leave can come before its
-	// EndUse. That is awaited without limit, and its time expires only if corosync is waiting.
+	// Holder, if not nil, is for a command that holds the lock itself, and limits the
+	// time of its own stop. It gets each membership with BeginUse already called, and the
+	// leave waits for its EndUse without limit. Expired ends before that only if corosync
+	// is waiting to shut down.
 	Holder chan<- *Membership
 }
 
@@ -50,19 +52,12 @@ func NewMember(env *cli.Env, c Config, report *Reporter) *Member {
 	m.config.IPC.Logger = report.Log
 	if c.Fence.Command != "" {
 		m.fencer = &fencer{
-			Fence: c.Fence, ipc: QuietIPC(env.IPC), log: report.Log, holds: m.holdsLock,
+			Fence: c.Fence, ipc: cli.QuietIPC(env.IPC), log: report.Log, holds: m.holdsLock,
 			names: map[ipc.NodeID]string{}, pending: map[context.Context]*tries{},
 		}
 		m.config.Fence = m.fencer.fence
 	}
 	return m
-}
-
-// QuietIPC is the configuration for the connections beside the space's own, which is
-// the one that reports outages and decides when to give up.
-func QuietIPC(c ipc.Config) ipc.Config {
-	c.Logger, c.GiveUpAfter, c.StallTimeout = nil, 0, -1
-	return c
 }
 
 // Current returns the latest membership, which may be over, or nil before the first.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -18,7 +19,7 @@ func TestASignalJustAfterTheJoinCannotLeaveAheadOfTheHolder(t *testing.T) {
 	report := NewReporter(env)
 	defer report.Close()
 	holder := make(chan *Membership)
-	m := NewMember(env, Config{Group: "g", Holder: holder}, report)
+	m := NewMember(env, Config{Group: "g", Holder: holder, Grace: time.Second}, report)
 	ctx, signal := context.WithCancel(await.Context(t))
 	defer signal()
 	done := make(chan error, 1)

@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/examples/internal/cli"
@@ -64,10 +63,10 @@ func (r Report) line(names *cli.Names) string {
 		line += " " + names.Node(r.Node)
 	}
 	for _, m := range r.Members {
-		line += fmt.Sprintf(" %s/%d", names.Node(m.Node), m.PID)
+		line += " " + names.Member(m)
 	}
 	for _, m := range r.Excluded {
-		line += fmt.Sprintf(", without %s/%d", names.Node(m.Node), m.PID)
+		line += ", without " + names.Member(m)
 	}
 	for _, node := range r.Fencing {
 		line += ", must fence " + names.Node(node)
@@ -107,18 +106,18 @@ func (r *Reporter) Report(report Report, cause error) {
 func (r *Reporter) event(e lock.Event) {
 	switch e.Kind {
 	case lock.Installed:
-		report := Report{Kind: "view", View: e.View.ID, Quorate: &e.View.Quorate, Members: Members(e.View.Members), Fencing: append([]ipc.NodeID{}, e.Fencing...)}
+		report := Report{Kind: "view", View: e.View.ID, Quorate: &e.View.Quorate, Members: ViewMembers(e.View.Members), Fencing: append([]ipc.NodeID{}, e.Fencing...)}
 		if report.Text = fmt.Sprintf("view %d is quorate, with", e.View.ID); !e.View.Quorate {
 			report.Text = fmt.Sprintf("view %d is inquorate, with", e.View.ID)
 		}
-		report.Excluded = Processes(e.View.Excluded)
+		report.Excluded = cli.Members(e.View.Excluded)
 		r.Report(report, nil)
 	case lock.Suspended:
 		r.Report(Report{Kind: "suspended", Text: "suspended"}, e.Err)
 	case lock.Disconnected:
 		r.Report(Report{Kind: "disconnected", Text: "disconnected"}, e.Err)
 	case lock.Overdue:
-		r.Report(Report{Kind: "overdue", Members: Processes(e.Awaited), Text: "nothing is granted while waiting for"}, nil)
+		r.Report(Report{Kind: "overdue", Members: cli.Members(e.Awaited), Text: "nothing is granted while waiting for"}, nil)
 	case lock.Foreign:
 		r.Report(Report{Kind: "foreign", Text: "foreign traffic"}, e.Err)
 	case lock.Fenced:
@@ -128,19 +127,11 @@ func (r *Reporter) event(e lock.Event) {
 	}
 }
 
-// Members returns a view's members as they are printed. It is never nil.
-func Members(members []view.Member) []cli.Member {
+// ViewMembers returns a view's members as they are printed. It is never nil.
+func ViewMembers(members []view.Member) []cli.Member {
 	list := []cli.Member{}
 	for _, m := range members {
 		list = append(list, cli.Member(m.Member))
-	}
-	return list
-}
-
-// Processes returns processes as they are printed, or nil for none.
-func Processes(processes []cpg.Member) (list []cli.Member) {
-	for _, m := range processes {
-		list = append(list, cli.Member(m))
 	}
 	return list
 }

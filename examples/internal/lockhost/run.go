@@ -1,7 +1,6 @@
 package lockhost
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,12 +17,11 @@ import (
 )
 
 const (
-	// These are how long recalled holders have before they are told that their locks
-	// are lost. They fit in the 2 s that a command has after a signal, and in the 5
-	// s that corosync waits for an answer about a shutdown.
-	signalGrace, shutdownGrace = time.Second, 3 * time.Second
-	// Holders then have killTime to unlock, which leaves at least leaveTime for
-	// leaving the group.
+	// shutdownGrace is [Config.Grace] for a shutdown of corosync. With the two times
+	// below, it fits in the 5 s that corosync waits for an answer.
+	shutdownGrace = 3 * time.Second
+	// After their grace, holders have killTime to unlock. At least leaveTime is then
+	// left for leaving the group.
 	killTime, leaveTime = 400 * time.Millisecond, 500 * time.Millisecond
 	// vetoedAfter is how long after a shutdown question the shutdown counts as
 	// vetoed, if corosync is still running.
@@ -33,7 +31,6 @@ const (
 var (
 	errStopping = errors.New("the service on this node is stopping")
 	errShutdown = errors.New("corosync is shutting down")
-	errTwoNode  = errors.New("quorum.two_node is set, so both halves of a split are quorate; that is safe only with -fence")
 )
 
 // Run takes part in the service until ctx ends or corosync is given up on. It then
@@ -124,7 +121,7 @@ func (m *Member) runMembership(ctx context.Context, daemon <-chan cfg.Event) (*c
 	for {
 		select {
 		case <-ctx.Done():
-			m.leave(ms, errStopping, cmp.Or(m.grace, signalGrace))
+			m.leave(ms, errStopping, m.grace)
 			return nil, context.Cause(ctx)
 		case <-space.Done():
 			m.leave(ms, errStopping, 0)

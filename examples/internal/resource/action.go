@@ -41,8 +41,8 @@ func (g *Group) limit(name string, advice time.Duration) time.Duration {
 	return cmp.Or(g.Timeouts[name], g.Timeouts[""], advice, defaultLimit)
 }
 
-// shell returns the action for -stop or -monitor.
-func (g *Group) shell(name, command string) action {
+// shellAction returns the action for -stop or -monitor.
+func (g *Group) shellAction(name, command string) action {
 	return action{name: name, label: "the -" + name + " command", args: []string{"/bin/sh", "-c", command}, limit: g.limit(name, 0)}
 }
 

@@ -57,8 +57,8 @@ func ocfRoot() string { return cmp.Or(os.Getenv("OCF_ROOT"), "/usr/lib/ocf") }
 
 func (a *Agent) path() string { return filepath.Join(ocfRoot(), "resource.d", a.Provider, a.Type) }
 
-// command returns an action of the agent. The interval is zero except for a recurring monitor.
-func (g *Group) command(a *Agent, name string, interval time.Duration) action {
+// agentAction returns an action of the agent. The interval is zero except for a recurring monitor.
+func (g *Group) agentAction(a *Agent, name string, interval time.Duration) action {
 	limit := g.limit(name, a.Advice[name])
 	env := []string{
 		"OCF_ROOT=" + ocfRoot(), "OCF_RA_VERSION_MAJOR=1", "OCF_RA_VERSION_MINOR=1", "OCF_EXIT_REASON_PREFIX=" + reasonPrefix,
@@ -85,7 +85,7 @@ type metaData struct {
 // readMetaData takes an agent's advice, and warns of the parameters that it does not declare.
 func (g *Group) readMetaData(ctx context.Context, a *Agent) error {
 	var meta metaData
-	describe := g.command(a, "meta-data", 0)
+	describe := g.agentAction(a, "meta-data", 0)
 	describe.read = func(r io.Reader) error {
 		d := xml.NewDecoder(r)
 		d.Strict, d.CharsetReader = false, func(_ string, r io.Reader) (io.Reader, error) { return r, nil }

@@ -80,7 +80,7 @@ func (g *Group) Open(ctx context.Context, cluster, name string, log *slog.Logger
 func (g *Group) probe(ctx context.Context) error {
 	var setupErr error
 	for _, a := range g.Agents {
-		switch err := g.run(ctx, g.command(a, "monitor", 0)); {
+		switch err := g.run(ctx, g.agentAction(a, "monitor", 0)); {
 		case errors.Is(err, notRunning), ctx.Err() != nil:
 		case isSetupError(err):
 			setupErr = cmp.Or(setupErr, err)
@@ -107,16 +107,16 @@ func (g *Group) probe(ctx context.Context) error {
 // allStops returns the stop of each agent, and then the command's.
 func (g *Group) allStops() (stops []action) {
 	for _, a := range g.Agents {
-		stops = append(stops, g.command(a, "stop", 0))
+		stops = append(stops, g.agentAction(a, "stop", 0))
 	}
 	if g.StopCommand != "" {
-		stops = append(stops, g.shell("stop", g.StopCommand))
+		stops = append(stops, g.shellAction("stop", g.StopCommand))
 	}
 	return stops
 }
 
 func (g *Group) quietCheck() action {
-	check := g.shell("monitor", g.MonitorCommand)
+	check := g.shellAction("monitor", g.MonitorCommand)
 	check.quiet = true
 	return check
 }
@@ -151,7 +151,7 @@ func (g *Group) Start(ctx, urgent context.Context) (err error) {
 			break
 		}
 		g.stops = stops[:i+1]
-		if err := g.run(urgent, g.command(a, "start", 0)); err != nil {
+		if err := g.run(urgent, g.agentAction(a, "start", 0)); err != nil {
 			return err
 		}
 	}
@@ -202,19 +202,19 @@ func (g *Group) awaitHealth(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-	return g.run(ctx, g.shell("monitor", g.MonitorCommand))
+	return g.run(ctx, g.shellAction("monitor", g.MonitorCommand))
 }
 
 func (g *Group) monitor(ctx context.Context) error {
 	for _, a := range g.Agents {
-		if err := g.run(ctx, g.command(a, "monitor", g.MonitorEvery)); err != nil {
+		if err := g.run(ctx, g.agentAction(a, "monitor", g.MonitorEvery)); err != nil {
 			return err
 		}
 	}
 	if g.MonitorCommand == "" {
 		return nil
 	}
-	return g.run(ctx, g.shell("monitor", g.MonitorCommand))
+	return g.run(ctx, g.shellAction("monitor", g.MonitorCommand))
 }
 
 // sleep reports whether ctx has lasted for d.

@@ -22,8 +22,8 @@ import (
 // group from a pipe, and waits for the pipe's end. The supervisors of the command and of
 // all actions hold the pipe too, so that end comes only when those have been killed.
 //
-// What is aimed at this program must miss the guard. So it has another name and its own
-// session, and catches all signals.
+// A signal for this program, sent by name or to its process group, must not end the guard.
+// So it has another name and its own session, and catches all signals.
 const guardName = "(stop guard)"
 
 // RunGuard turns this process into a guard if it was started as one, and then does not
