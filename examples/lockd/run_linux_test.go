@@ -217,7 +217,7 @@ func badUsageIsExplained(t *testing.T, c *ipctest.Cluster) {
 		status     int
 		args, says string
 	}{
-		{0, "-h", "status  Lists"},
+		{0, "-h", "status          Lists"},
 		{0, "-version", "lockd "},
 		{0, "run -h", "usage: lockd run [flags] NAME CMD..."},
 		{2, "", "COMMAND is missing"},
