@@ -99,11 +99,9 @@ func (r *rig) write(file, content string) {
 
 func (r *rig) remove(file string) { require.NoError(r.tb, os.Remove(r.path(file))) }
 
-func (r *rig) lines(file string) []string { return readLines(r.path(file)) }
-
-// readLines returns the whole lines of a file, which need not exist.
-func readLines(path string) []string {
-	text, _ := os.ReadFile(path)
+// lines returns the whole lines of a file, which need not exist.
+func (r *rig) lines(file string) []string {
+	text, _ := os.ReadFile(r.path(file))
 	lines := strings.Split(string(text), "\n")
 	return lines[:len(lines)-1]
 }

@@ -4,7 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -30,16 +30,9 @@ func TestMain(m *testing.M) {
 	_ = os.RemoveAll(buildDir)
 }
 
-// A fixture runs a service whose command notes each start, and each SIGTERM. Its
-// child leaves the session.
-type fixture struct {
-	*ipctest.Cluster
-	tb        testing.TB
-	dir       string
-	flags     []string
-	processes map[ipc.NodeID]*clitest.Process
-	seen      int
-}
+// A fixture is a rig on a cluster of its own, whose command notes each start, and each
+// SIGTERM. The command's child leaves the session.
+type fixture struct{ *rig }
 
 const script = `trap 'sleep 0.1; echo $1 >>stopped; exit' TERM
 cd $0; setsid sleep 300 & echo $1 $$ $! $LOCKD_TOKEN >>started; test -e broken.$1 || wait`
@@ -54,20 +47,19 @@ type instance struct {
 func (i instance) alive() bool { return clitest.Alive(i.leader) || clitest.Alive(i.child) }
 
 func newFixture(tb testing.TB) *fixture {
-	c := testcluster.Start(tb, &ipctest.Config{Nodes: 3})
-	return &fixture{Cluster: c, tb: tb, dir: clitest.TempDir(tb), processes: map[ipc.NodeID]*clitest.Process{}}
+	r := newRig(tb, testcluster.Start(tb, &ipctest.Config{Nodes: 3}))
+	r.args = nil
+	return &fixture{r}
 }
 
 // start starts failover on nodes, each after the last is in a view.
 func (r *fixture) start(ids ...ipc.NodeID) {
 	for _, id := range ids {
-		args := append([]string{"-name", "web", "-json"}, r.flags...)
-		r.processes[id] = clitest.Start(r.tb, r.Node(id), nil, append(args, "sh", "-c", script, r.dir, fmt.Sprint(id))...)
+		args := slices.Concat([]string{"-name", r.name, "-json"}, r.args, []string{"sh", "-c", script, r.dir, fmt.Sprint(id)})
+		r.processes[id] = r.run(id, true, args)
 		r.processes[id].Stdout.Expect(`\{"kind":"view",.*`)
 	}
 }
-
-func (r *fixture) lines(file string) []string { return readLines(filepath.Join(r.dir, file)) }
 
 // next waits for the next start.
 func (r *fixture) next() (i instance) {
@@ -92,7 +84,7 @@ func (r *fixture) awaitTakeover(from instance, to ipc.NodeID) instance {
 func TestTheCommandMovesOnlyWhenItMust(t *testing.T) {
 	t.Parallel()
 	r := newFixture(t)
-	r.flags = []string{"-delay=50ms"}
+	r.with("-delay=50ms")
 	r.start(3)
 	i := r.next()
 	r.start(2, 1)
@@ -109,7 +101,7 @@ func TestTheCommandMovesOnlyWhenItMust(t *testing.T) {
 
 	// Two more starts on the same node, and then it is the next one's turn.
 	r.start(2)
-	require.NoError(t, os.WriteFile(filepath.Join(r.dir, "broken.1"), nil, 0o600))
+	r.write("broken.1", "")
 	require.NoError(t, syscall.Kill(i.leader, syscall.SIGKILL))
 	assert.Equal(t, []ipc.NodeID{1, 1}, []ipc.NodeID{r.next().node, r.next().node})
 	r.processes[1].Stdout.Expect(`\{"kind":"handover"\}`)
@@ -132,7 +124,7 @@ func TestTheCommandMovesOnlyWhenItMust(t *testing.T) {
 func TestTheCommandStopsWithoutQuorumOrDaemonAndMovesAfterTheFence(t *testing.T) {
 	t.Parallel()
 	r := newFixture(t)
-	r.flags = []string{"-fence", fmt.Sprintf("cd %s && test -e works && echo $LOCKD_NODE >>fenced", r.dir)}
+	r.with("-fence", fmt.Sprintf("cd %s && test -e works && echo $LOCKD_NODE >>fenced", r.dir))
 	r.start(1, 2, 3)
 	i := r.next()
 
@@ -143,7 +135,7 @@ func TestTheCommandStopsWithoutQuorumOrDaemonAndMovesAfterTheFence(t *testing.T)
 		r.processes[2].Stdout.Expect(`\{"kind":"fence-failed","node":1,.*`)
 	}
 	assert.Len(t, r.lines("started"), 1)
-	require.NoError(t, os.WriteFile(filepath.Join(r.dir, "works"), nil, 0o600))
+	r.write("works", "")
 	i = r.awaitTakeover(i, 2)
 
 	require.NoError(t, r.Heal())
@@ -157,7 +149,7 @@ func TestTheCommandStopsWithoutQuorumOrDaemonAndMovesAfterTheFence(t *testing.T)
 func TestAFrozenStandbyIsFencedAndDoesNotKeepTheCommandFromMoving(t *testing.T) {
 	t.Parallel()
 	r := newFixture(t)
-	r.flags = []string{"-delay=50ms", "-fence", fmt.Sprintf("echo $LOCKD_NODE >>%s/fenced", r.dir)}
+	r.with("-delay=50ms", "-fence", fmt.Sprintf("echo $LOCKD_NODE >>%s/fenced", r.dir))
 	r.start(1, 2, 3)
 	i := r.next()
 	r.processes[2].Signal(syscall.SIGSTOP)
