@@ -31,10 +31,10 @@ func TestAKillEndsTheEpochAndNothingCrossesIntoTheNext(t *testing.T) {
 	// A stopped daemon holds the calls in flight until the kill.
 	require.NoError(t, node.Stop())
 	require.NoError(t, g.Send(ctx, []byte("in the ring")))
-	confirmed := background(func() error { return g.SendConfirmed(ctx, []byte("awaited")) })
+	confirmed := await.Background(func() error { return g.SendConfirmed(ctx, []byte("awaited")) })
 	await.Until(t, "both are out", func() bool { return g.Stats().MessagesSent == 3 })
-	flushed := background(func() error { return g.Flush(ctx) })
-	waiting := background(func() error { return g.Send(ctx, make([]byte, 3<<20)) })
+	flushed := await.Background(func() error { return g.Flush(ctx) })
+	waiting := await.Background(func() error { return g.Send(ctx, make([]byte, 3<<20)) })
 	require.NoError(t, node.Kill())
 
 	await.Recv(t, first.Context().Done())
@@ -87,7 +87,7 @@ func TestSendOnlyWaitsForTheDaemonAndReportsWhatItLost(t *testing.T) {
 	assert.Equal(t, [][]byte{[]byte("doomed")}, losses.Unconfirmed)
 	requireNotSent(t, g.Send(shortContext(t), nil), context.DeadlineExceeded)
 
-	sent := background(func() error { return g.SendConfirmed(ctx, []byte("patient")) })
+	sent := await.Background(func() error { return g.SendConfirmed(ctx, []byte("patient")) })
 	require.NoError(t, node.Restart())
 	require.NoError(t, sent())
 	assert.Equal(t, ipc.Epoch(2), g.Session().Epoch())

@@ -269,7 +269,7 @@ func starvedSend(t *testing.T, a, _ *ipctest.Node) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	data := make([]byte, 64<<20)
-	sent := background(func() (err error) {
+	sent := await.Background(func() (err error) {
 		for err == nil {
 			err = g.Send(ctx, data)
 		}

@@ -30,15 +30,6 @@ func steady(nodes int) *ipctest.Config {
 	return &ipctest.Config{Nodes: nodes, Settings: map[string]string{"totem.token": "10000"}}
 }
 
-// background is [await.Go] for a function that returns only an error.
-func background(f func() error) func() error {
-	wait := await.Go(func() (struct{}, error) { return struct{}{}, f() })
-	return func() error {
-		_, err := wait()
-		return err
-	}
-}
-
 func requireNotSent(t *testing.T, err, cause error) {
 	t.Helper()
 	require.ErrorIs(t, err, ipc.ErrNotSent)

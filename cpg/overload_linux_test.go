@@ -106,7 +106,7 @@ func TestClosingWhileTheDaemonsQueueIsFullLeavesNoGhost(t *testing.T) {
 			require.NoError(t, brim.Send(await.Context(t), 2, multicast(size)))
 		}
 	}
-	closed := background(g.Close)
+	closed := await.Background(g.Close)
 	<-await.Within(t, time.Second).Done() // more than a close takes when there is room
 	require.NoError(t, cluster.Node(2).Continue())
 	require.NoError(t, closed())

@@ -170,11 +170,10 @@ func TestFlowControlAndAFullRingMakeSendsWait(t *testing.T) {
 	big := make([]byte, 700_000)
 	require.NoError(t, c.Send(await.Context(t), 2, big))
 	require.ErrorIs(t, c.Send(shortContext(t), 2, big), ipc.ErrNotSent)
-	second := await.Go(func() (struct{}, error) { return struct{}{}, c.Send(await.Context(t), 2, big) })
+	second := await.Background(func() error { return c.Send(await.Context(t), 2, big) })
 	p.Request()
 	p.Request()
-	_, err = second()
-	require.NoError(t, err)
+	require.NoError(t, second())
 }
 
 func TestTryAgainIsWaitedOutAndOtherCodesAreErrors(t *testing.T) {

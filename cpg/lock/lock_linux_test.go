@@ -104,14 +104,11 @@ func aCancelledWaitLeavesNothing(t *testing.T, s []*lock.Space) {
 
 // convert begins a conversion, and waits until it is in the table.
 func convert(ctx context.Context, t *testing.T, s *lock.Space, h *lock.Held, mode lock.Mode) func() error {
-	result := await.Go(func() (struct{}, error) { return struct{}{}, h.Convert(ctx, mode) })
+	result := await.Background(func() error { return h.Convert(ctx, mode) })
 	await.Until(t, "the conversion waits", func() bool {
 		return slices.ContainsFunc(s.Claims(), func(c lock.Claim) bool { return c.Converting != 0 })
 	})
-	return func() error {
-		_, err := result()
-		return err
-	}
+	return result
 }
 
 func conversionsGoFirstOrDeadlock(t *testing.T, s []*lock.Space) {

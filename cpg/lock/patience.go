@@ -21,8 +21,8 @@ import (
 
 const tokenTimeoutKey = "runtime.config.totem.token"
 
-// A guard is that second watcher.
-type guard struct {
+// A patientWatcher is that second watcher.
+type patientWatcher struct {
 	patience time.Duration // its StallTimeout
 	state    quorum.State  // the latest, which is under the space's lock
 	stop     context.CancelFunc
@@ -35,10 +35,10 @@ func patienceFor(token cmap.Value) time.Duration {
 	return max(time.Duration(ms)*time.Millisecond/10*9, redial.DefaultStallTimeout)
 }
 
-// watchTokenTimeout starts the first guard.
+// watchTokenTimeout starts the first patient watcher.
 func (s *Space) watchTokenTimeout(ctx context.Context) (err error) {
 	if s.config.IPC.StallTimeout != 0 {
-		return s.setGuard(ctx, s.config.IPC.StallTimeout)
+		return s.setPatience(ctx, s.config.IPC.StallTimeout)
 	}
 	if s.tokenTimeouts, err = cmap.Watch(ctx, tokenTimeoutKey, &cmap.Config{IPC: s.quietIPC(), Exact: true}); err != nil {
 		return err
@@ -61,17 +61,17 @@ func (s *Space) nextTokenTimeout(ctx context.Context) error {
 	case err != nil:
 		return err
 	case e.Kind == cmap.Connected && len(e.Snapshot) > 0:
-		return s.setGuard(ctx, patienceFor(e.Snapshot[0].Value))
+		return s.setPatience(ctx, patienceFor(e.Snapshot[0].Value))
 	case e.Kind == cmap.Connected, e.Kind == cmap.Added, e.Kind == cmap.Modified:
-		return s.setGuard(ctx, patienceFor(e.Value))
+		return s.setPatience(ctx, patienceFor(e.Value))
 	}
 	return nil
 }
 
-// setGuard replaces the guard, unless it has that patience. The old one keeps
+// setPatience replaces the patient watcher, unless it has that patience. The old one keeps
 // watching until the new one is connected.
-func (s *Space) setGuard(ctx context.Context, patience time.Duration) error {
-	old := s.guard // Only this function changes it.
+func (s *Space) setPatience(ctx context.Context, patience time.Duration) error {
+	old := s.patient // Only this function changes it.
 	if old != nil && old.patience == patience {
 		return nil
 	}
@@ -82,11 +82,11 @@ func (s *Space) setGuard(ctx context.Context, patience time.Duration) error {
 		return err
 	}
 	reading, stop := context.WithCancel(s.ctx)
-	g := &guard{patience: patience, stop: stop}
+	p := &patientWatcher{patience: patience, stop: stop}
 	s.mu.Lock()
-	s.guard = g
+	s.patient = p
 	s.mu.Unlock()
-	s.running.Go(func() { s.readGuard(reading, g, w) })
+	s.running.Go(func() { s.readPatientWatcher(reading, p, w) })
 	if old != nil {
 		old.stop()
 		s.log.Info("the token timeout has changed", "patience", patience)
@@ -94,7 +94,7 @@ func (s *Space) setGuard(ctx context.Context, patience time.Duration) error {
 	return nil
 }
 
-func (s *Space) readGuard(ctx context.Context, g *guard, w *quorum.Watcher) {
+func (s *Space) readPatientWatcher(ctx context.Context, p *patientWatcher, w *quorum.Watcher) {
 	defer w.Close()
 	for {
 		state, err := w.Next(ctx)
@@ -106,13 +106,13 @@ func (s *Space) readGuard(ctx context.Context, g *guard, w *quorum.Watcher) {
 			return
 		}
 		s.mu.Lock()
-		g.state = state
-		switch why := s.guardGivesUp(); {
+		p.state = state
+		switch why := s.patienceEnded(); {
 		case why == nil:
 		case s.machine.doubting:
 			s.machine.loseQuorum(why)
 		case s.outwaitsStalls() && errors.Is(why, ipc.ErrStalled):
-			// After a pause of this program, the guard can report the stall before the view does.
+			// After a pause of this program, this watcher can report the stall before the view does.
 			s.machine.loseAll(why)
 		}
 		if s.machine.view != nil { // Otherwise Join may not have finished.
@@ -125,7 +125,7 @@ func (s *Space) readGuard(ctx context.Context, g *guard, w *quorum.Watcher) {
 // quorumLost takes the view's report that quorum is lost. The caller holds mu.
 func (s *Space) quorumLost(cause error) {
 	tolerable := errors.Is(cause, ipc.ErrStalled) && s.outwaitsStalls() || errors.Is(cause, quorum.ErrNoVerdict) && s.outwaitsVerdicts()
-	switch why := s.guardGivesUp(); {
+	switch why := s.patienceEnded(); {
 	case !tolerable:
 		s.machine.loseQuorum(cause)
 	case why != nil:
@@ -135,18 +135,18 @@ func (s *Space) quorumLost(cause error) {
 	}
 }
 
-// outwaitsStalls reports whether the guard bears a longer stall than the view does.
+// outwaitsStalls reports whether the patient watcher bears a longer stall than the view does.
 func (s *Space) outwaitsStalls() bool {
-	return s.config.IPC.StallTimeout == 0 && s.guard.patience > redial.DefaultStallTimeout
+	return s.config.IPC.StallTimeout == 0 && s.patient.patience > redial.DefaultStallTimeout
 }
 
 // outwaitsVerdicts reports whether the holders may wait for a late verdict. They may if any
 // other side that gets quorum has to fence this node before it grants.
 func (s *Space) outwaitsVerdicts() bool { return s.machine.fencers.AllCanFence() }
 
-// guardGivesUp returns why the holders cannot wait any longer, or nil.
-func (s *Space) guardGivesUp() error {
-	switch state := s.guard.state; {
+// patienceEnded returns why the holders cannot wait any longer, or nil.
+func (s *Space) patienceEnded() error {
+	switch state := s.patient.state; {
 	case state.Status == quorum.Inquorate:
 		return fmt.Errorf("%w: ring %v has only the nodes %v", quorum.ErrInquorate, state.Ring, state.Members)
 	case errors.Is(state.Err, quorum.ErrNoVerdict) && s.outwaitsVerdicts():

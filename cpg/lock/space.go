@@ -93,7 +93,7 @@ type Space struct {
 	machine  *machine
 	fences   fence.Runner
 	quorate  context.Context // that of the latest run of quorate views, or nil
-	guard    *guard
+	patient  *patientWatcher
 	inFlight int // the bytes that were sent in this view, and have not come back
 	buffer   []byte
 	progress chan struct{} // If it is not nil, the next events close it.

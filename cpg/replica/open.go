@@ -14,8 +14,8 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica/internal/apply"
 	"github.com/go-corosync/corosync/cpg/replica/internal/core"
-	"github.com/go-corosync/corosync/cpg/replica/internal/seam"
 	"github.com/go-corosync/corosync/cpg/replica/internal/store"
+	"github.com/go-corosync/corosync/cpg/replica/internal/testhook"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -87,8 +87,8 @@ func Open(ctx context.Context, name string, m Machine, cfg *Config) (*Replica, e
 	if err != nil {
 		return nil, opError("open", err)
 	}
-	settings := seam.Settings{FS: fs, Limits: core.DefaultLimits()}
-	seam.Adjust(ctx, &settings)
+	settings := testhook.Settings{FS: fs, Limits: core.DefaultLimits()}
+	testhook.Adjust(ctx, &settings)
 	r := newReplica(store.New(settings.FS))
 	if err := r.open(ctx, name, m, cfg, settings.Limits); err != nil {
 		r.release()

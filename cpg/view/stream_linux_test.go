@@ -187,11 +187,10 @@ func TestACloseThatWaitsForTheDaemonRefusesSendsAndYieldsToALeave(t *testing.T) 
 	m := members[0]
 	require.NoError(t, c.Node(1).SetFlowControl(true))
 	quorate, start := m.WhileQuorate(t.Context()), time.Now()
-	closed := await.Go(func() (struct{}, error) { return struct{}{}, m.Close() })
+	closed := await.Background(m.Close)
 	await.Recv(t, quorate.Done())
 	assert.ErrorIs(t, m.Send(m.ctx, nil), ipc.ErrClosed)
 	assert.ErrorIs(t, m.Leave(await.Within(t, time.Millisecond)), ipc.ErrClosed)
 	assert.Less(t, time.Since(start), 10*time.Second, "it waited for room in the daemon's queue")
-	_, err := closed()
-	assert.NoError(t, err)
+	assert.NoError(t, closed())
 }

@@ -51,12 +51,6 @@ func capBuffers(t *testing.T) {
 	}
 }
 
-// onOtherGoroutine returns the result of f, or an error if f takes too long.
-func onOtherGoroutine(f func() error) error {
-	_, err := await.Go(func() (struct{}, error) { return struct{}{}, f() })()
-	return err
-}
-
 // ignoringBufferRequests runs f on a thread where setting SO_SNDBUF succeeds
 // without effect. The thread ends with f.
 func ignoringBufferRequests(f func() error) error {
@@ -72,7 +66,7 @@ func ignoringBufferRequests(f func() error) error {
 		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
 	}
 	program := &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	return onOtherGoroutine(func() error {
+	return await.Background(func() error {
 		runtime.LockOSThread()
 		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 			return err
@@ -81,7 +75,7 @@ func ignoringBufferRequests(f func() error) error {
 			return errno
 		}
 		return f()
-	})
+	})()
 }
 
 func nextMessage(t *testing.T, g *cpg.Group) []byte {

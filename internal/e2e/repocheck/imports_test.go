@@ -21,7 +21,7 @@ var layers = []string{
 	"cpg/lock/internal/fence", "cpg/lock",
 	"internal/sim/accept", "internal/sim/model", "internal/sim", "ipc/ipctest",
 	"cpg/replica/internal/format", "cpg/replica/internal/store", "cpg/replica/internal/apply", "cpg/replica/internal/core",
-	"cpg/replica/internal/seam", "cpg/replica",
+	"cpg/replica/internal/testhook", "cpg/replica",
 }
 
 // replicaMayImport lists what that module takes from outside itself and the standard library.

@@ -61,9 +61,9 @@ func Run(ctx context.Context, cluster *ipctest.Cluster, cfg faults.Config) (*His
 		err = r.settle(ctx, driver)
 	}
 	stop()
-	_, stuck := await.Go(func() (struct{}, error) {
+	stuck := await.Background(func() error {
 		workers.Wait()
-		return struct{}{}, nil
+		return nil
 	})()
 	if stuck != nil {
 		return nil, errors.Join(context.Cause(ctx), err, fmt.Errorf("stopping the clients: %w", stuck))

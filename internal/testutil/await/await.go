@@ -86,6 +86,15 @@ func Go[T any](f func() (T, error)) func() (T, error) {
 	})
 }
 
+// Background is [Go] for a function that returns only an error.
+func Background(f func() error) func() error {
+	wait := Go(func() (struct{}, error) { return struct{}{}, f() })
+	return func() error {
+		_, err := wait()
+		return err
+	}
+}
+
 // errTimeout is not context.DeadlineExceeded, which a test may be expecting.
 var errTimeout = fmt.Errorf("await: still waiting after %v", Timeout)
 

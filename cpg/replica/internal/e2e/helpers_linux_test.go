@@ -16,7 +16,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg/replica"
 	"github.com/go-corosync/corosync/cpg/replica/internal/core"
-	"github.com/go-corosync/corosync/cpg/replica/internal/seam"
+	"github.com/go-corosync/corosync/cpg/replica/internal/testhook"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -67,7 +67,7 @@ func (l *list) Restore(r io.Reader) error {
 }
 
 // shortLog makes a snapshot due after some 25 entries.
-func shortLog(s *seam.Settings) {
+func shortLog(s *testhook.Settings) {
 	s.Limits = core.Limits{MinLog: 4 << 10, MaxLog: 16 << 10, Retained: 64 << 10, Backlog: 1 << 20, Batch: 1 << 10, Chunk: 1 << 10}
 }
 
@@ -95,7 +95,7 @@ func tryOpen(ctx context.Context, tb testing.TB, node *ipctest.Node, dir string,
 func open(t *testing.T, node *ipctest.Node, dir string) *member {
 	m := &member{list: new(list), node: node, dir: dir}
 	var err error
-	m.Replica, err = tryOpen(seam.With(await.Context(t), shortLog), t, node, dir, m.list)
+	m.Replica, err = tryOpen(testhook.With(await.Context(t), shortLog), t, node, dir, m.list)
 	require.NoError(t, err)
 	return m
 }

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cpg/replica"
-	"github.com/go-corosync/corosync/cpg/replica/internal/seam"
 	"github.com/go-corosync/corosync/cpg/replica/internal/store"
+	"github.com/go-corosync/corosync/cpg/replica/internal/testhook"
 	"github.com/go-corosync/corosync/internal/testutil/locksoak"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -56,7 +56,7 @@ func tell(r report) {
 // runMember works until its input ends, and then reports its list.
 func runMember(dir string) {
 	ctx, l := context.Background(), new(list)
-	r, err := replica.Open(seam.With(ctx, func(s *seam.Settings) {
+	r, err := replica.Open(testhook.With(ctx, func(s *testhook.Settings) {
 		shortLog(s)
 		s.FS = forgetfulFS{s.FS}
 	}), "soak", l, &replica.Config{Dir: dir, IPC: ipc.Config{Logger: slog.Default()}})

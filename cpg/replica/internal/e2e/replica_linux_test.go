@@ -15,7 +15,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica"
-	"github.com/go-corosync/corosync/cpg/replica/internal/seam"
+	"github.com/go-corosync/corosync/cpg/replica/internal/testhook"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -187,7 +187,7 @@ func TestCommandsGoOnDuringASnapshotAndCloseInterruptsIt(t *testing.T) {
 	begun := make(endless)
 	h, m := &hooked{snapshot: func() (io.WriterTo, error) { return begun, nil }}, &member{dir: t.TempDir()}
 	var err error
-	m.Replica, err = tryOpen(seam.With(await.Context(t), shortLog), t, simulated(t, 1).Node(1), m.dir, h)
+	m.Replica, err = tryOpen(testhook.With(await.Context(t), shortLog), t, simulated(t, 1).Node(1), m.dir, h)
 	require.NoError(t, err)
 	m.apply(t, 1, 60)
 	await.Recv(t, begun)
@@ -201,7 +201,7 @@ func TestAnErrorOfTheMachineEndsTheReplica(t *testing.T) {
 	_, err := tryOpen(await.Context(t), t, node, copyOfFormat1(t), h)
 	require.ErrorIs(t, err, failure)
 
-	r, err := tryOpen(seam.With(await.Context(t), shortLog), t, node, t.TempDir(), h)
+	r, err := tryOpen(testhook.With(await.Context(t), shortLog), t, node, t.TempDir(), h)
 	for err == nil {
 		_, err = r.Apply(await.Context(t), command(1))
 	}
@@ -216,7 +216,7 @@ func TestABadSnapshotEndsTheReplicaAndLeavesEachCallOneOutcome(t *testing.T) {
 	c := simulated(t, 1)
 	for text, failure := range map[string]error{"neither a state nor an error": nil, "outcome is unknown": ipc.ErrUnconfirmed} {
 		h := &hooked{snapshot: func() (io.WriterTo, error) { return nil, failure }}
-		r, err := tryOpen(seam.With(await.Context(t), shortLog), t, c.Node(1), t.TempDir(), h)
+		r, err := tryOpen(testhook.With(await.Context(t), shortLog), t, c.Node(1), t.TempDir(), h)
 		for err == nil {
 			_, err = r.Apply(await.Context(t), command(1))
 		}

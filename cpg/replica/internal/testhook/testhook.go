@@ -1,6 +1,6 @@
-// Package seam lets this module's tests open a real replica on a disk that fails, or
+// Package testhook lets this module's tests open a real replica on a disk that fails, or
 // with a log so short that snapshots are frequent.
-package seam
+package testhook
 
 import (
 	"context"
