@@ -20,8 +20,9 @@ func TestTheManualsStoreGoesThroughItsLife(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	dirs := []string{1: t.TempDir(), t.TempDir(), t.TempDir(), t.TempDir()}
+	voters := []ipc.NodeID{1, 2, 3}
 	open := func(node ipc.NodeID) *Store {
-		s, err := OpenStore(ctx, &replica.Config{IPC: *c.Node(node).IPC(), Dir: dirs[node], Voters: []ipc.NodeID{1, 2, 3}})
+		s, err := OpenStore(ctx, &replica.Config{IPC: *c.Node(node).IPC(), Dir: dirs[node], Voters: voters})
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = s.Close() })
 		return s
@@ -64,7 +65,8 @@ func TestTheManualsStoreGoesThroughItsLife(t *testing.T) {
 	<-stores[3].Done()
 	require.ErrorIs(t, stores[3].Err(), replica.ErrRemoved)
 	require.NoError(t, stores[4].WaitVoter(ctx))
-	require.Equal(t, []ipc.NodeID{1, 2, 4}, stores[4].Status().Voters)
+	voters = []ipc.NodeID{1, 2, 4} // for every later start
+	require.Equal(t, voters, stores[4].Status().Voters)
 
 	// Only the directory of node 4 is left.
 	for _, s := range stores[1:] {
