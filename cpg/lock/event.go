@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/go-corosync/corosync/cpg"
@@ -70,7 +71,7 @@ func (s *Space) report(e Event) {
 		s.log.Info("a node is fenced", "node", e.Node)
 	case e.Kind == FenceFailed:
 		s.log.Warn("could not fence a node, and will try again", "node", e.Node, "cause", e.Err)
-	case e.Kind == Suspended:
+	case e.Kind == Suspended && !errors.Is(e.Err, ipc.ErrClosed):
 		s.log.Warn("nothing is granted on this node", "cause", e.Err)
 	case e.Kind == Foreign:
 		s.log.Warn("could not read what another process has sent", "cause", e.Err)

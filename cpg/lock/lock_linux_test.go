@@ -303,3 +303,12 @@ func TestASpaceThatGivesUpEndsItsWaits(t *testing.T) {
 	await.Recv(t, s.Done())
 	assert.ErrorIs(t, s.Err(), ipc.ErrGaveUp)
 }
+
+func TestAnOrderlyEndLogsNoWarning(t *testing.T) {
+	t.Parallel()
+	log := new(await.Log)
+	s := join(t, simulate(t, 1).Node(1), lock.Config{IPC: ipc.Config{Logger: log.Logger()}})
+	hold(t, s, "x", lock.Exclusive).Unlock()
+	require.NoError(t, s.Leave(await.Context(t)))
+	assert.False(t, log.Has("nothing is granted on this node"))
+}

@@ -71,7 +71,8 @@ func pollMembers(ctx context.Context, c *cpg.Client, name string, show func(cpg.
 		var members []cpg.Member
 		switch members, err = ask(); {
 		case errors.Is(err, ipc.ErrDisconnected):
-			return show(cpg.Event{Kind: cpg.Disconnected, Err: err})
+			// The rest of the error speaks of this one question, and of NoReconnect.
+			return show(cpg.Event{Kind: cpg.Disconnected, Err: ipc.ErrDisconnected})
 		case err != nil:
 			return err
 		case first:

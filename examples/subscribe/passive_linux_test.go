@@ -36,7 +36,7 @@ func TestPassiveShowsTheMembersAndIsNotOneOfThem(t *testing.T) {
 	require.NoError(t, node.Continue())
 	json.Stdout.Expect(`{"kind":"resumed","epoch":1}`)
 	require.NoError(t, node.Restart())
-	json.Stdout.Expect(`{"kind":"disconnected","epoch":1,"error":".+"}`)
+	json.Stdout.Expect(`{"kind":"disconnected","epoch":1,"error":"disconnected from corosync"}`)
 	json.Stdout.Expect(`{"kind":"connected","epoch":2}`)
 	json.Stdout.Expect(`{"kind":"members","epoch":2,.*`)
 	assert.NotContains(t, json.Stderr.String(), "Pacemaker")
