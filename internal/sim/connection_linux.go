@@ -52,7 +52,7 @@ func (c *connection) read() {
 	for {
 		c.cluster.mu.Lock()
 		c.hello, c.gone = hello, c.gone || err != nil
-		c.serve()
+		c.serve(0)
 		c.cluster.mu.Unlock()
 		if err != nil {
 			return
@@ -80,8 +80,9 @@ func (c *connection) checkHangUp() {
 }
 
 // serve does all that is due for the client, if the daemon is scheduled. As with a
-// real daemon, a client that hangs up loses the requests that still wait.
-func (c *connection) serve() {
+// real daemon, a client that hangs up loses the requests that still wait. Beyond the
+// posted requests, it takes up to unposted more from the ring.
+func (c *connection) serve(unposted int) {
 	if c.closed || !c.scheduled() {
 		return
 	}
@@ -90,7 +91,7 @@ func (c *connection) serve() {
 	case c.client == nil:
 		c.gone = !c.handshake()
 	default:
-		c.gone = c.takeRequests() != nil || c.gone
+		c.gone = c.takeRequests(unposted) != nil || c.gone
 	}
 	if c.gone && !c.closed {
 		c.drop()
@@ -111,13 +112,14 @@ func (c *connection) showFlowControl() (held bool) {
 }
 
 // takeRequests serves the requests that are posted now. Later ones come with a
-// notification, so one busy client cannot keep the lock.
-func (c *connection) takeRequests() (err error) {
+// notification, so one busy client cannot keep the lock. The post of a request that
+// was taken early finds the ring empty, which does no harm.
+func (c *connection) takeRequests(unposted int) (err error) {
 	defer shm.Guard(debug.SetPanicOnFault(true), &err)
 	if c.showFlowControl() {
 		return nil
 	}
-	for n := c.rings.Requests.Take(math.MaxInt32); n > 0 && !c.closed; n-- {
+	for n := c.rings.Requests.Take(math.MaxInt32) + unposted; n > 0 && !c.closed; n-- {
 		chunk, err := c.rings.Requests.Peek()
 		if chunk == nil {
 			return err

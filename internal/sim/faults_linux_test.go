@@ -14,6 +14,8 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
@@ -72,6 +74,23 @@ func TestFaultComesAfterWhatWasSentBeforeIt(t *testing.T) {
 	require.NoError(t, g.Close())
 	require.NoError(t, c.Node(1).Kill())
 	assert.Equal(t, []cpg.Change{{Member: g.Self(), Reason: cpg.ReasonProcDown}}, next(t, peer, cpg.MembersChanged).Left)
+}
+
+// A client leaves its requests unposted while its socket is full.
+func TestFaultComesAfterARequestThatIsNotPostedYet(t *testing.T) {
+	t.Parallel()
+	c := start(t, 2)
+	peer := join(t, c.Node(2))
+	next(t, peer, cpg.MembersChanged)
+	client, err := conn.Dial(await.Context(t), "cpg", conn.Options{SocketDir: c.Node(1).IPC().SocketDir})
+	require.NoError(t, err)
+	defer client.Close()
+
+	sent, err := client.TrySend(cpgwire.Join("g", 1), nil)
+	require.NoError(t, err)
+	require.True(t, sent)
+	require.NoError(t, c.Partition([]ipc.NodeID{1}))
+	assert.Len(t, next(t, peer, cpg.MembersChanged).Joined, 1)
 }
 
 func TestStoppedDaemonIsSilentUntilContinued(t *testing.T) {

@@ -66,10 +66,13 @@ func (p *process) accept(l *net.UnixListener, service model.Service) {
 	}
 }
 
+// catchUp serves every request that has been sent. A client whose socket is full leaves
+// its requests in the ring, and posts them later.
 func (p *process) catchUp() {
+	const wholeRing = 32 << 10 // A ring holds fewer requests than this.
 	for _, c := range slices.Clone(p.connections) {
 		c.checkHangUp()
-		c.serve()
+		c.serve(wholeRing)
 	}
 }
 
