@@ -57,7 +57,7 @@ func openDir(parent, name string) (*dir, error) {
 		err = errors.Join(d.readTokens(), d.readHolders(), syncDir(parent))
 	}
 	if err != nil {
-		_ = d.file.Close()
+		d.close()
 		return nil, err
 	}
 	return d, nil
