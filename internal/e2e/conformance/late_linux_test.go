@@ -20,7 +20,7 @@ import (
 )
 
 // never is a timeout in milliseconds that outlasts any scenario.
-const never = "600000"
+const never uint32 = 600_000
 
 // briefly returns the context for a call that should not complete. A slow machine
 // cannot make such a call complete.
@@ -45,12 +45,20 @@ func (r *run) noteGroup(g *cpg.Group, last string) {
 // for a new ring.
 func TestUnnoticedPartition(t *testing.T) {
 	settings := map[string]string{
-		"totem.token": never, "totem.consensus": "1200", "totem.token_retransmit": "200", "totem.hold": "150",
+		"totem.token": "5000", "totem.consensus": "1200", "totem.token_retransmit": "200", "totem.hold": "150",
 		"totem.interface.0.knet_ping_timeout": "1000",
 	}
 	compare(t, ipctest.Config{Nodes: 3, Settings: settings}, func(r *run) {
 		partition, notice := r.PartitionUnnoticed, r.Notice
 		if !r.Simulated() {
+			// The timeout rises only now, since a token can be lost while the first ring forms.
+			for _, n := range r.Nodes() {
+				keys := open(r, n.ID(), cmap.Open)
+				r.must(cmap.Set(r.ctx, keys, "totem.token", never))
+				running, err := cmap.Get[uint32](r.ctx, keys, "runtime.config.totem.token")
+				r.must(err)
+				require.GreaterOrEqual(r, running, never)
+			}
 			partition = r.Partition
 			notice = func(ids ...ipc.NodeID) error {
 				return cmap.Set(r.ctx, open(r, ids[0], cmap.Open), "runtime.force_gather", "yes")
