@@ -30,9 +30,6 @@ func (m *machine) exchange(e *view.Event, registered []cpg.Member, now time.Time
 	m.fenceState.Announce(e.View, left)
 	m.suspectRegistered(e.Awaited)
 	m.noteAbsentees(e.View, left, registered)
-	for _, a := range m.fenced {
-		m.send(message{op: fencedOp, action: a})
-	}
 	s := state{
 		highestVersion: m.highestVersion,
 		token:          m.table.token,
@@ -71,6 +68,11 @@ func (m *machine) install(v *view.View, handed []view.State, trusted bool) error
 	if m.fenceState.Stamp != newest {
 		m.loseAll(errMissed)
 	}
+	// View ids may have begun again while this member was away. A fence that it has carried
+	// out could then pass for a later one, which must end a later holder.
+	if m.fenceState.Stamp != newest || newest.View == 0 {
+		m.fenced = nil
+	}
 	m.view, m.index, m.awaited = v, slices.Index(v.Members, m.self), nil
 	m.mergeOrigins(states, newest)
 	m.mergeAbsentees(states, newest)
@@ -79,6 +81,9 @@ func (m *machine) install(v *view.View, handed []view.State, trusted bool) error
 	claims := m.collectClaims(states, newest)
 
 	m.running, m.exchanging, m.missedView = true, false, false
+	for _, a := range m.fenced {
+		m.send(message{op: fencedOp, action: a})
+	}
 	if m.version == version1 {
 		m.dropVersion2Messages()
 		m.denyVersion2()

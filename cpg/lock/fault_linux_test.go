@@ -100,6 +100,37 @@ func TestAFenceThatHangsCanBeConfirmedByHandAndBlocksNothing(t *testing.T) {
 	assert.NoError(t, s[0].Leave(await.Context(t)))
 }
 
+// A watchedContext calls waiting when a call begins to wait for it.
+type watchedContext struct {
+	context.Context
+	waiting func()
+}
+
+func (c watchedContext) Done() <-chan struct{} {
+	c.waiting()
+	return c.Context.Done()
+}
+
+func TestAConfirmationLapsesWithItsMembersConnection(t *testing.T) {
+	t.Parallel()
+	c := simulate(t, 3)
+	s := joinAll(t, c, lock.Config{IPC: ipc.Config{StallTimeout: -1}, Fence: func(ctx context.Context, _ ipc.NodeID) error {
+		<-ctx.Done()
+		return ctx.Err()
+	}})
+	require.NoError(t, s[2].Close())
+	awaitState(t, s[1], lock.StateFencing, 2)
+	require.NoError(t, c.Node(2).SetFlowControl(true))
+	waiting, began := context.WithCancel(t.Context())
+	ctx := watchedContext{await.Context(t), began}
+	confirmed := await.Background(func() error { return s[1].ConfirmFenced(ctx, 3) })
+	await.Recv(t, waiting.Done())
+
+	require.NoError(t, c.Node(2).Restart())
+	assert.ErrorIs(t, confirmed(), lock.ErrUnavailable)
+	assert.Contains(t, s[1].Status().Fencing, ipc.NodeID(3))
+}
+
 func TestAListenerInTheGroupStopsNothingAndGetsNobodyFenced(t *testing.T) {
 	t.Parallel()
 	c, d := testcluster.Start(t, &ipctest.Config{Nodes: 3, Settings: stable}), new(device)

@@ -10,13 +10,16 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
+var errLapsed = errors.New("this member was cut off before the others had the confirmation; check the node, and confirm again")
+
 // ConfirmFenced tells all members that a node can do no more harm, in place of a
 // call of [Config.Fence] that has succeeded. It is for an operator who has switched
 // the node off by hand. A false confirmation lets two holders overlap.
 //
 // It returns once the fence is no longer pending. If it was not pending, the error
 // wraps [ipc.ErrInvalid], and without quorum [ErrUnavailable]. If ctx ends first, the
-// confirmation still takes effect.
+// confirmation still takes effect. But it lapses if this member loses corosync or misses
+// a view before the others have it, and the error then wraps [ErrUnavailable].
 func (s *Space) ConfirmFenced(ctx context.Context, node ipc.NodeID) error {
 	const op = "confirm fenced"
 	if err := s.check(ctx); err != nil {
@@ -35,8 +38,11 @@ func (s *Space) ConfirmFenced(ctx context.Context, node ipc.NodeID) error {
 	a := m.fenceState.Pending[i]
 	m.fenceSucceeded(a)
 	s.afterInput()
-	if err := s.await(ctx, func() bool { return !slices.Contains(m.fenceState.Pending, a) }); err != nil {
+	if err := s.await(ctx, func() bool { return !slices.Contains(m.fenced, a) }); err != nil {
 		return wrap(op, errs.Unconfirmed(err))
+	}
+	if slices.Contains(m.fenceState.Pending, a) {
+		return wrap(op, errs.Mark(errLapsed, ErrUnavailable))
 	}
 	s.report(Event{Kind: Fenced, Node: node})
 	return nil
@@ -110,10 +116,12 @@ func (m *machine) dueFences() (actions []fence.Action) {
 	return actions
 }
 
-// fenceSucceeded records that a node is fenced, and tells the other members.
+// fenceSucceeded records that a node is fenced, and tells the other members. Between
+// two views, install does that if the fence still counts.
 func (m *machine) fenceSucceeded(a fence.Action) {
-	m.fenced = append(m.fenced, a)
-	m.send(message{op: fencedOp, action: a})
+	if m.fenced = append(m.fenced, a); m.running {
+		m.send(message{op: fencedOp, action: a})
+	}
 }
 
 // fenceFailed passes a fence on to the next member if it keeps failing here.

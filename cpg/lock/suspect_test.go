@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/lock/internal/fence"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -159,4 +160,41 @@ func TestAStateThatCannotBeReadErasesNoRecord(t *testing.T) {
 	c.start(c.nodes[1])
 	c.meetAStranger(c.nodes[0])
 	assert.Equal(t, []ipc.NodeID{2}, pending(c.nodes[0]))
+}
+
+// View ids begin again when all members of a view are new, so two fences of one node
+// can have the same id.
+func TestAFenceOfAnEarlierHolderDoesNotCountForALaterOne(t *testing.T) {
+	for name, goAway := range map[string]func(c *cluster, n *node){
+		"the fencer was disconnected": (*cluster).disconnect,
+		"the fencer was cut off":      func(c *cluster, n *node) { n.collect(); n.sent = nil; c.cut(n.id) },
+	} {
+		c := newCluster(t, 1, 3, setup{fencing: true})
+		c.randomClients = false
+		fencer, holder, witness := c.nodes[0], c.nodes[1], c.nodes[2]
+		// meetAFrozen has a new member form view 1, and decide there to fence the holder.
+		meetAFrozen := func(n *node) {
+			holder.frozen = true
+			c.start(n)
+			c.form(n, everybody)
+			require.Contains(t, n.fenceState.Pending, fence.Action{Node: holder.id, Since: 1}, name)
+		}
+		c.stop(fencer, cpg.ReasonLeave)
+		c.stop(witness, cpg.ReasonLeave)
+		meetAFrozen(fencer)
+		require.True(t, c.fence(fencer))
+		goAway(c, fencer) // Its message about the fence has not come back.
+
+		c.start(holder)
+		meetAFrozen(witness)
+		c.strand(holder)
+		if c.cut(); !fencer.connected {
+			c.connect(fencer)
+		}
+		c.form(witness, everybody)
+		for fencer.collect(); c.order(fencer, everybody); {
+		}
+		assert.Contains(t, pending(witness), holder.id, name)
+		assert.Empty(t, fencer.fenced, name)
+	}
 }
