@@ -41,7 +41,7 @@ func main() {
 			}
 			timeout := cmp.Or(env.IPC.GiveUpAfter, math.MaxInt64)
 			// Each wait ends in an error that explains it, so it need not be logged.
-			env.IPC.GiveUpAfter, env.IPC.Logger, env.IPC.StallTimeout = 0, nil, -1
+			env.IPC = cli.QuietIPC(env.IPC)
 			if prefix != nil {
 				return printKeys(ctx, env, timeout, *prefix)
 			}

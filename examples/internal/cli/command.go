@@ -39,8 +39,8 @@ type Env struct {
 	extension    atomic.Int64 // a time.Duration
 }
 
-// QuietIPC is the configuration for the connections beside a command's main one, which
-// alone reports outages and decides when to give up.
+// QuietIPC is the configuration for connections that log nothing, detect no stalls and
+// never give up. The command sees to that elsewhere, usually on its main connection.
 func QuietIPC(c ipc.Config) ipc.Config {
 	c.Logger, c.GiveUpAfter, c.StallTimeout = nil, 0, -1
 	return c
