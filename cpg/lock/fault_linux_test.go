@@ -100,17 +100,6 @@ func TestAFenceThatHangsCanBeConfirmedByHandAndBlocksNothing(t *testing.T) {
 	assert.NoError(t, s[0].Leave(await.Context(t)))
 }
 
-// A watchedContext calls waiting when a call begins to wait for it.
-type watchedContext struct {
-	context.Context
-	waiting func()
-}
-
-func (c watchedContext) Done() <-chan struct{} {
-	c.waiting()
-	return c.Context.Done()
-}
-
 func TestAConfirmationLapsesWithItsMembersConnection(t *testing.T) {
 	t.Parallel()
 	c := simulate(t, 3)
@@ -122,7 +111,7 @@ func TestAConfirmationLapsesWithItsMembersConnection(t *testing.T) {
 	awaitState(t, s[1], lock.StateFencing, 2)
 	require.NoError(t, c.Node(2).SetFlowControl(true))
 	waiting, began := context.WithCancel(t.Context())
-	ctx := watchedContext{await.Context(t), began}
+	ctx := await.OnWait(await.Context(t), began)
 	confirmed := await.Background(func() error { return s[1].ConfirmFenced(ctx, 3) })
 	await.Recv(t, waiting.Done())
 

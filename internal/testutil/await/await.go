@@ -26,6 +26,20 @@ func Within(tb testing.TB, d time.Duration) context.Context {
 	return ctx
 }
 
+// OnWait returns a context like ctx that calls f whenever a call asks for its Done
+// channel, as one does when it begins to wait.
+func OnWait(ctx context.Context, f func()) context.Context { return watchedContext{ctx, f} }
+
+type watchedContext struct {
+	context.Context
+	waiting func()
+}
+
+func (c watchedContext) Done() <-chan struct{} {
+	c.waiting()
+	return c.Context.Done()
+}
+
 // Until waits until a condition holds. Unlike testify's Eventually it asks on
 // the caller's goroutine, so the condition may fail the test.
 func Until(tb testing.TB, what string, holds func() bool) {

@@ -25,17 +25,7 @@ import (
 // briefly returns a context that is cancelled as soon as a call begins to wait for it.
 func briefly() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
-	return impatient{ctx, cancel}
-}
-
-type impatient struct {
-	context.Context
-	cancel context.CancelFunc
-}
-
-func (i impatient) Done() <-chan struct{} {
-	i.cancel()
-	return i.Context.Done()
+	return await.OnWait(ctx, cancel)
 }
 
 func TestBadArgumentsAreRefused(t *testing.T) {
