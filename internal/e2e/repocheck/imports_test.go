@@ -15,7 +15,7 @@ import (
 // layers lists the packages that users build, from the bottom up. Each may import
 // only those before it.
 var layers = []string{
-	"internal/wire", "internal/fifo", "internal/errs", "internal/wait", "internal/logqueue",
+	"internal/wire", "internal/fifo", "internal/errs", "internal/wait", "internal/logqueue", "internal/varint", "internal/statedir",
 	"internal/shm", "internal/cpgwire", "internal/conn", "ipc", "internal/losslog", "internal/liveness",
 	"internal/redial", "internal/version", "cpg", "quorum", "quorum/votequorum", "cfg/cmap", "cfg", "cpg/view",
 	"cpg/lock/internal/fence", "cpg/lock",
