@@ -71,6 +71,12 @@ func (c *Core) handleReady(rd raft.Ready) {
 			c.handOn(m.GetEntries())
 			c.deliver(m.GetResponses())
 		default:
+			// Raft would send this at once. But a candidate can win without its own vote, and
+			// if it then forgot its term, it could win that again and write other entries.
+			if m.GetType() == pb.MsgVote {
+				c.log.next.responses = append(c.log.next.responses, m)
+				continue
+			}
 			c.sendRaft(m)
 		}
 	}

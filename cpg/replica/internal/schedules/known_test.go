@@ -36,6 +36,21 @@ func TestTheLongestLogDoesNotWin(t *testing.T) {
 	})
 }
 
+func TestACandidateWhoseDiskStallsDoesNotWinOneTermTwice(t *testing.T) {
+	eachSeed(t, 5, func(w *world) {
+		n := w.begin()
+		n[0].kill()
+		n[1].diskStuck = true
+		w.run(2)
+		w.check(n[1].core.Status().Leader != n[1].id, "it does not lead before its term is stored")
+		n[1].apply()
+		w.run(2)
+		n[1].powerCut()
+		n[1].start()
+		n[1].apply().succeeds()
+	})
+}
+
 func emptyVoterAndLaggard(w *world) {
 	n := w.begin()
 	w.isolate(n[2])
