@@ -7,8 +7,8 @@
 // a majority of the voters can commit, whatever corosync's quorum says: two nodes need
 // both, and a quorum device does not help.
 //
-// The program gives [Open] a [Machine] and a directory. It changes the state through
-// [Replica.Apply], on any node, and reads its own Machine, after [Replica.Barrier] if the
-// answer must be current. The manual's page docs/replica.md builds a key-value store,
-// and covers restarts, new disks, new nodes and [Recover].
+// For an ordinary value, call [OpenState] with a function that applies a command to it.
+// For a state that is large or has its own encoding, give [Open] a [Machine]. The manual's
+// page docs/replica.md begins with a configuration store, and covers backups, restarts, new
+// disks, new nodes and [Recover].
 package replica

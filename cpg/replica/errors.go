@@ -8,8 +8,12 @@ import (
 // These come from [Open], or end a replica later. The error's text has the cure, and
 // the directory is left as it is.
 var (
-	// ErrDamaged means that the directory has lost something that it had stored.
+	// ErrDamaged means that a directory or a backup has lost something that it had stored.
 	ErrDamaged = format.ErrDamaged
+
+	// ErrDiverged means that the replica's state is not that of the others: its Machine has
+	// given other results, or some directories were rolled back.
+	ErrDiverged = format.ErrDiverged
 
 	// ErrForeign means that the directory belongs to another name, node or cluster,
 	// or holds something other than a replica.

@@ -1,69 +1,50 @@
 package replica_test
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"io"
 	"log"
-	"sync"
 
 	"github.com/go-corosync/corosync/cpg/replica"
 )
 
-// A Store is a map that all nodes share.
-type Store struct {
-	*replica.Replica
-	mu      sync.Mutex
-	entries map[string]string
-}
+// A Swap sets a key to New, if its value is Old.
+type Swap struct{ Key, Old, New string }
 
-func OpenStore(ctx context.Context, cfg *replica.Config) (s *Store, err error) {
-	s = &Store{entries: map[string]string{}}
-	s.Replica, err = replica.Open(ctx, "store", machine{s}, cfg)
-	return s, err
-}
-
-// Set returns the old value, once the new one is safe.
-func (s *Store) Set(ctx context.Context, key, value string) (string, error) {
-	command, _ := json.Marshal([2]string{key, value})
-	old, err := s.Apply(ctx, command)
-	return string(old), err
-}
-
-// Get sees every Set that has returned before, on any node.
-func (s *Store) Get(ctx context.Context, key string) (string, error) {
-	if err := s.Barrier(ctx); err != nil {
-		return "", err
+// apply runs on every node, for every command, in the same order.
+func apply(entries *map[string]string, s Swap) (swapped bool) {
+	if swapped = (*entries)[s.Key] == s.Old; swapped {
+		(*entries)[s.Key] = s.New
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.entries[key], nil
+	return swapped
 }
 
-// machine has the methods that only the replica calls.
-type machine struct{ *Store }
-
-func (m machine) Apply(command []byte) []byte {
-	var set [2]string
-	_ = json.Unmarshal(command, &set) // Set has made it.
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	old := m.entries[set[0]]
-	m.entries[set[0]] = set[1]
-	return []byte(old)
+// A Store is a configuration that all nodes share.
+type Store struct {
+	*replica.State[map[string]string, Swap, bool]
 }
 
-func (m machine) Snapshot() (io.WriterTo, error) {
-	data, err := json.Marshal(m.entries)
-	return bytes.NewReader(data), err
+func OpenStore(ctx context.Context, cfg *replica.Config) (Store, error) {
+	state, err := replica.OpenState(ctx, "store", apply, cfg)
+	return Store{state}, err
 }
 
-func (m machine) Restore(r io.Reader) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	clear(m.entries)
-	return json.NewDecoder(r).Decode(&m.entries)
+// Get sees every Do that has returned before, on any node.
+func (s Store) Get(ctx context.Context, key string) (value string, err error) {
+	err = s.Read(ctx, func(entries *map[string]string) { value = (*entries)[key] })
+	return value, err
+}
+
+// Watch waits until a key's value is not old, and returns it.
+func (s Store) Watch(ctx context.Context, key, old string) (value string, err error) {
+	for _, err = range s.Changes(ctx) {
+		if err == nil {
+			value, err = s.Get(ctx, key)
+		}
+		if err != nil || value != old {
+			break
+		}
+	}
+	return value, err
 }
 
 func Example() {
@@ -73,7 +54,6 @@ func Example() {
 		log.Fatal(err)
 	}
 	defer s.Close()
-	if _, err := s.Set(ctx, "address", "192.0.2.1"); err != nil {
-		log.Print(err)
-	}
+	swapped, err := s.Do(ctx, Swap{Key: "address", New: "192.0.2.1"})
+	log.Print(swapped, err)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/replica/internal/core"
 	"github.com/go-corosync/corosync/cpg/replica/internal/store"
 	"github.com/go-corosync/corosync/cpg/replica/internal/testhook"
+	"github.com/go-corosync/corosync/internal/statedir"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -30,7 +30,9 @@ const (
 )
 
 // A Machine is the state that is replicated. It must be empty when it is given to
-// [Open], and the same commands must lead to the same state and results on every node.
+// [Open], and the same commands must lead to the same state and results on every node,
+// in every release of the program. Replicas compare the results, and the odd one ends with
+// [ErrDiverged]. For an ordinary value, [OpenState] spares you writing a Machine.
 //
 // Its methods are called from one goroutine at a time, and must not wait for a call of
 // the Replica. The program's own reads of the state need a lock that they share.
@@ -53,7 +55,7 @@ type Machine interface {
 // Config configures a [Replica]. Only Dir is required.
 type Config struct {
 	// IPC says where the daemon is, and how patient to be with it. Its Logger is also
-	// told of new leaders, changes of the voters, and transfers.
+	// told of missing voters, a lost majority, and the replica's end.
 	IPC ipc.Config
 
 	// Dir is a directory on a local disk, for this replica alone. It is made if it is
@@ -62,8 +64,7 @@ type Config struct {
 
 	// Voters are the nodes that a new cluster begins with, by default all in corosync's
 	// node list. They must be the same on all of them, and count only while Dir is empty.
-	// Keep them up to date: if all of them have empty directories and hear no other
-	// replica, they begin a second cluster.
+	// If they are fewer than corosync's nodes, the first start needs [Replica.Bootstrap].
 	Voters []ipc.NodeID
 }
 
@@ -80,7 +81,7 @@ func Open(ctx context.Context, name string, m Machine, cfg *Config) (*Replica, e
 	if err := validate(name, m, cfg); err != nil {
 		return nil, opError("open", fmt.Errorf("%w: %w", ipc.ErrInvalid, err))
 	}
-	if err := store.MakeDir(cfg.Dir); err != nil {
+	if err := statedir.Make(cfg.Dir); err != nil {
 		return nil, opError("open", err)
 	}
 	fs, err := store.Lock(cfg.Dir)
@@ -117,9 +118,9 @@ func (r *Replica) open(ctx context.Context, name string, m Machine, cfg *Config,
 	if err != nil {
 		return err
 	}
-	voters := slices.Clone(cfg.Voters)
-	if len(voters) == 0 && (content.Head == nil || !content.Head.Active) {
-		if voters, err = nodeList(ctx, &cfg.IPC); err != nil {
+	voters, allNodes := slices.Clone(cfg.Voters), false
+	if content.Head == nil || !content.Head.Active {
+		if voters, allNodes, err = firstVoters(ctx, cfg); err != nil {
 			return err
 		}
 	}
@@ -128,7 +129,7 @@ func (r *Replica) open(ctx context.Context, name string, m Machine, cfg *Config,
 		return err
 	}
 	r.core, content, err = core.New(core.Config{
-		Name: name, Node: r.group.Self().Node, Voters: slices.Compact(voters), Limits: limits, Random: newRandom(),
+		Name: name, Node: r.group.Self().Node, Voters: slices.Compact(voters), AllNodes: allNodes, Limits: limits, Random: newRandom(),
 	}, content)
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.dir.Path(), err)
@@ -142,47 +143,31 @@ func (r *Replica) open(ctx context.Context, name string, m Machine, cfg *Config,
 	return r.dir.Begin(content)
 }
 
-func nodeList(ctx context.Context, cfg *ipc.Config) (ids []ipc.NodeID, _ error) {
-	client, err := cmap.Open(ctx, cfg)
+// firstVoters also reports whether they include all of corosync's nodes.
+func firstVoters(ctx context.Context, cfg *Config) (voters []ipc.NodeID, all bool, _ error) {
+	client, err := cmap.Open(ctx, &cfg.IPC)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer client.Close()
 	nodes, err := client.Nodes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if len(nodes) == 0 {
-		return nil, fmt.Errorf("%w: corosync has no node list, so the first start needs Config.Voters", ipc.ErrInvalid)
+	switch {
+	case err != nil:
+		return nil, false, err
+	case len(cfg.Voters) > 0:
+		outside := func(n cmap.Node) bool { return !slices.Contains(cfg.Voters, n.ID) }
+		return slices.Clone(cfg.Voters), len(nodes) > 0 && !slices.ContainsFunc(nodes, outside), nil
+	case len(nodes) == 0:
+		return nil, false, fmt.Errorf("%w: corosync has no node list, so the first start needs Config.Voters", ipc.ErrInvalid)
 	}
 	for _, n := range nodes {
-		ids = append(ids, n.ID)
+		voters = append(voters, n.ID)
 	}
-	return ids, nil
+	return voters, true, nil
 }
 
 func newRandom() *rand.Rand {
 	var seed [32]byte
 	cryptorand.Read(seed[:])
 	return rand.New(rand.NewChaCha8(seed))
-}
-
-// Recover makes the replica in a directory the only voter of a new cluster. It is the
-// last resort when a majority of the voters is gone for good, and is for an operator
-// to decide: commands that this replica had not got are lost, and some that were never
-// acknowledged may take effect.
-//
-// Stop all replicas first, and recover only one. Then open it, open the others with
-// empty directories, and call [Replica.AddVoter] for each. Recover does not need corosync.
-// It writes a new log, so it must run as the user that owns the directory.
-func Recover(dir string) error {
-	if dir == "" {
-		return opError("recover", fmt.Errorf("%w: the directory's name is empty", ipc.ErrInvalid))
-	}
-	fs, err := store.Lock(dir)
-	if err != nil {
-		return opError("recover", err)
-	}
-	d := store.New(fs)
-	return opError("recover", errors.Join(d.Recover(1+rand.Uint64N(math.MaxUint64)), d.Close()))
 }

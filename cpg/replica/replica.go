@@ -3,8 +3,10 @@ package replica
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica/internal/apply"
@@ -20,13 +22,15 @@ type Replica struct {
 	dir     *store.Dir
 	group   *cpg.Group
 	applier *apply.Applier
+	// typed is true if the Machine is that of a State.
+	typed bool
 
 	// ctx ends with the core, which stops the workers. done is closed after them.
-	ctx      context.Context
-	cancel   context.CancelFunc
-	workers  sync.WaitGroup
-	done     chan struct{}
-	logLines chan string
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	done    chan struct{}
+	logger  *slog.Logger
 
 	// Each queue has one worker, which alone waits for its part of the outside world.
 	calls   queue[*core.Call]
@@ -42,6 +46,8 @@ type Replica struct {
 	mu          sync.Mutex // It is never held across a wait.
 	core        *core.Core
 	unsentBytes int
+	syncs       uint64
+	syncTime    time.Duration
 }
 
 // Apply has every replica apply a command, and returns the result of this node's Machine.
@@ -55,6 +61,13 @@ type Replica struct {
 //
 // Concurrent calls share their messages and syncs, so many callers get far more done than one.
 func (r *Replica) Apply(ctx context.Context, command []byte) ([]byte, error) {
+	if r != nil && r.typed {
+		return nil, opError("apply", fmt.Errorf("%w: %w: a State takes its commands through Do", ipc.ErrNotSent, ipc.ErrInvalid))
+	}
+	return r.apply(ctx, command)
+}
+
+func (r *Replica) apply(ctx context.Context, command []byte) ([]byte, error) {
 	if len(command) > MaxCommandBytes {
 		return nil, opError("apply", fmt.Errorf("%w: %w: the command has %d bytes, and the limit is %d; split it into several",
 			ipc.ErrNotSent, ipc.ErrTooLarge, len(command), MaxCommandBytes))
@@ -74,6 +87,16 @@ func (r *Replica) Barrier(ctx context.Context) error {
 // commit. In a rolling restart, the next node may be stopped then.
 func (r *Replica) WaitVoter(ctx context.Context) error {
 	return opError("wait for the vote", r.call(ctx, &core.Call{Kind: core.WaitVoter}))
+}
+
+// Bootstrap begins a new cluster whose [Config.Voters] are fewer than corosync's nodes. Empty
+// directories on those few do not show that there is no cluster on the others, so this is for
+// an operator to ask for, once, on any of the voters. It waits as WaitVoter does.
+//
+// The error wraps [io/fs.ErrExist] if the cluster had begun before this replica was opened.
+// Do not call it at every start, since a replaced disk could then begin a second cluster.
+func (r *Replica) Bootstrap(ctx context.Context) error {
+	return opError("bootstrap", r.call(ctx, &core.Call{Kind: core.Bootstrap}))
 }
 
 // AddVoter makes a node a voter. It waits until a replica runs there and has caught up,
@@ -122,48 +145,6 @@ func (r *Replica) call(ctx context.Context, call *core.Call) error {
 	return call.Err
 }
 
-// Status is what one replica knows of its cluster. It may be out of date, so it is for
-// people and monitors, and not for decisions. Its lists are sorted.
-type Status struct {
-	// Node is the node that this replica runs on.
-	Node ipc.NodeID
-	// Leader is the node whose replica orders the commands, or 0 if none is known.
-	Leader ipc.NodeID
-	// Voting is true if this replica has its node's vote.
-	Voting bool
-
-	// Voters are the nodes of which a majority is needed.
-	Voters []ipc.NodeID
-	// Missing are the voters whose voting replica is not heard. A node with a new
-	// directory is missing until it has caught up.
-	Missing []ipc.NodeID
-	// Learners are the nodes whose replica is catching up in order to vote.
-	Learners []ipc.NodeID
-	// Lagging are the nodes whose replica is heard, but is over a second behind.
-	Lagging []ipc.NodeID
-	// Foreign are the nodes whose replica has the directory of another cluster.
-	Foreign []ipc.NodeID
-
-	// Committed and Applied are positions in the log: how far this replica knows it to be
-	// committed, and how far its Machine has got. One position can hold many commands.
-	Committed, Applied uint64
-
-	// FetchedBytes and FetchTotalBytes are the progress and the size of a snapshot that this
-	// replica is fetching. Otherwise they are 0.
-	FetchedBytes, FetchTotalBytes int64
-}
-
-// Status returns what this replica knows now. After its end, it has no leader and no
-// vote, and the rest does not change any more.
-func (r *Replica) Status() Status {
-	if r == nil || r.core == nil {
-		return Status{}
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return Status(r.core.Status())
-}
-
 // Close stops the replica and unlocks its directory. The node stays a voter. Calls under
 // way fail with [ipc.ErrClosed]. Close waits for the Machine's current call, so the Machine
 // must not call it. It may be called again, from any goroutine, and returns nil.
@@ -177,8 +158,8 @@ func (r *Replica) Close() error {
 }
 
 // Done returns a channel that is closed when the replica has ended for good: after Close,
-// when its disk or its Machine has failed, or with [ErrDamaged], [ErrForeign] or
-// [ErrRemoved]. The Machine is not called any more, and the directory is unlocked.
+// when its disk or its Machine has failed, or with [ErrDamaged], [ErrDiverged],
+// [ErrForeign] or [ErrRemoved]. The Machine is not called any more, and the directory is unlocked.
 //
 // A loss of the majority does not end it. A loss of corosync does so only if it ends a
 // [cpg.Group] too, as with [ipc.Config.GiveUpAfter].

@@ -14,6 +14,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/replica/internal/core"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/cpg/replica/internal/store"
+	"github.com/go-corosync/corosync/internal/logqueue"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -21,28 +22,24 @@ import (
 // carry out its output.
 
 const (
-	tickInterval = 100 * time.Millisecond
+	tickInterval = time.Second / core.TicksPerSecond
 	// maxUnsentBytes bounds the frames that wait for corosync. Further ones are dropped.
 	maxUnsentBytes = 16 << 20
 	// maxEvents is how many of the group's events share one Flush.
 	maxEvents = 64
 	// maxYields bounds the wait for callers whose thread does not get to run.
 	maxYields = 1000
-	// maxLogLines and logFlushLimit bound what a log handler that blocks can hold up.
-	maxLogLines   = 256
-	logFlushLimit = 100 * time.Millisecond
 )
 
 func newReplica(dir *store.Dir) *Replica {
-	r := &Replica{dir: dir, done: make(chan struct{}), logLines: make(chan string, maxLogLines)}
+	r := &Replica{dir: dir, done: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r
 }
 
 func (r *Replica) start(logger *slog.Logger) {
-	if logger == nil {
-		logger = slog.New(slog.DiscardHandler)
-	}
+	logger, flushLog := logqueue.New(logger)
+	r.logger = logger.With("dir", r.dir.Path())
 	r.calls.init()
 	serve(r, &r.frames, r.send)
 	serve(r, &r.updates, each(r, r.write))
@@ -51,24 +48,16 @@ func (r *Replica) start(logger *slog.Logger) {
 	serve(r, &r.ops, each(r, r.runOp))
 	r.workers.Go(r.read)
 
-	logged := make(chan struct{})
-	go func() {
-		defer close(logged)
-		for line := range r.logLines {
-			logger.Info("replica: "+line, "dir", r.dir.Path())
-		}
-	}()
 	go func() {
 		defer close(r.done)
 		<-r.ctx.Done()
 		_ = r.group.Close() // The others need not wait for a slow Machine to learn of the end.
 		r.workers.Wait()
-		r.release()
-		close(r.logLines)
-		select {
-		case <-logged:
-		case <-time.After(logFlushLimit):
+		if u := r.core.LastUpdate(); u != nil {
+			_ = r.dir.Write(*u) // Nothing depends on it.
 		}
+		r.release()
+		flushLog()
 	}()
 }
 
@@ -113,10 +102,15 @@ func (r *Replica) input(feed func()) {
 	if out.Update != nil {
 		r.updates.push(out.Update)
 	}
+	if out.Check {
+		r.updates.push(nil)
+	}
 	r.tasks.push(out.Tasks...)
 	r.ops.push(out.Ops...)
 	if r.ctx.Err() == nil {
-		r.log(out.Log...)
+		for _, line := range out.Log {
+			r.logger.Log(context.Background(), line.Level, "replica: "+line.Text)
+		}
 		if err := r.core.Err(); err != nil {
 			r.stopWorkers(err)
 		}
@@ -128,20 +122,10 @@ func (r *Replica) input(feed func()) {
 	}
 }
 
-// log drops the lines that find the queue full.
-func (r *Replica) log(lines ...string) {
-	for _, line := range lines {
-		select {
-		case r.logLines <- line:
-		default:
-		}
-	}
-}
-
 // stopWorkers follows the end of the core. Nothing may be logged after it.
 func (r *Replica) stopWorkers(cause error) {
 	if !errors.Is(cause, ipc.ErrClosed) {
-		r.log("ended: " + cause.Error())
+		r.logger.Error("replica: it has ended for good", "err", cause)
 	}
 	r.cancel()
 }
@@ -205,7 +189,10 @@ func (r *Replica) takeEvents(e *cpg.Event) {
 			}
 			r.core.GroupSize(len(e.Members))
 			r.core.Interrupted()
-		case cpg.RingChanged, cpg.Lost, cpg.Resumed:
+		case cpg.RingChanged:
+			r.core.RingChanged(e.Nodes)
+			r.core.Interrupted()
+		case cpg.Lost, cpg.Resumed:
 			r.core.Interrupted()
 		}
 	}
@@ -220,10 +207,18 @@ func (r *Replica) send(frames [][]byte) {
 	}
 }
 
+// write only checks the log if u is nil.
 func (r *Replica) write(u *format.Update) error {
+	if u == nil {
+		return r.dir.Check()
+	}
+	start := time.Now()
 	err := r.dir.Write(*u)
 	if err == nil {
-		r.input(r.core.Written)
+		r.input(func() {
+			r.syncs, r.syncTime = r.syncs+1, r.syncTime+time.Since(start)
+			r.core.Written()
+		})
 	}
 	return err
 }

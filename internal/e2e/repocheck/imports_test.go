@@ -21,14 +21,15 @@ var layers = []string{
 	"cpg/lock/internal/fence", "cpg/lock",
 	"internal/sim/accept", "internal/sim/model", "internal/sim", "ipc/ipctest",
 	"cpg/replica/internal/format", "cpg/replica/internal/store", "cpg/replica/internal/apply", "cpg/replica/internal/core",
-	"cpg/replica/internal/testhook", "cpg/replica",
+	"cpg/replica/internal/codec", "cpg/replica/internal/testhook", "cpg/replica",
 }
 
 // replicaMayImport lists what that module takes from outside itself and the standard library.
-// Its users can have any release of the root module, so only the public API is there.
+// Its users can have any release of the root module, so only packages whose API stays are there.
 var replicaMayImport = []string{
 	module + "/ipc", module + "/cpg", module + "/cfg/cmap", "golang.org/x/sys/unix",
 	"go.etcd.io/raft/v3", "go.etcd.io/raft/v3/raftpb", "go.etcd.io/raft/v3/tracker", "google.golang.org/protobuf/proto",
+	module + "/internal/logqueue", module + "/internal/statedir", module + "/internal/varint", "github.com/fxamacker/cbor/v2",
 	"github.com/syndtr/goleveldb/leveldb/journal",
 }
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/internal/varint"
 )
 
 // Machine is replica.Machine.
@@ -21,11 +22,17 @@ type Machine interface {
 	Restore(io.Reader) error
 }
 
+// A Checker is a Machine that decides itself what replicas compare, in place of its results.
+type Checker interface {
+	// Check follows each batch. An error ends the replica.
+	Check() (checksum uint32, _ error)
+}
+
 // A Task brings the Machine to the state after the log entry at Index.
 type Task struct {
 	Index uint64
-	// Batches are the encoded batches to apply, and Bytes is what they count
-	// toward the backlog.
+	// Batches are the encoded batches of the entries up to Index, and empty for other
+	// entries. Bytes is what they count toward the backlog.
 	Batches [][]byte
 	Bytes   int64
 	// Restore, if not nil, is a snapshot that replaces the state.
@@ -35,7 +42,10 @@ type Task struct {
 
 	// Run sets the rest. Answers are those for the replica's own session.
 	Answers []format.Answer
-	Image   func(io.Writer) error
+	// Checksums are those of each batch's results, and Commands counts what was applied.
+	Checksums []uint32
+	Commands  int
+	Image     func(io.Writer) error
 }
 
 // Snapshots is where an Applier finds a snapshot's file.
@@ -67,9 +77,13 @@ func (a *Applier) Run(ctx context.Context, t *Task) error {
 			t.Answers = slices.Clone(s.answers)
 		}
 	}
-	for _, data := range t.Batches {
-		d := format.Decoder{Rest: data}
-		batch := d.Batch()
+	t.Checksums = make([]uint32, len(t.Batches))
+	for i, data := range t.Batches {
+		if len(data) == 0 {
+			continue
+		}
+		d := &varint.Decoder{Rest: data}
+		batch := format.ReadBatch(d)
 		if d.Err != nil {
 			return fmt.Errorf("read a committed entry: %w", d.Err)
 		}
@@ -78,10 +92,13 @@ func (a *Applier) Run(ctx context.Context, t *Task) error {
 			continue
 		}
 		answer, err := a.apply(ctx, batch)
+		if err == nil {
+			t.Checksums[i], err = a.check(answer.Results)
+		}
 		if err != nil {
 			return err
 		}
-		s.answers = append(s.answers, answer)
+		s.answers, t.Commands = append(s.answers, answer), t.Commands+len(batch.Commands)
 		if batch.Session == a.self {
 			t.Answers = append(t.Answers, answer)
 		}
@@ -107,6 +124,13 @@ func (a *Applier) apply(ctx context.Context, b format.Batch) (format.Answer, err
 	return answer, nil
 }
 
+func (a *Applier) check(results [][]byte) (uint32, error) {
+	if checker, ok := a.machine.(Checker); ok {
+		return checker.Check()
+	}
+	return format.Checksum(0, varint.AppendList(nil, results, varint.AppendBytes)), nil
+}
+
 func (a *Applier) save(ctx context.Context, t *Task) error {
 	state, err := a.machine.Snapshot()
 	if err == nil && state == nil {
@@ -121,7 +145,7 @@ func (a *Applier) save(ctx context.Context, t *Task) error {
 		if _, err := w.Write(prefix); err != nil {
 			return err
 		}
-		if _, err := state.WriteTo(contextWriter{ctx, w}); err != nil {
+		if _, err := state.WriteTo(ContextWriter(ctx, w)); err != nil {
 			return fmt.Errorf("write a snapshot: %w", err)
 		}
 		return nil
@@ -136,6 +160,9 @@ func (a *Applier) restore(ctx context.Context, r *bufio.Reader) (err error) {
 	// A Machine that overlooks the failed read has only a part of the state.
 	return cmp.Or(a.machine.Restore(contextReader{ctx, r}), ctx.Err())
 }
+
+// ContextWriter returns a writer that fails once ctx has ended.
+func ContextWriter(ctx context.Context, w io.Writer) io.Writer { return contextWriter{ctx, w} }
 
 type contextWriter struct {
 	ctx context.Context

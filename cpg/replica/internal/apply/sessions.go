@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/internal/varint"
 )
 
 // A session remembers which batches of one run of a replica have been applied.
@@ -68,12 +69,12 @@ func (all sessions) dropResults(members format.Roster) {
 
 // encode returns the beginning of a snapshot file.
 func (all sessions) encode() []byte {
-	table := format.AppendList(nil, all, func(b []byte, s *session) []byte {
-		return format.AppendList(format.AppendUints(s.id.Append(b), s.lowest), s.answers, func(b []byte, a format.Answer) []byte {
-			return format.AppendList(format.AppendUints(b, a.Number), a.Results, format.AppendBytes)
+	table := varint.AppendList(nil, all, func(b []byte, s *session) []byte {
+		return varint.AppendList(varint.AppendUints(s.id.Append(b), s.lowest), s.answers, func(b []byte, a format.Answer) []byte {
+			return varint.AppendList(varint.AppendUints(b, a.Number), a.Results, varint.AppendBytes)
 		})
 	})
-	return format.AppendBytes(format.AppendUints(nil, format.Version), table)
+	return varint.AppendBytes(varint.AppendUints(nil, format.SnapshotVersion), table)
 }
 
 func readSessions(r *bufio.Reader) (sessions, error) {
@@ -81,7 +82,7 @@ func readSessions(r *bufio.Reader) (sessions, error) {
 	if err != nil {
 		return nil, err
 	}
-	if version != format.Version {
+	if version != format.SnapshotVersion {
 		return nil, fmt.Errorf("it has format %d: %w", version, format.ErrVersion)
 	}
 	size, err := binary.ReadUvarint(r)
@@ -92,10 +93,10 @@ func readSessions(r *bufio.Reader) (sessions, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &format.Decoder{Rest: table}
-	all := format.List(d, func(d *format.Decoder) *session {
-		return &session{d.Session(), d.Uint(), format.List(d, func(d *format.Decoder) format.Answer {
-			return format.Answer{Number: d.Uint(), Results: format.List(d, (*format.Decoder).Bytes)}
+	d := &varint.Decoder{Rest: table}
+	all := varint.List(d, func(d *varint.Decoder) *session {
+		return &session{format.ReadSession(d), d.Uint(), varint.List(d, func(d *varint.Decoder) format.Answer {
+			return format.Answer{Number: d.Uint(), Results: varint.List(d, (*varint.Decoder).Bytes)}
 		})}
 	})
 	return all, d.Err

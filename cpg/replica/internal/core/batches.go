@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/internal/varint"
 )
 
 const (
@@ -100,11 +101,15 @@ func (c *Core) newBatch() *batch {
 
 // propose tries to send a batch, and reports whether Raft has taken it.
 func (c *Core) propose(b *batch) bool {
+	if b.attempt.term != 0 {
+		c.stats.Resends++
+	}
 	b.attempt, b.appended = attempt{term: c.log.state.Term, ticks: 1}, false
 	if c.raft.Propose(b.data) != nil {
 		return false
 	}
-	b.attempt.ticks, b.appended = ElectionTicks, c.leading()
+	// On a slow link, a long batch and those before it take their time, and a copy would add to that.
+	b.attempt.ticks, b.appended = ElectionTicks*(1+len(b.data)/(128<<10)), c.leading()
 	return true
 }
 
@@ -113,8 +118,7 @@ func (c *Core) findBatch(number uint64) int {
 }
 
 func (c *Core) batchCommitted(data []byte) {
-	d := format.Decoder{Rest: data}
-	if header := d.BatchHeader(); header.Session == c.session {
+	if header := format.ReadBatchHeader(&varint.Decoder{Rest: data}); header.Session == c.session {
 		if i := c.findBatch(header.Number); i >= 0 {
 			c.calls.batches[i].committed = true
 		}

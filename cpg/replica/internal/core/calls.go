@@ -19,6 +19,7 @@ const (
 	WaitVoter
 	AddVoter
 	RemoveVoter
+	Bootstrap
 )
 
 // A Call is one request of the program.
@@ -69,6 +70,7 @@ func (c *Core) Start(call *Call) {
 	default:
 		c.calls.changing = append(c.calls.changing, call)
 		c.reviewChanges()
+		c.wake()
 	}
 }
 
@@ -91,7 +93,7 @@ func (c *Core) Cancel(call *Call, cause error) {
 
 func (c *Core) abort(call *Call, err error) {
 	switch {
-	case call.Kind == Barrier || call.Kind == WaitVoter:
+	case call.Kind == Barrier || call.Kind == WaitVoter || call.Kind == Bootstrap:
 	case call.Kind == RemoveVoter && call.Node == c.cfg.Node && errors.Is(err, errNodeRemoved) && call.sent:
 		err = nil
 	case call.sent:
@@ -123,7 +125,7 @@ func (c *Core) abortCalls() {
 
 // sendCalls gives Raft what is due, and reports whether there was anything.
 func (c *Core) sendCalls() bool {
-	if !c.settled() || !c.network.connected {
+	if !c.settled() || !c.network.connected || c.dispute() != nil {
 		return false
 	}
 	proposed, asked := c.sendBatches(), c.sendRead()
@@ -160,7 +162,7 @@ func (c *Core) outcome(call *Call) (reached bool, err error) {
 	switch {
 	case r.Joint(), len(r.Members) == 0:
 		return false, nil
-	case call.Kind == WaitVoter, call.Kind == AddVoter && call.Node == c.cfg.Node:
+	case call.Kind == WaitVoter, call.Kind == Bootstrap, call.Kind == AddVoter && call.Node == c.cfg.Node:
 		// A replica that is no member yet has an old roster, in which its node may have a vote.
 		return r.Member(c.head.ID).Votes(), nil
 	case call.Kind == AddVoter:
@@ -177,6 +179,12 @@ func (c *Core) outcome(call *Call) (reached bool, err error) {
 func (c *Core) reviewChanges() {
 	c.calls.changing = slices.DeleteFunc(c.calls.changing, func(call *Call) bool {
 		c.network.helloDue, c.changes.due = true, true
+		if call.Kind == Bootstrap {
+			if err := c.bootstrapError(); err != nil {
+				c.finish(call, nil, err)
+				return true
+			}
+		}
 		reached, _ := c.outcome(call)
 		if reached {
 			c.calls.queued = append(c.calls.queued, call)

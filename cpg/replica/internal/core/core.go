@@ -18,15 +18,12 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// ElectionTicks is how long a replica may be silent before the others go on without it.
-const ElectionTicks = 10
-
 // Limits bound the log and the work under way, in bytes. Tests make them small.
 type Limits struct {
-	// A snapshot is due when the log has grown by the last snapshot's size, but
-	// by MinLog at least and by MaxLog at most.
-	MinLog, MaxLog int64
-	// Retained is how much log before the snapshot is kept for a replica that is catching up.
+	// A snapshot is due when the log has grown by the last snapshot's size, and by MinLog at least.
+	MinLog int64
+	// Retained is how much log before the snapshot is kept for a replica that is catching up,
+	// unless the snapshot is larger than that.
 	Retained int64
 	// Backlog is how far the Machine may fall behind before no more entries are taken.
 	Backlog int64
@@ -36,7 +33,7 @@ type Limits struct {
 
 // DefaultLimits returns the limits of a real replica.
 func DefaultLimits() Limits {
-	return Limits{MinLog: 8 << 20, MaxLog: 64 << 20, Retained: 64 << 20, Backlog: 32 << 20, Batch: 128 << 10, Chunk: 64 << 10}
+	return Limits{MinLog: 8 << 20, Retained: 64 << 20, Backlog: 32 << 20, Batch: 128 << 10, Chunk: 64 << 10}
 }
 
 // Config is what a Core needs besides its log.
@@ -45,7 +42,10 @@ type Config struct {
 	Node ipc.NodeID
 	// Voters are sorted, and count only until a genesis is active.
 	Voters []ipc.NodeID
-	Limits Limits
+	// AllNodes is true if Voters has all of corosync's nodes. Otherwise the cluster may
+	// exist on others, and only Bootstrap begins one.
+	AllNodes bool
+	Limits   Limits
 	// Random makes ids, so it must not repeat in real use.
 	Random *rand.Rand
 }
@@ -57,14 +57,16 @@ type Output struct {
 	Frames [][]byte
 	// Update goes to the log. Written reports that it is durable.
 	Update *format.Update
+	// Check asks for a check of the log's file.
+	Check bool
 	// Tasks go to the Applier, and then back to Applied.
 	Tasks []*apply.Task
 	// Ops go to the directory, and then back to OpDone.
 	Ops []*store.Op
 	// Finished calls have their outcome.
 	Finished []*Call
-	// Log has lines for the program's log.
-	Log []string
+	// Log goes to the program's logger.
+	Log []Line
 }
 
 // A Core is the state of one replica.
@@ -85,6 +87,15 @@ type Core struct {
 	// electionTicks is the time left until this replica campaigns. Raft's own timer is
 	// not used, since it can be neither shortened by a hint nor seeded.
 	electionTicks int
+	// ticks counts all ticks, and leaderlessTicks those since a leader was last known.
+	ticks, leaderlessTicks int
+	// founder is true if this run has taken part in the cluster's first start.
+	founder bool
+
+	// problemSeconds tells how long each has lasted, and unhealthy that one was logged.
+	problemSeconds map[Line]int
+	unhealthy      bool
+	stats          Stats
 
 	log       raftLog
 	network   network
@@ -96,11 +107,15 @@ type Core struct {
 // New returns the Core for what a directory holds, which may be nothing. The caller
 // must store the log that New returns, and restore its snapshot, before anything else.
 func New(cfg Config, content format.Update) (*Core, format.Update, error) {
-	c := &Core{cfg: cfg}
+	c := &Core{cfg: cfg, leaderlessTicks: establishedTicks}
 	if content.Head == nil {
 		content.Head = &format.Head{Name: cfg.Name, Node: cfg.Node, ID: c.newID()}
 	}
 	c.head = *content.Head
+	if c.head.Node == 0 { // It was restored, and belongs to the node that opens it first.
+		self := []format.Member{{Node: cfg.Node, ID: c.head.ID, Roles: format.Voter}}
+		c.head.Node, c.head.Genesis.Members, c.head.Snapshot.Roster.Members = cfg.Node, self, self
+	}
 	if c.head.Name != cfg.Name || c.head.Node != cfg.Node {
 		return nil, content, fmt.Errorf("%w: it belongs to %q on node %d, and this is %q on node %d; give each replica a directory of its own, and copy none between nodes",
 			format.ErrForeign, c.head.Name, c.head.Node, cfg.Name, cfg.Node)
@@ -134,27 +149,6 @@ func (c *Core) End(err error) {
 	}
 }
 
-func (c *Core) logf(format string, args ...any) {
-	c.out.Log = append(c.out.Log, fmt.Sprintf(format, args...))
-}
-
-// Tick tells that a tenth of a second has passed.
-func (c *Core) Tick() {
-	if !c.tickCounts() {
-		return
-	}
-	c.agePeers()
-	if c.raft == nil {
-		c.advanceGenesis()
-		return
-	}
-	c.tickElection()
-	c.tickCalls()
-	c.tickTransfers()
-	c.tickChanges()
-	c.checkFirstVoters()
-}
-
 // Flush returns the work that the inputs since the last Flush have caused.
 func (c *Core) Flush() Output {
 	for c.err == nil && c.advance() {
@@ -177,7 +171,7 @@ func (c *Core) advance() bool {
 	case c.raft == nil:
 		return c.startWrite()
 	case c.raft.HasReady():
-		c.handleReady(c.raft.Ready())
+		c.drainRaft()
 		return true
 	default:
 		return c.sendCalls() || c.changeRoster() || c.startSnapshot() || c.startWrite()

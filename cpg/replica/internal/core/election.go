@@ -1,11 +1,24 @@
 package core
 
 import (
+	"log/slog"
+	"slices"
+
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/tracker"
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 )
+
+func (c *Core) votes() bool     { return c.roster.Member(c.head.ID).Votes() }
+func (c *Core) majority() int   { return len(c.roster.IDs(format.Voter))/2 + 1 }
+func (c *Core) hasLeader() bool { return c.leading() || c.peer(c.soft.Lead) != nil }
+
+// hasMajority reports whether enough voters are heard to elect a leader.
+func (c *Core) hasMajority() bool {
+	present := slices.DeleteFunc(c.roster.IDs(format.Voter), func(id uint64) bool { return !c.present(id) })
+	return len(present) >= c.majority()
+}
 
 func (c *Core) resetElectionTimer() {
 	c.electionTicks = ElectionTicks + 2 + c.cfg.Random.IntN(ElectionTicks)
@@ -23,6 +36,10 @@ func (c *Core) tickElection() {
 }
 
 func (c *Core) campaign() {
+	// A replica that is starting first hears whether another cluster has taken its place.
+	if !c.established() && c.listening() || c.superseded() != nil {
+		return
+	}
 	c.resetElectionTimer()
 	_ = c.raft.ForgetLeader() // These two never fail, and do nothing where they do not apply.
 	_ = c.raft.Campaign()
@@ -30,12 +47,15 @@ func (c *Core) campaign() {
 
 // noteHello takes the hello of a replica of this cluster.
 func (c *Core) noteHello(p *peer, newcomer bool) {
-	switch leader := p.id() == c.soft.Lead; {
-	case leader && p.hello.Leading:
+	switch leader, leading := p.id() == c.soft.Lead, p.hello.Is(format.Leading); {
+	case leader && leading:
 		c.resetElectionTimer()
+		if c.network.idleTicks >= TicksPerSecond/2 {
+			c.countTick()
+		}
 	case leader && p.hello.Term == c.log.state.Term: // It has stepped down, or restarted.
 		c.leaderGone()
-	case newcomer && !p.hello.Leading:
+	case newcomer && !leading:
 		c.hastenElection()
 	}
 }
@@ -67,7 +87,8 @@ func (c *Core) hastenElection() {
 func (c *Core) leaderChanged(soft raft.SoftState) {
 	if soft.Lead != c.soft.Lead && soft.Lead != raft.None {
 		c.resetElectionTimer()
-		c.logf("node %d leads", c.roster.Member(soft.Lead).Node)
+		c.stats.LeaderChanges++
+		c.logf(slog.LevelInfo, "node %d leads", c.roster.Member(soft.Lead).Node)
 	}
 	if c.leading() != (soft.RaftState == raft.StateLeader) {
 		c.network.helloDue, c.changes.due = true, true

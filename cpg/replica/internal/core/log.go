@@ -1,13 +1,17 @@
 package core
 
 import (
+	"errors"
 	"math"
+	"slices"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/apply"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/cpg/replica/internal/store"
+	"github.com/go-corosync/corosync/ipc"
 )
 
 // raftLog follows the entries from Raft to the disk, and on to the Machine.
@@ -16,6 +20,11 @@ type raftLog struct {
 	// when it gets the responses that wait for the write.
 	memory *raft.MemoryStorage
 	state  format.HardState
+	// digests has one for each entry in memory, and one for the entry before them. Their
+	// Results count only up to applied.
+	digests []format.Digest
+	// checkpoints are those up to handed. The slice is never changed.
+	checkpoints []format.Checkpoint
 
 	// next gathers changes while current is being written.
 	next    write
@@ -75,6 +84,37 @@ func (l *raftLog) entries(first, last uint64) []*pb.Entry {
 	return entries
 }
 
+// digest returns the digest at an index, or nil if that is not in memory.
+func (l *raftLog) digest(index uint64) *format.Digest {
+	if l.memory == nil || index+1 < l.firstIndex() || index > l.lastIndex() {
+		return nil
+	}
+	return &l.digests[index+1-l.firstIndex()]
+}
+
+// position returns zero for an index that is not in memory.
+func (l *raftLog) position(index uint64) format.Position {
+	if digest := l.digest(index); digest != nil {
+		return format.Position{Index: index, Digest: *digest}
+	}
+	return format.Position{}
+}
+
+// append replaces all entries from the first one's index on.
+func (l *raftLog) append(entries []*pb.Entry) {
+	must(l.memory.Append(entries))
+	l.digests = l.digests[:l.lastIndex()+2-l.firstIndex()-uint64(len(entries))]
+	for _, e := range entries {
+		l.digests = append(l.digests, format.Digest{Log: format.NextLog(l.digests[len(l.digests)-1].Log, e)})
+	}
+}
+
+// compact drops the entries up to an index.
+func (l *raftLog) compact(index uint64) {
+	l.digests = slices.Clone(l.digests[index+1-l.firstIndex():])
+	must(l.memory.Compact(index))
+}
+
 // entryBytes is about the memory that an entry takes.
 func entryBytes(e *pb.Entry) int64 { return int64(len(e.GetData())) + 160 }
 
@@ -84,8 +124,8 @@ func (c *Core) resetLog(s format.Snapshot) {
 		c.log.memory = raft.NewMemoryStorage()
 	}
 	must(c.log.memory.ApplySnapshot(raftSnapshot(s)))
-	c.log.handed, c.log.handedTerm = s.Index, s.Term
-	c.head.Snapshot = s
+	c.log.handed, c.log.handedTerm, c.log.digests = s.Index, s.Term, []format.Digest{s.Digest}
+	c.head.Snapshot, c.log.checkpoints = s, s.Checkpoints
 	c.snapshots.grown = 0
 	c.keepSnapshot(s.File)
 	c.setRoster(s.Roster)
@@ -108,7 +148,7 @@ func (c *Core) queueWrite(m *pb.Message) {
 		l.state = state
 	}
 	if entries := m.GetEntries(); len(entries) > 0 {
-		must(l.memory.Append(entries))
+		l.append(entries)
 		if first := entries[0].GetIndex(); l.next.from == 0 || first < l.next.from {
 			l.next.needed, l.next.from = true, first
 		}
@@ -157,14 +197,15 @@ func (c *Core) Written() {
 func (c *Core) handOn(entries []*pb.Entry) {
 	last := entries[len(entries)-1]
 	c.log.handed, c.log.handedTerm = last.GetIndex(), last.GetTerm()
-	task := &apply.Task{Index: last.GetIndex()}
-	for _, e := range entries {
+	task := &apply.Task{Index: last.GetIndex(), Batches: make([][]byte, len(entries))}
+	for i, e := range entries {
 		task.Bytes += entryBytes(e)
 		switch {
 		case e.GetType() == pb.EntryConfChangeV2:
 			c.applyChange(e)
 		case len(e.GetData()) > 0:
-			task.Batches = append(task.Batches, e.GetData())
+			task.Batches[i] = e.GetData()
+			c.log.noteCheckpoint(e)
 			c.batchCommitted(e.GetData())
 		}
 	}
@@ -183,5 +224,34 @@ func (c *Core) Applied(t *apply.Task) {
 	if t.Restore != nil {
 		c.snapshots.restoring = c.snapshots.restoring[1:]
 	}
+	for i, checksum := range t.Checksums {
+		index := t.Index - uint64(len(t.Checksums)-1-i)
+		// There are none if a snapshot has replaced the log meanwhile.
+		if before, digest := c.log.digest(index-1), c.log.digest(index); before != nil && digest.Log != 0 {
+			digest.Results = format.NextResults(before.Results, checksum)
+		}
+	}
+	c.stats.Commands += uint64(t.Commands)
+	c.compareAll()
 	c.answer(t.Answers)
+}
+
+// LastUpdate returns what is to be written after the end, or nil. It stores the commit index.
+func (c *Core) LastUpdate() *format.Update {
+	if l := &c.log; c.raft != nil && errors.Is(c.err, ipc.ErrClosed) && l.current == nil && !l.next.needed && l.storedCommit < l.state.Commit {
+		return &format.Update{State: l.state}
+	}
+	return nil
+}
+
+// checkFiles runs once a second.
+func (c *Core) checkFiles() {
+	c.out.Check = true
+	// A replica that knows what is committed can tell a leader with another history from its own.
+	if c.log.current == nil && c.log.storedCommit < c.log.state.Commit && c.raft != nil {
+		c.log.next.needed = true
+	}
+	if s := c.head.Snapshot; s.File != 0 {
+		c.out.Ops = append(c.out.Ops, &store.Op{Action: store.Read, Chunk: format.Chunk{File: s.File, Offset: s.Size - 1, Size: 1}})
+	}
 }

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -9,6 +8,8 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/internal/varint"
+	"github.com/go-corosync/corosync/ipc"
 )
 
 // frameBytes is the size at which a new frame begins. Corosync takes up to 1 MiB in one piece.
@@ -18,8 +19,13 @@ type network struct {
 	connected bool
 	// peers are the other replicas that were heard lately, and have not left since.
 	peers []*peer
-	// unreadable is the last member whose frames were of a later format.
-	unreadable cpg.Member
+	// ring has corosync's nodes, if those are known.
+	ring []ipc.NodeID
+	// foreign and diverged are the nodes whose last replica was found to be so.
+	foreign, diverged []ipc.NodeID
+	// unreadable is the last member whose frames had another version.
+	unreadable        cpg.Member
+	unreadableVersion uint64
 	// members is the size of the group, and listenTicks the time that they still have to
 	// make themselves heard. Some may be other programs, which never do.
 	members, listenTicks int
@@ -28,6 +34,8 @@ type network struct {
 	records  []format.Record
 	lastRaft *pb.Message
 	helloDue bool
+	// announced is the applied index in the last hello.
+	announced uint64
 	// acknowledged is the last answer to an append since the last heartbeat.
 	acknowledged acknowledgement
 
@@ -35,6 +43,8 @@ type network struct {
 	// tick counts only if the frame numbered awaited has.
 	sent, echoed, awaited uint64
 	stalledTicks          int
+	// idleTicks have passed since the last that was to count.
+	idleTicks int
 }
 
 type peer struct {
@@ -43,6 +53,7 @@ type peer struct {
 	header      format.Header
 	hello       format.Hello
 	silentTicks int
+	comparison
 }
 
 func (p *peer) id() uint64 { return p.header.From.Replica }
@@ -74,14 +85,26 @@ func (c *Core) Connected() {
 
 // Disconnected tells that this replica is out of the group.
 func (c *Core) Disconnected() {
-	c.network.connected = false
+	c.network.connected, c.network.ring, c.network.members = false, nil, 0
 	c.dropPeers(func(*peer) bool { return true })
 }
 
 // GroupSize tells how many processes are in the group after a change.
 func (c *Core) GroupSize(count int) {
 	c.network.members, c.network.listenTicks = count, 3*ElectionTicks
+	if c.raft != nil && !c.established() {
+		c.hastenElection()
+	}
 }
+
+// listening reports whether a process in the group has yet to make itself heard.
+func (c *Core) listening() bool {
+	n := &c.network
+	return n.members == 0 || len(n.peers)+1 < n.members && n.listenTicks > 0
+}
+
+// RingChanged tells which nodes corosync reaches.
+func (c *Core) RingChanged(nodes []ipc.NodeID) { c.network.ring = slices.Clone(nodes) }
 
 // Left tells that a process is out of the group.
 func (c *Core) Left(m cpg.Member) {
@@ -95,6 +118,17 @@ func (c *Core) Left(m cpg.Member) {
 func (c *Core) Interrupted() {
 	c.network.helloDue = true
 	c.hastenCalls()
+	c.wake()
+}
+
+// overdue returns the ids of the replicas that have been silent for too long.
+func (c *Core) overdue() (ids []uint64) {
+	for _, p := range c.network.peers {
+		if p.silentTicks >= overdueTicks {
+			ids = append(ids, p.id())
+		}
+	}
+	return ids
 }
 
 func (c *Core) agePeers() {
@@ -113,34 +147,31 @@ func (c *Core) dropPeers(gone func(*peer) bool) {
 	}
 }
 
-// tickCounts reports whether the last tick's hello has come back, and if so has the next
-// one sent. While corosync forms a ring nobody is heard, so that time must not count.
-func (c *Core) tickCounts() bool {
-	n := &c.network
-	if !n.connected {
-		return false
-	}
-	if n.echoed < n.awaited {
-		n.stalledTicks++
-		n.helloDue = n.helloDue || n.stalledTicks%ElectionTicks == 0 // It may have been dropped.
-		return false
-	}
-	n.stalledTicks, n.awaited, n.helloDue = 0, n.sent+1, true
-	return true
-}
-
 func (c *Core) send(kind format.Kind, to uint64, body []byte) {
 	c.network.records = append(c.network.records, format.Record{Kind: kind, To: []uint64{to}, Body: body})
 	c.network.lastRaft = nil
 }
 
 func (c *Core) hello() format.Hello {
-	h := format.Hello{Genesis: c.stored.Genesis, Active: c.stored.Active}
-	if !h.Active {
+	h := format.Hello{Genesis: c.stored.Genesis, Overdue: c.overdue()}
+	set := func(flag format.Flags, holds bool) {
+		if holds {
+			h.Flags |= flag
+		}
+	}
+	if !c.stored.Active {
 		h.Voters = c.cfg.Voters
+		set(format.Bootstrap, c.bootstrapping())
 		return h
 	}
-	h.Leading, h.Term, h.Commit, h.Applied = c.leading(), c.log.state.Term, c.log.state.Commit, c.log.applied
+	set(format.Active, true)
+	set(format.Voting, c.votes())
+	set(format.Leading, c.leading())
+	set(format.Established, c.hasLeader() || c.leaderlessTicks < establishedTicks)
+	set(format.Recovered, c.recovered())
+	set(format.Backlogged, c.backlogged())
+	h.Voters, h.Term, h.Commit = c.roster.Nodes(format.Voter), c.log.state.Term, c.log.state.Commit
+	h.Applied, h.Checked, c.network.announced = c.log.applied, c.log.position(c.log.applied), c.log.applied
 	if f := c.snapshots.fetch; f != nil {
 		h.Fetching = f.source.File
 	}
@@ -176,11 +207,11 @@ func (c *Core) packFrames() {
 
 // Receive takes a message of the group. It does not keep data.
 func (c *Core) Receive(from cpg.Member, data []byte) {
-	d := format.Decoder{Rest: data}
-	h := d.Header()
+	d := &varint.Decoder{Rest: data}
+	h, version := format.ReadHeader(d)
 	switch {
-	case errors.Is(d.Err, format.ErrVersion):
-		c.network.unreadable = from
+	case version != 0 && version != format.FrameVersion:
+		c.network.unreadable, c.network.unreadableVersion = from, version
 		return
 	case d.Err != nil:
 		return
@@ -194,10 +225,12 @@ func (c *Core) Receive(from cpg.Member, data []byte) {
 		return
 	}
 	if p := c.peer(h.From.Replica); p != nil {
-		p.silentTicks = 0
+		if p.silentTicks = 0; p.id() == c.soft.Lead && p.hello.Is(format.Leading) {
+			c.resetElectionTimer() // On a slow link, its next hello can be behind many appends.
+		}
 	}
 	for len(d.Rest) > 0 && c.err == nil {
-		switch r := d.Record(); {
+		switch r := format.ReadRecord(d); {
 		case d.Err != nil:
 		case r.Kind == format.KindHello:
 			c.receiveHello(from, h, r.Body)
@@ -212,18 +245,20 @@ func (c *Core) receiveRecord(from uint64, r format.Record) {
 	case format.KindRaft:
 		c.receiveRaft(r.Body)
 	case format.KindPull, format.KindChunk, format.KindDamaged:
-		d := format.Decoder{Rest: r.Body}
-		if chunk := d.Chunk(); d.Err == nil {
+		d := &varint.Decoder{Rest: r.Body}
+		if chunk := format.ReadChunk(d); d.Err == nil {
 			c.receiveChunk(from, r.Kind, chunk)
 		}
 	case format.KindRetired:
 		c.receiveRetired(r.Body)
+	case format.KindForked:
+		c.End(errForked)
 	}
 }
 
 func (c *Core) receiveHello(from cpg.Member, h format.Header, body []byte) {
-	d := format.Decoder{Rest: body}
-	hello := d.Hello()
+	d := &varint.Decoder{Rest: body}
+	hello := format.ReadHello(d)
 	if d.Err != nil {
 		return
 	}
@@ -236,20 +271,22 @@ func (c *Core) receiveHello(from cpg.Member, h format.Header, body []byte) {
 		return
 	}
 	newcomer := p.header.From != h.From || p.header.Cluster != h.Cluster
-	*p = peer{member: from, header: h, hello: hello}
-	if newcomer {
-		c.network.helloDue = true
+	if n := &c.network; newcomer {
+		onNode := func(node ipc.NodeID) bool { return node == from.Node }
+		n.foreign, n.diverged, p.comparison = slices.DeleteFunc(n.foreign, onNode), slices.DeleteFunc(n.diverged, onNode), comparison{}
+		c.wake()
 	}
+	p.member, p.header, p.hello, p.silentTicks = from, h, hello, 0
+	c.network.helloDue = c.network.helloDue || newcomer || slices.Contains(hello.Overdue, c.head.ID)
 	switch {
 	case c.raft == nil:
 		c.advanceGenesis()
 	case c.ours(h):
+		c.compareAll()
 		c.noteHello(p, newcomer)
+		c.finishReads()
 		c.changes.due = c.changes.due || len(hello.Add)+len(hello.Remove) > 0 || c.roster.Member(p.id()).Roles != format.Voter
-	case hello.Active:
-		if newcomer {
-			c.logf("node %d has another cluster of this name, with a history of its own", from.Node)
-		}
-		c.heardOtherCluster(p)
+	case newcomer && c.foreign(p):
+		c.noteForeign(p)
 	}
 }

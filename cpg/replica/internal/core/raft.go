@@ -11,12 +11,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/internal/varint"
 )
 
 func (c *Core) startRaft(content format.Update) {
 	c.resetLog(c.head.Snapshot)
 	c.log.state, c.log.storedCommit = content.State, content.State.Commit
-	must(c.log.memory.Append(content.Entries))
+	c.log.append(content.Entries)
 	var err error
 	c.raft, err = raft.NewRawNode(&raft.Config{
 		ID:                        c.head.ID,
@@ -28,7 +29,7 @@ func (c *Core) startRaft(content format.Update) {
 		MaxSizePerMsg:             uint64(2 * c.cfg.Limits.Batch),
 		MaxCommittedSizePerReady:  uint64(8 * c.cfg.Limits.Batch),
 		MaxInflightMsgs:           256,
-		MaxInflightBytes:          uint64(8 * c.cfg.Limits.Batch),
+		MaxInflightBytes:          uint64(32 * c.cfg.Limits.Batch),
 		MaxUncommittedEntriesSize: uint64(c.cfg.Limits.Backlog),
 		CheckQuorum:               true,
 		PreVote:                   true,
@@ -56,6 +57,13 @@ func (c *Core) settled() bool {
 	return c.soft.Lead != raft.None && c.log.handedTerm == c.log.state.Term
 }
 
+// drainRaft brings the log and the state here up to what Raft has.
+func (c *Core) drainRaft() {
+	for c.raft.HasReady() {
+		c.handleReady(c.raft.Ready())
+	}
+}
+
 func (c *Core) handleReady(rd raft.Ready) {
 	if rd.SoftState != nil {
 		c.leaderChanged(*rd.SoftState)
@@ -63,20 +71,21 @@ func (c *Core) handleReady(rd raft.Ready) {
 	for _, read := range rd.ReadStates {
 		c.readConfirmed(read)
 	}
+	// The other messages need the digests of the new entries.
+	if i := slices.IndexFunc(rd.Messages, func(m *pb.Message) bool { return m.GetTo() == raft.LocalAppendThread }); i >= 0 {
+		c.queueWrite(rd.Messages[i])
+	}
 	for _, m := range rd.Messages {
-		switch m.GetTo() {
-		case raft.LocalAppendThread:
-			c.queueWrite(m)
-		case raft.LocalApplyThread:
+		switch {
+		case m.GetTo() == raft.LocalAppendThread:
+		case m.GetTo() == raft.LocalApplyThread:
 			c.handOn(m.GetEntries())
 			c.deliver(m.GetResponses())
-		default:
+		case m.GetType() == pb.MsgVote:
 			// Raft would send this at once. But a candidate can win without its own vote, and
 			// if it then forgot its term, it could win that again and write other entries.
-			if m.GetType() == pb.MsgVote {
-				c.log.next.responses = append(c.log.next.responses, m)
-				continue
-			}
+			c.log.next.responses = append(c.log.next.responses, m)
+		default:
 			c.sendRaft(m)
 		}
 	}
@@ -99,7 +108,11 @@ type acknowledgement struct{ to, term, index uint64 }
 // to all, so a message that is the same as the last only gets one more receiver.
 func (c *Core) sendRaft(m *pb.Message) {
 	to := m.GetTo()
-	switch {
+	switch p := c.peer(to); {
+	case m.GetTerm() != 0 && m.GetTerm() < c.log.state.Term: // The log that it speaks of may have been replaced.
+		return
+	case m.GetType() == pb.MsgApp && len(m.GetEntries()) > 0 && p != nil && p.hello.Is(format.Backlogged):
+		return
 	case m.GetType() == pb.MsgSnap:
 		c.offered(to, m.GetSnapshot())
 	case m.GetType() == pb.MsgAppResp && !m.GetReject():
@@ -118,7 +131,7 @@ func (c *Core) sendRaft(m *pb.Message) {
 		return
 	}
 	m.To = nil
-	body, err := proto.Marshal(m)
+	body, err := proto.MarshalOptions{}.MarshalAppend(c.positionOf(m).Append(nil), m)
 	must(err)
 	c.send(format.KindRaft, to, body)
 	c.network.lastRaft = m
@@ -131,8 +144,10 @@ func sameBroadcast(a, b *pb.Message) bool {
 }
 
 func (c *Core) receiveRaft(body []byte) {
-	m := new(pb.Message)
-	if proto.Unmarshal(body, m) != nil || !c.wellFormed(m) {
+	m, d := new(pb.Message), &varint.Decoder{Rest: body}
+	position := format.ReadPosition(d)
+	c.drainRaft()
+	if d.Err != nil || proto.Unmarshal(d.Rest, m) != nil || !c.wellFormed(m, position) || !c.consistent(m, position) {
 		return
 	}
 	m.To = new(c.head.ID)

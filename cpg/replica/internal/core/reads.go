@@ -6,7 +6,7 @@ import (
 
 	"go.etcd.io/raft/v3"
 
-	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/internal/varint"
 )
 
 // reads has the barriers. One question to the leader is under way at a time, for all
@@ -29,7 +29,7 @@ func (c *Core) sendRead() bool {
 		return false
 	}
 	r.questions++
-	r.question = format.AppendUints(nil, c.session.Nonce, r.questions)
+	r.question = varint.AppendUints(nil, c.session.Nonce, r.questions)
 	r.attempt = attempt{term: c.log.state.Term, ticks: ElectionTicks}
 	c.raft.ReadIndex(r.question)
 	return true
@@ -48,6 +48,9 @@ func (c *Core) readConfirmed(read raft.ReadState) {
 }
 
 func (c *Core) finishReads() {
+	if c.dispute() != nil {
+		return
+	}
 	c.calls.reads.confirmed = slices.DeleteFunc(c.calls.reads.confirmed, func(call *Call) bool {
 		if call.index <= c.log.applied {
 			c.finish(call, nil, nil)

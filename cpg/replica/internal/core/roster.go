@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/internal/varint"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -21,8 +23,6 @@ type changes struct {
 	proposed, term uint64
 	// commits are the commit indexes at the last ticks, oldest first.
 	commits [ElectionTicks]uint64
-	// warned is true once the log has been told that the first voters are out of date.
-	warned bool
 }
 
 func (c *Core) tickChanges() {
@@ -39,12 +39,12 @@ func (c *Core) setRoster(r format.Roster) {
 func (c *Core) applyChange(e *pb.Entry) {
 	change := new(pb.ConfChangeV2)
 	must(proto.Unmarshal(e.GetData(), change))
-	node := format.Decoder{Rest: change.GetContext()}
+	node := varint.Decoder{Rest: change.GetContext()}
 	c.setRoster(c.roster.Changed(e.GetIndex(), c.raft.ApplyConfChange(change), ipc.NodeID(node.Uint())))
 	// After a restart, the old roster could make this replica wait for one that is gone.
 	c.log.next.needed = true
-	if status := c.Status(); !c.roster.Joint() {
-		c.logf("the voters are %v, and catching up are %v", status.Voters, status.Learners)
+	if !c.roster.Joint() {
+		c.logf(slog.LevelInfo, "the voters are %v, and catching up are %v", c.roster.Nodes(format.Voter), c.roster.Nodes(format.Learner))
 	}
 }
 
@@ -54,6 +54,10 @@ func (c *Core) changeRoster() bool {
 		return false
 	}
 	c.changes.due = false
+	// Raft leaves a joint configuration by itself, but after a failed try only at the next entry.
+	if c.roster.Joint() && c.log.handed == c.log.lastIndex() {
+		return c.raft.ProposeConfChange(&pb.ConfChangeV2{}) == nil
+	}
 	if c.roster.Joint() || c.changes.term == c.log.state.Term && c.changes.proposed > c.log.handed {
 		return false
 	}
@@ -69,7 +73,7 @@ func (c *Core) changeRoster() bool {
 	}
 	c.notifyRetired()
 	node, steps := c.nextChange(add, remove)
-	if len(steps) > 0 && c.raft.ProposeConfChange(&pb.ConfChangeV2{Changes: steps, Context: format.AppendUints(nil, uint64(node))}) == nil {
+	if len(steps) > 0 && c.raft.ProposeConfChange(&pb.ConfChangeV2{Changes: steps, Context: varint.AppendUints(nil, uint64(node))}) == nil {
 		c.changes.proposed, c.changes.term = c.log.lastIndex()+1, c.log.state.Term
 	}
 	return true
@@ -79,7 +83,7 @@ func (c *Core) changeRoster() bool {
 func (c *Core) notifyRetired() {
 	for _, id := range c.roster.Retired {
 		if p := c.peer(id); p != nil && c.log.storedCommit >= c.roster.Index {
-			c.send(format.KindRetired, id, format.AppendUints(nil, c.roster.On(p.member.Node, format.Voter).ID))
+			c.send(format.KindRetired, id, varint.AppendUints(nil, c.roster.On(p.member.Node, format.Voter).ID))
 		}
 	}
 }
@@ -88,7 +92,7 @@ var errNodeRemoved = fmt.Errorf("%w; to take part again, move the directory away
 
 // receiveRetired takes the leader's notice that this replica is a former member.
 func (c *Core) receiveRetired(body []byte) {
-	d := format.Decoder{Rest: body}
+	d := varint.Decoder{Rest: body}
 	switch successor := d.Uint(); {
 	case d.Err != nil:
 	case successor == raft.None:

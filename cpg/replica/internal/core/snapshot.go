@@ -9,6 +9,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/replica/internal/apply"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/cpg/replica/internal/store"
+	"github.com/go-corosync/corosync/internal/varint"
 )
 
 type snapshots struct {
@@ -21,9 +22,9 @@ type snapshots struct {
 	// damaged is a file that must not be offered again.
 	damaged uint64
 
-	// files are all finished or incoming snapshot files, and restoring those that
-	// the Applier has yet to read.
-	files, restoring []uint64
+	// files are all finished or incoming snapshot files, restoring those that the Applier
+	// has yet to read, and pinned those that backups are reading.
+	files, restoring, pinned []uint64
 
 	offers []*offer
 	fetch  *fetch
@@ -40,7 +41,7 @@ func (c *Core) removeUnusedSnapshots() {
 	s.files = slices.DeleteFunc(s.files, func(file uint64) bool {
 		used := file == c.head.Snapshot.File || file == c.stored.Snapshot.File ||
 			c.log.current != nil && file == c.log.current.head.Snapshot.File ||
-			s.fetch != nil && file == s.fetch.file || slices.Contains(s.restoring, file) || c.offerOf(file) != nil
+			s.fetch != nil && file == s.fetch.file || slices.Contains(s.restoring, file) || slices.Contains(s.pinned, file) || c.offerOf(file) != nil
 		if !used {
 			c.out.Ops = append(c.out.Ops, &store.Op{Action: store.Remove, Chunk: format.Chunk{File: file}})
 		}
@@ -50,12 +51,12 @@ func (c *Core) removeUnusedSnapshots() {
 
 // startSnapshot asks the Applier for an image if one is due, and reports whether it has.
 func (c *Core) startSnapshot() bool {
-	s, limits := &c.snapshots, c.cfg.Limits
-	if s.saving || !s.wanted && s.grown < min(max(c.head.Snapshot.Size, limits.MinLog), limits.MaxLog) {
+	s := &c.snapshots
+	if s.saving || !s.wanted && s.grown < max(c.head.Snapshot.Size, c.cfg.Limits.MinLog) || c.dispute() != nil {
 		return false
 	}
 	s.saving, s.grown = true, 0
-	save := &format.Snapshot{Index: c.log.handed, Term: c.log.handedTerm, Roster: c.roster, File: c.newID()}
+	save := &format.Snapshot{Index: c.log.handed, Term: c.log.handedTerm, Roster: c.roster, File: c.newID(), Checkpoints: c.log.checkpoints}
 	c.out.Tasks = append(c.out.Tasks, &apply.Task{Index: save.Index, Save: save})
 	return true
 }
@@ -63,13 +64,30 @@ func (c *Core) startSnapshot() bool {
 // Saved tells that a snapshot's file is durable.
 func (c *Core) Saved(s format.Snapshot) {
 	c.snapshots.saving, c.snapshots.wanted = false, false
+	c.stats.Snapshots, c.stats.SnapshotBytes = c.stats.Snapshots+1, c.stats.SnapshotBytes+uint64(s.Size)
 	c.keepSnapshot(s.File)
 	if s.Index < c.head.Snapshot.Index { // A later one has been fetched meanwhile.
 		return
 	}
+	s.Digest = *c.log.digest(s.Index)
 	c.head.Snapshot = s
 	c.storeHead()
 	c.compact()
+}
+
+// Pin returns the snapshot and the committed entries after it, which are a backup's content.
+// The snapshot's file stays until Unpin.
+func (c *Core) Pin() format.Update {
+	c.snapshots.pinned = append(c.snapshots.pinned, c.head.Snapshot.File)
+	return format.Update{Head: new(c.head), Entries: c.log.entries(c.head.Snapshot.Index+1, c.log.handed)}
+}
+
+// Unpin tells that a backup is over, and whether it has found its snapshot damaged.
+func (c *Core) Unpin(file uint64, damaged bool) {
+	i := slices.Index(c.snapshots.pinned, file)
+	if c.snapshots.pinned = slices.Delete(c.snapshots.pinned, i, i+1); damaged {
+		c.replaceDamaged(file)
+	}
 }
 
 // compact frees the memory of entries before the snapshot. It keeps some for a replica
@@ -91,8 +109,8 @@ func (c *Core) compact() {
 	}
 	var kept int64
 	for _, e := range slices.Backward(c.log.entries(first, c.head.Snapshot.Index)) {
-		if kept += entryBytes(e); kept > c.cfg.Limits.Retained || kept > c.cfg.Limits.MinLog/2 && e.GetIndex() <= needed {
-			must(c.log.memory.Compact(e.GetIndex()))
+		if kept += entryBytes(e); kept > max(c.cfg.Limits.Retained, c.head.Snapshot.Size) || kept > c.cfg.Limits.MinLog/2 && e.GetIndex() <= needed {
+			c.log.compact(e.GetIndex())
 			return
 		}
 	}
@@ -102,6 +120,9 @@ func (c *Core) compact() {
 // that does not have it as a member, so that can need a new one first.
 func (c *Core) offerSnapshot() (*pb.Snapshot, error) {
 	s := c.head.Snapshot
+	if c.dispute() != nil {
+		return nil, raft.ErrSnapshotTemporarilyUnavailable
+	}
 	if s.File == 0 || s.File == c.snapshots.damaged || slices.ContainsFunc(c.roster.Members, func(m format.Member) bool {
 		return s.Roster.Member(m.ID).Roles == 0
 	}) {
@@ -116,8 +137,8 @@ func raftSnapshot(s format.Snapshot) *pb.Snapshot {
 }
 
 func parseDescription(snapshot *pb.Snapshot) (format.Snapshot, error) {
-	d := format.Decoder{Rest: snapshot.GetData()}
-	s := d.Snapshot()
+	d := &varint.Decoder{Rest: snapshot.GetData()}
+	s := format.ReadSnapshot(d)
 	return s, d.Err
 }
 

@@ -2,6 +2,7 @@ package core
 
 import (
 	"bytes"
+	"log/slog"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -105,7 +106,8 @@ func (c *Core) startFetch(m *pb.Message) bool {
 	}
 	c.snapshots.fetch = &fetch{message: m, source: source, file: c.newID()}
 	c.keepSnapshot(c.snapshots.fetch.file)
-	c.logf("fetching a snapshot of %d bytes", source.Size)
+	c.stats.Fetches++
+	c.logf(slog.LevelInfo, "fetching a snapshot of %d bytes", source.Size)
 	c.pull()
 	return true
 }
@@ -136,7 +138,7 @@ func (c *Core) receiveChunk(from uint64, kind format.Kind, chunk format.Chunk) {
 // replaceDamaged replaces a damaged snapshot with a new one from the Machine.
 func (c *Core) replaceDamaged(file uint64) {
 	if c.snapshots.damaged != file {
-		c.logf("snapshot file %016x is damaged, and a new one is taken; check the disk", file)
+		c.logf(slog.LevelError, "snapshot file %016x is missing or damaged, and a new one is taken; check the disk", file)
 		c.snapshots.damaged, c.snapshots.wanted = file, true
 	}
 }
@@ -145,6 +147,7 @@ func (c *Core) takeChunk(f *fetch, data []byte) {
 	op := &store.Op{Action: store.Write, Chunk: format.Chunk{File: f.file, Offset: f.received, Data: bytes.Clone(data)}}
 	f.received, f.checksum, f.idleTicks = f.received+int64(len(data)), format.Checksum(f.checksum, data), 0
 	f.requested = max(f.requested, f.received)
+	c.stats.FetchedBytes += uint64(len(data))
 	if f.received >= f.source.Size {
 		if f.received != f.source.Size || f.checksum != f.source.Checksum {
 			c.send(format.KindDamaged, f.message.GetFrom(), format.Chunk{File: f.source.File}.Append(nil))
@@ -162,6 +165,7 @@ func (c *Core) OpDone(op *store.Op) {
 	switch {
 	case op.Action == store.Read && op.Chunk.Data == nil:
 		c.replaceDamaged(op.Chunk.File)
+	case op.Action == store.Read && op.For == raft.None: // It was a check of the file.
 	case op.Action == store.Read:
 		c.send(format.KindChunk, op.For, op.Chunk.Append(nil))
 	case f == nil || f.file != op.Chunk.File:
@@ -173,6 +177,8 @@ func (c *Core) OpDone(op *store.Op) {
 		local.File = f.file
 		f.message.Snapshot.Data = local.Append(nil)
 		c.snapshots.fetch = nil
-		_ = c.raft.Step(f.message) // Raft never refuses this kind with an error.
+		if c.drainRaft(); c.consistent(f.message, format.Position{}) {
+			_ = c.raft.Step(f.message) // Raft never refuses this kind with an error.
+		}
 	}
 }

@@ -7,11 +7,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/internal/varint"
 )
 
 // wellFormed reports whether a replica could have sent a message. Raft trusts its peers:
 // it panics at some other messages, and commits whatever is proposed.
-func (c *Core) wellFormed(m *pb.Message) bool {
+func (c *Core) wellFormed(m *pb.Message, p format.Position) bool {
 	// A follower passes these two on to the leader, so they belong to no term.
 	request := m.GetType() == pb.MsgProp || m.GetType() == pb.MsgReadIndex
 	if !format.IsID(m.GetFrom()) || request != (m.GetTerm() == 0) || !request && m.GetFrom() == c.head.ID {
@@ -24,9 +25,9 @@ func (c *Core) wellFormed(m *pb.Message) bool {
 	case pb.MsgReadIndex, pb.MsgReadIndexResp:
 		return len(entries) == 1
 	case pb.MsgApp:
-		return consecutive(m)
+		return consecutive(m) && p.Index == m.GetIndex()
 	case pb.MsgAppResp:
-		return m.GetIndex() <= c.log.lastIndex()
+		return m.GetIndex() <= c.log.lastIndex() || !m.GetReject() && p.Index == m.GetIndex() && c.leading()
 	case pb.MsgHeartbeat, pb.MsgHeartbeatResp:
 		return slices.Contains([]int{0, 8}, len(m.GetContext()))
 	case pb.MsgSnap:
@@ -40,8 +41,8 @@ func (c *Core) wellFormed(m *pb.Message) bool {
 }
 
 func isBatch(data []byte) bool {
-	d := format.Decoder{Rest: data}
-	d.Batch()
+	d := &varint.Decoder{Rest: data}
+	format.ReadBatch(d)
 	return d.Err == nil
 }
 

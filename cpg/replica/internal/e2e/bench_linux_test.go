@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/metrics"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -167,6 +169,98 @@ func BenchmarkTransfer(b *testing.B) {
 	b.ReportMetric(float64(growth)/1e6, "heap-growth-MB")
 	b.ReportMetric(float64(commands.Load()), "commands")
 	assert.Less(b, growth, int64(ballast/2))
+}
+
+// leader returns the index of the replica that leads.
+func (c *counters) leader() int { return int(c.replicas[0].Status().Leader) - 1 }
+
+// A disk is replaced while a state of 1 GB gets 8 MB of commands a second, for 150 s in all.
+func BenchmarkLargeState(b *testing.B) {
+	const ballast, commandBytes, perSecond = 1e9, 100e3, 80
+	c := startCounters(b, ballast)
+	for b.Loop() {
+		var writer sync.WaitGroup
+		leader := c.replicas[c.leader()]
+		writer.Go(func() {
+			for start, n := time.Now(), 0; n < 150*perSecond; n++ {
+				time.Sleep(time.Until(start.Add(time.Duration(n) * time.Second / perSecond)))
+				_, err := leader.Apply(b.Context(), make([]byte, commandBytes))
+				assert.NoError(b, err)
+			}
+		})
+		for leader.Stats().Snapshots == 0 {
+			time.Sleep(10 * time.Millisecond)
+		}
+		replaced, start := (c.leader()+1)%3, time.Now()
+		require.NoError(b, c.replicas[replaced].Close())
+		c.open(b, replaced, ballast)
+		require.NoError(b, c.replicas[replaced].WaitVoter(b.Context()))
+		b.ReportMetric(time.Since(start).Seconds(), "s-to-vote")
+		writer.Wait()
+		b.ReportMetric(float64(c.replicas[replaced].Stats().Fetches), "fetches")
+		b.ReportMetric(float64(leader.Stats().SnapshotBytes)/1e9, "leader-snapshots-GB")
+		b.ReportMetric(float64(leader.Stats().Commands)*commandBytes/1e9, "commands-GB")
+	}
+}
+
+// Every node sends at 100 Mbit/s. The rates are those of messages and commands of 1 MB.
+func BenchmarkSlowLink(b *testing.B) {
+	c, message := startCounters(b, 0), make([]byte, 1e6)
+	for _, node := range c.cluster.Nodes() {
+		out, err := node.Command(b.Context(), "tc", "qdisc", "add", "dev", "eth0", "root", "tbf", "rate", "100mbit", "burst", "32k", "latency", "200ms").CombinedOutput()
+		require.NoError(b, err, "%s", out)
+	}
+	g, err := cpg.Join(b.Context(), "plain", &cpg.Config{IPC: *c.cluster.Node(1).IPC(), SendOnly: true})
+	require.NoError(b, err)
+	defer g.Close()
+	report := func(name string, callers int, send func(caller int) error) {
+		var running sync.WaitGroup
+		const count = 24
+		start := time.Now()
+		for i := range callers {
+			running.Go(func() {
+				for range count / callers {
+					assert.NoError(b, send(i))
+				}
+			})
+		}
+		running.Wait()
+		b.ReportMetric(count/time.Since(start).Seconds(), name+"-MB/s")
+	}
+	apply := func(i int) error {
+		_, err := c.replicas[i%3].Apply(b.Context(), message)
+		return err
+	}
+	for b.Loop() {
+		report("cpg", 1, func(int) error { return g.SendConfirmed(b.Context(), message) })
+		report("leader", 1, func(int) error { return apply(c.leader()) })
+		report("follower", 1, func(int) error { return apply(c.leader() + 1) })
+		report("twelve-callers", 12, apply)
+	}
+	b.ReportMetric(float64(c.replicas[0].Stats().Resends+c.replicas[1].Stats().Resends+c.replicas[2].Stats().Resends), "resends")
+}
+
+// The figures are the busiest corosync's share of a core, with default timeouts.
+func BenchmarkIdle(b *testing.B) {
+	c := &counters{cluster: testcluster.Start(b, &ipctest.Config{Nodes: 3, Settings: map[string]string{"totem.token": "3000"}})}
+	report := func(unit string) {
+		const period = 10 * time.Second
+		var used [3]time.Duration
+		time.Sleep(2 * time.Second)
+		for _, sign := range []time.Duration{-1, 1} {
+			for i, node := range c.cluster.Nodes() {
+				used[i] += sign * testcluster.CPUTime(node.PID())
+			}
+			time.Sleep(-sign * period)
+		}
+		b.ReportMetric(100*slices.Max(used[:]).Seconds()/period.Seconds(), unit)
+	}
+	report("%-alone")
+	for i := range c.replicas {
+		c.open(b, i, 0)
+	}
+	require.NoError(b, c.replicas[0].WaitVoter(b.Context()))
+	report("%-with-replicas")
 }
 
 // The peaks of the first and the last million commands show whether anything grows.

@@ -16,48 +16,9 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// copyOfFormat1 returns a copy of the directory of node 1 of three, as the first release
-// wrote it. It has the commands 1 to 40, some in a snapshot and some in the log, and
-// node 2 has had a new disk. No later release may need a change of these files.
-func copyOfFormat1(t *testing.T) string {
-	dir := t.TempDir()
-	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
-	return dir
-}
-
-func TestADirectoryOfFormat1Opens(t *testing.T) {
-	c, dir := simulated(t, 3), copyOfFormat1(t)
-	var want []uint64
-	for id := range uint64(40) {
-		want = append(want, id+1)
-	}
-	m := open(t, c.Node(1), dir)
-	await.Until(t, "the log is applied", func() bool { return len(m.list.read()) == len(want) })
-	assert.Equal(t, want, m.list.read())
-	assert.Equal(t, []ipc.NodeID{1, 2, 3}, m.Status().Voters)
-
-	require.NoError(t, m.Close())
-	require.NoError(t, replica.Recover(dir))
-	m = open(t, c.Node(1), dir)
-	m.has(t, append(want, m.apply(t, 41, 41)...))
-}
-
 func TestADirectoryThatCannotBeUsedIsRefusedAndLeftAlone(t *testing.T) {
 	c := simulated(t, 2)
-	file := func(t *testing.T, dir, pattern string) string {
-		names, err := filepath.Glob(filepath.Join(dir, pattern))
-		require.NoError(t, err)
-		require.Len(t, names, 1)
-		return names[0]
-	}
-	flip := func(name string) error {
-		data, err := os.ReadFile(name)
-		if err != nil {
-			return err
-		}
-		data[300] ^= 1
-		return os.WriteFile(name, data, 0o600)
-	}
+	flip := func(name string) error { return flip(name, 300) }
 	cut := func(name string) error { return os.Truncate(name, 300) }
 	for name, test := range map[string]struct {
 		pattern string
@@ -67,19 +28,19 @@ func TestADirectoryThatCannotBeUsedIsRefusedAndLeftAlone(t *testing.T) {
 		"a bit in the snapshot": {"snapshot-*", flip}, "a short snapshot": {"snapshot-*", cut}, "no snapshot": {"snapshot-*", os.Remove},
 	} {
 		t.Run(name, func(t *testing.T) {
-			dir := copyOfFormat1(t)
-			damaged := file(t, dir, test.pattern)
+			dir := stored(t, "format1/replaced")
+			damaged := onlyFile(t, dir, test.pattern)
 			require.NoError(t, test.damage(damaged))
 			refuses(t, c.Node(1), dir, replica.ErrDamaged, damaged, "move the directory away")
 			assert.ErrorIs(t, replica.Recover(dir), replica.ErrDamaged)
 		})
 	}
 	t.Run("another node's", func(t *testing.T) {
-		dir := copyOfFormat1(t)
+		dir := stored(t, "format1/replaced")
 		refuses(t, c.Node(2), dir, replica.ErrForeign, dir, `belongs to "test" on node 1`, "a directory of its own")
 	})
 	t.Run("another name's", func(t *testing.T) {
-		_, err := replica.Open(await.Context(t), "other", new(list), &replica.Config{IPC: *c.Node(1).IPC(), Dir: copyOfFormat1(t)})
+		_, err := replica.Open(await.Context(t), "other", new(list), &replica.Config{IPC: *c.Node(1).IPC(), Dir: stored(t, "format1/replaced")})
 		assert.ErrorIs(t, err, replica.ErrForeign)
 	})
 	t.Run("another program's", func(t *testing.T) {
@@ -110,7 +71,7 @@ func refuses(t *testing.T, node *ipctest.Node, dir string, target error, texts .
 
 func TestOpenRemovesItsOwnLeftoversOnly(t *testing.T) {
 	const leftover = "snapshot-0123456789abcdef"
-	dir := copyOfFormat1(t)
+	dir := stored(t, "format1/replaced")
 	for _, name := range []string{leftover, leftover + ".bak", "snapshot-backup.tar"} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
 	}

@@ -68,7 +68,7 @@ func (l *list) Restore(r io.Reader) error {
 
 // shortLog makes a snapshot due after some 25 entries.
 func shortLog(s *testhook.Settings) {
-	s.Limits = core.Limits{MinLog: 4 << 10, MaxLog: 16 << 10, Retained: 64 << 10, Backlog: 1 << 20, Batch: 1 << 10, Chunk: 1 << 10}
+	s.Limits = core.Limits{MinLog: 4 << 10, Retained: 64 << 10, Backlog: 1 << 20, Batch: 1 << 10, Chunk: 1 << 10}
 }
 
 func simulated(t *testing.T, nodes int) *ipctest.Cluster {
@@ -111,6 +111,12 @@ func openAll(t *testing.T, c *ipctest.Cluster) (members []*member) {
 	return members
 }
 
+func closeAll(t *testing.T, members []*member) {
+	for _, m := range members {
+		require.NoError(t, m.Close())
+	}
+}
+
 // apply applies the commands from first to last, and returns their ids.
 func (m *member) apply(t *testing.T, first, last uint64) (ids []uint64) {
 	for id := first; id <= last; id++ {
@@ -124,6 +130,22 @@ func (m *member) apply(t *testing.T, first, last uint64) (ids []uint64) {
 func (m *member) has(t *testing.T, ids []uint64) {
 	require.NoError(t, m.Barrier(await.Context(t)))
 	require.Equal(t, ids, m.list.read())
+}
+
+func onlyFile(t *testing.T, dir, pattern string) string {
+	names, err := filepath.Glob(filepath.Join(dir, pattern))
+	require.NoError(t, err)
+	require.Len(t, names, 1)
+	return names[0]
+}
+
+func flip(name string, offset int) error {
+	data, err := os.ReadFile(name)
+	if err != nil {
+		return err
+	}
+	data[offset] ^= 1
+	return os.WriteFile(name, data, 0o600)
 }
 
 // contents returns all files of a directory.

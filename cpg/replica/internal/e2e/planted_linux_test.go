@@ -17,7 +17,7 @@ import (
 
 func TestSoakFindsPlantedBugs(t *testing.T) {
 	for name, bug := range map[string]struct{ file, old, replacement string }{
-		"a missing sync":              {"../store/log.go", "if err := w.file.Sync(); err != nil {", "if err := error(nil); err != nil {"},
+		"a missing sync":              {"../store/log.go", "\treturn w.file.Sync()\n}\n\n// isIn", "\treturn nil\n}\n\n// isIn"},
 		"a reused id":                 {"../core/core.go", "ID: c.newID()", "ID: uint64(cfg.Node)"},
 		"a snapshot without sessions": {"../apply/apply.go", "a.sessions.encode()", "sessions(nil).encode()"},
 	} {

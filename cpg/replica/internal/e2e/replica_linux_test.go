@@ -41,7 +41,8 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 		openError("", new(list), good), openError(strings.Repeat("n", replica.MaxNameBytes+1), new(list), good),
 		openError("n", nil, good), openError("n", new(list), nil), openError("n", new(list), &replica.Config{}),
 		openError("n", new(list), &replica.Config{Dir: good.Dir, Voters: []ipc.NodeID{0}}),
-		m.AddVoter(ctx, 0), m.RemoveVoter(ctx, 0), m.RemoveVoter(ctx, 1), replica.Recover(""),
+		m.AddVoter(ctx, 0), m.RemoveVoter(ctx, 0), m.RemoveVoter(ctx, 1), replica.Recover(""), replica.Restore("", strings.NewReader("")),
+		replica.Restore(good.Dir, nil), m.Backup(ctx, nil), zero.Backup(ctx, io.Discard), zero.Bootstrap(ctx),
 		zeroApply, zero.Barrier(ctx), zero.WaitVoter(ctx), zero.AddVoter(ctx, 1), zero.Close(), zero.Err(),
 	} {
 		assert.ErrorIs(t, err, ipc.ErrInvalid, "case %d", i)
@@ -49,6 +50,7 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 	}
 	await.Recv(t, zero.Done())
 	assert.Zero(t, zero.Status())
+	assert.Zero(t, zero.Stats())
 }
 
 func TestTheLargestCommandIsAppliedAndALargerOneRefused(t *testing.T) {
@@ -108,17 +110,21 @@ func TestOtherProgramsInTheGroupDoNoHarm(t *testing.T) {
 	r, err := replica.Open(await.Context(t), "test", new(list), &replica.Config{IPC: *c.Node(1).IPC(), Dir: t.TempDir(), Voters: []ipc.NodeID{1, 1}})
 	require.NoError(t, err)
 	defer r.Close()
-	require.NoError(t, r.WaitVoter(await.Context(t)))
+	require.NoError(t, r.Bootstrap(await.Context(t)))
 	g, err := cpg.Join(await.Context(t), "replica/test", &cpg.Config{IPC: *c.Node(2).IPC()})
 	require.NoError(t, err)
 	defer g.Close()
-	for _, message := range []string{"", "text", "RPL", "RPL\x02"} {
+	for _, message := range []string{"", "text", "RPL", "RPL\x03"} {
 		require.NoError(t, g.SendConfirmed(await.Context(t), []byte(message)))
 	}
 	_, err = r.Apply(await.Context(t), command(1))
 	require.NoError(t, err)
 	await.Until(t, "errors tell of the later format", func() bool {
 		return strings.Contains(r.AddVoter(briefly(), 2).Error(), "later release")
+	})
+	require.NoError(t, g.SendConfirmed(await.Context(t), []byte("RPL\x01")))
+	await.Until(t, "errors name the process that needs an upgrade", func() bool {
+		return strings.Contains(r.AddVoter(briefly(), 2).Error(), g.Self().String()+" is of an earlier release")
 	})
 }
 
@@ -182,13 +188,13 @@ func TestCommandsGoOnDuringASnapshotAndCloseInterruptsIt(t *testing.T) {
 	m.apply(t, 1, 60)
 	await.Recv(t, begun)
 	require.NoError(t, await.Result(t, m.Close))
-	assert.Len(t, contents(t, m.dir), 1, "only the log is left")
+	assert.Len(t, contents(t, m.dir), 2, "only the log and its note are left")
 }
 
 func TestAnErrorOfTheMachineEndsTheReplica(t *testing.T) {
 	node, failure := simulated(t, 1).Node(1), errors.New("the Machine has failed")
 	h := &hooked{snapshot: func() (io.WriterTo, error) { return nil, failure }, restore: func(io.Reader) error { return failure }}
-	_, err := tryOpen(await.Context(t), t, node, copyOfFormat1(t), h)
+	_, err := tryOpen(await.Context(t), t, node, stored(t, "format1/replaced"), h)
 	require.ErrorIs(t, err, failure)
 
 	r, err := tryOpen(testhook.With(await.Context(t), shortLog), t, node, t.TempDir(), h)
@@ -238,7 +244,7 @@ func TestOpensContextInterruptsRestore(t *testing.T) {
 	node := simulated(t, 1).Node(1)
 	ctx, cancel := context.WithCancel(await.Context(t))
 	defer cancel()
-	_, err := tryOpen(ctx, t, node, copyOfFormat1(t), &hooked{restore: func(r io.Reader) error {
+	_, err := tryOpen(ctx, t, node, stored(t, "format1/replaced"), &hooked{restore: func(r io.Reader) error {
 		cancel()
 		_, err := io.ReadAll(r)
 		assert.ErrorIs(t, err, context.Canceled)

@@ -21,6 +21,7 @@ import (
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/varint"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -225,10 +226,12 @@ func (s *soak) repeatProposals() {
 
 // proposalIn returns a frame that has only a frame's proposal, or nil if that has none.
 func proposalIn(frame []byte) []byte {
-	d := format.Decoder{Rest: frame}
-	for header := (format.Header{Cluster: d.Header().Cluster, From: format.Session{Replica: 1}}); len(d.Rest) > 0; {
-		var m pb.Message
-		if r := d.Record(); r.Kind == format.KindRaft && proto.Unmarshal(r.Body, &m) == nil && m.GetType() == pb.MsgProp {
+	d := &varint.Decoder{Rest: frame}
+	header, _ := format.ReadHeader(d)
+	for header.From = (format.Session{Replica: 1}); len(d.Rest) > 0; {
+		r, m := format.ReadRecord(d), new(pb.Message)
+		body := &varint.Decoder{Rest: r.Body}
+		if format.ReadPosition(body); r.Kind == format.KindRaft && proto.Unmarshal(body.Rest, m) == nil && m.GetType() == pb.MsgProp {
 			return r.Append(header.Append(nil))
 		}
 	}

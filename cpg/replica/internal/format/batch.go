@@ -1,6 +1,6 @@
 package format
 
-import "fmt"
+import "github.com/go-corosync/corosync/internal/varint"
 
 // A Session is one run of one replica, from Open to its end.
 type Session struct {
@@ -10,10 +10,12 @@ type Session struct {
 }
 
 // Append appends the session's bytes.
-func (s Session) Append(b []byte) []byte { return AppendUints(b, s.Replica, s.Incarnation, s.Nonce) }
+func (s Session) Append(b []byte) []byte {
+	return varint.AppendUints(b, s.Replica, s.Incarnation, s.Nonce)
+}
 
-// Session reads what [Session.Append] wrote.
-func (d *Decoder) Session() Session { return Session{d.id(), d.Uint(), d.Uint()} }
+// ReadSession reads what [Session.Append] wrote.
+func ReadSession(d *varint.Decoder) Session { return Session{readID(d), d.Uint(), d.Uint()} }
 
 // A Batch is the commands in one log entry, which are applied once and together.
 type Batch struct {
@@ -26,24 +28,19 @@ type Batch struct {
 
 // Append appends the batch's bytes.
 func (t Batch) Append(b []byte) []byte {
-	return AppendList(AppendUints(t.Session.Append(AppendUints(b, Version)), t.Number, t.Lowest), t.Commands, AppendBytes)
+	return varint.AppendList(varint.AppendUints(t.Session.Append(varint.AppendUints(b, BatchVersion)), t.Number, t.Lowest), t.Commands, varint.AppendBytes)
 }
 
-// BatchHeader reads all of a batch but its commands.
-func (d *Decoder) BatchHeader() Batch {
-	if version := d.Uint(); d.Err == nil && version != Version {
-		d.Rest, d.Err = nil, fmt.Errorf("a batch has format %d: %w", version, ErrVersion)
-		return Batch{}
-	}
-	return Batch{Session: d.Session(), Number: d.Uint(), Lowest: d.Uint()}
+// ReadBatchHeader reads all of a batch but its commands.
+func ReadBatchHeader(d *varint.Decoder) Batch {
+	ReadVersion(d, BatchVersion)
+	return Batch{Session: ReadSession(d), Number: d.Uint(), Lowest: d.Uint()}
 }
 
-// Batch reads what [Batch.Append] wrote.
-func (d *Decoder) Batch() Batch {
-	b := d.BatchHeader()
-	if d.Err == nil {
-		b.Commands = List(d, (*Decoder).Bytes)
-	}
+// ReadBatch reads what [Batch.Append] wrote.
+func ReadBatch(d *varint.Decoder) Batch {
+	b := ReadBatchHeader(d)
+	b.Commands = varint.List(d, (*varint.Decoder).Bytes)
 	return b
 }
 

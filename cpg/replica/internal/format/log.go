@@ -1,18 +1,13 @@
 package format
 
 import (
-	"hash/crc32"
 	"slices"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/go-corosync/corosync/internal/varint"
 	"github.com/go-corosync/corosync/ipc"
 )
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// Checksum continues a CRC-32C, which begins at zero.
-func Checksum(sum uint32, data []byte) uint32 { return crc32.Update(sum, castagnoli, data) }
 
 // A Genesis is the beginning of one history.
 type Genesis struct {
@@ -34,11 +29,11 @@ func (g Genesis) Snapshot() Snapshot {
 }
 
 func appendGenesis(b []byte, g Genesis) []byte {
-	return AppendList(AppendList(AppendUints(b, g.Cluster), g.Replaces, appendUint), g.Members, appendMember)
+	return varint.AppendList(appendUints(varint.AppendUints(b, g.Cluster), g.Replaces), g.Members, appendMember)
 }
 
-func (d *Decoder) genesis() Genesis {
-	return Genesis{d.Uint(), List(d, (*Decoder).Uint), List(d, (*Decoder).member)}
+func readGenesis(d *varint.Decoder) Genesis {
+	return Genesis{d.Uint(), readUints(d), varint.List(d, readMember)}
 }
 
 // A Snapshot describes the state after the log entry at Index.
@@ -49,21 +44,27 @@ type Snapshot struct {
 	File     uint64
 	Size     int64
 	Checksum uint32
+	// Digest is that at Index, and Checkpoints are those up to it, oldest first.
+	Digest      Digest
+	Checkpoints []Checkpoint
 }
 
 // Append appends the description's bytes.
 func (s Snapshot) Append(b []byte) []byte {
-	return AppendUints(appendRoster(AppendUints(b, s.Index, s.Term), s.Roster), s.File, uint64(s.Size), uint64(s.Checksum))
+	b = appendRoster(varint.AppendUints(b, s.Index, s.Term), s.Roster)
+	b = s.Digest.append(varint.AppendUints(b, s.File, uint64(s.Size), uint64(s.Checksum)))
+	return varint.AppendList(b, s.Checkpoints, appendCheckpoint)
 }
 
-// Snapshot reads what [Snapshot.Append] wrote.
-func (d *Decoder) Snapshot() Snapshot {
-	return Snapshot{d.Uint(), d.Uint(), d.roster(), d.Uint(), d.int64(), d.uint32()}
+// ReadSnapshot reads what [Snapshot.Append] wrote.
+func ReadSnapshot(d *varint.Decoder) Snapshot {
+	return Snapshot{d.Uint(), d.Uint(), readRoster(d), d.Uint(), d.Int64(), d.Uint32(), readDigest(d), varint.List(d, readCheckpoint)}
 }
 
 // A Head is the first record of a log: whose it is, and where it begins.
 type Head struct {
 	Name string
+	// Node is zero from a Restore until the directory is first opened.
 	Node ipc.NodeID
 	// ID is the replica's Raft id, which is made with the directory.
 	ID uint64
@@ -77,13 +78,13 @@ type Head struct {
 
 // Append appends the head's bytes.
 func (h *Head) Append(b []byte) []byte {
-	b = AppendUints(AppendBytes(b, []byte(h.Name)), uint64(h.Node), h.ID, h.Incarnation)
-	return h.Snapshot.Append(AppendUints(appendGenesis(b, h.Genesis), bit(h.Active)))
+	b = varint.AppendUints(varint.AppendBytes(b, []byte(h.Name)), uint64(h.Node), h.ID, h.Incarnation)
+	return h.Snapshot.Append(varint.AppendUints(appendGenesis(b, h.Genesis), varint.Bit(h.Active)))
 }
 
-// Head reads what [Head.Append] wrote.
-func (d *Decoder) Head() *Head {
-	return &Head{string(d.Bytes()), d.node(), d.Uint(), d.Uint(), d.genesis(), d.bool(), d.Snapshot()}
+// ReadHead reads what [Head.Append] wrote.
+func ReadHead(d *varint.Decoder) *Head {
+	return &Head{string(d.Bytes()), readNode(d), d.Uint(), d.Uint(), readGenesis(d), d.Bool(), ReadSnapshot(d)}
 }
 
 // HardState is what Raft needs again after a restart, besides its entries.
@@ -98,16 +99,24 @@ type Update struct {
 	Entries []*pb.Entry
 }
 
+// Last returns the index and the term at the end of a whole log.
+func (u Update) Last() (index, term uint64) {
+	if n := len(u.Entries); n > 0 {
+		return u.Entries[n-1].GetIndex(), u.Entries[n-1].GetTerm()
+	}
+	return u.Head.Snapshot.Index, u.Head.Snapshot.Term
+}
+
 // Append appends the bytes of the state and the entries.
 func (u Update) Append(b []byte) []byte {
-	return AppendList(AppendUints(b, u.State.Term, u.State.Vote, u.State.Commit), u.Entries, func(b []byte, e *pb.Entry) []byte {
-		return AppendBytes(AppendUints(b, e.GetIndex(), e.GetTerm(), uint64(e.GetType())), e.GetData())
+	return varint.AppendList(varint.AppendUints(b, u.State.Term, u.State.Vote, u.State.Commit), u.Entries, func(b []byte, e *pb.Entry) []byte {
+		return varint.AppendBytes(varint.AppendUints(b, e.GetIndex(), e.GetTerm(), uint64(e.GetType())), e.GetData())
 	})
 }
 
-// Update reads what [Update.Append] wrote.
-func (d *Decoder) Update() Update {
-	return Update{State: HardState{d.Uint(), d.Uint(), d.Uint()}, Entries: List(d, func(d *Decoder) *pb.Entry {
-		return &pb.Entry{Index: new(d.Uint()), Term: new(d.Uint()), Type: pb.EntryType(d.uint32()).Enum(), Data: d.Bytes()}
+// ReadUpdate reads what [Update.Append] wrote.
+func ReadUpdate(d *varint.Decoder) Update {
+	return Update{State: HardState{d.Uint(), d.Uint(), d.Uint()}, Entries: varint.List(d, func(d *varint.Decoder) *pb.Entry {
+		return &pb.Entry{Index: new(d.Uint()), Term: new(d.Uint()), Type: pb.EntryType(d.Uint32()).Enum(), Data: d.Bytes()}
 	})}
 }

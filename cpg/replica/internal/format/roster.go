@@ -5,6 +5,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/go-corosync/corosync/internal/varint"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -29,11 +30,10 @@ type Member struct {
 func (m Member) Votes() bool { return m.Roles&(Voter|Outgoing) != 0 }
 
 func appendMember(b []byte, m Member) []byte {
-	return AppendUints(b, uint64(m.Node), m.ID, uint64(m.Roles))
+	return varint.AppendUints(b, uint64(m.Node), m.ID, uint64(m.Roles))
 }
 
-func (d *Decoder) node() ipc.NodeID { return ipc.NodeID(d.uint32()) }
-func (d *Decoder) member() Member   { return Member{d.node(), d.id(), Roles(d.uint32())} }
+func readMember(d *varint.Decoder) Member { return Member{readNode(d), readID(d), Roles(d.Uint32())} }
 
 // A Roster is the cluster's configuration. Its slices are never changed.
 type Roster struct {
@@ -45,11 +45,11 @@ type Roster struct {
 }
 
 func appendRoster(b []byte, r Roster) []byte {
-	return AppendList(AppendList(AppendUints(b, r.Index), r.Members, appendMember), r.Retired, appendUint)
+	return appendUints(varint.AppendList(varint.AppendUints(b, r.Index), r.Members, appendMember), r.Retired)
 }
 
-func (d *Decoder) roster() Roster {
-	return Roster{d.Uint(), List(d, (*Decoder).member), List(d, (*Decoder).Uint)}
+func readRoster(d *varint.Decoder) Roster {
+	return Roster{d.Uint(), varint.List(d, readMember), readUints(d)}
 }
 
 // Member returns the member with an id, or else one without roles.
@@ -77,6 +77,15 @@ func (r Roster) IDs(role Roles) (ids []uint64) {
 		}
 	}
 	return ids
+}
+
+// Nodes returns those of the members that have a role, sorted.
+func (r Roster) Nodes(role Roles) (nodes []ipc.NodeID) {
+	for _, id := range r.IDs(role) {
+		nodes = append(nodes, r.Member(id).Node)
+	}
+	slices.Sort(nodes)
+	return nodes
 }
 
 // Valid reports whether Raft can start from the roster: it has a voter, and each member

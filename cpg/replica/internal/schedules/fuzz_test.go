@@ -18,9 +18,9 @@ import (
 // Any program can send to the group. What is not from the cluster must do it no harm.
 func FuzzAStrangersMessage(f *testing.F) {
 	stranger := format.Header{Cluster: 5, From: format.Session{Replica: 9}}.Append(nil)
-	hello := format.Hello{Active: true, Leading: true, Genesis: format.Genesis{Cluster: 5, Members: []format.Member{{Node: 1, ID: 9, Roles: format.Voter}}}}
+	hello := format.Hello{Flags: format.Active | format.Leading, Genesis: format.Genesis{Cluster: 5, Members: []format.Member{{Node: 1, ID: 9, Roles: format.Voter}}}}
 	f.Add([]byte("some text"))
-	f.Add([]byte("RPL\x02 a later format"))
+	f.Add([]byte("RPL\x03 a later format"))
 	f.Add(format.Record{Kind: format.KindHello, Body: hello.Append(nil)}.Append(stranger))
 	f.Add(append(stranger, 1, 0xff, 0xff, 0xff, 0xff, 0x0f))
 	f.Fuzz(func(t *testing.T, message []byte) {
@@ -79,7 +79,11 @@ func TestAMalformedMessageOfAMemberIsDropped(t *testing.T) {
 				content, from := to.stored(), n[1-i].core.Session()
 				m := malformed(content.State.Term, content.Head.Snapshot.Index+uint64(len(content.Entries)), content.Head.ID)[name]
 				m.From = cmp.Or(m.From, &from.Replica)
-				body, err := proto.Marshal(m)
+				position := format.Position{Index: m.GetIndex(), Digest: format.Digest{Log: logDigest(content, m.GetIndex())}}
+				if m.GetType() == pb.MsgAppResp { // With a position, it is what a replica with another history sends.
+					position = format.Position{}
+				}
+				body, err := proto.MarshalOptions{}.MarshalAppend(position.Append(nil), m)
 				w.must(err)
 				to.receive(format.Header{Cluster: content.Head.Genesis.Cluster, From: from}, format.Record{Kind: format.KindRaft, To: []uint64{content.Head.ID}, Body: body})
 				w.check(to.core.Status().FetchTotalBytes == 0, "nothing is fetched")
@@ -103,7 +107,7 @@ func TestAnEmptyReplicaStoresNoMalformedGenesis(t *testing.T) {
 		w := newWorld(0, 3)
 		assert.NoError(t, attempt(func() {
 			w.nodes[0].start()
-			hello := format.Hello{Active: true, Leading: true, Genesis: g}
+			hello := format.Hello{Flags: format.Active | format.Leading, Genesis: g}
 			w.nodes[0].receive(format.Header{Cluster: g.Cluster, From: format.Session{Replica: 9}}, format.Record{Kind: format.KindHello, Body: hello.Append(nil)})
 			w.converge()
 		}), "%+v", g)

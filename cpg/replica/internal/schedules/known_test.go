@@ -158,7 +158,7 @@ func TestAReplicaThatCrashedInATransferIsNotElected(t *testing.T) {
 		n[2].apply().succeeds()
 		w.check(n[2].core.Status().Leader == n[1].id, "the replica with the whole log leads")
 		files, _ := n[2].disk.List()
-		w.check(len(files) <= 3, "the unfinished file is removed")
+		w.check(len(files) <= 4, "the unfinished file is removed")
 	})
 }
 

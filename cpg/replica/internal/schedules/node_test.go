@@ -9,6 +9,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
+	"syscall"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica/internal/apply"
@@ -16,6 +17,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/cpg/replica/internal/memdisk"
 	"github.com/go-corosync/corosync/cpg/replica/internal/store"
+	"github.com/go-corosync/corosync/internal/varint"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -28,6 +30,8 @@ type node struct {
 	side int
 	// ended is the error that the last process has ended with by itself.
 	ended error
+	// odd makes its Machines give other results.
+	odd bool
 	*process
 }
 
@@ -50,7 +54,9 @@ type process struct {
 	tasks, images []*apply.Task
 	ops           []*store.Op
 	restores      int
-	notes         []string
+	notes         []core.Line
+	// durable is what a power cut would leave of the log.
+	durable format.Update
 }
 
 func (n *node) up() bool { return n.process != nil }
@@ -58,12 +64,12 @@ func (n *node) up() bool { return n.process != nil }
 func (n *node) start() {
 	w := n.w
 	w.pids++
-	p := &process{member: cpg.Member{Node: n.id, PID: w.pids}, dir: store.New(n.disk), machine: &machine{w: w}}
+	p := &process{member: cpg.Member{Node: n.id, PID: w.pids}, dir: store.New(n.disk), machine: &machine{w: w, odd: n.odd}}
 	n.process, n.ended = p, nil
 	content, err := p.dir.Load()
 	if err == nil {
 		random := rand.New(rand.NewPCG(w.random.Uint64(), 0))
-		p.core, content, err = core.New(core.Config{Name: "test", Node: n.id, Voters: w.firstVoters, Limits: w.limits, Random: random}, content)
+		p.core, content, err = core.New(core.Config{Name: "test", Node: n.id, Voters: w.firstVoters, AllNodes: len(w.firstVoters) == len(w.nodes), Limits: w.limits, Random: random}, content)
 	}
 	if err != nil {
 		n.end(err)
@@ -80,15 +86,18 @@ func (n *node) start() {
 		n.end(err)
 		return
 	}
-	members := 0
-	for _, other := range w.nodes {
-		if other.up() && other.side == n.side {
-			members++
-		}
-	}
+	n.noteDurable()
 	// A real replica, too, can get events before its first Flush.
 	p.core.Connected()
-	p.core.GroupSize(members)
+	p.core.GroupSize(len(n.group()))
+	for _, other := range n.group() {
+		other.tellLeft(cpg.Member{})
+	}
+}
+
+// group returns the nodes whose process is on this node's side.
+func (n *node) group() []*node {
+	return slices.DeleteFunc(slices.Clone(n.w.nodes), func(other *node) bool { return !other.up() || other.side != n.side })
 }
 
 // ReadSnapshot can lose the sessions, as a planted bug.
@@ -98,9 +107,9 @@ func (n *node) ReadSnapshot(s format.Snapshot, read func(*bufio.Reader) error) e
 			return read(r)
 		}
 		data, _ := io.ReadAll(r)
-		d := format.Decoder{Rest: data}
+		d := varint.Decoder{Rest: data}
 		version, _ := d.Uint(), d.Bytes()
-		return read(bufio.NewReader(bytes.NewReader(append(format.AppendBytes(format.AppendUints(nil, version), []byte{0}), d.Rest...))))
+		return read(bufio.NewReader(bytes.NewReader(append(varint.AppendBytes(varint.AppendUints(nil, version), []byte{0}), d.Rest...))))
 	})
 }
 
@@ -115,8 +124,8 @@ func (n *node) kill() {
 		p.core.End(errKilled)
 		n.w.finished(p, p.core.Flush().Finished)
 	}
-	for _, other := range n.w.nodes {
-		if other.up() && other.side == n.side && !n.w.noHints {
+	for _, other := range n.group() {
+		if !n.w.noHints {
 			other.tellLeft(p.member)
 		}
 	}
@@ -147,16 +156,20 @@ func (n *node) end(err error) {
 		n.powerCut()
 		return
 	}
-	if !slices.ContainsFunc(n.w.expected, func(target error) bool { return errors.Is(err, target) }) {
+	if errors.Is(err, syscall.EIO) {
+		n.w.counts["failed writes"]++
+	} else if !slices.ContainsFunc(n.w.expected, func(target error) bool { return errors.Is(err, target) }) {
 		n.w.fail("node %d has ended: %v", n.id, err)
 	}
 	n.kill()
 }
 
+// tellLeft tells of a change of the group, in which a member may have left.
 func (n *node) tellLeft(m cpg.Member) {
-	c := n.core
+	c, size := n.core, len(n.group())
 	n.inbox = append(n.inbox, func() {
 		c.Left(m)
+		c.GroupSize(size)
 		c.Interrupted()
 	})
 }
@@ -168,9 +181,13 @@ func (n *node) input(feed func()) {
 	if out.Update != nil {
 		n.updates = append(n.updates, out.Update)
 	}
+	if out.Check && len(n.updates) == 0 {
+		n.updates = append(n.updates, nil)
+	}
+	n.checkPromises(out)
 	n.notes = append(n.notes, out.Log...)
 	for _, note := range out.Log {
-		n.w.trace("node %d: %s", n.id, note)
+		n.w.trace("node %d: %s", n.id, note.Text)
 	}
 	n.w.finished(n.process, out.Finished)
 	if err := n.core.Err(); err != nil {
@@ -213,7 +230,7 @@ func (n *node) work() {
 		case worker == 1 && len(n.frames) > 0 && !n.w.ringStalled:
 			n.w.broadcast(n, pop(&n.frames))
 		case worker == 2 && len(n.updates) > 0 && !n.diskStuck:
-			n.after(n.dir.Write(*pop(&n.updates)), n.core.Written)
+			n.write(pop(&n.updates))
 		case worker == 3 && len(n.tasks) > 0 && !n.machineStuck:
 			n.runTask(pop(&n.tasks))
 		case worker == 4 && len(n.images) > 0 && !n.diskStuck:
@@ -226,6 +243,29 @@ func (n *node) work() {
 			continue
 		}
 		return
+	}
+}
+
+func (n *node) write(u *format.Update) {
+	if u == nil {
+		n.after(n.dir.Check(), func() {})
+		return
+	}
+	n.after(n.dir.Write(*u), func() {
+		n.noteDurable()
+		n.core.Written()
+	})
+}
+
+// stop ends the process as Close does.
+func (n *node) stop() {
+	if n.up() {
+		n.core.End(ipc.ErrClosed)
+		if u := n.core.LastUpdate(); u != nil {
+			_ = n.dir.Write(*u)
+		}
+		_ = n.dir.Close()
+		n.kill()
 	}
 }
 
@@ -247,6 +287,7 @@ func (n *node) runTask(t *apply.Task) {
 // A machine lists the ids of its commands, and answers each with its position.
 type machine struct {
 	w   *world
+	odd bool
 	ids []uint64
 }
 
@@ -254,21 +295,25 @@ func (m *machine) Apply(command []byte) []byte {
 	id := binary.LittleEndian.Uint64(command)
 	m.w.applied(len(m.ids), id)
 	m.ids = append(m.ids, id)
-	return binary.LittleEndian.AppendUint64(nil, uint64(len(m.ids)-1))
+	result := binary.LittleEndian.AppendUint64(nil, uint64(len(m.ids)-1))
+	if m.odd {
+		result = append(result, byte(m.w.random.Uint32()), byte(m.w.random.Uint32()))
+	}
+	return result
 }
 
 func (m *machine) Snapshot() (io.WriterTo, error) {
 	data, err := binary.Append(nil, binary.LittleEndian, m.ids)
-	return bytes.NewReader(data), err
+	return bytes.NewReader(append(data, make([]byte, m.w.ballast)...)), err
 }
 
 func (m *machine) Restore(r io.Reader) error {
 	data, err := io.ReadAll(r)
 	m.ids = nil
-	for id := range slices.Chunk(data, 8) {
+	for id := range slices.Chunk(data[:len(data)-m.w.ballast], 8) {
 		m.ids = append(m.ids, binary.LittleEndian.Uint64(id))
 	}
-	if len(m.ids) > len(m.w.history) || !slices.Equal(m.ids, m.w.history[:len(m.ids)]) {
+	if h := m.w.history; !m.w.rolledBack && (len(m.ids) > len(h) || !slices.Equal(m.ids, h[:len(m.ids)])) {
 		m.w.fail("a snapshot is not a beginning of the history")
 	}
 	return err

@@ -3,6 +3,8 @@ package schedules
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -10,10 +12,19 @@ import (
 	"github.com/go-corosync/corosync/cpg/replica/internal/core"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/cpg/replica/internal/store"
+	"github.com/go-corosync/corosync/internal/varint"
 	"github.com/go-corosync/corosync/ipc"
 )
 
 func (w *world) recover(n *node) { w.must(store.New(n.disk).Recover(w.random.Uint64())) }
+
+func (n *node) hasLogged(level slog.Level, text string) bool {
+	return slices.ContainsFunc(n.notes, func(l core.Line) bool { return l.Level == level && strings.Contains(l.Text, text) })
+}
+
+func (n *node) logs(level slog.Level, text string) {
+	n.w.until("the log has "+text, func() bool { return n.hasLogged(level, text) })
+}
 
 // endsWith waits for a replica's end, and then gives its node an empty disk.
 func (n *node) endsWith(target error, text string) {
@@ -23,9 +34,10 @@ func (n *node) endsWith(target error, text string) {
 	n.wipe()
 }
 
-func (c *call) waitsFor(text string) {
+func (c *call) waitsFor(text string) string {
 	err := c.hangs().cancel()
 	c.node.w.check(strings.Contains(err.Error(), text), "the error names the obstacle: "+err.Error())
+	return err.Error()
 }
 
 func TestALeaderThatLeavesIsReplacedWithoutATimeout(t *testing.T) {
@@ -73,6 +85,91 @@ func TestALeaderWhoseMachineOrDiskIsStuckStopsNobody(t *testing.T) {
 	})
 }
 
+func TestIdleReplicasSendOnceASecondAndStillReplaceAFrozenLeader(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		n := w.begin()
+		w.run(ages)
+		const seconds = 20
+		before := w.frames
+		w.run(seconds * core.TicksPerSecond)
+		w.check(w.frames-before <= 4*seconds, "each sends about one frame a second")
+		w.check(n[1].core.Status().Leader == n[0].id && n[1].core.Stats().LeaderChanges == 1, "the leader stays")
+		for _, each := range n {
+			w.check(!each.hasLogged(slog.LevelWarn, "") && !each.hasLogged(slog.LevelError, ""), "healthy replicas log no warning")
+		}
+
+		n[0].frozen = true
+		if w.random.IntN(2) == 0 {
+			w.check(n[2].apply().succeeds() <= 2*core.ElectionTicks, "a caller does not wait for the slow ticks")
+		}
+		replaced := func() bool { return !slices.Contains([]ipc.NodeID{0, n[0].id}, n[1].core.Status().Leader) }
+		w.check(w.until("another leads", replaced) <= 5*core.TicksPerSecond, "that takes a few seconds")
+	})
+}
+
+func TestMissingVotersAndALostMajorityAreLoggedOnce(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		n := w.begin()
+		n[2].kill()
+		n[0].logs(slog.LevelWarn, fmt.Sprintf("[%d] are missing", n[2].id))
+		n[1].kill()
+		n[0].logs(slog.LevelError, "there is no majority")
+		lines := len(n[0].notes)
+		w.run(ages)
+		w.check(len(n[0].notes) == lines, "nothing is repeated")
+		w.calm()
+		n[0].logs(slog.LevelInfo, "all is well again")
+	})
+}
+
+func TestSnapshotsOfALargeStateCostNoMoreThanItsCommands(t *testing.T) {
+	eachSeed(t, 1, func(w *world) {
+		n := w.nodes[0]
+		w.ballast = 20 * int(w.limits.MinLog)
+		w.begin()
+		n.applyMany()
+		before, applied := n.core.Stats(), n.core.Status().Applied
+		for range 15 {
+			n.applyMany()
+		}
+		const entryBytes = 200
+		written, logged := n.core.Stats().SnapshotBytes-before.SnapshotBytes, (n.core.Status().Applied-applied)*entryBytes
+		w.check(written > 0 && written <= 2*logged, "snapshots are taken, but not too often")
+	})
+}
+
+func TestTheLeaderKeepsAsMuchLogForATransferAsTheSnapshotHas(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.limits.Retained, w.limits.Chunk, w.ballast = w.limits.MinLog, 256, 8*int(w.limits.MinLog)
+		n := w.begin()
+		n[0].applyMany()
+		n[2].wipe()
+		n[2].start()
+		voter := n[2].call(core.WaitVoter, 0)
+		w.until("the transfer has begun", func() bool { return n[2].core.Status().FetchedBytes > 0 })
+		n[2].machineStuck = true
+		for taken := n[0].core.Stats().Snapshots; n[0].core.Stats().Snapshots == taken; {
+			n[0].apply().succeeds()
+		}
+		n[2].machineStuck = false
+		voter.succeeds()
+		w.check(n[2].core.Stats().Fetches == 1, "one fetch is enough")
+	})
+}
+
+func TestASnapshotThatIsRemovedWhileItsReplicaRunsIsTakenAgain(t *testing.T) {
+	eachSeed(t, 1, func(w *world) {
+		n := w.begin()[0]
+		n.applyMany()
+		w.run(3)
+		files, _ := n.disk.List()
+		w.must(n.disk.Remove(files[1]))
+		n.logs(slog.LevelError, "is missing or damaged")
+		w.run(3)
+		n.powerCut()
+	})
+}
+
 func TestTheLogStaysShort(t *testing.T) {
 	eachSeed(t, 3, func(w *world) {
 		n := w.begin()
@@ -82,7 +179,7 @@ func TestTheLogStaysShort(t *testing.T) {
 			content, err := store.New(n[0].disk).Load()
 			w.must(err)
 			files, _ := n[0].disk.List()
-			w.check(len(content.Entries) < 60 && len(files) <= 4, "old entries and snapshots are removed")
+			w.check(len(content.Entries) < 60 && len(files) <= 5, "old entries and snapshots are removed")
 		}
 	})
 }
@@ -97,7 +194,7 @@ func TestSnapshotsDoNotPileUpBehindAStuckMachine(t *testing.T) {
 			w.run(2 * core.ElectionTicks)
 		}
 		files, _ := n[2].disk.List()
-		w.check(len(files) <= 2, "there is the log, and at most one snapshot")
+		w.check(len(files) <= 3, "there is the log with its note, and at most one snapshot")
 	})
 }
 
@@ -115,7 +212,7 @@ func TestSnapshotsDropTheResultsOfFormerMembers(t *testing.T) {
 		n[0].applyMany()
 		w.run(3)
 		files, _ := n[0].disk.List()
-		d := format.Decoder{Rest: n[0].disk.Bytes(files[1])}
+		d := varint.Decoder{Rest: n[0].disk.Bytes(files[1])}
 		_, sessions := d.Uint(), d.Bytes()
 		w.check(d.Err == nil && !bytes.Contains(sessions, calls[7].Result), "the last result of the old replica is gone")
 	})
@@ -188,46 +285,6 @@ func TestADirectoryFromABackupIsRefused(t *testing.T) {
 		n[1].disk = backup
 		n[1].start()
 		n[1].endsWith(format.ErrDamaged, "old copy")
-	})
-}
-
-func TestADirectoryOfAnotherClusterIsRefused(t *testing.T) {
-	eachSeed(t, 3, func(w *world) {
-		w.expected = []error{format.ErrForeign}
-		other := newWorld(w.random.Uint64(), 3)
-		other.begin()
-		n := w.begin()
-		n[1].kill()
-		n[1].disk = other.nodes[n[1].id-1].disk
-		history := w.history
-		w.history = other.history // The replica first applies what it has.
-		n[1].start()
-		n[1].endsWith(format.ErrForeign, "another cluster")
-		w.history = history
-	})
-}
-
-func TestAReplicaOfAClusterThatWasRecoveredElsewhereEnds(t *testing.T) {
-	eachSeed(t, 3, func(w *world) {
-		w.expected = []error{format.ErrForeign}
-		n := w.begin()
-		n[0].applyMany()
-		n[2].wipe()
-		w.converge()
-		for _, each := range n {
-			each.kill()
-		}
-		for range 1 + w.random.IntN(2) { // An operator may well do it twice.
-			w.recover(n[2])
-		}
-		n[2].start()
-		n[2].call(core.Barrier, 0).succeeds()
-		for _, old := range n[:2] {
-			old.start()
-			old.endsWith(format.ErrForeign, "given up")
-			old.start()
-			old.call(core.AddVoter, old.id).succeeds()
-		}
 	})
 }
 

@@ -80,7 +80,7 @@ func (o *operator) attend() bool {
 
 func (w *world) randomFault(o *operator) {
 	n := w.nodes[w.random.IntN(len(w.nodes))]
-	switch choice := w.random.IntN(16); {
+	switch choice := w.random.IntN(19); {
 	case choice == 0:
 		n.kill()
 	case choice == 1:
@@ -109,9 +109,49 @@ func (w *world) randomFault(o *operator) {
 		n.deaf = func(from *node, _ []byte) bool { return from != n }
 	case choice == 12 && n.up():
 		n.inbox = append(n.inbox, n.core.Disconnected, n.core.Connected)
+	case choice == 13:
+		n.disk.FailOnceAfter(w.random.IntN(30))
+	case choice == 14:
+		n.stop()
+	case choice == 15:
+		w.stallAnElection()
 	default:
 		w.calm()
 	}
+}
+
+// stallAnElection has disks stall during an election, and lose what they had not synced.
+func (w *world) stallAnElection() {
+	var stalled []*node
+	for _, n := range w.nodes {
+		switch {
+		case !n.up():
+		case n.core.Status().Leader == n.id:
+			n.kill()
+		case w.random.IntN(2) == 0:
+			n.diskStuck, stalled = true, append(stalled, n)
+		}
+	}
+	w.run(w.random.IntN(5))
+	for _, n := range stalled {
+		n.powerCut()
+		n.start()
+	}
+}
+
+// randomStep starts a node or makes a call, and perhaps cancels one.
+func (w *world) randomStep(calls []*call) []*call {
+	switch n := w.nodes[w.random.IntN(len(w.nodes))]; {
+	case !n.up() && w.random.IntN(10) == 0:
+		n.start()
+	case n.up() && !n.frozen:
+		calls = append(calls, n.call([]core.Kind{core.Apply, core.Apply, core.Barrier}[w.random.IntN(3)], 0))
+	}
+	if len(calls) > 0 && w.random.IntN(8) == 0 {
+		_ = calls[max(0, len(calls)-1-w.random.IntN(40))].cancel()
+	}
+	w.step()
+	return calls
 }
 
 func randomSchedule(seed uint64, planted bug) (*world, error) {
@@ -128,17 +168,8 @@ func randomSchedule(seed uint64, planted bug) (*world, error) {
 			if w.random.IntN(25) == 0 {
 				w.randomFault(o)
 			}
-			switch n := w.nodes[w.random.IntN(len(w.nodes))]; {
-			case !n.up() && w.random.IntN(10) == 0:
-				n.start()
-			case n.up() && !n.frozen:
-				calls = append(calls, n.call([]core.Kind{core.Apply, core.Apply, core.Barrier}[w.random.IntN(3)], 0))
-			}
-			if len(calls) > 0 && w.random.IntN(8) == 0 {
-				_ = calls[max(0, len(calls)-1-w.random.IntN(40))].cancel()
-			}
+			calls = w.randomStep(calls)
 			o.attend()
-			w.step()
 		}
 		w.until("the operator is done", func() bool {
 			w.calm()
@@ -165,7 +196,7 @@ func TestRandomSchedulesKeepEveryPromise(t *testing.T) {
 	}
 	t.Log(counts)
 	if *schedules >= 10 {
-		assert.Len(t, counts, 8, "all kinds of outcomes have occurred")
+		assert.Len(t, counts, 9, "all kinds of outcomes have occurred")
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/replica/internal/core"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/cpg/replica/internal/memdisk"
+	"github.com/go-corosync/corosync/internal/varint"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -46,8 +47,12 @@ type world struct {
 	firstVoters, voters []ipc.NodeID
 	limits              core.Limits
 	bug                 bug
+	// ballast is added to each snapshot.
+	ballast int
 	// expected has the errors that a replica may end with.
 	expected []error
+	// rolledBack is true once directories may have been put back. There is no one history then.
+	rolledBack bool
 
 	// noHints keeps processes from being told that another has left.
 	noHints, ringStalled bool
@@ -55,9 +60,9 @@ type world struct {
 	loss    float64
 	delayed []func()
 
-	steps  int
-	pids   uint32
-	counts map[string]int
+	steps, frames int
+	pids          uint32
+	counts        map[string]int
 
 	// history is the one order of commands, as the first machine to get to each has seen it.
 	history []uint64
@@ -80,7 +85,7 @@ type call struct {
 func newWorld(seed uint64, nodes int) *world {
 	w := &world{
 		random: rand.New(rand.NewPCG(seed, 0)),
-		limits: core.Limits{MinLog: 4 << 10, MaxLog: 8 << 10, Retained: 16 << 10, Backlog: 16 << 10, Batch: 64, Chunk: 64},
+		limits: core.Limits{MinLog: 4 << 10, Retained: 16 << 10, Backlog: 16 << 10, Batch: 64, Chunk: 64},
 		counts: map[string]int{}, fates: map[uint64]string{}, calls: map[*core.Call]*call{},
 	}
 	for id := range ipc.NodeID(nodes) {
@@ -158,6 +163,9 @@ func (w *world) begin() []*node {
 	for _, n := range w.nodes {
 		n.start()
 	}
+	if len(w.firstVoters) < len(w.nodes) {
+		w.nodes[0].call(core.Bootstrap, 0).succeeds()
+	}
 	w.nodes[0].apply().succeeds()
 	w.run(3)
 	leader := w.nodes[0].core.Status().Leader - 1
@@ -165,6 +173,7 @@ func (w *world) begin() []*node {
 }
 
 func (w *world) broadcast(from *node, frame []byte) {
+	w.frames++
 	member := from.member
 	for _, to := range w.nodes {
 		if !to.up() || to.side != from.side || to.deaf != nil && to.deaf(from, frame) || w.random.Float64() < w.loss {
@@ -184,13 +193,15 @@ func (w *world) broadcast(from *node, frame []byte) {
 
 // has reports whether a frame has a record of a kind.
 func has(frame []byte, kind format.Kind) bool {
-	d := format.Decoder{Rest: frame}
-	for d.Header(); len(d.Rest) > 0; {
-		if d.Record().Kind == kind {
-			return true
-		}
+	return slices.ContainsFunc(records(frame), func(r format.Record) bool { return r.Kind == kind })
+}
+
+func records(frame []byte) (all []format.Record) {
+	d := &varint.Decoder{Rest: frame}
+	for format.ReadHeader(d); len(d.Rest) > 0; {
+		all = append(all, format.ReadRecord(d))
 	}
-	return false
+	return all
 }
 
 // isolate puts some nodes on a side of their own. Without any, it heals the network.
@@ -273,10 +284,15 @@ func (w *world) converge() {
 	for _, id := range w.voters {
 		w.nodes[id-1].call(core.Barrier, 0).succeeds()
 	}
+	w.run(3)
+	for _, id := range w.voters {
+		w.check(w.nodes[id-1].up(), "the voters go on")
+	}
 }
 
 func (w *world) applied(position int, id uint64) {
 	switch {
+	case w.rolledBack:
 	case position < len(w.history) && w.history[position] != id:
 		w.fail("position %d has both command %d and command %d", position, w.history[position], id)
 	case position < len(w.history):
@@ -294,6 +310,7 @@ func (w *world) finished(p *process, calls []*core.Call) {
 		delete(w.calls, finished)
 		c.done = true
 		switch {
+		case w.rolledBack:
 		case c.Kind == core.Apply && c.Err == nil:
 			position := binary.LittleEndian.Uint64(c.Result)
 			w.check(position < uint64(len(p.machine.ids)) && p.machine.ids[position] == c.id, "a command is applied here, and has its own result")

@@ -5,8 +5,11 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"regexp"
 	"slices"
 	"syscall"
@@ -17,7 +20,9 @@ import (
 const (
 	logName        = "log"
 	newLogName     = "log.new"
+	syncedName     = "synced"
 	snapshotPrefix = "snapshot-"
+	lostAndFound   = "lost+found"
 )
 
 func snapshotName(file uint64) string { return fmt.Sprintf("%s%016x", snapshotPrefix, file) }
@@ -26,14 +31,18 @@ func snapshotName(file uint64) string { return fmt.Sprintf("%s%016x", snapshotPr
 var isSnapshot = regexp.MustCompile("^" + snapshotPrefix + "[0-9a-f]{16}$").MatchString
 
 func isForeign(name string) bool {
-	return name != logName && name != newLogName && name != "lost+found" && !isSnapshot(name)
+	return !slices.Contains([]string{logName, newLogName, syncedName, lostAndFound}, name) && !isSnapshot(name)
 }
 
-// A Dir is an open directory. One goroutine may call Write and another Do, while any
+// A Dir is an open directory. One goroutine may call Write and Check and another Do, while any
 // read and write snapshots.
 type Dir struct {
 	fs  FS
 	log *logWriter
+	// synced is what syncedFile says, which is dirty until it is synced itself.
+	synced     synced
+	syncedFile File
+	dirty      bool
 	// incoming is the snapshot that is being fetched.
 	incoming *snapshotWriter
 }
@@ -44,27 +53,32 @@ func New(fs FS) *Dir { return &Dir{fs: fs} }
 // Path returns the directory's name.
 func (d *Dir) Path() string { return d.fs.Path("") }
 
-// Load checks the log and its snapshot, and returns the log's content. That has no
-// Head if the directory is empty. Load changes nothing.
-func (d *Dir) Load() (format.Update, error) {
+// Load checks the log and its snapshot, and returns the log's content. That has no Head if
+// the directory is empty. If the log is damaged, it is the intact beginning, and has a Head
+// only if that can be salvaged. Load changes no file.
+func (d *Dir) Load() (content format.Update, err error) {
 	names, err := d.fs.List()
-	if err != nil {
-		return format.Update{}, err
+	if err == nil {
+		d.synced, err = d.readSynced()
 	}
-	var content format.Update
-	snapshots := slices.ContainsFunc(names, isSnapshot)
+	if err != nil {
+		return content, err
+	}
+	used := slices.ContainsFunc(names, isSnapshot) || d.synced != synced{}
 	switch {
 	case slices.Contains(names, logName):
 		content, err = d.readLog()
-	case snapshots:
+	case used:
 		err = d.damaged(logName, "is missing")
 	}
 	// Nobody must be told to move away what may be another program's directory.
-	if i := slices.IndexFunc(names, isForeign); i >= 0 && content.Head == nil && !snapshots && (err == nil || errors.Is(err, format.ErrDamaged)) {
+	if i := slices.IndexFunc(names, isForeign); i >= 0 && content.Head == nil && !used && (err == nil || errors.Is(err, format.ErrDamaged)) {
 		return content, fmt.Errorf("%w: it has no replica's log, but %s; give the replica a directory of its own", format.ErrForeign, d.fs.Path(names[i]))
 	}
-	if err == nil && content.Head != nil && content.Head.Snapshot.File != 0 {
-		err = d.verify(content.Head.Snapshot)
+	if content.Head != nil && content.Head.Snapshot.File != 0 {
+		if err := d.copySnapshot(io.Discard, content.Head.Snapshot); err != nil {
+			return format.Update{}, err
+		}
 	}
 	return content, err
 }
@@ -91,11 +105,41 @@ func (d *Dir) Begin(content format.Update) error {
 }
 
 // Write returns when the update is durable. After an error, nothing more may be written.
-func (d *Dir) Write(u format.Update) error {
+func (d *Dir) Write(u format.Update) (err error) {
 	if u.Head == nil {
-		return d.writeError(d.log.append(u))
+		err = d.log.append(u)
+	} else {
+		err = d.replaceLog(u)
 	}
-	return d.writeError(d.replaceLog(u))
+	if err == nil {
+		if d.synced.Records = d.log.records; u.Head != nil || len(u.Entries) > 0 {
+			d.synced.Index, _ = u.Last()
+		}
+		err = d.noteSynced()
+	}
+	if err != nil {
+		return d.writeError(err)
+	}
+	return d.checkLog()
+}
+
+// Check is due about once a second. It notices a log that has gone while nothing is written.
+func (d *Dir) Check() error { return cmp.Or(d.checkLog(), d.writeError(d.flushSynced())) }
+
+// checkLog makes sure that the log's name still leads to what was written last. Writes to an
+// open file succeed after it has been removed or replaced, and are lost when it is closed.
+func (d *Dir) checkLog() error {
+	f, size, err := d.fs.Open(logName)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return d.damaged(logName, "was removed while the replica was running")
+	} else if err != nil {
+		return nil // A lack of descriptors says nothing about the log, and the next check follows soon.
+	}
+	defer f.Close()
+	if !d.log.isIn(f, size) {
+		return d.damaged(logName, "was replaced or changed while the replica was running")
+	}
+	return nil
 }
 
 func (d *Dir) replaceLog(content format.Update) error {
@@ -103,7 +147,8 @@ func (d *Dir) replaceLog(content format.Update) error {
 	if err != nil {
 		return err
 	}
-	log, err := newLog(f, content)
+	d.synced.Generation++
+	log, err := newLog(f, d.synced.Generation, content)
 	if err == nil {
 		err = d.fs.Rename(newLogName, logName)
 	}
@@ -124,6 +169,9 @@ func (d *Dir) Close() error {
 	if d.log != nil {
 		err = d.log.file.Close()
 	}
+	if d.syncedFile != nil {
+		err = errors.Join(err, d.flushSynced(), d.syncedFile.Close())
+	}
 	if d.incoming != nil {
 		d.incoming.discard()
 	}
@@ -131,11 +179,25 @@ func (d *Dir) Close() error {
 }
 
 func (d *Dir) damaged(name, how string) error {
-	return fmt.Errorf("%w: %s %s; %s", format.ErrDamaged, d.fs.Path(name), how, format.StartEmpty)
+	return fmt.Errorf("%w: %s %s; %s; if not, see Restore", format.ErrDamaged, d.fs.Path(name), how, format.StartEmpty)
+}
+
+// salvageable is damaged for a log whose beginning is intact.
+func (d *Dir) salvageable(content format.Update, how string) error {
+	index, _ := content.Last()
+	return fmt.Errorf("%w: %s %s, and is intact up to index %d; %s; if not, Salvage keeps the intact part",
+		format.ErrDamaged, d.fs.Path(logName), how, index, format.StartEmpty)
+}
+
+func (d *Dir) removed() bool {
+	_, err := d.fs.List()
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 func (d *Dir) writeError(err error) error {
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && d.removed():
+		return d.damaged("", "was removed while the replica was running")
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		return fmt.Errorf("the disk of %s is full; make room without touching that directory, and open the replica again: %w", d.Path(), err)
 	case errors.Is(err, syscall.EIO):

@@ -3,9 +3,9 @@ package store
 import (
 	"errors"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
+
+	"github.com/go-corosync/corosync/internal/statedir"
 )
 
 // An FS is one directory. Tests have one that forgets what was not synced.
@@ -34,55 +34,12 @@ type File interface {
 }
 
 // osFS is a directory on disk, which it keeps locked.
-type osFS struct{ dir *os.File }
+type osFS struct{ *statedir.Dir }
 
 // Lock opens a directory, and keeps other replicas out of it until Close.
 func Lock(path string) (FS, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	if err := lock(dir); err != nil {
-		return nil, errors.Join(err, dir.Close())
-	}
-	return osFS{dir}, nil
-}
-
-// MakeDir makes a directory and its parents, so that they outlast a power cut.
-func MakeDir(path string) error {
-	path = filepath.Clean(path)
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
-		return err
-	}
-	if err := MakeDir(filepath.Dir(path)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	parent, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(parent.Sync(), parent.Close())
-}
-
-func (o osFS) Path(name string) string      { return filepath.Join(o.dir.Name(), name) }
-func (o osFS) Rename(from, to string) error { return os.Rename(o.Path(from), o.Path(to)) }
-func (o osFS) Remove(name string) error     { return os.Remove(o.Path(name)) }
-func (o osFS) Sync() error                  { return o.dir.Sync() }
-func (o osFS) Close() error                 { return errors.Join(unlock(o.dir), o.dir.Close()) }
-
-func (o osFS) List() (names []string, _ error) {
-	entries, err := os.ReadDir(o.dir.Name())
-	for _, e := range entries {
-		names = append(names, e.Name())
-	}
-	return names, err
+	dir, err := statedir.Lock(path, "replica")
+	return osFS{dir}, err
 }
 
 func (o osFS) Create(name string) (File, error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -11,16 +12,16 @@ import (
 	"github.com/syndtr/goleveldb/leveldb/journal"
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
+	"github.com/go-corosync/corosync/internal/varint"
 )
 
 // The log is a sequence of records in LevelDB's format, which finds a bad record but
 // cannot tell a torn write from damage. So each record begins with a mark: the file's
 // random salt, and how many records had been synced when it was written. A bad record
-// is damage if any mark counts it as synced. A record that is only a mark follows each
-// sync, so that this holds for the last update too.
+// is damage if any mark counts it as synced, or if the file "synced" does.
 //
 // The file always ends in zeros that were synced before a record came near them. That
-// shows a file that was cut short, and spares most syncs a change of the file's size.
+// spares most syncs a change of the file's size.
 const (
 	logMagic = "replica log\n"
 
@@ -42,6 +43,9 @@ type logWriter struct {
 	// pending has the bytes that go to offset next.
 	pending      bytes.Buffer
 	offset, size int64
+	// last is the beginning of what was written last, at lastOffset. It has a checksum.
+	last       []byte
+	lastOffset int64
 
 	salt            [saltBytes]byte
 	records, synced uint64
@@ -49,11 +53,12 @@ type logWriter struct {
 }
 
 // newLog writes and syncs a whole log. Its name must not count before that.
-func newLog(f File, content format.Update) (*logWriter, error) {
+func newLog(f File, generation uint64, content format.Update) (*logWriter, error) {
 	w := &logWriter{file: f}
 	w.journal = journal.NewWriter(&w.pending)
 	rand.Read(w.salt[:])
-	w.add(content.Head.Append(format.AppendUints([]byte(logMagic), format.Version)))
+	records := uint64(len(content.Entries)) + 2
+	w.add(varint.AppendUints(content.Head.Append(varint.AppendUints([]byte(logMagic), format.LogVersion)), generation, records))
 	// One record for each entry bounds the memory that a long log needs here.
 	for i := range content.Entries {
 		w.addUpdate(format.Update{Entries: content.Entries[i : i+1]})
@@ -64,8 +69,6 @@ func newLog(f File, content format.Update) (*logWriter, error) {
 		}
 	}
 	w.addUpdate(format.Update{State: content.State})
-	w.synced = w.records
-	w.add(nil)
 	if err := w.flush(); err != nil {
 		return nil, err
 	}
@@ -74,9 +77,9 @@ func newLog(f File, content format.Update) (*logWriter, error) {
 }
 
 func (w *logWriter) append(u format.Update) error {
+	w.synced = w.records
 	w.addUpdate(u)
-	// There must also be room for the mark that follows the sync, with its headers.
-	if need := w.offset + int64(w.pending.Len()) + 3*markBytes + trailingZeros; need > w.size {
+	if need := w.offset + int64(w.pending.Len()) + trailingZeros; need > w.size {
 		if err := w.grow(need); err != nil {
 			return err
 		}
@@ -84,12 +87,14 @@ func (w *logWriter) append(u format.Update) error {
 	if err := w.flush(); err != nil {
 		return err
 	}
-	if err := w.file.Sync(); err != nil {
-		return err
-	}
-	w.synced = w.records
-	w.add(nil)
-	return w.flush()
+	return w.file.Sync()
+}
+
+// isIn reports whether a file is the one that w writes.
+func (w *logWriter) isIn(f File, size int64) bool {
+	found := make([]byte, len(w.last))
+	n, _ := f.ReadAt(found, w.lastOffset)
+	return size == w.size && bytes.Equal(found[:n], w.last)
 }
 
 func (w *logWriter) addUpdate(u format.Update) {
@@ -107,7 +112,9 @@ func (w *logWriter) add(body []byte) {
 }
 
 func (w *logWriter) flush() error {
-	n, err := w.file.WriteAt(w.pending.Bytes(), w.offset)
+	data := w.pending.Bytes()
+	w.last, w.lastOffset = append(w.last[:0], data[:min(len(data), headOffset+markBytes)]...), w.offset
+	n, err := w.file.WriteAt(data, w.offset)
 	w.offset += int64(n)
 	w.pending.Reset()
 	return err
@@ -126,51 +133,63 @@ func (w *logWriter) grow(need int64) error {
 }
 
 func (d *Dir) readLog() (content format.Update, _ error) {
-	f, size, err := d.fs.Open(logName)
+	data, err := d.readFile(logName)
 	if err != nil {
-		return content, err
-	}
-	defer f.Close()
-	data := make([]byte, size)
-	if _, err := io.ReadFull(io.NewSectionReader(f, 0, size), data); err != nil {
 		return content, err
 	}
 	records := intactRecords(data)
 	if len(records) == 0 || !bytes.HasPrefix(records[0], []byte(logMagic)) {
 		return content, d.damaged(logName, "does not begin as a replica's log does")
 	}
-	head := format.Decoder{Rest: records[0][len(logMagic):]}
-	if version := head.Uint(); version != format.Version {
-		return content, fmt.Errorf("%s has format %d: %w", d.fs.Path(logName), version, format.ErrVersion)
+	first := &varint.Decoder{Rest: records[0][len(logMagic):]}
+	if format.ReadVersion(first, format.LogVersion) == 1 {
+		first.Rest = append(first.Rest, 0, 0, 0, 0, 0) // Its head lacks the two digests, the checkpoints, and the two numbers below.
 	}
-	switch content.Head = head.Head(); {
-	case head.Err != nil:
+	head, generation, count := format.ReadHead(first), first.Uint(), first.Uint()
+	if errors.Is(first.Err, format.ErrVersion) {
+		return content, fmt.Errorf("%s: %w", d.fs.Path(logName), first.Err)
+	} else if first.Err != nil {
 		return content, d.damaged(logName, "has a malformed head")
-	case !bytes.HasSuffix(data, zeros[:trailingZeros]):
-		return content, d.damaged(logName, "was cut short")
-	case syncedRecords(data) > uint64(len(records)):
-		return content, d.damaged(logName, fmt.Sprintf("is unreadable from record %d on, which had been synced", len(records)))
 	}
-	for i, record := range records[1:] {
+	content.Head = head
+	if generation > d.synced.Generation { // A crash has come between the new log and the note of it.
+		d.synced = synced{Generation: generation}
+	}
+	for _, record := range records[1:] {
 		if len(record) > 0 && !replay(&content, record) {
-			return content, d.damaged(logName, fmt.Sprintf("has a record %d that does not follow from those before it", i+1))
+			return content, d.salvageable(content, "has a record that does not follow from those before it")
 		}
 	}
-	if content.State.Commit > content.Head.Snapshot.Index+uint64(len(content.Entries)) {
-		return content, d.damaged(logName, "lacks committed entries")
+	switch last, _ := content.Last(); {
+	case generation < d.synced.Generation:
+		return content, d.salvageable(content, "is an old copy")
+	case max(count, d.synced.Records, syncedRecords(data)) > uint64(len(records)):
+		return content, d.salvageable(content, "has lost writes that had been synced")
+	case !bytes.HasSuffix(data, zeros[:trailingZeros]):
+		return content, d.salvageable(content, "was cut short")
+	case content.State.Commit > last:
+		return content, d.salvageable(content, "lacks committed entries")
 	}
 	return content, nil
 }
 
+func newJournalReader(r io.Reader) *journal.Reader {
+	const strict, checksums = true, true
+	return journal.NewReader(r, nil, strict, checksums)
+}
+
+func nextRecord(records *journal.Reader) ([]byte, error) {
+	next, err := records.Next()
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(next)
+}
+
 // intactRecords returns the records before the first bad one, without their marks.
 func intactRecords(data []byte) (records [][]byte) {
-	const strict, checksums = true, true
-	for reader := journal.NewReader(bytes.NewReader(data), nil, strict, checksums); ; {
-		next, err := reader.Next()
-		if err != nil {
-			return records
-		}
-		record, err := io.ReadAll(next)
+	for reader := newJournalReader(bytes.NewReader(data)); ; {
+		record, err := nextRecord(reader)
 		if err != nil || len(record) < markBytes {
 			return records
 		}
@@ -198,8 +217,11 @@ func syncedRecords(data []byte) (count uint64) {
 
 // replay adds an update to content, and reports whether it fits.
 func replay(content *format.Update, record []byte) bool {
-	d := format.Decoder{Rest: record}
-	u := d.Update()
+	d := &varint.Decoder{Rest: record}
+	u := format.ReadUpdate(d)
+	if d.Err != nil {
+		return false
+	}
 	content.State = u.State
 	for _, e := range u.Entries {
 		kept := e.GetIndex() - (content.Head.Snapshot.Index + 1)
@@ -208,5 +230,5 @@ func replay(content *format.Update, record []byte) bool {
 		}
 		content.Entries = append(content.Entries[:kept], e)
 	}
-	return d.Err == nil
+	return true
 }

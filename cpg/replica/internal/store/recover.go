@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -8,17 +9,64 @@ import (
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 )
 
-// Recover makes the directory the only voter of a new cluster. All its entries count
-// as committed, since it cannot know which were.
+// Recover makes the directory the only voter of a new cluster.
 func (d *Dir) Recover(cluster uint64) error {
 	content, err := d.Load()
 	if err != nil {
 		return err
 	}
-	head := content.Head
-	if head == nil || !head.Active || head.Snapshot.Index == 1 && len(content.Entries) == 0 {
+	return d.recover(content, cluster)
+}
+
+// Loss is replica.Loss, which explains the fields.
+type Loss struct {
+	Kept, Synced uint64
+	Copy         string
+}
+
+// Salvage is Recover for the intact beginning of a damaged log, of which it keeps a copy.
+func (d *Dir) Salvage(cluster uint64) (Loss, error) {
+	content, err := d.Load()
+	switch {
+	case err == nil:
+		return Loss{}, fmt.Errorf("%s is not damaged, so open it as it is, or see Recover", d.Path())
+	case !errors.Is(err, format.ErrDamaged) || content.Head == nil:
+		return Loss{}, err
+	case !hasState(content):
+		return Loss{}, d.damaged(logName, "has no command that is intact")
+	}
+	name := fmt.Sprintf("%s.damaged-%016x", logName, cluster)
+	loss := Loss{Synced: d.synced.Index, Copy: d.fs.Path(name)}
+	loss.Kept, _ = content.Last()
+	if err := d.copyLog(name); err != nil {
+		return Loss{}, d.writeError(err)
+	}
+	return loss, d.recover(content, cluster)
+}
+
+func (d *Dir) copyLog(name string) error {
+	data, err := d.readFile(logName)
+	if err != nil {
+		return err
+	}
+	f, err := d.fs.Create(name)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteAt(data, 0)
+	return errors.Join(err, f.Sync(), f.Close(), d.fs.Sync())
+}
+
+func hasState(content format.Update) bool {
+	return content.Head != nil && content.Head.Active && (content.Head.Snapshot.Index > 1 || len(content.Entries) > 0)
+}
+
+// recover counts all entries as committed, since it cannot know which were.
+func (d *Dir) recover(content format.Update, cluster uint64) error {
+	if !hasState(content) {
 		return fmt.Errorf("%w: %s has no state to recover; choose a node whose replica has been running", format.ErrForeign, d.Path())
 	}
+	head := content.Head
 	self := []format.Member{{Node: head.Node, ID: head.ID, Roles: format.Voter}}
 	head.Genesis = format.Genesis{Cluster: cluster, Replaces: append(head.Genesis.Replaces, head.Genesis.Cluster), Members: self}
 	head.Snapshot.Roster = format.Roster{Index: head.Snapshot.Index, Members: self}
@@ -27,6 +75,8 @@ func (d *Dir) Recover(cluster uint64) error {
 			e.Type, e.Data = pb.EntryNormal.Enum(), nil
 		}
 	}
-	content.State.Commit = head.Snapshot.Index + uint64(len(content.Entries))
+	// The missing vote shows that the new cluster has not had a leader yet.
+	index, term := content.Last()
+	content.State = format.HardState{Term: max(term, content.State.Term), Commit: index}
 	return d.Write(content)
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"bufio"
 	"errors"
-	"hash/crc32"
 	"io"
 	"io/fs"
 	"slices"
@@ -86,17 +85,27 @@ func (d *Dir) ReadSnapshot(s format.Snapshot, read func(*bufio.Reader) error) er
 	return read(bufio.NewReaderSize(io.NewSectionReader(f, 0, size), bufferBytes))
 }
 
-func (d *Dir) verify(s format.Snapshot) error {
-	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-	var size int64
+type checksummer struct{ sum uint32 }
+
+func (c *checksummer) Write(data []byte) (int, error) {
+	c.sum = format.Checksum(c.sum, data)
+	return len(data), nil
+}
+
+// copySnapshot writes the file of s to w, and checks it on the way.
+func (d *Dir) copySnapshot(w io.Writer, s format.Snapshot) error {
+	var (
+		check checksummer
+		size  int64
+	)
 	err := d.ReadSnapshot(s, func(r *bufio.Reader) (err error) {
-		size, err = r.WriteTo(sum)
+		size, err = r.WriteTo(io.MultiWriter(&check, w))
 		return err
 	})
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, fs.ErrNotExist) && size == 0:
 		return d.damaged(snapshotName(s.File), "is missing")
-	case err == nil && (size != s.Size || sum.Sum32() != s.Checksum):
+	case err == nil && (size != s.Size || check.sum != s.Checksum):
 		return d.damaged(snapshotName(s.File), "does not match its checksum")
 	}
 	return err

@@ -125,7 +125,7 @@ func TestDamageAnywhereIsAnErrorOrDoesNoHarm(t *testing.T) {
 	}
 	names, err := disk.List()
 	require.NoError(t, err)
-	for _, name := range names {
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return name == "synced" }) {
 		intact, refused := disk.Bytes(name), 0
 		for i := range len(bytes.TrimRight(intact, "\x00")) {
 			flipped, zeroed := bytes.Clone(intact), bytes.Clone(intact)
@@ -148,6 +148,42 @@ func TestDamageAnywhereIsAnErrorOrDoesNoHarm(t *testing.T) {
 	}
 }
 
+func TestAPowerCutAfterACheckOrCloseLeavesProofOfTheLastWrite(t *testing.T) {
+	for _, flush := range []func(*store.Dir) error{(*store.Dir).Check, (*store.Dir).Close} {
+		w, disk := newWriter(t, 1, 20)
+		before := disk.Bytes("log")
+		require.NoError(t, w.append())
+		require.NoError(t, flush(w.dir))
+		disk.PowerCycle(w.random, 0)
+		disk.Set("log", before)
+		_, err := store.New(disk).Load()
+		assert.ErrorIs(t, err, format.ErrDamaged)
+	}
+}
+
+func TestWithoutItsNoteALogStillShowsDamageBeforeItsLastWrite(t *testing.T) {
+	w, disk := newWriter(t, 1, 20)
+	require.NoError(t, w.append())
+	end := len(bytes.TrimRight(disk.Bytes("log"), "\x00"))
+	require.NoError(t, w.append())
+	disk.Set("synced", bytes.Repeat([]byte{1}, len(disk.Bytes("synced"))))
+	w.reopen(t, disk)
+	log := disk.Bytes("log")
+	log[end-1] ^= 1
+	disk.Set("log", log)
+	_, err := store.New(disk).Load()
+	assert.ErrorIs(t, err, format.ErrDamaged)
+}
+
+func TestAnOldCopyOfTheLogIsDamage(t *testing.T) {
+	w, disk := newWriter(t, 1, 20)
+	old := disk.Bytes("log")
+	require.NoError(t, w.dir.Write(w.durable))
+	disk.Set("log", old)
+	_, err := store.New(disk).Load()
+	assert.ErrorContains(t, err, "is an old copy")
+}
+
 func TestAFullDiskLosesNothing(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(20) {
@@ -165,7 +201,7 @@ func TestALogOfALaterFormatAsksForAnUpgrade(t *testing.T) {
 	records := journal.NewWriter(&log)
 	record, err := records.Next()
 	require.NoError(t, err)
-	_, err = io.WriteString(record, "a mark, 16 bytesreplica log\n\x02")
+	_, err = io.WriteString(record, "a mark, 16 bytesreplica log\n\x03")
 	require.NoError(t, err)
 	require.NoError(t, records.Close())
 	disk := memdisk.New()
@@ -180,5 +216,5 @@ func TestASnapshotThatFailsLeavesNoFile(t *testing.T) {
 	require.ErrorIs(t, w.dir.WriteSnapshot(&s, func(io.Writer) error { return io.ErrClosedPipe }), io.ErrClosedPipe)
 	assert.Error(t, w.dir.ReadSnapshot(s, func(*bufio.Reader) error { return nil }))
 	names, _ := disk.List()
-	assert.Equal(t, []string{"log"}, names)
+	assert.Equal(t, []string{"log", "synced"}, names)
 }
