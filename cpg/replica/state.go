@@ -29,7 +29,8 @@ type State[S, C, R any] struct {
 // No two pointers in a value may lead to the same place, and times come back in UTC.
 //
 // A later release of the program may add fields. A release that gets a field which it
-// lacks, and which is not zero, ends with an error.
+// lacks, and which is not zero, ends with an error. Give a new field that marshals itself
+// the tag cbor:",omitzero", since only its type knows which bytes mean zero.
 func OpenState[S, C, R any](ctx context.Context, name string, apply func(state *S, command C) R, cfg *Config) (*State[S, C, R], error) {
 	if apply == nil {
 		return nil, opError("open", fmt.Errorf("%w: the apply function is nil", ipc.ErrInvalid))

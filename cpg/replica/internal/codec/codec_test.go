@@ -28,7 +28,7 @@ type everything struct {
 	Unsigned uint64
 	Floats   []float64
 	ByPoint  map[point][]string
-	Prefix   netip.Prefix
+	Prefix   netip.Prefix `cbor:",omitzero"`
 	Time     time.Time
 	Big      *big.Int
 	Next     *everything

@@ -34,6 +34,8 @@ type network struct {
 	records  []format.Record
 	lastRaft *pb.Message
 	helloDue bool
+	// overheard has the batches of long proposals that have not been appended yet.
+	overheard [][]byte
 	// announced is the applied index in the last hello.
 	announced uint64
 	// acknowledged is the last answer to an append since the last heartbeat.
@@ -236,6 +238,8 @@ func (c *Core) Receive(from cpg.Member, data []byte) {
 			c.receiveHello(from, h, r.Body)
 		case c.ours(h) && slices.Contains(r.To, c.head.ID):
 			c.receiveRecord(h.From.Replica, r)
+		case c.ours(h) && r.Kind == format.KindRaft:
+			c.overhear(r.Body)
 		}
 	}
 }

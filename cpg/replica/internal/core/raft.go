@@ -131,7 +131,11 @@ func (c *Core) sendRaft(m *pb.Message) {
 		return
 	}
 	m.To = nil
-	body, err := proto.MarshalOptions{}.MarshalAppend(c.positionOf(m).Append(nil), m)
+	sent := m
+	if c.keepProposal(m); m.GetType() == pb.MsgApp {
+		sent = c.abridged(m)
+	}
+	body, err := proto.MarshalOptions{}.MarshalAppend(c.positionOf(m).Append(nil), sent)
 	must(err)
 	c.send(format.KindRaft, to, body)
 	c.network.lastRaft = m
@@ -147,7 +151,10 @@ func (c *Core) receiveRaft(body []byte) {
 	m, d := new(pb.Message), &varint.Decoder{Rest: body}
 	position := format.ReadPosition(d)
 	c.drainRaft()
-	if d.Err != nil || proto.Unmarshal(d.Rest, m) != nil || !c.wellFormed(m, position) || !c.consistent(m, position) {
+	if d.Err != nil || proto.Unmarshal(d.Rest, m) != nil || !c.wellFormed(m, position) {
+		return
+	}
+	if c.keepProposal(m); m.GetType() == pb.MsgApp && !c.complete(m) || !c.consistent(m, position) {
 		return
 	}
 	m.To = new(c.head.ID)

@@ -227,7 +227,7 @@ func (n *node) work() {
 					}
 				}
 			})
-		case worker == 1 && len(n.frames) > 0 && !n.w.ringStalled:
+		case worker == 1 && len(n.frames) > 0 && !n.w.ringStalled && (n.w.bytesPerStep == 0 || n.w.debt == 0):
 			n.w.broadcast(n, pop(&n.frames))
 		case worker == 2 && len(n.updates) > 0 && !n.diskStuck:
 			n.write(pop(&n.updates))

@@ -71,6 +71,22 @@ func TestAnAppendForAllFollowersIsSentOnce(t *testing.T) {
 	})
 }
 
+func TestAFollowersLongCommandIsSentOnceEvenOnASlowLink(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.limits.Batch, w.limits.Backlog = 128<<10, 32<<20
+		n := w.begin()
+		const commandBytes = 1e6
+		w.commandBytes, w.bytesPerStep = commandBytes, commandBytes/(3*stepsPerTick)
+		before := w.bytes
+		calls := []*call{n[0].apply(), n[0].apply(), n[1].apply(), n[1].apply(), n[2].apply(), n[2].apply()}
+		for _, c := range calls {
+			c.succeeds()
+		}
+		w.check(w.bytes-before < (len(calls)+1)*commandBytes && n[1].core.Stats().LeaderChanges == 1, "each has crossed the link once, and the leader stays")
+		w.commandBytes, w.bytesPerStep = 0, 0
+	})
+}
+
 func TestALeaderWhoseMachineOrDiskIsStuckStopsNobody(t *testing.T) {
 	eachSeed(t, 3, func(w *world) {
 		n := w.begin()

@@ -60,9 +60,11 @@ type world struct {
 	loss    float64
 	delayed []func()
 
-	steps, frames int
-	pids          uint32
-	counts        map[string]int
+	steps, frames, bytes int
+	// commandBytes pads each command. With bytesPerStep, the link is busy while debt is positive.
+	commandBytes, bytesPerStep, debt int
+	pids                             uint32
+	counts                           map[string]int
 
 	// history is the one order of commands, as the first machine to get to each has seen it.
 	history []uint64
@@ -173,7 +175,7 @@ func (w *world) begin() []*node {
 }
 
 func (w *world) broadcast(from *node, frame []byte) {
-	w.frames++
+	w.frames, w.bytes, w.debt = w.frames+1, w.bytes+len(frame), w.debt+len(frame)
 	member := from.member
 	for _, to := range w.nodes {
 		if !to.up() || to.side != from.side || to.deaf != nil && to.deaf(from, frame) || w.random.Float64() < w.loss {
@@ -222,7 +224,9 @@ func (w *world) isolate(nodes ...*node) {
 }
 
 func (w *world) step() {
-	w.steps++
+	if w.steps, w.debt = w.steps+1, max(0, w.debt-w.bytesPerStep); w.bytesPerStep == 0 {
+		w.debt = 0
+	}
 	for _, n := range w.nodes {
 		if n.up() && !n.frozen && (w.steps+int(n.id))%stepsPerTick == 0 {
 			n.input(n.core.Tick)
@@ -337,6 +341,7 @@ func (n *node) call(kind core.Kind, target ipc.NodeID) *call {
 	c := &call{Call: &core.Call{Kind: kind, Node: target}, node: n, process: n.process, id: w.ids, known: len(w.history)}
 	if kind == core.Apply {
 		c.Command = binary.LittleEndian.AppendUint64(nil, c.id)
+		c.Command = append(c.Command, make([]byte, w.commandBytes)...)
 	}
 	w.calls[c.Call] = c
 	n.input(func() { n.core.Start(c.Call) })
