@@ -11,7 +11,7 @@ SEED ?= $(COROSYNC_TEST_SEED)
 # FUZZTIME is how long fuzz runs each target.
 FUZZTIME ?= 2m
 # RELEASE is the commit that test-upgrade upgrades from.
-RELEASE ?= 3c104f2
+RELEASE ?= 9671314
 
 # These tests are long searches through models. They meet no daemon, so the runs on other
 # transports and daemons skip them.

@@ -17,19 +17,17 @@ const (
 
 // lock asks for a lock. Unless it returns an error, the client gets the answer.
 func (m *machine) lock(r *request, now time.Time) error {
-	r.id = m.lastID + 1
-	c := r.claim()
 	switch {
 	case m.closeErr != nil:
 		return m.closeErr
 	case m.requestBytes+r.size() > MaxRequestBytes, m.unsent.Len() >= maxUnsent:
 		return errTooMany
-	case m.version == version1 && c.needsVersion2():
-		return errVersion1
 	case r.try && (m.suspendErr != nil && m.suspendErr != errNoViewYet || len(m.awaited) > 0): //nolint:errorlint // it is never wrapped
 		return m.unavailable()
 	}
-	m.lastID, r.asked = r.id, now
+	m.lastID++
+	r.id, r.asked = m.lastID, now
+	c := r.claim()
 	m.requests[r.id] = r
 	m.requestBytes += r.size()
 	m.send(acquireMessage(&c))
@@ -64,8 +62,6 @@ func (m *machine) convert(r *request, mode Mode, now time.Time) error {
 	switch {
 	case mode == r.mode:
 		r.client.converted(nil)
-	case m.version == version1:
-		return errVersion1
 	case m.unsent.Len() >= maxUnsent:
 		return errTooMany
 	case r.mode.covers(mode):
@@ -143,7 +139,7 @@ func (m *machine) changed(c *claim) {
 func (m *machine) inform(c *claim) {
 	r := m.requests[c.id]
 	switch {
-	case r == nil, m.version >= version2 && c.serial != r.serial: // The client is ahead of the table.
+	case r == nil, c.serial != r.serial: // The client is ahead of the table.
 		return
 	case c.refused && m.table.open:
 		r.refused = true
@@ -192,15 +188,6 @@ func (m *machine) denyTries() {
 	for _, r := range m.requests {
 		if r.try && r.state == waiting {
 			m.unlock(r, why)
-		}
-	}
-}
-
-// denyVersion2 ends the waits that a view of version 1 cannot serve.
-func (m *machine) denyVersion2() {
-	for _, r := range m.requests {
-		if c := r.claim(); r.want != 0 || r.state == waiting && c.needsVersion2() {
-			m.withdraw(r, errVersion1)
 		}
 	}
 }

@@ -8,10 +8,12 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/go-corosync/corosync/internal/statedir"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -28,7 +30,7 @@ const (
 
 // A dir is a space's own directory within [Config.Dir]. It is locked while it is open.
 type dir struct {
-	file    *os.File
+	*statedir.Dir
 	boot    string
 	written saved
 }
@@ -36,38 +38,39 @@ type dir struct {
 // spaceID returns a short name for a space that no other space has.
 func spaceID(name string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(name))) }
 
+// bootID returns a name that is new after each start of the kernel.
+func bootID() (string, error) {
+	if runtime.GOOS != "linux" {
+		return "", errors.ErrUnsupported
+	}
+	text, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(text)), err
+}
+
 // openDir opens a space's directory, and reads what an earlier process has left there.
 func openDir(parent, name string) (*dir, error) {
 	boot, err := bootID()
 	if err != nil {
 		return nil, err
 	}
-	path, err := filepath.Abs(filepath.Join(parent, fmt.Sprintf("%.64s-%s", url.PathEscape(name), spaceID(name))))
-	if err != nil {
-		return nil, err
-	}
-	if err := os.MkdirAll(path, 0o700); err != nil {
+	path := filepath.Join(parent, fmt.Sprintf("%.64s-%s", url.PathEscape(name), spaceID(name)))
+	if err := statedir.Make(path); err != nil {
 		return nil, err
 	}
 	d := &dir{boot: boot}
-	if d.file, err = os.Open(path); err != nil {
+	if d.Dir, err = statedir.Lock(path, "member of this space"); err != nil {
 		return nil, err
 	}
-	if err = lockFile(d.file); err == nil {
-		err = errors.Join(d.readTokens(), d.readHolders(), syncDir(parent))
-	}
-	if err != nil {
+	if err := errors.Join(d.readTokens(), d.readHolders()); err != nil {
 		d.close()
 		return nil, err
 	}
 	return d, nil
 }
 
-func (d *dir) path(name string) string { return filepath.Join(d.file.Name(), name) }
-
 // read returns the fields that follow a file's version, or none if it does not exist.
 func (d *dir) read(name string, atLeast int) ([]string, error) {
-	text, err := os.ReadFile(d.path(name))
+	text, err := os.ReadFile(d.Path(name))
 	fields := strings.Fields(string(text))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -75,16 +78,16 @@ func (d *dir) read(name string, atLeast int) ([]string, error) {
 	case err != nil:
 		return nil, err
 	case len(fields) <= atLeast || !strings.HasSuffix(string(text), "\n"):
-		return nil, d.damaged(name, errShort)
+		return nil, d.damaged(name, errors.New("it is cut short"))
 	case fields[0] != dirVersion:
 		return nil, fmt.Errorf("%w: %s has version %.16q of the format, and this program knows only %s",
-			errors.ErrUnsupported, d.path(name), fields[0], dirVersion)
+			errors.ErrUnsupported, d.Path(name), fields[0], dirVersion)
 	}
 	return fields[1:], nil
 }
 
 func (d *dir) damaged(name string, err error) error {
-	return fmt.Errorf("%s is damaged: %w", d.path(name), err)
+	return fmt.Errorf("%s is damaged: %w", d.Path(name), err)
 }
 
 func (d *dir) readTokens() error {
@@ -104,10 +107,10 @@ func (d *dir) readTokens() error {
 // readHolders ignores a record from an earlier boot, which no holder has outlived.
 func (d *dir) readHolders() error {
 	name := holdersFile + "." + d.boot
-	files, _ := d.file.Readdirnames(0)
+	files, _ := d.List()
 	for _, file := range files {
 		if strings.HasPrefix(file, holdersFile+".") && file != name {
-			_ = os.Remove(d.path(file)) // It does no harm if it stays.
+			_ = d.Remove(file) // It does no harm if it stays.
 		}
 	}
 	fields, err := d.read(name, 2)
@@ -136,8 +139,8 @@ func (d *dir) write(s saved) (err error) {
 			line += fmt.Sprintf(" %d", node)
 		}
 		if len(s.holders) > 0 {
-			err = d.replace(name, line, false)
-		} else if err = os.Remove(d.path(name)); errors.Is(err, fs.ErrNotExist) {
+			err = d.Replace(name, []byte(line+"\n"), false)
+		} else if err = d.Remove(name); errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
 		if err != nil {
@@ -146,7 +149,7 @@ func (d *dir) write(s saved) (err error) {
 		d.written.origin, d.written.holders = s.origin, s.holders
 	}
 	if s.mark != d.written.mark {
-		if err := d.replace(tokensFile, fmt.Sprintf("%s %d", dirVersion, s.mark), true); err != nil {
+		if err := d.Replace(tokensFile, fmt.Appendf(nil, "%s %d\n", dirVersion, s.mark), true); err != nil {
 			return err
 		}
 		d.written.mark = s.mark
@@ -154,35 +157,8 @@ func (d *dir) write(s saved) (err error) {
 	return nil
 }
 
-// replace gives a file a new line, all at once.
-func (d *dir) replace(name, line string, sync bool) error {
-	f, err := os.OpenFile(d.path("new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if _, err = f.WriteString(line + "\n"); err == nil && sync {
-		err = f.Sync()
-	}
-	if err := errors.Join(err, f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(f.Name(), d.path(name)); err != nil || !sync {
-		return err
-	}
-	return d.file.Sync()
-}
-
-func syncDir(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
-}
-
 func (d *dir) close() {
 	if d != nil {
-		unlockFile(d.file)
-		_ = d.file.Close()
+		_ = d.Close() // Each write has had its own error.
 	}
 }

@@ -25,9 +25,6 @@ type Leader struct {
 // Campaign waits until this process leads the election of that name. It is [Space.Lock]
 // with Exclusive and a value of at most [MaxValueBytes], such as an address, which
 // [Space.Observe] shows on all nodes. Unlock resigns.
-//
-// A value that is not empty gives [errors.ErrUnsupported] while a member of a release
-// without values is in the view.
 func (s *Space) Campaign(ctx context.Context, name string, value []byte) (*Held, error) {
 	return s.acquire(ctx, Request{Name: name, Mode: Exclusive, Value: value, PID: ownPID})
 }

@@ -2,7 +2,6 @@ package lock
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/ipc"
@@ -37,8 +36,6 @@ var (
 	errMissed    = errors.New("the cluster has gone on without this node")
 	errUnlocked  = errs.Mark(errors.New("the lock has been unlocked"), ipc.ErrClosed)
 	errTooMany   = errs.Mark(errors.New("this node has too many requests"), ipc.ErrTooLarge)
-	errVersion1  = fmt.Errorf("%w: a member of an earlier release knows only shared and exclusive locks, without values or conversions",
-		errors.ErrUnsupported)
 )
 
 // wrap is for causes that can be another service's OpError.

@@ -22,7 +22,8 @@ const (
 	// Disconnected says that the membership is over. The space joins again, unless
 	// it has ended. It sets Err.
 	Disconnected
-	// Overdue says that there has been no view for 5 s. It sets Awaited.
+	// Overdue says that there has been no view for 5 s. It sets Awaited. If the
+	// release of those processes is too old, it comes at once, and sets Err too.
 	Overdue
 	// Foreign says that a message or a state could not be read. It sets Err.
 	Foreign

@@ -31,13 +31,12 @@ func (m *machine) exchange(e *view.Event, registered []cpg.Member, now time.Time
 	m.suspectRegistered(e.Awaited)
 	m.noteAbsentees(e.View, left, registered)
 	s := state{
-		highestVersion: m.highestVersion,
-		token:          m.table.token,
-		clock:          now,
-		fenceState:     m.fenceState,
-		claims:         make([]claim, 0, len(m.requests)),
-		origin:         m.origin,
-		absentees:      m.absentees,
+		token:      m.table.token,
+		clock:      now,
+		fenceState: m.fenceState,
+		claims:     make([]claim, 0, len(m.requests)),
+		origin:     m.origin,
+		absentees:  m.absentees,
 	}
 	s.fenceState.Suspects = m.fenceState.SuspectsBut(e.View.Members...)
 	m.addFoundMark(&s, e.View)
@@ -73,7 +72,7 @@ func (m *machine) install(v *view.View, handed []view.State, trusted bool) error
 	if m.fenceState.Stamp != newest || newest.View == 0 {
 		m.fenced = nil
 	}
-	m.view, m.index, m.awaited = v, slices.Index(v.Members, m.self), nil
+	m.view, m.index, m.awaited, m.tooOldErr = v, slices.Index(v.Members, m.self), nil, nil
 	m.mergeOrigins(states, newest)
 	m.mergeAbsentees(states, newest)
 	m.installFences(states, fenceStates)
@@ -83,10 +82,6 @@ func (m *machine) install(v *view.View, handed []view.State, trusted bool) error
 	m.running, m.exchanging, m.missedView = true, false, false
 	for _, a := range m.fenced {
 		m.send(message{op: fencedOp, action: a})
-	}
-	if m.version == version1 {
-		m.dropVersion2Messages()
-		m.denyVersion2()
 	}
 	switch {
 	case !v.Quorate && m.suspendErr == errNoViewYet: //nolint:errorlint // it is never wrapped
@@ -107,18 +102,15 @@ func (m *machine) install(v *view.View, handed []view.State, trusted bool) error
 	return m.decodeErr
 }
 
-// decodeStates also finds the version of the format that all members know. A state
-// that cannot be read does not lower it, since version 1 would pass over the records.
+// decodeStates leaves a state that cannot be read empty, and sets decodeErr.
 func (m *machine) decodeStates(handed []view.State) []state {
 	states := make([]state, len(handed))
-	m.decodeErr, m.version = nil, m.highestVersion
+	m.decodeErr = nil
 	for i, theirs := range handed {
 		var err error
 		if states[i], err = decodeState(theirs.Data, i); err != nil {
 			m.decodeErr = fmt.Errorf("nothing is granted, because the state of %v cannot be read: %w", theirs.From, err)
-			continue
 		}
-		m.version = max(min(m.version, states[i].highestVersion), version1)
 	}
 	return states
 }
@@ -139,10 +131,6 @@ func (m *machine) collectClaims(states []state, newest fence.Stamp) []*claim {
 				// Its ticket is from an older view's queue, and its holder is being told to stop.
 				c.ticket, c.want, c.lost = 0, 0, c.held
 			}
-			if m.version == version1 {
-				c.lost = c.lost || c.held && c.mode != Exclusive // so that it is not taken for a leader
-				c.mode, c.want = c.mode.inVersion1(), 0
-			}
 			claims = append(claims, c)
 		}
 	}
@@ -154,18 +142,6 @@ func (m *machine) collectClaims(states []state, newest fence.Stamp) []*claim {
 		m.owners = append(m.owners, a.Member)
 	}
 	return claims
-}
-
-// dropVersion2Messages removes those that were queued before the view's version
-// was known.
-func (m *machine) dropVersion2Messages() {
-	for range m.unsent.Len() {
-		if msg := m.unsent.Pop(); msg.version() == version1 {
-			m.unsent.Push(msg)
-		} else {
-			m.queued--
-		}
-	}
 }
 
 // firstToken returns the token that a view's grants count up from.

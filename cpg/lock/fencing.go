@@ -70,7 +70,7 @@ func (m *machine) installFences(states []state, fenceStates []fence.State) {
 	var suspected []ipc.NodeID
 	for i := range states {
 		// A record from this series of views tells of a death that was dealt with.
-		if origin := states[i].recordedIn; m.version >= version2 && origin != 0 && origin != m.origin {
+		if origin := states[i].recordedIn; origin != 0 && origin != m.origin {
 			suspected = append(suspected, m.view.Members[i].Node)
 		}
 	}
@@ -79,9 +79,7 @@ func (m *machine) installFences(states []state, fenceStates []fence.State) {
 			suspected = append(suspected, a.Node)
 		}
 	}
-	if m.version >= version2 {
-		fence.PromoteNewcomers(fenceStates)
-	}
+	fence.PromoteNewcomers(fenceStates)
 	m.fenceState.Install(m.view, fenceStates, suspected)
 	m.fencers = fence.NewRotation(m.view, fenceStates, m.fenceState.Pending)
 	m.pruneFenced()

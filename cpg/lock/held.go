@@ -87,8 +87,7 @@ func (h *Held) Wanted() <-chan struct{} {
 // this one in turn, the error wraps [ErrDeadlock].
 //
 // After any error the lock is as it was, unless that wraps [ErrLost] or, after Unlock,
-// [ipc.ErrClosed]. Only one conversion can wait at a time. Conversions give
-// [errors.ErrUnsupported] while a member of a release without them is in the view.
+// [ipc.ErrClosed]. Only one conversion can wait at a time.
 func (h *Held) Convert(ctx context.Context, mode Mode) error {
 	if h.isZero() {
 		return wrap("convert", errs.ErrZeroHandle)

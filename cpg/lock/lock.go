@@ -18,9 +18,6 @@ var ownPID = uint32(os.Getpid())
 //
 // The context bounds only the wait. After an error nothing is held or queued. Locks are
 // not reentrant: a second request of this process waits as any other does.
-//
-// Modes other than Shared and Exclusive give [errors.ErrUnsupported] while a member of a
-// release without them is in the view.
 func (s *Space) Lock(ctx context.Context, name string, mode Mode) (*Held, error) {
 	return s.acquire(ctx, Request{Name: name, Mode: mode, PID: ownPID})
 }
@@ -114,7 +111,7 @@ func (s *Space) Flush(ctx context.Context) error {
 	defer s.mu.Unlock()
 	m := s.machine
 	target := m.queued
-	return wrap("flush", s.await(ctx, func() bool { return m.settled >= min(target, m.queued) || m.suspendErr != nil }))
+	return wrap("flush", s.await(ctx, func() bool { return m.settled >= target || m.suspendErr != nil }))
 }
 
 // explain adds to the end of a context why nothing is granted. The caller holds mu.

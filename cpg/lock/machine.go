@@ -20,8 +20,6 @@ import (
 // is ever sent again: if a view ends before one is delivered, the state that is
 // handed over for the next view includes its effect.
 type machine struct {
-	highestVersion uint64
-
 	requests     map[uint64]*request
 	lastID       uint64
 	requestBytes int
@@ -32,7 +30,6 @@ type machine struct {
 
 	self      view.Member
 	view      *view.View    // the view that the table belongs to, or nil
-	version   uint64        // the version of the format in that view, or 0
 	index     int           // the position of self in that view
 	owners    []view.Member // its members, and then its absentees
 	table     table
@@ -40,6 +37,7 @@ type machine struct {
 	announced bool         // the state for a view that has not ended is handed over
 	running   bool         // and that view is installed
 	awaited   []cpg.Member // the processes that hold up the next view, once it is overdue
+	tooOldErr error        // set if they do so because their release is too old
 	absentees []absentee
 	// registered are the processes that were found in the register since the last quorate view.
 	registered map[cpg.Member]bool
@@ -65,19 +63,18 @@ type machine struct {
 
 func newMachine(canFence bool) *machine {
 	return &machine{
-		highestVersion: version2,
-		requests:       map[uint64]*request{},
-		registered:     map[cpg.Member]bool{},
-		observers:      map[string][]*observer{},
-		suspendErr:     errNoViewYet,
-		fenceState:     fence.State{CanFence: canFence},
+		requests:   map[uint64]*request{},
+		registered: map[cpg.Member]bool{},
+		observers:  map[string][]*observer{},
+		suspendErr: errNoViewYet,
+		fenceState: fence.State{CanFence: canFence},
 	}
 }
 
 // send queues a message, unless the state for the next view is yet to be handed
 // over and will include its effect.
 func (m *machine) send(msg message) {
-	if m.announced && (!m.running || msg.version() <= m.version) {
+	if m.announced {
 		m.unsent.Push(msg)
 		m.queued++
 	}
@@ -103,14 +100,17 @@ func (m *machine) observe(e *view.Event, now time.Time) error {
 	case view.Ended:
 		m.endView()
 	case view.Overdue:
-		m.awaited = e.Awaited
+		m.awaited, m.tooOldErr = e.Awaited, reason(e.Err)
+		if len(e.Joined) > 0 { // They have granted locks of their own, and no view will settle who keeps them.
+			m.loseAll(e.Err)
+		}
 		m.denyTries()
 	case view.Disconnected:
 		m.endView()
 		m.loseQuorum(e.Err)
 		m.fenceState.Disconnect()
 		m.suspectBusyMembers()
-		m.self, m.view, m.version, m.awaited, m.table = view.Member{}, nil, 0, nil, table{token: m.table.token}
+		m.self, m.view, m.awaited, m.tooOldErr, m.table = view.Member{}, nil, nil, nil, table{token: m.table.token}
 	}
 	return nil
 }
@@ -142,6 +142,8 @@ func (m *machine) mayGrant() bool {
 // whyBlocked returns the reason why not even a free lock can be granted, or nil.
 func (m *machine) whyBlocked() error {
 	switch unknown := m.unknownAbsentees(); {
+	case m.tooOldErr != nil:
+		return m.tooOldErr
 	case len(m.awaited) > 0:
 		return fmt.Errorf("the next view is waiting for the processes %v", m.awaited)
 	case m.suspendErr != nil:
@@ -172,7 +174,7 @@ func (m *machine) apply(member int, data []byte, now time.Time) error {
 	if own {
 		m.settled++
 	}
-	msg, ok := decodeMessage(data, member, m.version)
+	msg, ok := decodeMessage(data, member)
 	if !ok {
 		return fmt.Errorf("skipped a message from %v that cannot be read: %.32x", m.view.Members[member], data)
 	}

@@ -1,7 +1,6 @@
 package lock
 
 import (
-	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -285,31 +284,6 @@ func TestADeadlockThroughAThirdModeIsRefused(t *testing.T) {
 	c.nodes[1].unlock(writer)
 	c.runUntilIdle()
 	assert.Equal(t, []Mode{Null, Exclusive}, []Mode{idle.mode, reader.mode})
-}
-
-func TestAMemberOfVersion1SeesNoWeakerModesAndStopsTheNewOnes(t *testing.T) {
-	c := newIdleCluster(t, 3, false)
-	writer, reader := c.ask(1, "w", ConcurrentWrite), c.ask(1, "r", ConcurrentRead)
-	c.ask(2, "r", ConcurrentRead)
-	waiter := c.ask(2, "w", ProtectedWrite)
-	c.convert(reader, Exclusive)
-	c.runUntilIdle()
-
-	old := c.nodes[2]
-	old.highestVersion = version1
-	c.cut()
-	c.runUntilIdle()
-	assert.ErrorIs(t, waiter.err, errors.ErrUnsupported)
-	assert.ErrorIs(t, reader.err, errors.ErrUnsupported)
-	assert.ErrorIs(t, c.ask(1, "y", Null).err, errors.ErrUnsupported)
-	c.convert(writer, Null)
-	assert.ErrorIs(t, writer.err, errors.ErrUnsupported)
-	assert.Equal(t, []requestState{waiting, holding, waiting}, requestStates(c.ask(3, "w", Shared), c.ask(3, "r", Shared), c.ask(3, "r", Exclusive)))
-
-	c.stop(old, cpg.ReasonLeave)
-	c.runUntilIdle()
-	assert.Equal(t, holding, c.ask(2, "w", ConcurrentWrite).state)
-	assert.NoError(t, c.violation)
 }
 
 func TestALeftOutMemberKeepsItsLocksUntilItWakesIfNobodyCanFence(t *testing.T) {

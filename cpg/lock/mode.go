@@ -56,14 +56,6 @@ func (m Mode) with(o Mode) Mode {
 	return ProtectedWrite // Only Shared and ConcurrentWrite do not cover one another.
 }
 
-// inVersion1 returns the mode that stands for m in version 1 of the format.
-func (m Mode) inVersion1() Mode {
-	if Shared.covers(m) {
-		return Shared
-	}
-	return Exclusive
-}
-
 // A modeCount counts claims by their modes.
 type modeCount [Exclusive + 1]int32
 

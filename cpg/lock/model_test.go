@@ -39,7 +39,6 @@ type cluster struct {
 type setup struct {
 	fencing bool
 	dirs    bool // each node has a directory
-	mixed   bool // some processes know only version 1
 }
 
 type node struct {
@@ -104,10 +103,7 @@ func (c *cluster) start(n *node) {
 	}
 	c.now, c.pids = c.now.Add(time.Second), c.pids+1
 	*n = node{id: n.id, ring: n.ring, dir: n.dir, dirSaw: n.dirSaw, orphans: n.orphans, machine: newMachine(c.fencing), pid: c.pids}
-	switch {
-	case c.mixed && c.rng.IntN(4) == 0:
-		n.highestVersion = version1
-	case c.dirs:
+	if c.dirs {
 		n.disk = newDisk(n.dir)
 	}
 	for _, o := range c.nodes {
@@ -460,16 +456,13 @@ func (c *cluster) granted(u *user) {
 // act lets a client do something.
 func (c *cluster) act(n *node) {
 	modes := []Mode{Exclusive, Exclusive, Exclusive, Shared, Shared, Null, ConcurrentRead, ConcurrentWrite, ProtectedWrite}
-	if n.highestVersion == version1 {
-		modes = modes[:5]
-	}
 	mode, i := modes[c.rng.IntN(len(modes))], c.rng.IntN(3)
 	if i >= len(n.clients) {
 		c.lock(n, string(rune('a'+c.rng.IntN(c.names))), mode, c.rng.IntN(4) == 0)
 		return
 	}
 	switch u, dice := n.clients[i], c.rng.IntN(4); {
-	case dice < 2 && u.state == holding && u.want == 0 && n.highestVersion >= version2:
+	case dice < 2 && u.state == holding && u.want == 0:
 		c.convert(u, mode)
 	case dice < 2 && u.want != 0:
 		n.withdraw(&u.request, errors.New("cancelled"))

@@ -87,7 +87,7 @@ func (s *Space) handle(e *view.Event) {
 	case view.Disconnected:
 		s.report(Event{Kind: Disconnected, Err: e.Err})
 	case view.Overdue:
-		s.report(Event{Kind: Overdue, Awaited: e.Awaited})
+		s.report(Event{Kind: Overdue, Awaited: e.Awaited, Err: e.Err})
 	}
 	if err := cmp.Or(s.machine.observe(e, now), unreadable); err != nil {
 		s.report(Event{Kind: Foreign, Err: err})

@@ -24,7 +24,7 @@ func (c *cluster) step(partitions bool) {
 		c.forgetRings()
 	case dice == 13:
 		c.restartThoseThatAnswer()
-	case dice == 14 && c.dirs && c.fencing && !c.mixed:
+	case dice == 14 && c.dirs && c.fencing:
 		c.crashAllAndKeepTheHolders()
 	case dice < 19:
 		c.busySpell(partitions)
@@ -122,7 +122,7 @@ func (c *cluster) fault(n *node, partitions bool) {
 	case 3, 4:
 		c.disconnect(n)
 	case 5:
-		n.frozen = !c.mixed // A member of version 1 lets nobody be left out.
+		n.frozen = true
 	case 6:
 		c.loseQuorum(n)
 		c.form(n, everybody)
@@ -175,7 +175,7 @@ func (c *cluster) strandAHolderBeforeOneWitness() {
 	order := c.rng.Perm(len(c.nodes))
 	holder, witness, sign := c.nodes[order[0]], c.nodes[order[1]], c.rng.IntN(signs)
 	for _, n := range c.nodes {
-		if n == holder || n == witness || !n.answers() || c.mixed || c.rng.IntN(2) == 0 {
+		if n == holder || n == witness || !n.answers() || c.rng.IntN(2) == 0 {
 			c.stop(n, cpg.ReasonLeave)
 		} else {
 			c.disconnect(n)
@@ -191,7 +191,6 @@ func (c *cluster) strandAHolderBeforeOneWitness() {
 	}
 	holder.frozen = true
 	c.start(witness)
-	witness.highestVersion = version2
 	switch sign {
 	case itsSilence:
 		witness.findsSilent(holder)
@@ -255,7 +254,7 @@ func (c *cluster) drain() {
 }
 
 func runSchedule(t *testing.T, seed uint64, fencing, partitions bool) *cluster {
-	c := newCluster(t, seed, 3+int(seed%3), setup{fencing: fencing, dirs: seed%2 == 1, mixed: seed%5 == 4})
+	c := newCluster(t, seed, 3+int(seed%3), setup{fencing: fencing, dirs: seed%2 == 1})
 	c.names = 1 + c.rng.IntN(3)
 	for _, n := range c.nodes {
 		n.ring.Seq += seed % 4 * 1000 // so that there is far to fall

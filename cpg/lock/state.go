@@ -6,20 +6,19 @@ import (
 
 	"github.com/go-corosync/corosync/cpg/lock/internal/fence"
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/internal/varint"
 	"github.com/go-corosync/corosync/ipc"
 )
 
 // The flags of a state.
 const canFenceFlag, keptQuorumFlag = 1, 2
 
-// A state is what a member hands over. It is always written as version 1, and the
-// fields of version 2 follow that.
+// A state is what a member hands over.
 type state struct {
-	highestVersion uint64
-	token          uint64
-	clock          time.Time
-	fenceState     fence.State
-	claims         []claim
+	token      uint64
+	clock      time.Time
+	fenceState fence.State
+	claims     []claim
 
 	origin uint64 // see machine.origin
 	// recordedIn is the origin in the record that the member has found at its start,
@@ -30,109 +29,81 @@ type state struct {
 
 func (s *state) encode() []byte {
 	f := &s.fenceState
+	flags := varint.Bit(f.CanFence)*canFenceFlag | varint.Bit(f.KeptQuorum)*keptQuorumFlag
 	b := make([]byte, 0, 128+RequestOverhead*len(s.claims))
-	b = put(b, version1, s.highestVersion, s.token, uint64(max(s.clock.UnixMicro(), 0)))
-	b = put(b, flagIf(f.CanFence, canFenceFlag)|flagIf(f.KeptQuorum, keptQuorumFlag), uint64(f.Stamp.Ring.Node), f.Stamp.Ring.Seq, uint64(f.Stamp.View))
-	b = put(b, uint64(len(f.Configured)))
-	for _, node := range f.Configured {
-		b = put(b, uint64(node))
-	}
-	b = put(b, uint64(len(f.Suspects)))
-	for _, m := range f.Suspects {
-		b = putMember(b, m)
-	}
-	b = put(b, uint64(len(f.Pending)))
-	for _, a := range f.Pending {
-		b = putAction(b, a)
-	}
-	b = putClaims(b, s.claims)
-	if s.highestVersion < version2 {
-		return b
-	}
-	b = putAllDetails(b, s.claims)
-	b = put(b, s.origin, s.recordedIn, uint64(len(s.absentees)))
-	for _, a := range s.absentees {
-		b = put(putMember(b, a.Member), flagIf(a.unknown, 1))
-		b = putAllDetails(putClaims(b, a.claims), a.claims)
-	}
-	return b
+	b = varint.AppendUints(b, stateVersion, protocolVersion, s.token, uint64(max(s.clock.UnixMicro(), 0)), flags)
+	b = varint.AppendUints(b, uint64(f.Stamp.Ring.Node), f.Stamp.Ring.Seq, uint64(f.Stamp.View))
+	b = varint.AppendList(b, f.Configured, varint.AppendUint)
+	b = varint.AppendList(b, f.Suspects, appendMember)
+	b = varint.AppendList(b, f.Pending, appendAction)
+	b = varint.AppendUints(appendClaims(b, s.claims), s.origin, s.recordedIn)
+	return varint.AppendList(b, s.absentees, func(b []byte, a absentee) []byte {
+		return appendClaims(varint.AppendUints(appendMember(b, a.Member), varint.Bit(a.unknown)), a.claims)
+	})
 }
 
-func putMember(b []byte, m view.Member) []byte {
-	return put(b, uint64(m.Node), uint64(m.PID), m.Incarnation)
+func appendMember(b []byte, m view.Member) []byte {
+	return varint.AppendUints(b, uint64(m.Node), uint64(m.PID), m.Incarnation)
 }
 
-func putClaims(b []byte, claims []claim) []byte {
-	b = put(b, uint64(len(claims)))
-	for i := range claims {
-		b = putClaim(b, &claims[i])
-	}
-	return b
-}
-
-// putAllDetails writes the details of the claims that version 1 cannot express.
-func putAllDetails(b []byte, claims []claim) []byte {
+// appendClaims writes the claims, and then the details of those that have any.
+func appendClaims(b []byte, claims []claim) []byte {
 	var detailed []int
+	b = varint.AppendUints(b, uint64(len(claims)))
 	for i := range claims {
-		if c := &claims[i]; c.needsVersion2() || c.want != 0 || c.lost {
+		c := &claims[i]
+		b = appendClaim(b, c)
+		if c.needsDetails() || c.want != 0 || c.lost {
 			detailed = append(detailed, i)
 		}
 	}
-	b = put(b, uint64(len(detailed)))
-	for _, i := range detailed {
-		b = putDetails(put(b, uint64(i)), &claims[i])
-	}
-	return b
+	return varint.AppendList(b, detailed, func(b []byte, i int) []byte {
+		return appendDetails(varint.AppendUints(b, uint64(i)), &claims[i])
+	})
 }
 
 func decodeState(data []byte, member int) (state, error) {
-	d := decoder{rest: data}
-	if v := d.number(); d.err == nil && v != version1 {
-		d.fail(fmt.Errorf("it has version %d of the format, and this program knows only states of version %d", v, version1))
+	d := &varint.Decoder{Rest: data}
+	if v := d.Uint(); v != stateVersion {
+		d.Fail(fmt.Errorf("it has version %d of the format, and this program knows only states of version %d", v, stateVersion))
 	}
-	s := state{highestVersion: d.number(), token: d.number(), clock: time.UnixMicro(int64(d.number()))}
-	f, flags := &s.fenceState, d.number()
+	if v := d.Uint(); v < protocolVersion {
+		d.Fail(fmt.Errorf("it has version %d of the protocol, so that release is too old", v))
+	}
+	s := state{token: d.Uint(), clock: time.UnixMicro(d.Int64())}
+	f, flags := &s.fenceState, d.Uint()
 	f.CanFence, f.KeptQuorum = flags&canFenceFlag != 0, flags&keptQuorumFlag != 0
-	f.Stamp = fence.Stamp{Ring: ipc.RingID{Node: d.node(), Seq: d.number()}, View: view.ID(d.number())}
-	f.Configured = decodeList(&d, d.node)
-	f.Suspects = decodeList(&d, d.member)
-	f.Pending = decodeList(&d, d.action)
-	s.claims = d.claims(member)
-	if s.highestVersion >= version2 {
-		d.allDetails(s.claims)
-		s.origin, s.recordedIn = d.number(), d.number()
-		s.absentees = decodeList(&d, func() absentee {
-			a := absentee{Member: d.member(), unknown: d.number()&1 != 0, claims: d.claims(0)}
-			d.allDetails(a.claims)
-			return a
-		})
-	}
-	if d.err != nil {
-		return state{}, d.err
+	f.Stamp = fence.Stamp{Ring: ipc.RingID{Node: readNode(d), Seq: d.Uint()}, View: view.ID(d.Uint())}
+	f.Configured = varint.List(d, readNode)
+	f.Suspects = varint.List(d, readMember)
+	f.Pending = varint.List(d, readAction)
+	s.claims, s.origin, s.recordedIn = readClaims(d, member), d.Uint(), d.Uint()
+	s.absentees = varint.List(d, func(d *varint.Decoder) absentee {
+		return absentee{Member: readMember(d), unknown: d.Uint()&1 != 0, claims: readClaims(d, 0)}
+	})
+	if d.Err != nil {
+		return state{}, d.Err
 	}
 	return s, nil
 }
 
-func (d *decoder) member() (m view.Member) {
-	m.Node, m.PID, m.Incarnation = d.node(), uint32(d.number()), d.number()
+func readMember(d *varint.Decoder) (m view.Member) {
+	m.Node, m.PID, m.Incarnation = readNode(d), d.Uint32(), d.Uint()
 	return m
 }
 
-func (d *decoder) claims(member int) []claim {
+func readClaims(d *varint.Decoder, member int) []claim {
 	const shortestClaim = 6
-	claims := make([]claim, d.count(shortestClaim))
+	claims := make([]claim, d.Count(shortestClaim))
 	for i := range claims {
-		d.claim(&claims[i], member)
+		readClaim(d, &claims[i], member)
 	}
-	return claims
-}
-
-func (d *decoder) allDetails(claims []claim) {
-	for n := d.count(1); n > 0 && d.err == nil; n-- {
-		if i := d.number(); i < uint64(len(claims)) {
-			d.details(&claims[i])
+	for n := d.Count(1); n > 0 && d.Err == nil; n-- {
+		if i := d.Uint(); i < uint64(len(claims)) {
+			readDetails(d, &claims[i])
 		} else {
-			d.fail(fmt.Errorf("there is no claim %d to add details to", i))
+			d.Fail(fmt.Errorf("there is no claim %d to add details to", i))
 		}
 	}
+	return claims
 }

@@ -23,7 +23,8 @@ const (
 	StateChanging
 	// StateInquorate means that this node has no quorum, or cannot tell.
 	StateInquorate
-	// StateIncompatible means that a member's state cannot be read.
+	// StateIncompatible means that a member's release is too old, or its state cannot be
+	// read. [Status.Err] names the member.
 	StateIncompatible
 	// StateFencing means that nodes have yet to be fenced.
 	StateFencing
@@ -86,6 +87,8 @@ func (m *machine) state() State {
 	switch {
 	case m.closeErr != nil, m.self == view.Member{}:
 		return StateDisconnected
+	case m.tooOldErr != nil:
+		return StateIncompatible
 	case m.view != nil && m.suspendErr != nil:
 		return StateInquorate
 	case !m.running, len(m.unknownAbsentees()) > 0:

@@ -23,14 +23,13 @@ func TestAfterAnOutageOnlyHoldersAndWaitersThatNobodyAnswersForAreFenced(t *test
 			c.strand(waiter)
 			c.strand(idle)
 		}, []ipc.NodeID{2, 3}},
-		"new processes take their places, one of version 1": {func(c *cluster, holder, waiter, idle *node) {
+		"new processes take their places": {func(c *cluster, holder, waiter, idle *node) {
 			c.disconnect(waiter)
 			c.strand(holder)
 			c.strand(idle)
 			c.connect(waiter)
 			c.start(holder)
 			c.start(idle)
-			idle.highestVersion = version1
 		}, []ipc.NodeID{2}},
 		"they come back": {func(c *cluster, holder, waiter, idle *node) {
 			c.disconnect(idle)
@@ -82,19 +81,16 @@ func meetAFrozenHolder(t *testing.T, fencing bool) (c *cluster, holder, newcomer
 }
 
 func TestAnAbsenteeThatEndsBeforeAQuorateViewIsFenced(t *testing.T) {
-	for _, version := range []uint64{version1, version2} {
-		c, holder, newcomer := meetAFrozenHolder(t, true)
-		c.cut(1, 2)
-		c.form(newcomer, everybody)
-		c.strand(holder)
-		c.start(holder)
-		holder.highestVersion = version
-		c.form(newcomer, everybody)
-		c.stop(holder, cpg.ReasonLeave)
-		c.cut()
-		c.form(newcomer, everybody)
-		assert.Equal(t, []ipc.NodeID{1}, pending(newcomer), "beside version %d", version)
-	}
+	c, holder, newcomer := meetAFrozenHolder(t, true)
+	c.cut(1, 2)
+	c.form(newcomer, everybody)
+	c.strand(holder)
+	c.start(holder)
+	c.form(newcomer, everybody)
+	c.stop(holder, cpg.ReasonLeave)
+	c.cut()
+	c.form(newcomer, everybody)
+	assert.Equal(t, []ipc.NodeID{1}, pending(newcomer))
 }
 
 func TestASilentMemberIsFencedIfItEndsDuringAnOutageAndNotIfItAnswers(t *testing.T) {

@@ -13,13 +13,13 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/lock/internal/fence"
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/internal/varint"
 	"github.com/go-corosync/corosync/ipc"
 )
 
 var sample = state{
-	highestVersion: version1,
-	token:          300,
-	clock:          time.UnixMicro(1_000_000),
+	token: 300,
+	clock: time.UnixMicro(1_000_000),
 	fenceState: fence.State{
 		CanFence:   true,
 		Configured: []ipc.NodeID{1, 2, 3},
@@ -31,10 +31,9 @@ var sample = state{
 	claims: []claim{{key: key{id: 8}, name: "db", pid: 99, mode: Exclusive, held: true, token: 300}, {key: key{id: 9}, name: "db", pid: 98, mode: Shared, ticket: 12}},
 }
 
-// sample2 has all that version 2 adds.
+// sample2 has details, origins and an absentee.
 var sample2 = state{
-	highestVersion: version2,
-	clock:          time.UnixMicro(0),
+	clock: time.UnixMicro(0),
 	claims: []claim{
 		{key: key{id: 8}, name: "db", mode: Exclusive, held: true, token: 5, value: "a"},
 		{key: key{id: 9}, name: "x", mode: ConcurrentRead, want: Shared, held: true, ticket: 12},
@@ -49,13 +48,13 @@ var sample2 = state{
 
 func bytesOf(m message) []byte { return m.append(nil) }
 
-// These bytes must never change.
+// These bytes must not change.
 func TestStatesAndMessagesHaveTheBytesOfTheManual(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/view-format.md")
 	require.NoError(t, err)
 	action := sample.fenceState.Pending[0]
 	for golden, got := range map[string][]byte{
-		"01 01 ac02 c0843d 03 01 09 07  03 01 02 03  01 02 4d 05  01 03 06  02 08 04 63 00 ac02 02 6462 09 01 62 0c 00 02 6462": sample.encode(),
+		"01 02 ac02 c0843d 03 01 09 07  03 01 02 03  01 02 4d 05  01 03 06  02 08 04 63 00 ac02 02 6462 09 01 62 0c 00 02 6462  00  00 00  00": sample.encode(),
 
 		"01 01 0a 03 63 00 00 02 6462": bytesOf(acquireMessage(&claim{key: key{id: 10}, name: "db", pid: 99, mode: Shared, try: true})),
 		"01 02 0a":                     bytesOf(message{op: releaseOp, id: 10}),
@@ -81,9 +80,16 @@ func TestAStateMayBeLongerButNotShorter(t *testing.T) {
 		assert.Equal(t, want, s)
 		for n := range data {
 			_, err := decodeState(data[:n], 0)
-			assert.ErrorIs(t, err, errShort)
+			assert.ErrorIs(t, err, varint.ErrMalformed)
 		}
 	}
+}
+
+func TestAStateOfAnEarlierProtocolIsRefused(t *testing.T) {
+	data := sample.encode()
+	data[1] = 1
+	_, err := decodeState(data, 0)
+	assert.ErrorContains(t, err, "too old")
 }
 
 func FuzzBytesFromAPeerLeaveTheTableSound(f *testing.F) {

@@ -23,7 +23,7 @@ func (m *machine) tick() {
 	const maxDoublings = 5
 	r := &m.round
 	r.ticks++
-	if !m.live() || r.phase != voting || r.supersedeAny {
+	if !m.live() || r.phase != voting || r.supersedeAny || m.tooOld != nil {
 		return
 	}
 	if r.ticks > 1 { // By now, votes that were sent before this member's join have been replaced.
@@ -43,14 +43,14 @@ func (m *machine) tick() {
 // its leave, so that it is dead, or its join, so that it has to join again anyway.
 func (m *machine) ghosts() (ghosts []cpg.Member) {
 	r := &m.round
-	if r.phase != voting || r.hasVersion1 || !m.waitsForOthers() {
+	if r.phase != voting || !m.waitsForOthers() {
 		return nil
 	}
 	for _, silent := range m.unanswered() {
 		denied, confirmed := false, false
 		for i, p := range r.peers {
 			listed := slices.Contains(p.listed, silent)
-			denied = denied || p.voted() && !listed
+			denied = denied || p.voted && !listed
 			confirmed = confirmed || listed && r.members[i].Node == silent.Node
 		}
 		if denied && !confirmed {
@@ -69,13 +69,9 @@ func (m *machine) noteListing(from cpg.Member, v vote) {
 	}
 }
 
-// rejoinIfUnlisted ends the epoch if another node does not list this member. A vote of
-// version 1 has no list, so there a new member takes any other roster as a sign of that.
+// rejoinIfUnlisted ends the epoch if another node does not list this member.
 func (m *machine) rejoinIfUnlisted() {
-	r := &m.round
-	isNew := m.installed == nil && m.announced == nil
-	differs := func(p peer) bool { return p.version == 1 && p.roster != r.roster }
-	if len(m.unaware) > 0 || isNew && slices.ContainsFunc(r.peers, differs) {
+	if len(m.unaware) > 0 {
 		m.failure = errDisputed
 	}
 }

@@ -47,7 +47,9 @@ const (
 	QuorumLost
 
 	// Overdue says that there has been no view for [Config.OverdueAfter], and
-	// comes again at that interval. It sets Awaited.
+	// comes again at that interval. It sets Awaited. If those processes run a release
+	// that is too old to share a view with, it comes at once, and sets Err too.
+	// Joined then lists those of them that come from a view of their own.
 	Overdue
 
 	// Foreign is a message in the group that is not of this package, or is of a
@@ -91,6 +93,7 @@ type Event struct {
 	// Left are the members of the previous Exchange that have gone from the
 	// group since, or were left out. One that was cut off can be back in the new
 	// view. One that had [ReasonExcluded] comes again when it really goes.
+	// The members in the Joined of an Overdue come here too when they go.
 	Left []Departure
 
 	// Awaited, in Overdue, are the processes that have not answered, or not handed
@@ -104,7 +107,7 @@ type Event struct {
 	// members of a view.
 	Awaited []cpg.Member
 
-	// Err tells why an epoch ended, quorum was lost or a message was skipped.
+	// Err tells why an epoch ended, quorum was lost, a message was skipped or no view can form.
 	Err error
 	// Unconfirmed holds the messages that were sent in the epoch and not seen
 	// back, oldest first. Other members may or may not have them.

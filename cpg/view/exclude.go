@@ -13,7 +13,7 @@ import (
 //
 // Agreement does not depend on that decision. Each vote has a digest of the processes
 // that take part, and a view needs the same digest from every one of them. So a process
-// that is left out, whatever its version, cannot announce or install that round's view.
+// that is left out cannot announce or install that round's view.
 
 // ErrExcluded means that the other members have gone on without this one, because it
 // did not answer within their [Config.ExcludeAfter]. It is the cause of [Disconnected],
@@ -34,9 +34,10 @@ func (m *machine) probe() {
 	}
 }
 
-// waitsForOthers reports whether this member has done its part of the present phase.
+// waitsForOthers reports whether this member has done its part of the present phase, and
+// answers from the others would complete it.
 func (m *machine) waitsForOthers() bool {
-	return m.changing() && !slices.Contains(m.unanswered(), m.self.Member)
+	return m.changing() && m.tooOld == nil && !slices.Contains(m.unanswered(), m.self.Member)
 }
 
 // probeReturned counts a probe against each process that has not answered.
@@ -56,8 +57,7 @@ func (m *machine) probeReturned() {
 	}
 }
 
-// toExclude returns the processes that this member's next call leaves out. There are
-// none if a member of version 1 would remain, since it could not follow.
+// toExclude returns the processes that this member's next call leaves out.
 func (m *machine) toExclude() (silent []cpg.Member) {
 	if !m.waitsForOthers() {
 		return nil
@@ -67,18 +67,13 @@ func (m *machine) toExclude() (silent []cpg.Member) {
 			silent = append(silent, p)
 		}
 	}
-	for i, p := range m.round.peers {
-		if p.version == 1 && !slices.Contains(silent, m.round.members[i]) {
-			return nil
-		}
-	}
 	return silent
 }
 
 // exclude leaves processes out from the next round on, and reports whether any of them
 // was not left out before.
 func (m *machine) exclude(processes []cpg.Member) bool {
-	added := without(within(m.members, processes), m.excluded)
+	added := without(within(m.members, processes), slices.Concat(m.excluded, m.tooOld))
 	m.excluded = within(m.members, slices.Concat(m.excluded, added))
 	for _, p := range added {
 		delete(m.silence, p)
@@ -95,19 +90,11 @@ func (m *machine) checkExcluded(by cpg.Member, excluded []cpg.Member) {
 }
 
 // followExclusions takes from a vote of this round what it says about who is left out.
-// That is how a new member learns it, and how a member of version 1 is taken back.
+// That is how a new member learns it.
 func (m *machine) followExclusions(from cpg.Member, v vote) {
-	r := &m.round
 	m.checkExcluded(from, v.excluded)
-	switch {
-	case v.version == 1:
-		r.hasVersion1 = true
-		if m.excluded != nil {
-			m.excluded = nil
-			m.abandonRound()
-		}
-	case !r.hasVersion1 && m.exclude(v.excluded):
-		r.callDue = true
+	if m.exclude(v.excluded) {
+		m.round.callDue = true
 	}
 }
 

@@ -114,42 +114,6 @@ func TestAProbeThatTheDaemonDropsIsSentAgain(t *testing.T) {
 	assert.Equal(t, []cpg.Member{c.Member}, a.machine.installed.Excluded)
 }
 
-func TestAMemberOfVersion1ThatAnswersPreventsExclusion(t *testing.T) {
-	w, a, b, c := newTrio(t)
-	b.version1, c.frozen = true, true
-	a.machine.restartRound()
-	w.letPass(a, 3*probesToExclude)
-	awaited, why := a.machine.whyOverdue()
-	assert.Equal(t, []cpg.Member{c.Member}, awaited)
-	assert.Contains(t, why, "older release")
-	c.frozen = false
-	w.flush()
-	assert.False(t, a.machine.changing())
-	assert.Equal(t, ipc.Epoch(1), c.epoch)
-}
-
-func TestAFrozenMemberOfVersion1IsLeftOutAndTakenBack(t *testing.T) {
-	for _, afterItsVote := range []bool{false, true} {
-		w, a, _, c := newTrio(t)
-		c.version1, c.frozen, c.hung = true, !afterItsVote, true
-		a.machine.restartRound()
-		w.flush()
-		c.frozen = true
-		w.letPass(a, probesToExclude+1)
-		require.Equal(t, []Departure{{c.machine.self, ReasonExcluded}}, a.last(Exchange).Left)
-		w.send(a)
-		w.flush()
-
-		c.frozen, c.hung = false, false
-		w.flush()
-		assert.Equal(t, a.machine.installed, c.machine.installed)
-		assert.Equal(t, []Member{c.machine.self}, a.last(Exchange).Joined)
-		assert.Empty(t, a.last(Exchange).Left)
-		assert.Zero(t, c.last(Message))
-		assert.NoError(t, Check(w.records()))
-	}
-}
-
 func TestAGhostIsLeftOutWithoutExcludeAfter(t *testing.T) {
 	for name, discarding := range map[string][]ipc.NodeID{"one node": {3}, "most members": {3, 4}} {
 		w, a, b, c := newTrio(t)

@@ -41,9 +41,7 @@ type Config struct {
 	// others are told, and [ErrExcluded] for what the process is told.
 	//
 	// All members follow the decision, so the shortest value among them counts.
-	// Allow for the longest that a healthy program takes to reach HandOver. Nobody
-	// is left out while a member answers that runs an earlier release of this
-	// package, which lacks this field.
+	// Allow for the longest that a healthy program takes to reach HandOver.
 	ExcludeAfter time.Duration
 
 	// AllowNoProvider accepts a corosync without a quorum provider. Every view
@@ -69,16 +67,17 @@ type Group struct {
 	work chan struct{} // wakes writePackets
 	room chan struct{} // wakes a send that waits for the window
 
-	mu            sync.Mutex
-	machine       machine
-	producer      producer
-	session       *cpg.Session
-	idle          bool          // writePackets waits for work.
-	waiting       int           // sends that wait for room
-	progress      chan struct{} // If it is not nil, the machine's next input closes it.
-	rejoin        rejoinPolicy
-	lastView      *View // the last installed view that afterInput has seen
-	loggedOverdue bool  // about the next view
+	mu             sync.Mutex
+	machine        machine
+	producer       producer
+	session        *cpg.Session
+	idle           bool          // writePackets waits for work.
+	waiting        int           // sends that wait for room
+	progress       chan struct{} // If it is not nil, the machine's next input closes it.
+	rejoin         rejoinPolicy
+	lastView       *View // the last installed view that afterInput has seen
+	loggedOverdue  bool  // about the next view
+	reportedTooOld []cpg.Member
 
 	overdue, tick, probe ticker // They run between two views.
 }

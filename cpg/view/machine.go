@@ -53,6 +53,7 @@ type membership struct {
 	excluded  []cpg.Member        // those of members that the next round leaves out
 	silence   map[cpg.Member]int  // how many probes each process has let pass
 	unaware   map[cpg.Member]bool // the processes whose last vote in this ring did not list this member
+	tooOld    []cpg.Member        // those of members with which there can be no view
 	probeDue  bool
 	probeName uint64 // of the probe that is on its way, or 0
 
@@ -146,6 +147,7 @@ func (m *machine) membersChanged(e *cpg.Event) {
 	r := &m.round
 	m.members = e.Members
 	m.excluded, m.vanished = within(m.excluded, m.members), without(m.vanished, m.members)
+	m.tooOld = within(m.tooOld, m.members)
 	for _, c := range e.Left {
 		delete(m.silence, c.Member)
 		delete(m.unaware, c.Member)

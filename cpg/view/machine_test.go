@@ -34,16 +34,13 @@ func TestRandomSchedulesKeepThePromisesAndEndInAView(t *testing.T) {
 	for seed := *first; seed < *first+*schedules; seed++ {
 		w := newSimCluster(seed)
 		w.reached, w.excluding = reached, seed%4 != 0
-		for _, p := range w.procs {
-			p.version1 = seed%3 == 0 && w.rng.IntN(3) == 0
-		}
 		for range 3 {
 			w.run(1500)
 			requireViewsWithoutTheSilent(t, w, seed)
 			for _, p := range w.procs {
 				p.frozen, p.hung, p.away = false, false, false
 			}
-			if !w.excluding || slices.ContainsFunc(w.procs, func(p *proc) bool { return p.version1 }) {
+			if !w.excluding {
 				for _, p := range w.procs {
 					w.rejoinIfUnlisted(p)
 				}
@@ -76,7 +73,7 @@ func TestRandomSchedulesKeepThePromisesAndEndInAView(t *testing.T) {
 		}
 	}
 	t.Log(seen, reached)
-	for _, rare := range []string{"a member left out", "a version 1 process left out", "a discarded leave", "a ghost left out", "a falling ring sequence"} {
+	for _, rare := range []string{"a member left out", "a discarded leave", "a ghost left out", "a falling ring sequence"} {
 		assert.Positive(t, reached[rare], "the schedules do not reach %s", rare)
 	}
 	assert.Greater(t, seen[Connected], 10*int(*schedules), "hardly any member reconnects")
@@ -97,19 +94,18 @@ func (w *simCluster) rejoinIfUnlisted(p *proc) {
 }
 
 // requireViewsWithoutTheSilent checks that the members that answer get a view of their
-// own in each ring where all of them know version 2, and that a process that is left
+// own in each ring, and that a process that is left
 // out does not delay the view after that.
 func requireViewsWithoutTheSilent(t *testing.T, w *simCluster, seed uint64) {
 	defer func(excluding bool) { w.excluding = excluding }(w.excluding)
 	for _, r := range w.rings {
 		var awake []*proc
 		for _, p := range w.procs {
-			p.frozen = p.frozen || p.hung && p.version1 // Its library would keep answering.
 			if w.ringOf(p) == r && !p.frozen && !p.hung && !p.away {
 				awake = append(awake, p)
 			}
 		}
-		if !w.excluding || awake == nil || slices.ContainsFunc(awake, func(p *proc) bool { return p.version1 }) {
+		if !w.excluding || awake == nil {
 			continue
 		}
 		check := func() {
@@ -130,9 +126,6 @@ func requireViewsWithoutTheSilent(t *testing.T, w *simCluster, seed uint64) {
 			require.Subset(t, awake[0].machine.installed.Excluded, excluded, "seed %d", seed)
 		}
 		for _, p := range w.procs {
-			if p.version1 && slices.Contains(awake[0].machine.excluded, p.Member) {
-				w.reached["a version 1 process left out"]++
-			}
 			if slices.Contains(awake, p) && within(p.machine.excluded, w.ghosts[p.Node]) != nil {
 				w.reached["a ghost left out"]++
 			}

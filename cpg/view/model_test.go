@@ -21,7 +21,7 @@ type simCluster struct {
 	rings []*ring
 	sent  int
 
-	excluding bool // The members of version 2 have ExcludeAfter set.
+	excluding bool // The members have ExcludeAfter set.
 
 	// After a discarded leave or join, a node's list of the group is wrong until the next ring.
 	ghosts, unlisted map[ipc.NodeID][]cpg.Member
@@ -50,7 +50,6 @@ type proc struct {
 	epoch     ipc.Epoch
 	joined    bool
 	stalled   bool
-	version1  bool               // It reads and writes only what version 1 has.
 	frozen    bool               // The whole process is stopped.
 	hung      bool               // The program takes no events, but the library runs.
 	away      bool               // The process has ended, and is not started again yet.
@@ -367,9 +366,6 @@ func (w *simCluster) observe(p *proc) bool {
 		return false
 	}
 	e := p.events[0]
-	if p.version1 && e.Kind == cpg.Message {
-		e.Data = asVersion1(e.Data)
-	}
 	if p.events = p.events[1:]; e.Kind == cpg.Disconnected {
 		p.machine.disconnect(e.Err)
 	} else if p.machine.observe(&e); p.machine.failure != nil {
@@ -388,7 +384,7 @@ func (w *simCluster) checkOneViewAtATime(p *proc) {
 		case !current(p), !current(q), a.ring != b.ring, a.round.phase != running:
 		case b.round.phase == running && a.round.name != b.round.name:
 			w.breach = cmp.Or(w.breach, fmt.Errorf("%v and %v run at the same time", a.installed, b.installed))
-		case b.mayAct && !p.version1 && b.round.name == a.round.name && slices.Contains(a.installed.Excluded, p.Member):
+		case b.mayAct && b.round.name == a.round.name && slices.Contains(a.installed.Excluded, p.Member):
 			w.breach = cmp.Or(w.breach, fmt.Errorf("%v still acts, though it is left out of %v", p.Member, a.installed))
 		}
 	}
@@ -405,9 +401,6 @@ func (p *proc) observeQuorum() bool {
 
 func (p *proc) transmit() bool {
 	b := p.machine.write(nil)
-	if b != nil && p.version1 {
-		b = asVersion1(b)
-	}
 	if b != nil {
 		p.requests = append(p.requests, b)
 	}
@@ -528,7 +521,7 @@ func (w *simCluster) tick(p *proc) {
 }
 
 func (w *simCluster) probe(p *proc) {
-	if w.excluding && !p.version1 && !p.frozen {
+	if w.excluding && !p.frozen {
 		p.machine.probe()
 	}
 }
@@ -589,24 +582,13 @@ func (w *simCluster) runUntilViews(procs []*proc) bool {
 	return false
 }
 
-// asVersion1 removes from a packet what version 1 neither writes nor reads.
-func asVersion1(b []byte) []byte {
-	switch packetKind(b[kindAt]) {
-	case callPacket:
-		return b[:headerSize+callSize]
-	case votePacket:
-		return append(slices.Clone(b[:headerSize+highestAt]), 1)
-	}
-	return b
-}
-
 // String describes each process, for the message of a failed test.
 func (w *simCluster) String() string {
 	var b []byte
 	for _, p := range w.procs {
 		m := &p.machine
-		b = fmt.Appendf(b, "\n%v: ring %v, version1 %t, frozen %t, hung %t, away %t; round %x, phase %d, lists %v, leaves out %v, awaits %v",
-			p.Member, w.ringOf(p).id, p.version1, p.frozen, p.hung, p.away, m.round.name, m.round.phase, m.members, m.excluded, m.unanswered())
+		b = fmt.Appendf(b, "\n%v: ring %v, frozen %t, hung %t, away %t; round %x, phase %d, lists %v, leaves out %v, awaits %v",
+			p.Member, w.ringOf(p).id, p.frozen, p.hung, p.away, m.round.name, m.round.phase, m.members, m.excluded, m.unanswered())
 	}
 	return string(b)
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/go-corosync/corosync/internal/fifo"
+	"github.com/go-corosync/corosync/internal/varint"
 )
 
 const (
@@ -61,7 +62,7 @@ func (o *outbox) add(message []byte) {
 		o.waiting.Push(o.open)
 	}
 	before := len(o.open.data)
-	o.open.data = pack(o.open.data, message)
+	o.open.data = varint.AppendBytes(o.open.data, message)
 	o.bytes += len(o.open.data) - before
 }
 

@@ -12,7 +12,13 @@ import (
 func (m *machine) overdue() {
 	if m.changing() {
 		awaited, _ := m.whyOverdue()
-		m.emit(Event{Kind: Overdue, Awaited: awaited})
+		e := Event{Kind: Overdue, Awaited: awaited, Err: wrap("exchange", m.tooOldError())}
+		for _, member := range m.announced {
+			if slices.Contains(m.tooOld, member.Member) {
+				e.Joined = append(e.Joined, member)
+			}
+		}
+		m.emit(e)
 	}
 }
 
@@ -21,6 +27,8 @@ func (m *machine) overdue() {
 func (m *machine) whyOverdue() (awaited []cpg.Member, why string) {
 	r, awaited := &m.round, m.unanswered()
 	switch {
+	case m.tooOld != nil:
+		return slices.Clone(m.tooOld), m.tooOldError().Error()
 	case m.stalled:
 		return awaited, "corosync does not answer"
 	case r.phase != exchanging && !m.knowsVerdict():
@@ -31,8 +39,6 @@ func (m *machine) whyOverdue() (awaited []cpg.Member, why string) {
 		return awaited, "corosync has not delivered this member's own packets"
 	case r.phase == exchanging:
 		return awaited, "members have not handed over their state"
-	case awaited != nil && r.hasVersion1:
-		return awaited, "processes do not answer, and a member of an older release keeps them from being left out"
 	case awaited != nil:
 		return awaited, "processes do not answer; they may be stopped, dead, or no users of package view"
 	}
@@ -40,7 +46,7 @@ func (m *machine) whyOverdue() (awaited []cpg.Member, why string) {
 }
 
 // disputed returns the processes that this node lists and a voter's does not, or the
-// reverse. A vote of version 1 has no list, so at worst the voters themselves are named.
+// reverse. If the lists are the same, it returns the voters whose roster differs.
 func (m *machine) disputed() (processes []cpg.Member) {
 	r := &m.round
 	var voters []cpg.Member
@@ -49,10 +55,8 @@ func (m *machine) disputed() (processes []cpg.Member) {
 			continue
 		}
 		voters = append(voters, r.members[i])
-		if p.version > 1 {
-			differing := slices.Concat(without(p.listed, m.members), without(m.members, p.listed))
-			processes = append(processes, without(differing, processes)...)
-		}
+		differing := slices.Concat(without(p.listed, m.members), without(m.members, p.listed))
+		processes = append(processes, without(differing, processes)...)
 	}
 	if processes == nil {
 		return voters

@@ -8,6 +8,7 @@ import (
 	"hash/fnv"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/varint"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -15,15 +16,15 @@ import (
 const (
 	magic = "VIEW"
 
-	// Version 2 only appends fields to calls and votes, so every header still says 1.
-	headerVersion, highestVersion = 1, 2
+	// The header's version is that of its layout. A vote has that of the protocol.
+	headerVersion, protocolVersion = 1, 2
 
 	versionAt, kindAt, roundAt, seqAt, headerSize = 4, 5, 8, 16, 24
 
 	supersedesAt, callSize = 0, 8
 	anyRound               = 1<<64 - 1 // what a call can supersede besides one round
 
-	incarnationAt, lastIDAt, historyAt, rosterAt, quorateAt, highestAt, voteSize = 0, 8, 16, 24, 32, 33, 34
+	incarnationAt, lastIDAt, historyAt, rosterAt, quorateAt, protocolAt, voteSize = 0, 8, 16, 24, 32, 33, 34
 
 	countSize, pidAt, processSize = 2, 4, 8 // of a list of processes
 
@@ -85,7 +86,11 @@ func (p packet) wellFormed() bool {
 	case callPacket:
 		return len(p.body) >= callSize
 	case votePacket:
-		return len(p.body) >= voteSize && p.seq == 0 && be.Uint64(p.body[lastIDAt:]) < 1<<63
+		if len(p.body) < voteSize || p.seq != 0 {
+			return false
+		}
+		v, complete := p.vote()
+		return v.lastID < 1<<63 && (complete || p.tooOld())
 	case statePacket, piecePacket:
 		return len(p.body) >= pieceHeadSize
 	case packPacket:
@@ -121,15 +126,9 @@ type vote struct {
 	history     uint64
 	roster      uint64
 	quorate     bool
-	version     uint8 // the highest that both the voter and this member know
-
-	// These are nil in version 1.
-	listed   []cpg.Member // the group, as the voter's daemon lists it
-	excluded []cpg.Member // those of them that the voter leaves out
+	listed      []cpg.Member // the group, as the voter's daemon lists it
+	excluded    []cpg.Member // those of them that the voter leaves out
 }
-
-// voted tells a vote from the zero value.
-func (v vote) voted() bool { return v.version != 0 }
 
 func (v vote) append(b []byte) []byte {
 	b = be.AppendUint64(be.AppendUint64(be.AppendUint64(b, v.incarnation), uint64(v.lastID)), v.history)
@@ -137,25 +136,26 @@ func (v vote) append(b []byte) []byte {
 	if v.quorate {
 		quorate = 1
 	}
-	b = append(be.AppendUint64(b, v.roster), quorate, v.version)
+	b = append(be.AppendUint64(b, v.roster), quorate, protocolVersion)
 	return appendProcesses(appendProcesses(b, v.listed), v.excluded)
 }
 
-func (p packet) vote() vote {
+// tooOld reports whether a vote is from a release that this one shares no view with.
+func (p packet) tooOld() bool { return p.body[protocolAt] < protocolVersion }
+
+// vote also reports whether both lists are there.
+func (p packet) vote() (v vote, complete bool) {
 	b := p.body
-	v := vote{
+	v = vote{
 		incarnation: be.Uint64(b[incarnationAt:]),
 		lastID:      ID(be.Uint64(b[lastIDAt:])),
 		history:     be.Uint64(b[historyAt:]),
 		roster:      be.Uint64(b[rosterAt:]),
 		quorate:     b[quorateAt] == 1,
-		version:     1,
 	}
-	listed, rest, _ := parseProcesses(b[voteSize:])
-	if excluded, _, ok := parseProcesses(rest); ok && b[highestAt] >= highestVersion {
-		v.version, v.listed, v.excluded = highestVersion, listed, excluded
-	}
-	return v
+	v.listed, b, _ = parseProcesses(b[voteSize:])
+	v.excluded, _, complete = parseProcesses(b)
+	return v, complete
 }
 
 func appendProcesses(b []byte, list []cpg.Member) []byte {
@@ -190,34 +190,25 @@ func roster(ring ipc.RingID, members []cpg.Member) uint64 {
 	return h.Sum64()
 }
 
-// maxPrefix is the most that pack puts before a message.
+// maxPrefix is the most that a pack has before a message.
 const maxPrefix = 3
-
-// pack appends a message to the body of a pack.
-func pack(body, message []byte) []byte {
-	return append(binary.AppendUvarint(body, uint64(len(message))), message...)
-}
 
 // unpack takes the first message off the body of a pack.
 func unpack(body []byte) (message, rest []byte, ok bool) {
-	size, n := binary.Uvarint(body)
-	if n <= 0 || size > uint64(len(body)-n) {
-		return nil, nil, false
-	}
-	end := n + int(size)
-	return body[n:end:end], body[end:], true
+	d := varint.Decoder{Rest: body}
+	message = d.Bytes()
+	return message, d.Rest, d.Err == nil
 }
 
 // measurePack returns the number and the total length of a pack's messages, or
 // zeros if it is malformed.
 func measurePack(body []byte) (messages, bytes int) {
-	for at := 0; at < len(body); messages++ {
-		size, n := binary.Uvarint(body[at:])
-		at += n
-		if n <= 0 || size > uint64(len(body)-at) {
-			return 0, 0
-		}
-		at, bytes = at+int(size), bytes+int(size)
+	d := varint.Decoder{Rest: body}
+	for ; len(d.Rest) > 0; messages++ {
+		bytes += len(d.Bytes())
+	}
+	if d.Err != nil {
+		return 0, 0
 	}
 	return messages, bytes
 }

@@ -20,18 +20,18 @@ func unhex(t *testing.T, s string) []byte {
 	return b
 }
 
-// The bytes of version 1, which must never change.
+// These bytes must not change.
 const (
 	goldenCall  = "56494557 01 01 0000 1122334455667701 0000000000000000 0000000000000000"
-	goldenVote  = "56494557 01 02 0000 1122334455667701 0000000000000000 1122334455667700 0000000000000006 0000000000000000 5eb058b8f3529dfe 01 01"
+	goldenVote  = "56494557 01 02 0000 1122334455667701 0000000000000000 1122334455667700 0000000000000006 0000000000000000 5eb058b8f3529dfe 01 02 0001 00000001 0000019a 0000"
 	goldenState = "56494557 01 03 0000 1122334455667701 0000000000000001 00000002 6869"
 	goldenPack  = "56494557 01 04 0000 1122334455667701 0000000000000002 01 61 00 02 6263"
 	goldenPiece = "56494557 01 05 0000 1122334455667701 0000000000000004 00010001 7a"
 	// After the pack and the long message, a ring change.
-	goldenHistory = "56494557 01 02 0000 1122334455667702 0000000000000000 1122334455667700 0000000000000007 d65b9d9073c83689 47ad491bea97beb2 00 01"
+	goldenHistory = "56494557 01 02 0000 1122334455667702 0000000000000000 1122334455667700 0000000000000007 d65b9d9073c83689 47ad491bea97beb2 00 02 0001 00000001 0000019a 0000"
 )
 
-// The bytes of version 2, with which the same member leaves out the process 1/77.
+// With these the same member leaves out the process 1/77.
 const (
 	goldenFullVote    = "56494557 01 02 0000 1122334455667702 0000000000000000 1122334455667700 0000000000000006 0000000000000000 db467532b11786c2 01 02 0002 00000001 0000004d 00000001 0000019a 0000"
 	goldenProbe       = "56494557 01 01 0000 1122334455667703 0000000000000000 1122334455667703"
@@ -68,7 +68,7 @@ func TestPacketsHaveTheBytesOfTheManual(t *testing.T) {
 	p := newSoleMember()
 	expect := func(golden string) {
 		t.Helper()
-		assert.Equal(t, hex.EncodeToString(unhex(t, golden)), hex.EncodeToString(asVersion1(p.loop())))
+		assert.Equal(t, hex.EncodeToString(unhex(t, golden)), hex.EncodeToString(p.loop()))
 		assert.Contains(t, string(manual), golden)
 	}
 	expect(goldenCall)
@@ -86,7 +86,7 @@ func TestPacketsHaveTheBytesOfTheManual(t *testing.T) {
 	expect(goldenHistory)
 }
 
-func TestPacketsOfVersion2HaveTheBytesOfTheManual(t *testing.T) {
+func TestPacketsThatLeaveAProcessOutHaveTheBytesOfTheManual(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/view-format.md")
 	require.NoError(t, err)
 	p, silent := newSoleMember(), cpg.Member{Node: 1, PID: 77}
@@ -109,17 +109,18 @@ func TestPacketsOfVersion2HaveTheBytesOfTheManual(t *testing.T) {
 func TestALaterVersionMayLengthenCallsAndVotes(t *testing.T) {
 	p := newSoleMember()
 	p.machine.receive(p.Member, unhex(t, goldenCall+"ffff"))
-	p.machine.receive(p.Member, unhex(t, strings.TrimSuffix(goldenVote, "01")+"09 ffff"))
+	p.machine.receive(p.Member, unhex(t, strings.Replace(goldenVote, "dfe 01 02", "dfe 01 09", 1)+"ffff"))
 	assert.Equal(t, Exchange, p.stream[len(p.stream)-1].Kind)
 }
 
 func TestWhatIsNotOursIsReportedAndSkipped(t *testing.T) {
 	const round = " 0000 1122334455667701 "
 	for text, why := range map[string]string{
-		"":               "not in the format",
-		"68656c6c6f2021": "not in the format",
-		"56494557 02":    "version 2",
-		"56494557 01 01": "only 6 bytes",
+		"":                                     "not in the format",
+		"68656c6c6f2021":                       "not in the format",
+		"56494557 02":                          "version 2",
+		"56494557 01 01":                       "only 6 bytes",
+		strings.TrimSuffix(goldenVote, "0000"): "kind 2",
 		"56494557 01 09" + round + "0000000000000002":               "kind 9",
 		"56494557 01 01" + round + "0000000000000000 00":            "kind 1",
 		"56494557 01 02" + round + "0000000000000000 00":            "kind 2",

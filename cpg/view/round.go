@@ -35,8 +35,7 @@ type round struct {
 	peers    []peer // in the order of members
 	view     *View
 
-	ticks       int
-	hasVersion1 bool // A process has voted that knows only version 1.
+	ticks int
 
 	// This member's own part.
 	callDue      bool
@@ -51,7 +50,8 @@ type round struct {
 
 // A peer is what a member has sent in a round.
 type peer struct {
-	vote            // It counts only if it has the round's roster, and seq is then above 0.
+	vote     // It counts only if it has the round's roster, and seq is then above 0.
+	voted    bool
 	seq      uint64 // the number of its next packet
 	hasState bool
 	state    []byte
@@ -124,7 +124,12 @@ func (m *machine) receiveInRound(from cpg.Member, p packet) error {
 		delete(m.silence, from)
 	}
 	if p.kind == votePacket {
-		v := p.vote()
+		v, _ := p.vote()
+		if p.tooOld() {
+			m.refuse(Member{from, v.incarnation}, v.history != 0)
+			return nil
+		}
+		m.tooOld = without(m.tooOld, []cpg.Member{from})
 		m.noteListing(from, v)
 		if p.round == r.name {
 			m.followExclusions(from, v)
@@ -148,7 +153,8 @@ func (m *machine) accept(i int, p packet) (err error) {
 	from := &r.peers[i]
 	switch {
 	case p.kind == votePacket:
-		from.vote = p.vote()
+		from.vote, _ = p.vote()
+		from.voted = true
 		if from.roster != r.roster {
 			return nil
 		}
@@ -225,7 +231,7 @@ func (m *machine) unanswered() (members []cpg.Member) {
 		return []cpg.Member{m.self.Member} // Its own call would begin the next round.
 	}
 	for i, p := range r.peers {
-		if !p.voted() || r.phase == exchanging && !p.hasState {
+		if !p.voted || r.phase == exchanging && !p.hasState {
 			members = append(members, r.members[i])
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/go-corosync/corosync/cpg"
@@ -123,6 +124,13 @@ func (g *Group) wake() {
 // The caller holds mu.
 func (g *Group) afterInput() {
 	m := &g.machine
+	switch {
+	case m.tooOld == nil:
+		g.reportedTooOld = nil
+	case m.changing() && !slices.Equal(m.tooOld, g.reportedTooOld):
+		g.reportedTooOld = m.tooOld
+		g.reportOverdue() // Waiting does not cure this, so it is reported at once.
+	}
 	if m.failure != nil {
 		g.session.End(m.failure)
 	}

@@ -56,9 +56,7 @@ type Member struct {
 //
 // Its process is still in the group, and in [View.Excluded]. When that process ends, or
 // wakes and drops its membership, there is a new view without it in Excluded. The members
-// that saw it left out then find it in Left a second time, with corosync's reason. A member
-// of a release without ExcludeAfter keeps its membership when it wakes, and comes back in
-// Joined.
+// that saw it left out then find it in Left a second time, with corosync's reason.
 const ReasonExcluded cpg.Reason = cpgwire.ReasonExcluded
 
 // A Departure is a member that has gone from the group or was left out, and why.

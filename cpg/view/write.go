@@ -72,7 +72,7 @@ func (m *machine) write(b []byte) []byte {
 		return m.writeCall(b)
 	case votePacket:
 		r.votedQuorate = m.quorum.Status == quorum.Quorate
-		b = vote{m.self.Incarnation, m.lastID, m.history, r.roster, r.votedQuorate, highestVersion, m.members, r.excluded}.append(p.appendHeader(b))
+		b = vote{m.self.Incarnation, m.lastID, m.history, r.roster, r.votedQuorate, m.members, r.excluded}.append(p.appendHeader(b))
 	case statePacket:
 		b, r.stateWritten = appendPiece(p.appendHeader(b), r.state, r.stateWritten)
 		if r.stateWritten == len(r.state) {
@@ -94,7 +94,7 @@ func (m *machine) writeCall(b []byte) []byte {
 	name := max(m.self.Incarnation+m.calls, 1)
 	b = packet{kind: callPacket, round: name}.appendHeader(b)
 	if !r.callDue {
-		// A probe is a call that supersedes only itself, so every version ignores it.
+		// A probe is a call that supersedes only itself, so it ends no round.
 		m.probeDue, m.probeName = false, name
 		return be.AppendUint64(b, name)
 	}

@@ -30,8 +30,6 @@ type answers struct {
 	from map[cli.Member]message
 	// message is the holder's answer, or else one from the latest view.
 	message
-	// earlier are the members of a release that does not listen to requests.
-	earlier []cli.Member
 }
 
 // withAsker runs f, for at most the limit.
@@ -78,15 +76,13 @@ func (a *asker) ask(ctx context.Context, request message) (all answers, err erro
 	for _, m := range members {
 		if slices.Contains(listeners, m) {
 			awaited = append(awaited, m)
-		} else {
-			all.earlier = append(all.earlier, cli.Member(m))
 		}
 	}
 	switch {
 	case len(members) == 0:
 		return all, fmt.Errorf("no failover named %q runs on the nodes that this one can reach", a.name)
 	case len(awaited) == 0:
-		return all, fmt.Errorf("each failover named %q is of an earlier release, which does not answer", a.name)
+		return all, fmt.Errorf("no failover named %q takes requests: the one on %s is only starting, or its release is too old", a.name, a.label(members[0].Node))
 	}
 	request.ID = rand.Text()
 	if err := send(ctx, a.control, request); err != nil {
@@ -145,8 +141,6 @@ func (all answers) state() string {
 		return all.State
 	case all.Token == 0:
 		return "stopped"
-	case slices.Contains(all.earlier, all.Queue[0]):
-		return string(running)
 	}
 	return string(cmp.Or(all.from[all.Queue[0]].Phase, "unknown"))
 }

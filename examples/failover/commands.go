@@ -28,10 +28,12 @@ type status struct {
 	Fencing []ipc.NodeID `json:"fencing"`
 	// Blocked are the nodes on which a stop has failed.
 	Blocked []ipc.NodeID `json:"blocked,omitzero"`
+	// Error names the members that are incompatible.
+	Error string `json:"error,omitzero"`
 }
 
 func (a *asker) print(env *cli.Env, all answers) error {
-	s := status{Name: a.name, State: all.state(), Standby: []ipc.NodeID{}, Fencing: append([]ipc.NodeID{}, all.Fencing...)}
+	s := status{Name: a.name, State: all.state(), Error: all.Error, Standby: []ipc.NodeID{}, Fencing: append([]ipc.NodeID{}, all.Fencing...)}
 	for i, m := range all.Queue {
 		holds := i == 0 && all.Token != 0
 		if holds {
@@ -48,6 +50,9 @@ func (a *asker) print(env *cli.Env, all answers) error {
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "name:    %s\nstate:   %s\n", cli.Escape(s.Name), s.State)
+	if s.Error != "" {
+		fmt.Fprintf(&text, "error:   %s\n", cli.Escape(s.Error))
+	}
 	if s.Token != 0 {
 		fmt.Fprintf(&text, "node:    %s\ntoken:   %d\n", a.label(s.Node), s.Token)
 	}
@@ -145,17 +150,16 @@ func (a *asker) move(ctx context.Context, to ipc.NodeID) (answers, error) {
 func (a *asker) checkMove(all answers, to ipc.NodeID) error {
 	target := placeOf(all.Queue, to)
 	switch {
+	case all.Error != "":
+		return errors.New(all.Error)
 	case all.State != lock.StateGranting.String():
 		return fmt.Errorf("nothing can move in the state %q", all.State)
 	case target < 0:
 		return errors.New("no failover stands by there")
 	}
-	for i, m := range all.Queue[:target+1] {
-		answer, answered := all.from[m]
-		switch earlier := slices.Contains(all.earlier, m); {
-		case earlier && i < target:
-			return fmt.Errorf("the failover on %s is of an earlier release, and cannot give way", a.label(m.Node))
-		case !earlier && !answered:
+	for _, m := range all.Queue[:target+1] {
+		switch answer, answered := all.from[m]; {
+		case !answered:
 			return fmt.Errorf("the failover on %s does not answer", a.label(m.Node))
 		case answer.Phase == blocked:
 			return fmt.Errorf("a stop has failed on %s, whose log says why", a.label(m.Node))

@@ -11,6 +11,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/examples/internal/cli"
+	"github.com/go-corosync/corosync/examples/internal/lockhost"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -88,7 +89,9 @@ func (s *service) answer(ctx context.Context, request message) message {
 	}
 	now := ms.Status()
 	self := cli.Member(now.Self.Member)
-	if request.Op == opConfirm && request.Member == self {
+	if request.Op != opConfirm {
+		answer.Error = lockhost.Incompatibility(now)
+	} else if request.Member == self {
 		err := errors.New("the members have changed meanwhile; look at the status, and try again")
 		if request.View == now.View {
 			err = s.member.ConfirmFenced(ctx, ms, request.Node)

@@ -122,8 +122,6 @@ func (s *session) answer(e *entry) {
 	}
 	switch held, err := e.pending.Wait(context.Background()); {
 	case e.membership.Recalled.Err() != nil: // switchMembership deals with it.
-	case errors.Is(err, errors.ErrUnsupported):
-		s.finish(e, eventError, err)
 	case err != nil:
 		s.finish(e, eventDenied, err)
 	case e.membership.BeginUse():

@@ -90,8 +90,6 @@ func (j *job) parse(args []string) error {
 	if j.want.Shared && mode != lock.Shared {
 		return fmt.Errorf("-shared contradicts -mode %v", mode)
 	}
-	// A daemon that knows only two modes must grant one that is no weaker.
-	j.want.Shared = mode == lock.Null || mode == lock.ConcurrentRead || mode == lock.Shared
 	return checkName(j.want.Name)
 }
 

@@ -18,6 +18,8 @@ type status struct {
 	State   string       `json:"state"`
 	View    view.ID      `json:"view"`
 	Members []cli.Member `json:"members"`
+	// Error names the members that are incompatible.
+	Error string `json:"error,omitzero"`
 	// Awaited are the processes that hold up the next view, once that is overdue.
 	Awaited []cli.Member `json:"awaited,omitzero"`
 	// Excluded are the former members that were left out, because they do not answer.
@@ -79,6 +81,9 @@ func describe(s *status, names *cli.Names) string {
 	fmt.Fprintf(&text, "state:   %s\nview:    %d\nmembers:", s.State, s.View)
 	for _, m := range s.Members {
 		fmt.Fprintf(&text, " %s", names.Member(m))
+	}
+	if s.Error != "" {
+		fmt.Fprintf(&text, "\nerror:   %s", cli.Escape(s.Error))
 	}
 	for _, m := range s.Awaited {
 		fmt.Fprintf(&text, "\nawaited: %s", names.Member(m))

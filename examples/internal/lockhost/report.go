@@ -2,6 +2,7 @@ package lockhost
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -117,7 +118,7 @@ func (r *Reporter) event(e lock.Event) {
 	case lock.Disconnected:
 		r.Report(Report{Kind: "disconnected", Text: "disconnected"}, e.Err)
 	case lock.Overdue:
-		r.Report(Report{Kind: "overdue", Members: cli.Members(e.Awaited), Text: "nothing is granted while waiting for"}, nil)
+		r.Report(Report{Kind: "overdue", Members: cli.Members(e.Awaited), Text: "nothing is granted while waiting for"}, e.Err)
 	case lock.Foreign:
 		r.Report(Report{Kind: "foreign", Text: "foreign traffic"}, e.Err)
 	case lock.Fenced:
@@ -125,6 +126,15 @@ func (r *Reporter) event(e lock.Event) {
 	case lock.FenceFailed:
 		r.Report(Report{Kind: "fence-failed", Node: e.Node, Text: "will try again to fence"}, e.Err)
 	}
+}
+
+// Incompatibility returns the text that a status shows beside the state "incompatible", or "".
+func Incompatibility(s lock.Status) string {
+	var op *ipc.OpError
+	if s.State == lock.StateIncompatible && errors.As(s.Err, &op) {
+		return op.Err.Error()
+	}
+	return ""
 }
 
 // ViewMembers returns a view's members as they are printed. It is never nil.

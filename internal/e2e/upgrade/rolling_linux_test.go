@@ -25,6 +25,12 @@ import (
 
 const nodes = 3
 
+// A status has the fields of "lockd status" and of a view's report that the tests read.
+type status struct {
+	State          string
+	Members, Locks []struct{}
+}
+
 // A rollout is a real cluster with a daemon on each node. Nodes are given by their index.
 type rollout struct {
 	t              *testing.T
@@ -198,8 +204,8 @@ func (l *load) awaitProgress(t *testing.T) {
 }
 
 // try reports whether a client gets a lock through a node at once.
-func (r *rollout) try(i int, b build, name string, shared bool) bool {
-	p := start(r.t, nil, b.path("lockd"), "run", "-connect", r.socket(i), "-try", fmt.Sprint("-shared=", shared), name, "true")
+func (r *rollout) try(i int, b build, name, mode string) bool {
+	p := start(r.t, nil, b.path("lockd"), "run", "-connect", r.socket(i), "-try", "-mode", mode, name, "true")
 	if p.wait() == 0 {
 		return true
 	}
@@ -215,7 +221,8 @@ func TestLockdRollout(t *testing.T) {
 		var holders [nodes][2]*process
 		hold := func(i int) {
 			for j, b := range clients {
-				holders[i][j] = start(t, nil, b.path("lockd"), "run", "-connect", r.socket(i), name(i, j), "sh", "-c", "echo holding; exec sleep 600")
+				holders[i][j] = start(t, nil, b.path("lockd"), "run", "-connect", r.socket(i), "-mode", "protected-write", name(i, j),
+					"sh", "-c", "echo holding; exec sleep 600")
 				holders[i][j].awaitOutput("holding")
 			}
 		}
@@ -246,7 +253,8 @@ func TestLockdRollout(t *testing.T) {
 				loads[k].awaitProgress(t)
 				for j, b := range clients {
 					require.True(t, holders[k][j].running(), "%s is lost", name(k, j))
-					require.False(t, r.try(i, b, name(k, j), true), "%s has two holders", name(k, j))
+					require.False(t, r.try(i, b, name(k, j), "shared"), "%s has two holders", name(k, j))
+					require.True(t, r.try(i, b, name(k, j), "concurrent-read"), "%s has lost its mode", name(k, j))
 				}
 			}
 			for _, b := range clients {
@@ -306,34 +314,5 @@ func TestFailoverRollout(t *testing.T) {
 		assert.Positive(t, moves[[2]build{r.release, r.today}], "moves from the release")
 		assert.Positive(t, moves[[2]build{r.today, r.release}], "moves to the release")
 		r.crash()
-	})
-}
-
-func TestVersion2LocksBesideRelease(t *testing.T) {
-	r := newRollout(t, buildRelease(t), buildFrom(t, moduleRoot), true)
-	r.startLockd(1, r.today)
-	r.awaitView(1, 1)
-	come := func() {
-		r.startLockd(0, r.release)
-		r.awaitView(0, nodes)
-		for mode, shared := range shownShared {
-			for i := range 2 {
-				assert.False(t, r.try(i, r.release, mode.String(), false), "an exclusive try beside %v on node %d", mode, i+1)
-				assert.Equal(t, shared, r.try(i, r.release, mode.String(), true), "a shared try beside %v on node %d", mode, i+1)
-			}
-		}
-		// The release's daemon grants a new mode as one that is no weaker, and today's refuses it.
-		const taken = 75
-		tryMode := func(i int, mode string) int {
-			return start(t, nil, r.today.path("lockd"), "run", "-connect", r.socket(i), "-try",
-				"-conflict-exit-code", fmt.Sprint(taken), "-mode", mode, "shared", "true").wait()
-		}
-		assert.Zero(t, tryMode(0, "concurrent-read"))
-		assert.Equal(t, taken, tryMode(0, "concurrent-write"))
-		assert.Equal(t, 1, tryMode(1, "concurrent-read"))
-	}
-	holdVersion2(t, r.cluster.Nodes()[2], come, func() {
-		r.awaitView(0, nodes) // It has met nothing that it could not read.
-		r.daemons[0].stop()
 	})
 }
