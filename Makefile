@@ -42,7 +42,7 @@ TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-de
 	resource-agents fence-agents systemd curl python3 \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
-.PHONY: quick test test-socket test-upgrade test-versions soak soak-replica fuzz demo bench bench-peers lint vet cross api api-check
+.PHONY: quick test test-socket test-upgrade test-versions soak soak-replica fuzz demo bench bench-peers lint vet cross api api-check api-break
 
 # The packages that are left out have next to no tests that do without corosync.
 quick:
@@ -112,15 +112,24 @@ lint: $(LINT_DIR)/golangci-lint
 $(LINT_DIR)/golangci-lint:
 	GOBIN=$(LINT_DIR) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
+API_BREAKS = $(APIDIFF) -incompatible $(API_RECORD) $(MODULE) && \
+	(cd $(REPLICA) && $(APIDIFF) -incompatible $(CURDIR)/$(REPLICA_API_RECORD) $(MODULE)/$(REPLICA))
+API_WRITE = export GOFLAGS=-trimpath && $(APIDIFF) -w $(API_RECORD) $(MODULE) && \
+	cd $(REPLICA) && $(APIDIFF) -w $(CURDIR)/$(REPLICA_API_RECORD) $(MODULE)/$(REPLICA)
+
 # api-check fails on a change that could break a program. api records additions.
 api-check:
-	@set -e; breaks=$$($(APIDIFF) -incompatible $(API_RECORD) $(MODULE) && \
-		cd $(REPLICA) && $(APIDIFF) -incompatible $(CURDIR)/$(REPLICA_API_RECORD) $(MODULE)/$(REPLICA)); \
-	if [ -n "$$breaks" ]; then echo "incompatible changes to the API:"; echo "$$breaks"; exit 1; fi
+	@set -e; breaks=$$($(API_BREAKS)); \
+	if [ -n "$$breaks" ]; then echo "incompatible changes to the API:"; echo "$$breaks"; \
+		echo "If they are deliberate, give the upgrade step in CHANGELOG.md, and run: make api-break"; exit 1; fi
 
 api: api-check
-	GOFLAGS=-trimpath $(APIDIFF) -w $(API_RECORD) $(MODULE)
-	cd $(REPLICA) && GOFLAGS=-trimpath $(APIDIFF) -w $(CURDIR)/$(REPLICA_API_RECORD) $(MODULE)/$(REPLICA)
+	$(API_WRITE)
+
+# api-break lists the incompatible changes, and records the API with them.
+api-break:
+	@$(API_BREAKS)
+	$(API_WRITE)
 
 vet:
 	$(call both,go vet)
