@@ -2,7 +2,6 @@ package lock
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
@@ -10,36 +9,28 @@ import (
 )
 
 // An EventKind tells what an [Event] reports, and so which of its fields are set.
-// Ignore kinds that you do not know.
+// Ignore kinds that you do not know. It prints as the name beside its constant.
 type EventKind int
 
 const (
 	// Installed begins a view. It sets View and Fencing.
-	Installed EventKind = iota + 1
+	Installed EventKind = iota + 1 // installed
 	// Suspended says that nothing is granted on this node, because it has no quorum
 	// or cannot tell. It sets Err.
-	Suspended
+	Suspended // suspended
 	// Disconnected says that the membership is over. The space joins again, unless
 	// it has ended. It sets Err.
-	Disconnected
+	Disconnected // disconnected
 	// Overdue says that there has been no view for 5 s. It sets Awaited. If the
 	// release of those processes is too old, it comes at once, and sets Err too.
-	Overdue
+	Overdue // overdue
 	// Foreign says that a message or a state could not be read. It sets Err.
-	Foreign
+	Foreign // foreign
 	// Fenced says that this member has fenced a node, or confirmed that. It sets Node.
-	Fenced
+	Fenced // fenced
 	// FenceFailed says that [Config.Fence] has failed. It sets Node and Err.
-	FenceFailed
+	FenceFailed // fence-failed
 )
-
-// String returns the kind's name in lower case, such as "fence-failed".
-func (k EventKind) String() string {
-	if k < Installed || k > FenceFailed {
-		return fmt.Sprintf("EventKind(%d)", int(k))
-	}
-	return [...]string{"installed", "suspended", "disconnected", "overdue", "foreign", "fenced", "fence-failed"}[k-Installed]
-}
 
 // An Event is a report for [Config.Events]. Events can be dropped, so no decision may
 // rest on them: a holder learns of a loss from [Held.Context].

@@ -1,24 +1,25 @@
 package lock
 
-import "fmt"
+//go:generate go run golang.org/x/tools/cmd/stringer@v0.44.0 -linecomment -output names.go -type Mode,State,EventKind
 
 // A Mode says which other holders a lock admits. The modes and their rules are
 // those of the kernel's distributed lock manager. The zero value is not a mode.
+// A mode prints as the name beside its constant.
 type Mode int
 
 const (
 	// Null admits all modes. It keeps a handle that can be converted later.
-	Null Mode = iota + 1
+	Null Mode = iota + 1 // null
 	// ConcurrentRead admits all modes but Exclusive.
-	ConcurrentRead
+	ConcurrentRead // concurrent-read
 	// ConcurrentWrite admits ConcurrentWrite, ConcurrentRead and Null.
-	ConcurrentWrite
+	ConcurrentWrite // concurrent-write
 	// Shared admits Shared, ConcurrentRead and Null. The DLM calls it protected read.
-	Shared
+	Shared // shared
 	// ProtectedWrite admits ConcurrentRead and Null.
-	ProtectedWrite
+	ProtectedWrite // protected-write
 	// Exclusive admits only Null.
-	Exclusive
+	Exclusive // exclusive
 )
 
 // conflicts has a bit for each mode that a mode does not admit.
@@ -28,14 +29,6 @@ var conflicts = [Exclusive + 1]uint8{
 	Shared:          1<<Exclusive | 1<<ProtectedWrite | 1<<ConcurrentWrite,
 	ProtectedWrite:  1<<Exclusive | 1<<ProtectedWrite | 1<<Shared | 1<<ConcurrentWrite,
 	Exclusive:       1<<Exclusive | 1<<ProtectedWrite | 1<<Shared | 1<<ConcurrentWrite | 1<<ConcurrentRead,
-}
-
-// String returns the mode's name in lower case, such as "protected-write".
-func (m Mode) String() string {
-	if !m.valid() {
-		return fmt.Sprintf("Mode(%d)", int(m))
-	}
-	return [...]string{"null", "concurrent-read", "concurrent-write", "shared", "protected-write", "exclusive"}[m-Null]
 }
 
 func (m Mode) valid() bool { return Null <= m && m <= Exclusive }

@@ -180,7 +180,7 @@ func (s *Space) connect(ctx context.Context) (err error) {
 // only repeat its log.
 func (s *Space) quietIPC() ipc.Config {
 	c := s.config.IPC
-	c.Logger, c.MaxQueueBytes = nil, 0
+	c.Logger, c.MaxQueueBytes = slog.New(slog.DiscardHandler), 0
 	return c
 }
 

@@ -3,7 +3,6 @@ package lock
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/go-corosync/corosync/cpg"
@@ -12,33 +11,26 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// A State says whether a space grants on this node, or why not.
+// A State says whether a space grants on this node, or why not. It prints as the name
+// beside its constant.
 type State int
 
 const (
 	// StateDisconnected means that corosync is gone, or the space has ended.
-	StateDisconnected State = iota
+	StateDisconnected State = iota // disconnected
 	// StateChanging means that the space waits for the processes of its next view, or
 	// for a member that was left out and whose locks nobody knows.
-	StateChanging
+	StateChanging // changing
 	// StateInquorate means that this node has no quorum, or cannot tell.
-	StateInquorate
+	StateInquorate // inquorate
 	// StateIncompatible means that a member's release is too old, or its state cannot be
 	// read. [Status.Err] names the member.
-	StateIncompatible
+	StateIncompatible // incompatible
 	// StateFencing means that nodes have yet to be fenced.
-	StateFencing
+	StateFencing // fencing
 	// StateGranting means that all is well.
-	StateGranting
+	StateGranting // granting
 )
-
-// String returns the state's name in lower case, such as "granting".
-func (s State) String() string {
-	if s < StateDisconnected || s > StateGranting {
-		return fmt.Sprintf("State(%d)", int(s))
-	}
-	return [...]string{"disconnected", "changing", "inquorate", "incompatible", "fencing", "granting"}[s]
-}
 
 // A Status is a space as one member sees it. The caller owns its lists.
 type Status struct {

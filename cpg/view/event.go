@@ -1,72 +1,62 @@
 package view
 
 import (
-	"fmt"
-
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/ipc"
 )
 
+//go:generate go run golang.org/x/tools/cmd/stringer@v0.44.0 -linecomment -output names.go -type Kind
+
 // A Kind tells what an [Event] reports, and so which of its fields are set.
-// Ignore kinds that you do not know.
+// Ignore kinds that you do not know. It prints as the name beside its constant.
 type Kind int
 
 const (
 	// Connected begins an epoch, in which the process is a new member. It sets
 	// From to that member.
-	Connected Kind = iota + 1
+	Connected Kind = iota + 1 // connected
 
 	// Disconnected ends an epoch. The group goes on without this member. It
 	// sets Err and Unconfirmed.
-	Disconnected
+	Disconnected // disconnected
 
 	// Exchange announces a view, and asks for this member's state: answer with
 	// [Group.HandOver]. Each message that this member has sent in the epoch has
 	// come back by now, as Message or Lost. It sets View, Joined, Left and Awaited.
-	Exchange
+	Exchange // exchange
 
 	// Installed begins the view of the last Exchange. It sets View and States.
-	Installed
+	Installed // installed
 
 	// Message is a message of the installed view, which may be this member's
 	// own. It sets View, From and Data.
-	Message
+	Message // message
 
 	// Ended says that the view has delivered its last message. It sets View.
-	Ended
+	Ended // ended
 
 	// Lost is a message of this member that no member has or will get. It follows
 	// the Ended of the view that it was sent in, and sets View and Data.
-	Lost
+	Lost // lost
 
 	// QuorumLost says that the program must stop acting for the cluster: this
 	// node is inquorate, stalled or disconnected, or its quorum is unknown. It
 	// does not wait for other members, so messages of the view can follow. It
 	// comes once after a run of quorate views, always before Disconnected or
 	// the Exchange of an inquorate view. It sets Err.
-	QuorumLost
+	QuorumLost // quorumlost
 
 	// Overdue says that there has been no view for [Config.OverdueAfter], and
 	// comes again at that interval. It sets Awaited. If those processes run a release
 	// that is too old to share a view with, it comes at once, and sets Err too.
 	// Joined then lists those of them that come from a view of their own.
-	Overdue
+	Overdue // overdue
 
 	// Foreign is a message in the group that is not of this package, or is of a
 	// version that it does not know. It was skipped. It sets From, without an
 	// incarnation, and Data and Err.
-	Foreign
+	Foreign // foreign
 )
-
-// String returns the kind's name in lower case, such as "quorumlost".
-func (k Kind) String() string {
-	if k < Connected || k > Foreign {
-		return fmt.Sprintf("Kind(%d)", int(k))
-	}
-	return [...]string{
-		"connected", "disconnected", "exchange", "installed", "message", "ended", "lost", "quorumlost", "overdue", "foreign",
-	}[k-Connected]
-}
 
 // An Event is one entry in a group's stream.
 type Event struct {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -25,7 +27,7 @@ type rejoinPolicy struct {
 
 	firstView    time.Time // when the present epoch installed its first view
 	firstFailure time.Time // when the present run of failures began
-	pause        time.Duration
+	pauses       backoff.BackOff
 }
 
 // installed notes that the present epoch has a view.
@@ -46,16 +48,18 @@ func (p *rejoinPolicy) ended(now time.Time, cause error) (time.Duration, error) 
 	case !errors.Is(cause, ipc.ErrTooLarge) && !errors.Is(cause, ErrExcluded):
 		return 0, nil
 	case p.firstFailure.IsZero():
-		p.firstFailure, p.pause = now, 0
+		p.firstFailure = now
+		p.pauses = backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstRejoinPause), backoff.WithMaxInterval(maxRejoinPause),
+			backoff.WithMultiplier(2), backoff.WithRandomizationFactor(0), backoff.WithMaxElapsedTime(0))
 		return 0, nil
 	}
-	p.pause = min(max(2*p.pause, firstRejoinPause), maxRejoinPause)
+	pause := p.pauses.NextBackOff()
 	if p.giveUpAfter == 0 {
-		return p.pause, nil
+		return pause, nil
 	}
 	left := p.giveUpAfter - now.Sub(p.firstFailure)
 	if left <= 0 {
 		return 0, fmt.Errorf("%w after %v: %w", ipc.ErrGaveUp, p.giveUpAfter, cause)
 	}
-	return min(p.pause, left), nil
+	return min(pause, left), nil
 }

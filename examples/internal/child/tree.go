@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/cenkalti/backoff/v4"
 )
 
 // A tree is the descendants of a supervisor.
@@ -46,11 +48,13 @@ func (t *tree) reap() bool {
 // kill returns once the tree has ended.
 func (t *tree) kill() {
 	complain := time.After(5 * time.Second)
-	for pause := time.Millisecond; t.reap(); pause = min(2*pause, time.Second) {
+	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(time.Millisecond), backoff.WithMaxInterval(time.Second),
+		backoff.WithMultiplier(2), backoff.WithRandomizationFactor(0), backoff.WithMaxElapsedTime(0))
+	for t.reap() {
 		left := t.signal(syscall.SIGKILL)
 		select {
 		case <-t.changed:
-		case <-time.After(pause):
+		case <-time.After(pauses.NextBackOff()):
 		case <-complain:
 			go fmt.Fprintln(os.Stderr, "waiting for processes that cannot be killed:", left) // Stderr may be blocked.
 		}

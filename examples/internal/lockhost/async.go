@@ -1,9 +1,6 @@
 package lockhost
 
-import (
-	"context"
-	"log/slog"
-)
+import "context"
 
 // An asyncWriter writes to a file in the background. While the file is blocked and
 // the queue is full, it drops new writes.
@@ -46,24 +43,4 @@ func (w *asyncWriter) close(ctx context.Context) {
 	case <-w.done:
 	case <-ctx.Done():
 	}
-}
-
-// An asyncHandler passes log records through an asyncWriter.
-type asyncHandler struct {
-	slog.Handler
-	out *asyncWriter
-}
-
-func (h asyncHandler) Handle(ctx context.Context, r slog.Record) error {
-	r = r.Clone()
-	h.out.post(func() error { return h.Handler.Handle(ctx, r) })
-	return nil
-}
-
-func (h asyncHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return asyncHandler{h.Handler.WithAttrs(attrs), h.out}
-}
-
-func (h asyncHandler) WithGroup(name string) slog.Handler {
-	return asyncHandler{h.Handler.WithGroup(name), h.out}
 }

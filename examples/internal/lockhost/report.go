@@ -13,6 +13,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/examples/internal/cli"
+	"github.com/go-corosync/corosync/internal/logqueue"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -42,16 +43,17 @@ type Reporter struct {
 	// Log writes diagnostics to stderr.
 	Log *slog.Logger
 
-	stdout, stderr *asyncWriter
-	names          *cli.Names // nil for JSON
+	flushLog func()
+	stdout   *asyncWriter
+	names    *cli.Names // nil for JSON
 }
 
 // NewReporter returns a Reporter, which must be closed.
 func NewReporter(env *cli.Env) *Reporter {
 	// Unlike ignoring the signal, this is not passed on to commands.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	r := &Reporter{stdout: newAsyncWriter(), stderr: newAsyncWriter()}
-	r.Log = slog.New(asyncHandler{env.Log.Handler(), r.stderr})
+	r := &Reporter{stdout: newAsyncWriter()}
+	r.Log, r.flushLog = logqueue.New(env.Log)
 	if !env.JSON {
 		r.names = cli.WatchNames(context.Background(), env)
 	}
@@ -83,7 +85,7 @@ func (r *Reporter) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	r.stdout.close(ctx)
-	r.stderr.close(ctx)
+	r.flushLog()
 	if r.names != nil {
 		r.names.Close()
 	}

@@ -13,6 +13,8 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"github.com/go-corosync/corosync/examples/internal/child"
 )
 
@@ -197,8 +199,10 @@ func (g *Group) awaitHealth(ctx context.Context) error {
 		return nil
 	}
 	deadline := time.Now().Add(g.limit("start", g.MonitorEvery))
-	for pause := 10 * time.Millisecond; time.Now().Before(deadline); pause = min(2*pause, time.Second) {
-		if !sleep(ctx, min(pause, time.Until(deadline))) || g.run(ctx, g.quietCheck()) == nil {
+	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(10*time.Millisecond), backoff.WithMaxInterval(time.Second),
+		backoff.WithMultiplier(2), backoff.WithRandomizationFactor(0), backoff.WithMaxElapsedTime(0))
+	for time.Now().Before(deadline) {
+		if !sleep(ctx, min(pauses.NextBackOff(), time.Until(deadline))) || g.run(ctx, g.quietCheck()) == nil {
 			return ctx.Err()
 		}
 	}

@@ -53,8 +53,8 @@ func TestImportsPointOneWay(t *testing.T) {
 				allowed = dir == "internal/shm"
 			case dir == "examples/internal/clitest": // only tests import it
 				allowed = !strings.HasPrefix(ours, "internal/") || strings.HasPrefix(ours, "internal/testutil/")
-			case strings.HasPrefix(dir, "examples/"):
-				allowed = !strings.HasPrefix(ours, "internal/")
+			case strings.HasPrefix(dir, "examples/"): // The log queue knows nothing of corosync.
+				allowed = !strings.HasPrefix(ours, "internal/") || ours == "internal/logqueue"
 			case strings.HasPrefix(dir, "cpg/replica") && !strings.HasPrefix(ours, "cpg/replica") && strings.Contains(first, "."):
 				allowed = slices.Contains(replicaMayImport, imported)
 			case layer >= 0 && isOurs:

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -60,7 +62,9 @@ func (r *Runner) Wait(limit time.Duration) {
 }
 
 func (r *Runner) retryUntilDone(ctx context.Context, a Action) {
-	for pause := minPause; ctx.Err() == nil; pause = min(2*pause, maxPause) {
+	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(minPause), backoff.WithMaxInterval(maxPause),
+		backoff.WithMultiplier(2), backoff.WithRandomizationFactor(0), backoff.WithMaxElapsedTime(0))
+	for ctx.Err() == nil { // With backoff.Retry, a permanent error from Fence would end the attempts.
 		err := r.Fence(ctx, a.Node)
 		if ctx.Err() != nil {
 			return
@@ -69,7 +73,7 @@ func (r *Runner) retryUntilDone(ctx context.Context, a Action) {
 			return
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(pauses.NextBackOff()):
 		case <-ctx.Done():
 		}
 	}
