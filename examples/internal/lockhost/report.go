@@ -2,6 +2,7 @@ package lockhost
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/examples/internal/cli"
+	"github.com/go-corosync/corosync/internal/logqueue"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -41,16 +43,17 @@ type Reporter struct {
 	// Log writes diagnostics to stderr.
 	Log *slog.Logger
 
-	stdout, stderr *asyncWriter
-	names          *cli.Names // nil for JSON
+	flushLog func()
+	stdout   *asyncWriter
+	names    *cli.Names // nil for JSON
 }
 
 // NewReporter returns a Reporter, which must be closed.
 func NewReporter(env *cli.Env) *Reporter {
 	// Unlike ignoring the signal, this is not passed on to commands.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	r := &Reporter{stdout: newAsyncWriter(), stderr: newAsyncWriter()}
-	r.Log = slog.New(asyncHandler{env.Log.Handler(), r.stderr})
+	r := &Reporter{stdout: newAsyncWriter()}
+	r.Log, r.flushLog = logqueue.New(env.Log)
 	if !env.JSON {
 		r.names = cli.WatchNames(context.Background(), env)
 	}
@@ -82,7 +85,7 @@ func (r *Reporter) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	r.stdout.close(ctx)
-	r.stderr.close(ctx)
+	r.flushLog()
 	if r.names != nil {
 		r.names.Close()
 	}
@@ -117,7 +120,7 @@ func (r *Reporter) event(e lock.Event) {
 	case lock.Disconnected:
 		r.Report(Report{Kind: "disconnected", Text: "disconnected"}, e.Err)
 	case lock.Overdue:
-		r.Report(Report{Kind: "overdue", Members: cli.Members(e.Awaited), Text: "nothing is granted while waiting for"}, nil)
+		r.Report(Report{Kind: "overdue", Members: cli.Members(e.Awaited), Text: "nothing is granted while waiting for"}, e.Err)
 	case lock.Foreign:
 		r.Report(Report{Kind: "foreign", Text: "foreign traffic"}, e.Err)
 	case lock.Fenced:
@@ -125,6 +128,15 @@ func (r *Reporter) event(e lock.Event) {
 	case lock.FenceFailed:
 		r.Report(Report{Kind: "fence-failed", Node: e.Node, Text: "will try again to fence"}, e.Err)
 	}
+}
+
+// Incompatibility returns the text that a status shows beside the state "incompatible", or "".
+func Incompatibility(s lock.Status) string {
+	var op *ipc.OpError
+	if s.State == lock.StateIncompatible && errors.As(s.Err, &op) {
+		return op.Err.Error()
+	}
+	return ""
 }
 
 // ViewMembers returns a view's members as they are printed. It is never nil.
