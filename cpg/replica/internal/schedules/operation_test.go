@@ -75,7 +75,7 @@ func TestAFollowersLongCommandIsSentOnceEvenOnASlowLink(t *testing.T) {
 	eachSeed(t, 3, func(w *world) {
 		w.limits.Batch, w.limits.Backlog = 128<<10, 32<<20
 		n := w.begin()
-		const commandBytes = 1e6
+		const commandBytes = 1_000_000
 		w.commandBytes, w.bytesPerStep = commandBytes, commandBytes/(3*stepsPerTick)
 		before := w.bytes
 		calls := []*call{n[0].apply(), n[0].apply(), n[1].apply(), n[1].apply(), n[2].apply(), n[2].apply()}
