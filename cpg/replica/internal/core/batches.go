@@ -35,7 +35,9 @@ func (c *Core) sendBatches() (proposed bool) {
 	uncommitted := 0
 	for _, b := range k.batches {
 		if !b.committed {
-			uncommitted++
+			// A very long one goes alone. Those of all replicas must fit in the leader's window
+			// together, or each follower gets copies of its own.
+			uncommitted += 1 + len(b.data)/(512<<10)
 			proposed = c.due(b.attempt) && c.propose(b) || proposed
 		}
 	}

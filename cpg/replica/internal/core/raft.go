@@ -29,7 +29,7 @@ func (c *Core) startRaft(content format.Update) {
 		MaxSizePerMsg:             uint64(2 * c.cfg.Limits.Batch),
 		MaxCommittedSizePerReady:  uint64(8 * c.cfg.Limits.Batch),
 		MaxInflightMsgs:           256,
-		MaxInflightBytes:          uint64(32 * c.cfg.Limits.Batch),
+		MaxInflightBytes:          uint64(48 * c.cfg.Limits.Batch),
 		MaxUncommittedEntriesSize: uint64(c.cfg.Limits.Backlog),
 		CheckQuorum:               true,
 		PreVote:                   true,

@@ -80,7 +80,7 @@ func (o *operator) attend() bool {
 
 func (w *world) randomFault(o *operator) {
 	n := w.nodes[w.random.IntN(len(w.nodes))]
-	switch choice := w.random.IntN(19); {
+	switch choice := w.random.IntN(21); {
 	case choice == 0:
 		n.kill()
 	case choice == 1:
@@ -99,7 +99,7 @@ func (w *world) randomFault(o *operator) {
 		w.noHints = !w.noHints
 	case choice == 7:
 		w.ringStalled = true
-	case choice == 8:
+	case choice == 8, choice == 16, choice == 17:
 		o.begin()
 	case choice == 9 && n.up():
 		n.frozen = true
