@@ -22,8 +22,13 @@ func (c *Client) Reload(ctx context.Context) error {
 		badFile = "the configuration was refused; corosync's log says why"
 	)
 	return c.c.Once(ctx, "reload", func(l *redial.Link) error {
+		endTurn, err := l.TakeTurn(ctx, l.Daemon().Turns().Config) // A reload adds and removes keys.
+		if err != nil {
+			return err
+		}
+		defer endTurn()
 		// The reply's id depends on the version, so it is not checked.
-		_, err := l.Call(ctx, wire.NewMessage(request, wire.RequestHeaderSize), nil)
+		_, err = l.Call(ctx, wire.NewMessage(request, wire.RequestHeaderSize), nil)
 		if errors.Is(err, ipc.CodeLibrary) { // which is the answer before 3.1.0
 			err = errs.Mark(ipc.CodeInvalidParam, err)
 		}

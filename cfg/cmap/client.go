@@ -2,8 +2,6 @@ package cmap
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"iter"
 	"strings"
 
@@ -17,6 +15,7 @@ import (
 //
 // An error names the key. It wraps [ipc.CodeNotExist] for a missing key,
 // [ipc.CodeAccess] for a read-only one, and [ErrBadKey] for an impossible one.
+// Asking for the statistics gives an error that says to use [OpenStats].
 type Client struct {
 	m mapClient
 }
@@ -37,21 +36,22 @@ func (c *Client) Close() error { return c.m.close() }
 
 // Get returns a key's value, whatever its type. The function [Get] returns a
 // Go type.
-func (c *Client) Get(ctx context.Context, key string) (Value, error) {
-	v, err := c.m.get(ctx, key)
-	if strings.HasPrefix(key, "stats.") && errors.Is(err, ipc.CodeNotExist) {
-		err = redial.Wrap(service, about("get", key), fmt.Errorf("the statistics are a map of their own, which OpenStats opens: %w", ipc.CodeNotExist))
-	}
-	return v, err
-}
+func (c *Client) Get(ctx context.Context, key string) (Value, error) { return c.m.get(ctx, key) }
 
 // Set creates or replaces a key, which may change its type. For a value over
 // [MaxValueBytes] the error wraps [ipc.ErrTooLarge].
-func (c *Client) Set(ctx context.Context, key string, v Value) error { return c.m.set(ctx, key, v) }
+func (c *Client) Set(ctx context.Context, key string, v Value) error {
+	if strings.HasPrefix(key, clearPrefix) { // The daemon would store the key, and clear nothing.
+		return refuse(about("set", key), errOnStats)
+	}
+	return c.m.set(ctx, key, v)
+}
 
 // Delete removes a key.
 func (c *Client) Delete(ctx context.Context, key string) error {
-	return c.m.do(ctx, about("delete", key), checkKey(key), func(w *walker) error { return remove(ctx, w.Link, key) })
+	return c.m.do(ctx, about("delete", key), checkKey(key), func(w *walker) error {
+		return c.m.explain(key, w.remove(ctx, key))
+	})
 }
 
 // Adjust adds step to an integer of any width, atomically, and wraps round. For
@@ -62,13 +62,16 @@ func (c *Client) Adjust(ctx context.Context, key string, step int32) error {
 	if err := checkKey(key); err != nil {
 		return refuse(op, err)
 	}
-	return c.m.c.Once(ctx, op, c.m.exclusive(ctx, func(w *walker) error { return adjust(ctx, w.Link, key, step) }))
+	return c.m.c.Once(ctx, op, c.m.exclusive(ctx, func(w *walker) error { return c.m.explain(key, w.adjust(ctx, key, step)) }))
 }
 
 // Keys yields the keys that begin with prefix, in byte order, or else one
 // error. All are read before the first is yielded, so the loop's body may use
 // the client and change the map. They are read one by one; for a picture of one
 // moment, use [Watch].
+//
+// The listings and writes of one process take turns. If another process adds or deletes
+// keys under the prefix meanwhile, a bug in libqb can lose a key or crash corosync.
 func (c *Client) Keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
 	return c.m.keys(ctx, prefix)
 }

@@ -3,6 +3,7 @@ package cmap
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 
 	"github.com/go-corosync/corosync/internal/errs"
@@ -47,12 +48,8 @@ func (m mapClient) exclusive(ctx context.Context, f func(*walker) error) func(*r
 			return errs.NotSent(err)
 		}
 		w := &walker{Link: l, stats: m.stats}
-		endTurn, err := w.takeTurn(ctx)
-		if err == nil {
-			err = f(w)
-		}
-		if !w.open {
-			endTurn()
+		err := f(w)
+		if w.endTurn == nil {
 			m.callLock.Release()
 			return err
 		}
@@ -60,8 +57,7 @@ func (m mapClient) exclusive(ctx context.Context, f func(*walker) error) func(*r
 		// background. The next call waits for that, and so does close.
 		go func() {
 			defer m.callLock.Release()
-			defer endTurn()
-			_ = w.closeIterator(l.Context())
+			w.abandon(l.Context())
 		}()
 		return err
 	}
@@ -81,10 +77,29 @@ func refuse(op string, err error) error {
 	return redial.Wrap(service, op, errs.NotSent(errs.Mark(err, ipc.ErrInvalid)))
 }
 
+// otherMap returns an error if a key or prefix that this map lacks belongs to the other.
+func (m mapClient) otherMap(name string) error {
+	switch {
+	case m.stats != nil:
+		return checkOnStats(name)
+	case namesStats(name):
+		return errOnStats
+	}
+	return nil
+}
+
+// explain replaces the error for a missing key, if that belongs to the other map.
+func (m mapClient) explain(key string, err error) error {
+	if errors.Is(err, ipc.CodeNotExist) {
+		return cmp.Or(m.otherMap(key), err)
+	}
+	return err
+}
+
 func (m mapClient) get(ctx context.Context, key string) (v Value, err error) {
 	err = m.do(ctx, about("get", key), checkKey(key), func(w *walker) (err error) {
-		v, err = get(ctx, w.Link, key)
-		return err
+		v, err = w.get(ctx, key)
+		return m.explain(key, err)
 	})
 	return v, err
 }
@@ -92,34 +107,28 @@ func (m mapClient) get(ctx context.Context, key string) (v Value, err error) {
 func (m mapClient) set(ctx context.Context, key string, v Value) error {
 	data, bad := v.encode()
 	return m.do(ctx, about("set", key), cmp.Or(checkKey(key), bad), func(w *walker) error {
-		return set(ctx, w.Link, key, v.typ, data)
+		return w.set(ctx, key, v.typ, data)
 	})
 }
 
 func (m mapClient) keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
-	return each(func() (keys []string, err error) {
-		err = m.do(ctx, about("list", prefix), checkPrefix(prefix), func(w *walker) (err error) {
-			keys, err = w.keys(ctx, prefix)
-			return err
-		})
-		return keys, err
-	})
+	return list(ctx, m, prefix, (*walker).keys)
 }
 
 func (m mapClient) entries(ctx context.Context, prefix string) iter.Seq2[Entry, error] {
-	return each(func() (entries []Entry, err error) {
-		err = m.do(ctx, about("list", prefix), checkPrefix(prefix), func(w *walker) (err error) {
-			entries, err = w.entries(ctx, prefix)
-			return err
-		})
-		return entries, err
-	})
+	return list(ctx, m, prefix, (*walker).entries)
 }
 
-// each yields what list returns: all of its elements, or its error alone.
-func each[E any](list func() ([]E, error)) iter.Seq2[E, error] {
+// list yields what read returns: all of its elements, or its error alone.
+func list[E any](ctx context.Context, m mapClient, prefix string, read func(*walker, context.Context, string) ([]E, error)) iter.Seq2[E, error] {
 	return func(yield func(E, error) bool) {
-		all, err := list()
+		var all []E
+		err := m.do(ctx, about("list", prefix), checkPrefix(prefix), func(w *walker) (err error) {
+			if all, err = read(w, ctx, prefix); err == nil && len(all) == 0 {
+				return m.otherMap(prefix)
+			}
+			return err
+		})
 		if err != nil {
 			yield(*new(E), err)
 			return

@@ -75,6 +75,8 @@ func (f fixture) next(ctx context.Context, w *cmap.Watcher, want cmap.Kind) cmap
 	return e
 }
 
+func errorOf[T any](_ T, err error) error { return err }
+
 func collect[E any](seq iter.Seq2[E, error]) (all []E, _ error) {
 	for e, err := range seq {
 		if err != nil {

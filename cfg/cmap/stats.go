@@ -20,12 +20,6 @@ type StatsClient struct {
 
 // OpenStats waits for the daemon, and connects to its statistics map. The
 // context bounds only that. The configuration may be nil. It needs corosync 3.0.
-//
-// Listing the keys of connections, under "stats.ipcs.service", can crash corosync. Any
-// release can crash if a program keeps connecting and disconnecting meanwhile, and those
-// up to 3.1.3 if a second client lists them too. The handles of one process take turns to
-// avoid both, but other processes are out of their reach. So prefer a prefix that leaves
-// those keys out. Listing them on a daemon that may be 3.1.3 or older logs a warning.
 func OpenStats(ctx context.Context, cfg *ipc.Config) (*StatsClient, error) {
 	m, err := openMap(ctx, cfg, new(statsWarning))
 	if err != nil {
@@ -59,12 +53,18 @@ func (s *StatsClient) Close() error { return s.m.close() }
 // Get is as [Client.Get].
 func (s *StatsClient) Get(ctx context.Context, key string) (Value, error) { return s.m.get(ctx, key) }
 
-// Keys is as [Client.Keys].
+// Keys is as [Client.Keys], but leaves out the keys of connections unless the prefix names
+// them, as "stats.ipcs.service" does.
+//
+// Listing those can crash corosync. Any release can crash if a program keeps connecting and
+// disconnecting meanwhile, and those up to 3.1.3 if a second client lists them too. The
+// handles of one process take turns to avoid both, but other processes are out of their
+// reach. Listing them on a daemon that may be 3.1.3 or older logs a warning.
 func (s *StatsClient) Keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
 	return s.m.keys(ctx, prefix)
 }
 
-// Entries is as [Client.Entries].
+// Entries is [StatsClient.Keys] with the values.
 func (s *StatsClient) Entries(ctx context.Context, prefix string) iter.Seq2[Entry, error] {
 	return s.m.entries(ctx, prefix)
 }
@@ -84,7 +84,7 @@ const (
 // Clear resets counters. For a part that the daemon does not know, the error
 // wraps [errors.ErrUnsupported].
 func (s *StatsClient) Clear(ctx context.Context, which Counters) error {
-	return s.m.set(ctx, "stats.clear."+string(which), ValueOf(uint32(1)))
+	return s.m.set(ctx, clearPrefix+string(which), ValueOf(uint32(1)))
 }
 
 // A SchedMiss is a time when the daemon was not scheduled for most of a token

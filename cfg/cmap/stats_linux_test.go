@@ -1,6 +1,7 @@
 package cmap_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
@@ -25,11 +27,8 @@ var ownConnections = fmt.Sprintf("stats.ipcs.service0.%d.", os.Getpid())
 func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 	ctx, f := start(t, &ipctest.Config{Nodes: 3, Links: 2})
 	s := f.stats(ctx)
-	// The tool has a connection of its own, and most values keep moving.
+	// Most values keep moving.
 	withoutVolatile := func(keys []corotool.Key) []corotool.Key {
-		keys = slices.DeleteFunc(keys, func(k corotool.Key) bool {
-			return strings.HasPrefix(k.Name, "stats.ipcs.service") && !strings.HasPrefix(k.Name, ownConnections)
-		})
 		for i, k := range keys {
 			if !strings.HasSuffix(k.Name, ".procname") && !strings.HasSuffix(k.Name, ".enabled") {
 				keys[i].Value = ""
@@ -38,10 +37,17 @@ func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 		return keys
 	}
 	assert.EventuallyWithT(t, func(collectT *assert.CollectT) {
-		entries, err := collect(s.Entries(ctx, ""))
-		require.NoError(collectT, err)
-		assert.Greater(collectT, len(entries), 200)
-		assert.Equal(collectT, withoutVolatile(corotool.Keys(t, f.node, "-m", "stats")), withoutVolatile(asCmapctl(entries)))
+		all := slices.DeleteFunc(corotool.Keys(t, f.node, "-m", "stats"), func(k corotool.Key) bool {
+			return strings.HasPrefix(k.Name, "stats.ipcs.service")
+		})
+		assert.Greater(collectT, len(all), 200)
+		own := corotool.Keys(t, f.node, "-m", "stats", ownConnections)
+		assert.NotEmpty(collectT, own)
+		for prefix, want := range map[string][]corotool.Key{"": all, "stats": all, "stats.": all, ownConnections: own} {
+			entries, err := collect(s.Entries(ctx, prefix))
+			require.NoError(collectT, err)
+			assert.Equal(collectT, withoutVolatile(want), withoutVolatile(asCmapctl(entries)), prefix)
+		}
 	}, await.Timeout, tick)
 
 	closed := func() uint64 {
@@ -82,7 +88,7 @@ func TestHandlesCanListConnectionsWhileOthersClose(t *testing.T) {
 						if !assert.NoError(t, err) {
 							return
 						}
-						_, err = collect(s.Keys(ctx, "stats.ipcs."))
+						_, err = collect(s.Keys(ctx, "stats.ipcs.service"))
 						assert.NoError(t, errors.Join(err, s.Close()))
 					}
 				})
@@ -92,9 +98,52 @@ func TestHandlesCanListConnectionsWhileOthersClose(t *testing.T) {
 	}
 }
 
+// Before each request of a listing, another program's connection closes twice under the
+// same name. That would crash the daemon if the iterator stood on one of its keys.
+func TestAllStatisticsAreSafeToListWhileOthersConnect(t *testing.T) {
+	for name, list := range map[string]func(context.Context, fixture, string) ([]cmap.Entry, error){
+		"Entries": func(ctx context.Context, f fixture, prefix string) ([]cmap.Entry, error) {
+			s, err := cmap.OpenStats(ctx, f.once())
+			require.NoError(f.t, err)
+			defer s.Close()
+			return collect(s.Entries(ctx, prefix))
+		},
+		"Watch": func(ctx context.Context, f fixture, prefix string) ([]cmap.Entry, error) {
+			_, snapshot := f.watch(ctx, prefix, cmap.Config{IPC: *f.once(), Stats: true})
+			return snapshot, nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, f := start(t, nil)
+			var mu sync.Mutex
+			var other *conn.Conn
+			reconnect := func() {
+				mu.Lock()
+				defer mu.Unlock()
+				for range 2 {
+					if other != nil {
+						other.Close()
+					}
+					// An urgent handshake waits for no listing, like that of another process.
+					other, _ = conn.Dial(ctx, "cfg", conn.Options{SocketDir: f.node.IPC().SocketDir, Small: true, Urgent: true})
+				}
+			}
+			defer func() {
+				if assert.NotNil(t, other, "the daemon has crashed") {
+					other.Close()
+				}
+			}()
+			entries, err := list(hookedContext{ctx, reconnect}, f, "stats.ipcs.")
+			require.NoError(t, err)
+			require.Len(t, entries, 2)
+			assert.Equal(t, "stats.ipcs.global.active", entries[0].Key)
+		})
+	}
+}
+
 func TestStatisticsCanBeWatched(t *testing.T) {
 	ctx, f := start(t, nil)
-	counter, snapshot := f.watch(ctx, "stats.srp.orf_token_rx", cmap.Config{Stats: true, Exact: true})
+	counter, snapshot := f.watch(ctx, "stats.srp.orf_token_rx", cmap.Config{Exact: true})
 	require.Len(t, snapshot, 1)
 	e := f.next(ctx, counter, cmap.Modified)
 	assert.Equal(t, snapshot[0].Value, e.Old)
@@ -109,6 +158,50 @@ func TestStatisticsCanBeWatched(t *testing.T) {
 			break
 		}
 	}
+}
+
+func TestAWatchOfAllStatisticsHasNoKeysOfConnections(t *testing.T) {
+	ctx, f := start(t, nil)
+	for prefix, config := range map[string]cmap.Config{"stats.": {}, "stats": {}, "": {Stats: true}} {
+		w, snapshot := f.watch(ctx, prefix, config)
+		assert.Greater(t, len(snapshot), 50)
+		f.open(ctx, f.node.IPC())
+		_, err := f.c.Get(ctx, "totem.token") // By now the daemon has told of the new connection.
+		require.NoError(t, err)
+		require.NoError(t, w.Close())
+		events, err := collect(w.Events(ctx))
+		require.NoError(t, err)
+		assert.NotContains(t, fmt.Sprint(snapshot, events), "stats.ipcs.service")
+	}
+}
+
+func TestANameOfTheOtherMapGetsAnErrorWithTheCure(t *testing.T) {
+	ctx, f := start(t, nil)
+	s := f.stats(ctx)
+	for cure, failures := range map[string][]error{
+		"OpenStats": {
+			errorOf(collect(f.c.Keys(ctx, "stats."))), errorOf(collect(f.c.Entries(ctx, "stats"))),
+			errorOf(f.c.Get(ctx, "stats.srp.mcast_tx")), f.c.Delete(ctx, "stats.srp.mcast_tx"), f.c.Adjust(ctx, "stats.srp.mcast_tx", 1),
+			cmap.Set(ctx, f.c, "stats.clear.all", uint32(1)),
+		},
+		"use Open, or Watch without Config.Stats": {
+			errorOf(collect(s.Keys(ctx, "totem."))), errorOf(collect(s.Entries(ctx, "srp."))), errorOf(s.Get(ctx, "totem.token")),
+			errorOf(cmap.Watch(ctx, "totem.", &cmap.Config{IPC: *f.node.IPC(), Stats: true})),
+		},
+	} {
+		for _, err := range failures {
+			assert.ErrorContains(t, err, cure)
+			assert.ErrorIs(t, err, ipc.CodeNotExist)
+			assert.ErrorIs(t, err, ipc.ErrInvalid)
+		}
+	}
+
+	assert.NoError(t, errorOf(collect(f.c.Keys(ctx, "statsd."))))
+	assert.NoError(t, errorOf(collect(s.Keys(ctx, "stats.none."))))
+	require.NoError(t, cmap.Set(ctx, f.c, "stats.own", "v"))
+	own, err := collect(f.c.Keys(ctx, "stats."))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"stats.own"}, own)
 }
 
 func TestAProcessNameCannotBeWatched(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 // A subscription turns one epoch into events.
 type subscription struct {
 	redial.Feed[Event]
+	target target
 	mirror mirror
 }
 
@@ -22,16 +23,21 @@ func (t target) subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[E
 			return nil, err
 		}
 	}
-	if err := t.track(ctx, l); err != nil {
+	w := &walker{Link: l, stats: stats}
+	if err := t.track(ctx, w); err != nil {
 		return nil, err
 	}
-	m, err := t.read(ctx, l, stats)
-	s := &subscription{mirror: m}
+	m, err := t.read(ctx, w)
+	if w.endTurn != nil {
+		w.abandon(ctx)
+	}
+	s := &subscription{target: t, mirror: m}
 	s.Feed = redial.Feed[Event]{Link: l, Queue: q, Service: service, Op: about("watch", t.name), NewEvent: s.newEvent, Size: Event.size}
 	return s, err
 }
 
-func (t target) track(ctx context.Context, l *redial.Link) error {
+// track needs a turn, because the daemon enters the name among its keys.
+func (t target) track(ctx context.Context, w *walker) error {
 	const id, size, maskAt = 7, 296, 280
 	mask := int32(trackAdd | trackModify | trackDelete)
 	if !t.exact {
@@ -39,28 +45,22 @@ func (t target) track(ctx context.Context, l *redial.Link) error {
 	}
 	m := keyRequest(id, size, t.name)
 	m.PutI32(maskAt, mask)
-	return l.Ask(ctx, m, id, nil)
+	return w.askInTurn(ctx, m, id, nil)
 }
 
 // read returns the keys, which are being tracked, as they were at one moment.
 // They are read one by one, so each that changes meanwhile takes the value of
 // its latest event. The daemon sends an event before any later reply.
-func (t target) read(ctx context.Context, l *redial.Link, stats *statsWarning) (mirror, error) {
+func (t target) read(ctx context.Context, w *walker) (_ mirror, err error) {
 	latest := map[string]change{}
-	w := walker{Link: l, stats: stats, between: func() error {
-		return l.ReadEvents(conn.AllWaiting, func(msg []byte) error {
+	w.between = func() error {
+		return w.ReadEvents(conn.AllWaiting, func(msg []byte) error {
 			r := wire.NewReader(msg)
-			if c, ok := decodeChange(&r); ok {
+			if c, ok := decodeChange(&r); ok && t.follows(c.Key) {
 				latest[c.Key] = c
 			}
 			return r.Err()
 		})
-	}}
-
-	endTurn, err := w.takeTurn(ctx)
-	defer endTurn()
-	if err != nil {
-		return nil, err
 	}
 
 	var entries []Entry
@@ -90,7 +90,7 @@ func (s *subscription) newEvent(phase redial.Phase, cause error) Event {
 func (s *subscription) Event(msg []byte) error {
 	r := wire.NewReader(msg)
 	c, ok := decodeChange(&r)
-	if !ok {
+	if !ok || !s.target.follows(c.Key) {
 		return r.Err()
 	}
 	if e, ok := s.mirror.apply(c); ok {

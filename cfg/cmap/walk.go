@@ -11,18 +11,15 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// A walker lists keys on a connection that nothing else is using. It runs each
-// iterator to its end at once, for two reasons. The daemon does not copy the
-// prefix, but reads it from the request's buffer at the first step, so no other
-// request may come before that. And an iterator holds on to its key: deleting
-// that key has no effect until it moves on, and deleting it twice frees it
-// under the iterator.
+// A walker makes one call's requests, on a connection that nothing else is using. The
+// daemon does not copy an iterator's prefix, but reads it from the request's buffer at
+// the first step, so no other request may come before that. An iterator runs to its end
+// at once, because it keeps the other handles of this process waiting: see [conn.Turns].
 type walker struct {
 	*redial.Link
 	stats   *statsWarning // nil on the configuration map
-	release func()        // lets handshakes go on, if they are held
 	handle  uint64
-	open    bool // the walk was cut short, and its iterator is to be closed
+	endTurn func() // It is nil unless a walk was cut short, and abandon is due.
 
 	// between, if not nil, is called before each step.
 	between func() error
@@ -42,32 +39,53 @@ func (w *walker) askIterator(ctx context.Context, id int32, decode func(*wire.Re
 	return w.Ask(ctx, m, id, decode)
 }
 
-func (w *walker) closeIterator(ctx context.Context) error {
-	const id = 6
-	err := w.askIterator(ctx, id, nil)
-	if w.open = errors.Is(err, ipc.ErrNotSent); !w.open {
-		w.allowHandshakes()
+const closeIterator = 6
+
+// abandon gets rid of the iterator of a walk that was cut short, and only then ends the
+// turn. If the daemon cannot be asked, it frees the iterator with the connection.
+func (w *walker) abandon(ctx context.Context) {
+	if w.askIterator(ctx, closeIterator, nil) != nil {
+		w.Close()
 	}
-	return err
+	w.endTurn()
 }
 
-func (w *walker) keys(ctx context.Context, prefix string) ([]string, error) {
+func (w *walker) keys(ctx context.Context, prefix string) (keys []string, err error) {
+	prefixes := []string{prefix}
+	if w.stats != nil {
+		prefixes = aroundConnections(prefix)
+	}
+	for _, prefix := range prefixes {
+		if keys, err = w.appendKeys(ctx, keys, prefix); err != nil {
+			return nil, err
+		}
+	}
+	return keys, nil
+}
+
+func (w *walker) appendKeys(ctx context.Context, keys []string, prefix string) ([]string, error) {
 	const openID, openSize, handleAt, nextID, keyAt = 4, 280, 24, 5, 24
-	if err := w.guardListing(ctx, prefix); err != nil {
+	endTurn, err := w.takeListingTurn(ctx, prefix)
+	if err != nil {
 		return nil, err
 	}
-	err := w.Ask(ctx, keyRequest(openID, openSize, prefix), openID, func(r *wire.Reader) { w.handle = r.U64(handleAt) })
-	w.open = err == nil
-	var keys []string
+	if err = w.Ask(ctx, keyRequest(openID, openSize, prefix), openID, func(r *wire.Reader) { w.handle = r.U64(handleAt) }); err != nil {
+		endTurn() // An iterator stands on no key before its first step.
+		return nil, err
+	}
 	for err == nil {
 		if err = w.step(); err == nil {
 			err = w.askIterator(ctx, nextID, func(r *wire.Reader) { keys = append(keys, decodeKey(r, keyAt)) })
 		}
 	}
-	if !w.open || !errors.Is(err, ipc.CodeNoSections) {
-		return nil, err
+	if errors.Is(err, ipc.CodeNoSections) {
+		if err = w.askIterator(ctx, closeIterator, nil); !errors.Is(err, ipc.ErrNotSent) {
+			endTurn()
+			return keys, err
+		}
 	}
-	return keys, w.closeIterator(ctx)
+	w.endTurn = endTurn
+	return nil, err
 }
 
 func (w *walker) entries(ctx context.Context, prefix string) ([]Entry, error) {
@@ -85,7 +103,7 @@ func (w *walker) values(ctx context.Context, keys ...string) ([]Entry, error) {
 		if err := w.step(); err != nil {
 			return nil, err
 		}
-		switch v, err := get(ctx, w.Link, key); {
+		switch v, err := w.get(ctx, key); {
 		case err == nil:
 			entries = append(entries, Entry{key, v})
 		case !errors.Is(err, ipc.CodeNotExist):

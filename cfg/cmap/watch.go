@@ -18,9 +18,8 @@ type Config struct {
 	// Exact watches the one key that is named, and not all that begin so.
 	Exact bool
 
-	// Stats watches the statistics map, which needs corosync 3.0. There the
-	// daemon reports less. With Exact it samples the key every 1.5 s. Without,
-	// it reports only keys that come and go, and none under "stats.schedmiss.".
+	// Stats watches the statistics map whatever the prefix. Only a prefix that is too
+	// short to name that map needs it, such as the empty one.
 	Stats bool
 }
 
@@ -32,15 +31,18 @@ type Watcher struct {
 
 // Watch waits for the daemon, and follows the keys that begin with prefix, which
 // need not exist yet. The empty prefix follows all. The context bounds only the
-// first wait. Keys under "stats." need [Config.Stats].
+// first wait.
 //
-// A name that ends in ".procname" cannot be watched in the statistics map,
-// because that would corrupt the daemon's memory.
+// Keys under "stats." come from the statistics map, which needs corosync 3.0. There the
+// daemon reports less. With Exact it samples the key every 1.5 s. Without, it reports only
+// keys that come and go, and none under "stats.schedmiss.". The keys of connections are
+// left out as by [StatsClient.Keys]. A name that ends in ".procname" cannot be watched
+// there, because that would corrupt the daemon's memory.
 func Watch(ctx context.Context, prefix string, cfg *Config) (*Watcher, error) {
 	if cfg == nil {
 		cfg = &Config{}
 	}
-	t, op := target{prefix, cfg.Exact, cfg.Stats}, about("watch", prefix)
+	t, op := target{prefix, cfg.Exact, cfg.Stats || namesStats(prefix)}, about("watch", prefix)
 	if err := t.check(); err != nil {
 		return nil, refuse(op, err)
 	}
@@ -78,11 +80,18 @@ type target struct {
 	exact, stats bool
 }
 
+// follows reports whether a key that the daemon tells of belongs in the stream.
+func (t target) follows(key string) bool {
+	return !t.stats || namesConnections(t.name) || !namesConnections(key)
+}
+
 func (t target) check() error {
 	switch {
 	// The daemon reads the named key into eight bytes, also if it is a prefix.
 	case t.stats && strings.HasSuffix(t.name, ".procname"):
 		return errors.New("watching a procname key would corrupt corosync's memory; get it, or watch a shorter prefix")
+	case t.stats && checkOnStats(t.name) != nil:
+		return errOnConfig
 	case t.exact:
 		return checkKey(t.name)
 	}

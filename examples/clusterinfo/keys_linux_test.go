@@ -17,6 +17,10 @@ func TestKeysArePrintedWithTheirTypes(t *testing.T) {
 	assert.Equal(t, corotool.Run(t, node, "cmapctl", "totem."), output(t, node, "-keys", "totem."))
 	assert.Contains(t, output(t, node, "-keys", ""), "\ntotem.token (u32) = 1000\n")
 	assert.Contains(t, output(t, node, "-keys", "stats.srp."), "stats.srp.orf_token_rx (u64) = ")
+	stats := output(t, node, "-keys", "stats.")
+	assert.Regexp(t, `(?s)^stats.ipcs.global.active .*\nstats.knet.*\nstats.srp.`, stats)
+	assert.NotContains(t, stats, "stats.ipcs.service")
+	assert.Contains(t, output(t, node, "-keys", "stats.ipcs.service"), ".procname (str) = ")
 
 	c, err := cmap.Open(ctx, node.IPC())
 	require.NoError(t, err)

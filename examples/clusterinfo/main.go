@@ -30,7 +30,7 @@ func main() {
 			giveUp := flags.Lookup("give-up")
 			giveUp.DefValue, giveUp.Usage = defaultTimeout.String(), "wait this `DURATION` for each of corosync's services; 0 is for ever"
 			_ = giveUp.Value.Set(giveUp.DefValue) // which is well-formed
-			flags.Func("keys", "print only the cmap keys that begin with `PREFIX`; \"stats.\" leads to the statistics", func(s string) error {
+			flags.Func("keys", "print only the cmap keys that begin with `PREFIX`; \"stats.\" leads to the statistics, without those of connections", func(s string) error {
 				prefix = &s
 				return nil
 			})

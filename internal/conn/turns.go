@@ -12,11 +12,16 @@ import (
 const maxHandshakes = 1024
 
 // Turns orders what this process does with one daemon, where doing it at once can crash
-// the daemon. Both crashes need an iterator that stands on a key of a connection's
-// statistics when that connection closes.
+// the daemon or lose a key. Corosync keeps each of its maps in a trie of libqb, whose
+// iterator goes wrong if the key that it stands on is removed, or if a name is entered
+// that shares only the beginning of that key.
 type Turns struct {
-	// Stats is held by whoever reads the statistics. Corosync 3.0.0 to 3.1.3 frees such a
-	// key and leaves it in the map, where a second reader would find it.
+	// Config is held by whoever has an iterator on the configuration map, or may add or
+	// remove a name there.
+	Config wait.Lock
+	// Stats is the same for the statistics, and is held for each read too. Corosync 3.0.0 to
+	// 3.1.3 frees a closed connection's key under an iterator and leaves it in the map,
+	// where a second reader would find it.
 	Stats wait.Lock
 
 	handshakes chan struct{} // holds a token for each that may begin
@@ -29,7 +34,7 @@ var turns sync.Map
 func (d Daemon) Turns() *Turns {
 	t, ok := turns.Load(d.Dir)
 	if !ok {
-		fresh := &Turns{Stats: wait.NewLock(), handshakes: make(chan struct{}, maxHandshakes)}
+		fresh := &Turns{Config: wait.NewLock(), Stats: wait.NewLock(), handshakes: make(chan struct{}, maxHandshakes)}
 		fresh.allowHandshakes(maxHandshakes)
 		t, _ = turns.LoadOrStore(d.Dir, fresh)
 	}
@@ -49,7 +54,7 @@ func (t *Turns) HoldHandshakes(ctx context.Context, w *wait.Wait) (release func(
 			return nil, err
 		}
 	}
-	return sync.OnceFunc(func() { t.allowHandshakes(maxHandshakes) }), nil
+	return func() { t.allowHandshakes(maxHandshakes) }, nil
 }
 
 // Obstacle implements [wait.Peer]. What holds up a listing is not known here.

@@ -48,5 +48,14 @@ func (l *Link) SiblingOptions() conn.Options {
 	}
 }
 
+// TakeTurn waits for a lock of the daemon's [conn.Turns]. An error wraps [ipc.ErrNotSent].
+func (l *Link) TakeTurn(ctx context.Context, turn wait.Lock) (end func(), err error) {
+	w := l.NewWait(l.ctx)
+	if err := turn.Acquire(ctx, &w, "another handle to finish listing or changing keys"); err != nil {
+		return nil, errs.NotSent(err)
+	}
+	return turn.Release, nil
+}
+
 // End ends the epoch, unless it has ended already.
 func (l *Link) End(cause error) { l.end(errs.Disconnected(cause)) }

@@ -152,7 +152,7 @@ func TestAListingHoldsUpNewHandlesButNotTheProbe(t *testing.T) {
 	listed := make(chan error, 1)
 	go func() {
 		defer close(listed)
-		for _, err := range s.Keys(ctx, "stats.") {
+		for _, err := range s.Keys(ctx, "stats.ipcs.service") {
 			if err != nil {
 				listed <- err
 			}
@@ -176,13 +176,13 @@ func TestListingConnectionsWarnsOnceAndOnlyOnOldDaemons(t *testing.T) {
 		config, ctx := startAs(t, v, 1).Node(1).IPC(), await.Context(t)
 		config.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(&text, &log), nil))
 		s := closing(cmap.OpenStats(ctx, config))(t)
-		for _, prefix := range []string{"stats.srp.", "stats.", "stats.ipcs.service0."} {
+		for _, prefix := range []string{"stats.srp.", "stats.", "stats.ipcs.service", "stats.ipcs.service0."} {
 			for _, err := range s.Keys(ctx, prefix) {
 				require.NoError(t, err)
 			}
 		}
 		if warnings > 0 {
-			log.Await(t, "prefix=stats.\n")
+			log.Await(t, "prefix=stats.ipcs.service\n")
 		}
 		require.NoError(t, s.Close())
 		assert.Equal(t, warnings, strings.Count(text.String(), "can crash"), v)

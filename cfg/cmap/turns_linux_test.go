@@ -1,0 +1,170 @@
+package cmap_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cfg"
+	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// once returns a configuration with which a crash of the daemon fails each call.
+func (f fixture) once() *ipc.Config {
+	config := f.node.IPC()
+	config.NoReconnect, config.StallTimeout = true, -1
+	return config
+}
+
+// A hookedContext calls hook whenever it is asked whether it has ended, as it is before
+// each request.
+type hookedContext struct {
+	context.Context
+	hook func()
+}
+
+func (c hookedContext) Err() error {
+	c.hook()
+	return c.Context.Err()
+}
+
+// repeat runs step in the background, until it fails or the test ends.
+func repeat(t *testing.T, step func() error) {
+	var running sync.WaitGroup
+	running.Go(func() {
+		for t.Context().Err() == nil {
+			if err := step(); t.Context().Err() == nil && !assert.NoError(t, err) {
+				return
+			}
+		}
+	})
+	t.Cleanup(func() { await.Return(t, running.Wait) })
+}
+
+// listings has each way in which a handle comes to have an iterator on the keys under "app.".
+var listings = map[string]func(context.Context, fixture) func() error{
+	"Keys": func(ctx context.Context, f fixture) func() error {
+		c := f.open(ctx, f.once())
+		return func() error {
+			_, err := collect(c.Keys(ctx, "app."))
+			return err
+		}
+	},
+	"Watch": func(ctx context.Context, f fixture) func() error {
+		return func() error {
+			w, err := cmap.Watch(ctx, "app.", &cmap.Config{IPC: *f.once()})
+			if err != nil {
+				return err
+			}
+			return w.Close()
+		}
+	},
+	"cancelled Keys": func(ctx context.Context, f fixture) func() error {
+		c := f.open(ctx, f.once())
+		return cutShort(ctx, func(ctx context.Context) { _, _ = collect(c.Keys(ctx, "app.")) })
+	},
+	"cancelled Watch": func(ctx context.Context, f fixture) func() error {
+		return cutShort(ctx, func(ctx context.Context) {
+			w, err := cmap.Watch(ctx, "app.", &cmap.Config{IPC: *f.once()})
+			if err == nil {
+				_ = w.Close()
+			}
+		})
+	},
+	"closed client": func(ctx context.Context, f fixture) func() error {
+		return cutShort(ctx, func(short context.Context) {
+			if c, err := cmap.Open(ctx, f.once()); err == nil {
+				context.AfterFunc(short, func() { _ = c.Close() })
+				_, _ = collect(c.Keys(hookedContext{ctx, func() { _ = short.Err() }}, "app."))
+				_ = c.Close()
+			}
+		})
+	},
+}
+
+// cutShort returns a step that cancels the call at another of its requests each time.
+func cutShort(ctx context.Context, call func(context.Context)) func() error {
+	round := 0
+	return func() error {
+		round++
+		short, cancel := context.WithCancel(ctx)
+		defer cancel()
+		var asked atomic.Int64
+		at := int64(round % 16)
+		call(hookedContext{short, func() {
+			if asked.Add(1) == at {
+				cancel()
+			}
+		}})
+		return nil
+	}
+}
+
+// Under an iterator, the second deletion of a key crashes the daemon, and a key that is
+// added beside a longer one vanishes.
+func TestWritesTakeTurnsWithListings(t *testing.T) {
+	for name, listing := range listings {
+		for _, keys := range [][]string{{"app.busy"}, {"app.node10", "app.node1"}} {
+			t.Run(name+"/"+keys[0], func(t *testing.T) {
+				ctx, f := start(t, nil)
+				c := f.open(ctx, f.once())
+				require.NoError(t, cmap.Set(ctx, c, "app.a", "v"))
+				require.NoError(t, cmap.Set(ctx, c, "app.z", "v"))
+				repeat(t, listing(ctx, f))
+				for range 300 {
+					for _, key := range keys {
+						require.NoError(t, cmap.Set(ctx, c, key, "v"))
+					}
+					for _, key := range keys {
+						require.NoError(t, c.Delete(ctx, key))
+					}
+					require.ErrorIs(t, errorOf(c.Get(ctx, keys[0])), ipc.CodeNotExist, "the key has outlived its deletion")
+				}
+				left, err := collect(c.Keys(ctx, "app."))
+				require.NoError(t, err)
+				assert.Equal(t, []string{"app.a", "app.z"}, left)
+			})
+		}
+	}
+}
+
+// The daemon enters the name of a watch, and each key of a reloaded file, into the same
+// tree. The key beside it is then listed twice, and outlives its deletion.
+func TestWatchesAndReloadsTakeTurnsWithListings(t *testing.T) {
+	for name, enter := range map[string]func(ctx context.Context, f fixture, key string){
+		"Watch": func(ctx context.Context, f fixture, key string) {
+			f.watch(ctx, key, cmap.Config{Exact: true})
+		},
+		"Reload": func(ctx context.Context, f fixture, key string) {
+			require.NoError(f.t, f.cluster.Reconfigure(map[string]string{key: "v"}))
+			c, err := cfg.Open(ctx, f.once())
+			require.NoError(f.t, err)
+			defer c.Close()
+			require.NoError(f.t, c.Reload(ctx))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, f := start(t, nil)
+			lister := f.open(ctx, f.once())
+			repeat(t, func() error {
+				_, err := collect(lister.Keys(ctx, "app."))
+				return err
+			})
+			for i := range 25 {
+				key := fmt.Sprintf("app.%c_node1", 'a'+i)
+				require.NoError(t, cmap.Set(ctx, f.c, key+"0", "v"))
+				enter(ctx, f, key)
+				require.NoError(t, f.c.Delete(ctx, key+"0"))
+				_, err := f.c.Get(ctx, key+"0")
+				require.ErrorIs(t, err, ipc.CodeNotExist)
+			}
+		})
+	}
+}
