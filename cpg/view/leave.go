@@ -21,7 +21,7 @@ import (
 // [ipc.ErrNotSent], and the stream has them. Leave never waits for another member.
 // A second Leave waits for the first, and gives [ipc.ErrClosed].
 func (g *Group) Leave(ctx context.Context) error {
-	if g.group == nil {
+	if g == nil || g.group == nil {
 		return wrap("leave", errs.ErrZeroHandle)
 	}
 	defer g.Close()
@@ -66,7 +66,7 @@ func (g *Group) leave(ctx context.Context) error {
 // Close takes as long as [cpg.Group.Close]. It may be called again, from any
 // goroutine, and returns nil.
 func (g *Group) Close() error {
-	if g.group == nil {
+	if g == nil || g.group == nil {
 		return wrap("close", errs.ErrZeroHandle)
 	}
 	g.stop(ipc.ErrClosed)
@@ -85,7 +85,7 @@ func (g *Group) stop(cause error) {
 // Done returns a channel that is closed when the group has ended for good, and its
 // name can be joined again. It does not wait for queued events to be taken.
 func (g *Group) Done() <-chan struct{} {
-	if g.group == nil {
+	if g == nil || g.group == nil {
 		return wait.Closed
 	}
 	return g.consumer.queue.Done
