@@ -1,6 +1,7 @@
 package cfg
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/go-corosync/corosync/internal/redial"
@@ -29,4 +30,4 @@ func Open(ctx context.Context, cfg *ipc.Config) (*Client, error) {
 
 // Close disconnects, and ends the calls under way with [ipc.ErrClosed]. It may
 // be called again, and returns nil.
-func (c *Client) Close() error { return c.c.Close() }
+func (c *Client) Close() error { return cmp.Or(c, new(Client)).c.Close() }

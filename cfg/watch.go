@@ -1,6 +1,7 @@
 package cfg
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"time"
@@ -52,7 +53,7 @@ func (w *Watcher) Events(ctx context.Context) iter.Seq2[Event, error] {
 
 // Close ends the subscription, which consents to a shutdown that is being
 // decided. It may be called again, and returns nil.
-func (w *Watcher) Close() error { return w.s.Close() }
+func (w *Watcher) Close() error { return cmp.Or(w, new(Watcher)).s.Close() }
 
 // Done returns a channel that is closed when the Watcher has ended for good: by
 // Close, by giving up, or by a failure that retrying cannot cure. It does not wait for

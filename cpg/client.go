@@ -29,7 +29,7 @@ func Open(ctx context.Context, cfg *ipc.Config) (*Client, error) {
 
 // Close disconnects, and ends the calls under way with [ipc.ErrClosed]. It may
 // be called again, and returns nil.
-func (c *Client) Close() error { return c.c.Close() }
+func (c *Client) Close() error { return cmp.Or(c, new(Client)).c.Close() }
 
 // LocalNode returns the id of the daemon's node.
 func (c *Client) LocalNode(ctx context.Context) (node ipc.NodeID, err error) {

@@ -1,6 +1,7 @@
 package cpg
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ var errLeft = fmt.Errorf("%w after a leave in good order", ipc.ErrClosed)
 // it from leaving; it reports them as [Group.Flush] does. A second Leave waits for
 // the first, and gives [ipc.ErrClosed].
 func (g *Group) Leave(ctx context.Context) error {
-	if g.stream == nil {
+	if g == nil || g.stream == nil {
 		return wrap("leave", errs.ErrZeroHandle)
 	}
 	defer context.AfterFunc(ctx, func() { g.latest.Load().closeAtOnce.Store(true) })()
@@ -89,7 +90,7 @@ func (s *Session) leave(ctx context.Context) error {
 // Only while the daemon's send queue is full does it wait for up to 10 s,
 // since a close at that time would leave a ghost member behind. It may be
 // called again, from any goroutine, and returns nil.
-func (g *Group) Close() error { return g.stream.Close() }
+func (g *Group) Close() error { return cmp.Or(g, new(Group)).stream.Close() }
 
 // Finalize implements [redial.Finalizer]. The daemon tells the members of a close only
 // if its send queue has room, which an accepted finalize shows.

@@ -132,7 +132,7 @@ func (c *Conn) Err() error {
 // loss too: it frees the mappings, and removes the files that a dead daemon
 // left for this connection. It may be called again, and returns nil.
 func (c *Conn) Close() error {
-	if c.c == nil {
+	if c == nil || c.c == nil {
 		return errZeroConn
 	}
 	c.c.Close()

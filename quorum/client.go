@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -129,4 +130,4 @@ func needProvider(ctx context.Context, l *redial.Link) error {
 
 // Close disconnects, and ends the calls under way with [ipc.ErrClosed]. It may
 // be called again, and returns nil.
-func (c *Client) Close() error { return c.c.Close() }
+func (c *Client) Close() error { return cmp.Or(c, new(Client)).c.Close() }

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -137,7 +138,7 @@ func (w *Watcher) State() State {
 
 // Close disconnects, which makes the status Unknown. It may be called again,
 // and returns nil.
-func (w *Watcher) Close() error { return w.stream.Close() }
+func (w *Watcher) Close() error { return cmp.Or(w, new(Watcher)).stream.Close() }
 
 // Done returns a channel that is closed when the Watcher has ended for good: by
 // Close, by giving up, or by a failure that retrying cannot cure. It does not wait for

@@ -1,6 +1,7 @@
 package cmap
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"strings"
@@ -32,7 +33,7 @@ func Open(ctx context.Context, cfg *ipc.Config) (*Client, error) {
 
 // Close disconnects, and ends the calls under way with [ipc.ErrClosed]. It may
 // be called again, and returns nil.
-func (c *Client) Close() error { return c.m.close() }
+func (c *Client) Close() error { return cmp.Or(c, new(Client)).m.close() }
 
 // Get returns a key's value, whatever its type. The function [Get] returns a
 // Go type.

@@ -1,6 +1,7 @@
 package cmap
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -48,7 +49,7 @@ func selectStats(ctx context.Context, l *redial.Link, warning *statsWarning) err
 }
 
 // Close is as [Client.Close].
-func (s *StatsClient) Close() error { return s.m.close() }
+func (s *StatsClient) Close() error { return cmp.Or(s, new(StatsClient)).m.close() }
 
 // Get is as [Client.Get].
 func (s *StatsClient) Get(ctx context.Context, key string) (Value, error) { return s.m.get(ctx, key) }

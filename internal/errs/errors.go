@@ -23,7 +23,7 @@ var (
 )
 
 // ErrZeroHandle is the error of a handle that no constructor has made.
-var ErrZeroHandle = Invalid("the handle is a zero value; get one from its package's Open, Watch, Join or Dial")
+var ErrZeroHandle = Invalid("the handle is nil or a zero value; get one from its package's Open, Watch, Join or Dial")
 
 type marked struct{ err, sentinel error }
 

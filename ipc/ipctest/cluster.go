@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -136,6 +137,9 @@ func (c *Cluster) Reconfigure(settings map[string]string) error {
 // children too, and removes the cluster's files. Further calls do nothing. It
 // fails if a daemon that simulates [Corosync24] was sent an unknown request.
 func (c *Cluster) Close() error {
+	if c == nil || c.backend == nil {
+		return wrap("close", errs.Invalid("the cluster is nil or a zero value; get one from Start or New"))
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {

@@ -1,6 +1,7 @@
 package votequorum
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -39,7 +40,7 @@ func Open(ctx context.Context, cfg *ipc.Config) (*Client, error) {
 
 // Close disconnects, and ends the calls under way with [ipc.ErrClosed]. It may
 // be called again, and returns nil. A quorum device stays registered.
-func (c *Client) Close() error { return c.c.Close() }
+func (c *Client) Close() error { return cmp.Or(c, new(Client)).c.Close() }
 
 // needProvider tells a daemon that is not up yet, which it waits for, from one
 // that will never listen on votequorum. The quorum service knows, but is silent

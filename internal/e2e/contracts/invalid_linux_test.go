@@ -2,6 +2,7 @@ package contracts
 
 import (
 	"context"
+	"io"
 	"reflect"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/fakedaemon"
@@ -78,6 +80,24 @@ func TestEveryMethodOfAZeroHandleSaysThatItIsInvalid(t *testing.T) {
 				require.NotPanics(t, func() {
 					for _, result := range method.Call(arguments) {
 						requireInvalid(t, result)
+					}
+				})
+			})
+		}
+	}
+}
+
+// A deferred Close or Leave meets such a handle when the call that was to make it has failed.
+func TestEndingANilOrZeroHandleSaysThatItIsInvalid(t *testing.T) {
+	for _, handle := range append(handles, reflect.TypeFor[lock.Space](), reflect.TypeFor[ipctest.Cluster]()) {
+		for name, value := range map[string]reflect.Value{"nil": reflect.Zero(reflect.PointerTo(handle)), "zero": reflect.New(handle)} {
+			t.Run(name+" "+handle.String(), func(t *testing.T) {
+				require.NotPanics(t, func() {
+					if h, ok := reflect.TypeAssert[io.Closer](value); ok {
+						assert.ErrorIs(t, h.Close(), ipc.ErrInvalid)
+					}
+					if h, ok := reflect.TypeAssert[interface{ Leave(context.Context) error }](value); ok {
+						assert.ErrorIs(t, h.Leave(t.Context()), ipc.ErrInvalid)
 					}
 				})
 			})
