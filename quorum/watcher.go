@@ -108,6 +108,27 @@ func (w *Watcher) publish(q *redial.Queue[State], s State) {
 // and then the present state, without Joined and Left.
 func (w *Watcher) Next(ctx context.Context) (State, error) {
 	s, err := w.stream.Next(ctx)
+	return w.taken(s), err
+}
+
+// TryNext is [Watcher.Next] that never waits, and puts the state into s. If none is
+// there, ok is false and that is no error. Use it with [Watcher.Ready].
+func (w *Watcher) TryNext(s *State) (ok bool, err error) {
+	if ok, err = w.stream.TryNext(s); ok {
+		*s = w.taken(*s)
+	}
+	return ok, err
+}
+
+// Ready returns a channel for a select loop, which is always the same one. A value
+// can be received from it when [Watcher.TryNext] may have a state or an error.
+// Call TryNext at least once after each receive; the channel is ready again if
+// there is more to do.
+func (w *Watcher) Ready() <-chan struct{} { return w.stream.Ready() }
+
+// taken returns the program's copy of a state from the queue. If that state marks a gap,
+// the stream goes on with the present one.
+func (w *Watcher) taken(s State) State {
 	if errors.Is(s.Err, ipc.ErrSlowConsumer) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -116,7 +137,7 @@ func (w *Watcher) Next(ctx context.Context) (State, error) {
 		w.stream.Queue.Force(present, present.size())
 		w.overrun = false
 	}
-	return s.clone(), err
+	return s.clone()
 }
 
 // Events yields what [Watcher.Next] returns. It just ends after Close, and ends

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -89,6 +90,19 @@ func TestANodeThatRestartsWithinOneChangeIsInBothLists(t *testing.T) {
 
 func TestAnUnreadStreamDoesNotStopTheWatcher(t *testing.T) {
 	t.Parallel()
+	t.Run("Next", func(t *testing.T) {
+		testUnreadStream(t, func(ctx context.Context, w *quorum.Watcher) (quorum.State, error) { return w.Next(ctx) })
+	})
+	t.Run("TryNext", func(t *testing.T) {
+		testUnreadStream(t, func(ctx context.Context, w *quorum.Watcher) (s quorum.State, err error) {
+			err = wait.Until(ctx, w.Ready(), func() (bool, error) { return w.TryNext(&s) })
+			return s, err
+		})
+	})
+}
+
+func testUnreadStream(t *testing.T, take func(context.Context, *quorum.Watcher) (quorum.State, error)) {
+	t.Parallel()
 	ctx := await.Context(t)
 	node := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: qt.IDs(2)}).Node(1)
 	w := watch(t, node, func(c *quorum.Config) { c.IPC.MaxQueueBytes = 500 })
@@ -106,7 +120,8 @@ func TestAnUnreadStreamDoesNotStopTheWatcher(t *testing.T) {
 	}
 	work := regain()
 
-	states := qt.TakeUntil(t, w.Next, func(s quorum.State) bool { return s.Epoch == 5 })
+	next := func(ctx context.Context) (quorum.State, error) { return take(ctx, w) }
+	states := qt.TakeUntil(t, next, func(s quorum.State) bool { return s.Epoch == 5 })
 	require.Len(t, states, 5)
 	for i, status := range []quorum.Status{quorum.Inquorate, quorum.Quorate, quorum.Unknown, quorum.Unknown, quorum.Quorate} {
 		require.Equal(t, status, states[i].Status)
@@ -116,7 +131,7 @@ func TestAnUnreadStreamDoesNotStopTheWatcher(t *testing.T) {
 	require.NoError(t, work.Err())
 
 	require.NoError(t, node.Kill())
-	require.ErrorIs(t, qt.Next(t, w.Next).Err, ipc.ErrDisconnected, "the stream flows again")
+	require.ErrorIs(t, qt.Next(t, next).Err, ipc.ErrDisconnected, "the stream flows again")
 }
 
 func TestCloseEndsEverything(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -54,7 +55,7 @@ type StreamConfig[E any] struct {
 }
 
 // A Stream is a subscription that is renewed after each loss of the daemon. A nil
-// Stream has ended with [ipc.ErrInvalid], as far as Next, Done, Err and Close tell.
+// Stream has ended with [ipc.ErrInvalid], as far as its events, Done, Err and Close tell.
 type Stream[E any] struct {
 	Queue *Queue[E]
 
@@ -134,6 +135,29 @@ func (s *Stream[E]) Next(ctx context.Context) (event E, err error) {
 	}
 	event, _, err = s.Queue.Pop(ctx, nil)
 	return event, s.NextError(ctx, err)
+}
+
+// TryNext is Next that never waits. It leaves event alone unless it reports true.
+func (s *Stream[E]) TryNext(event *E) (bool, error) {
+	switch {
+	case s == nil:
+		return false, zeroHandle("next")
+	case event == nil:
+		return false, Wrap(s.cfg.Service, "next", errs.Invalid("the event to fill in is nil"))
+	}
+	next, _, ok, err := s.Queue.TryPop(nil)
+	if ok {
+		*event = next
+	}
+	return ok, Wrap(s.cfg.Service, "next", err)
+}
+
+// Ready returns a channel that holds a token when TryNext may have something to say.
+func (s *Stream[E]) Ready() <-chan struct{} {
+	if s == nil {
+		return wait.Closed
+	}
+	return s.Queue.Ready
 }
 
 // NextError turns the error of a wait for the queue into the program's. If ctx has

@@ -49,6 +49,16 @@ func Watch(ctx context.Context, cfg *Config) (*Watcher, error) {
 // it returns what was queued, whose last is Disconnected, and then the reason.
 func (w *Watcher) Next(ctx context.Context) (Event, error) { return w.stream.Next(ctx) }
 
+// TryNext is [Watcher.Next] that never waits, and puts the event into e. If none is
+// there, ok is false and that is no error. Use it with [Watcher.Ready].
+func (w *Watcher) TryNext(e *Event) (ok bool, err error) { return w.stream.TryNext(e) }
+
+// Ready returns a channel for a select loop, which is always the same one. A value
+// can be received from it when [Watcher.TryNext] may have an event or an error.
+// Call TryNext at least once after each receive; the channel is ready again if
+// there is more to do.
+func (w *Watcher) Ready() <-chan struct{} { return w.stream.Ready() }
+
 // Events yields what [Watcher.Next] returns. It just ends after Close, and ends
 // after yielding any other error.
 func (w *Watcher) Events(ctx context.Context) iter.Seq2[Event, error] {
