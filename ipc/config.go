@@ -22,8 +22,11 @@ type Config struct {
 	// The default is root and the calling user.
 	TrustedUIDs []int
 
-	// Logger is told what a handle is waiting for, and why. The default is
-	// silent. Its handler runs on a goroutine of the handle that does nothing else,
+	// Logger is told what a handle is waiting for, and why. If it is nil, warnings and
+	// errors go to [slog.Default], and a healthy program logs nothing. For silence, use
+	// slog.New(slog.DiscardHandler).
+	//
+	// Its handler runs on a goroutine of the handle that does nothing else,
 	// so one that blocks delays only that log. Up to 256 records wait for it, and
 	// further ones are counted. Close waits 100 ms at most for the last of them.
 	// A panic in the handler ends the program.

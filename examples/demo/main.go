@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"sync"
 	"time"
@@ -45,7 +46,8 @@ func run(ctx context.Context, env *cli.Env, args []string) error {
 	defer readers.Wait()
 	for _, node := range cluster.Nodes() {
 		cfg := &cpg.Config{IPC: *node.IPC()}
-		cfg.IPC.GiveUpAfter = env.IPC.GiveUpAfter
+		// The demo tells of the crash in its own words.
+		cfg.IPC.Logger, cfg.IPC.GiveUpAfter = slog.New(slog.DiscardHandler), env.IPC.GiveUpAfter
 		g, err := cpg.Join(ctx, "demo", cfg)
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"log/slog"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,5 +12,9 @@ import (
 
 // The demo checks what it shows, and fails if the members disagree.
 func TestTheDemoRunsToItsEnd(t *testing.T) {
+	var log await.Log
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(log.Logger())
 	require.NoError(t, run(await.Context(t), &cli.Env{JSON: true}, nil))
+	require.False(t, log.Has("level="), "the library's warnings have got into the demo's output")
 }

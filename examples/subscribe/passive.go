@@ -29,7 +29,9 @@ func watchMembers(ctx context.Context, env *cli.Env, name string, show printer) 
 			return err
 		}
 		// This client does not connect again, so that a restart of the daemon is seen.
-		c, err := cpg.Open(ctx, &ipc.Config{SocketDir: env.IPC.SocketDir, NoReconnect: true})
+		once := cli.QuietIPC(env.IPC)
+		once.NoReconnect = true
+		c, err := cpg.Open(ctx, &once)
 		if err != nil {
 			env.Log.Warn("could not connect", "cause", err)
 			time.Sleep(pollInterval)

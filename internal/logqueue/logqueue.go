@@ -4,9 +4,12 @@
 package logqueue
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,31 +20,52 @@ const (
 	flushLimit = 100 * time.Millisecond
 )
 
-// New returns a logger that never blocks, and passes its records on to logger,
-// which may be nil. The function flush waits briefly until they have been passed on.
+// New returns a logger that never blocks, and passes its records on to logger. If that
+// is nil, warnings and errors go to [slog.Default] as it is when they are logged. The
+// function flush waits briefly until the records have been passed on.
+//
+// A logger that has a queue already is returned as it is, and its owner flushes it.
 func New(logger *slog.Logger) (_ *slog.Logger, flush func()) {
-	if logger == nil {
-		return slog.New(slog.DiscardHandler), func() {}
+	h := handler{queue: new(queue), logger: logger, derive: func(h slog.Handler) slog.Handler { return h }}
+	if logger != nil {
+		if _, ok := logger.Handler().(handler); ok {
+			return logger, func() {}
+		}
 	}
-	q := new(queue)
-	return slog.New(handler{q, logger.Handler}), q.flush
+	return slog.New(h), h.queue.flush
+}
+
+// Until is for a logger from [New]. It returns one that shares its queue, and drops
+// all records once quiet is set.
+func Until(logger *slog.Logger, quiet *atomic.Bool) *slog.Logger {
+	h := logger.Handler().(handler)
+	h.quiet = quiet
+	return slog.New(h)
 }
 
 // A handler calls no method of the program's handler, and leaves that to the
 // queue's goroutine.
 type handler struct {
-	queue *queue
-	next  func() slog.Handler
+	queue  *queue
+	logger *slog.Logger                    // nil for the default
+	derive func(slog.Handler) slog.Handler // adds the attributes and groups
+	quiet  *atomic.Bool                    // may be nil
 }
 
-func (handler) Enabled(context.Context, slog.Level) bool { return true }
+func (h handler) Enabled(_ context.Context, level slog.Level) bool {
+	return (h.logger != nil || level >= slog.LevelWarn) && (h.quiet == nil || !h.quiet.Load())
+}
 
 func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return handler{h.queue, sync.OnceValue(func() slog.Handler { return h.next().WithAttrs(attrs) })}
+	derive := h.derive
+	h.derive = func(next slog.Handler) slog.Handler { return derive(next).WithAttrs(slices.Clone(attrs)) }
+	return h
 }
 
 func (h handler) WithGroup(name string) slog.Handler {
-	return handler{h.queue, sync.OnceValue(func() slog.Handler { return h.next().WithGroup(name) })}
+	derive := h.derive
+	h.derive = func(next slog.Handler) slog.Handler { return derive(next).WithGroup(name) }
+	return h
 }
 
 func (h handler) Handle(_ context.Context, r slog.Record) error {
@@ -52,7 +76,7 @@ func (h handler) Handle(_ context.Context, r slog.Record) error {
 		q.entries[maxRecords-1].droppedAfter++
 		return nil
 	}
-	q.entries = append(q.entries, entry{handler: h.next, record: r.Clone()})
+	q.entries = append(q.entries, entry{next: cmp.Or(h.logger, slog.Default()).Handler(), derive: h.derive, record: r.Clone()})
 	if q.drained == nil {
 		q.drained = make(chan struct{})
 		go q.drain()
@@ -61,7 +85,8 @@ func (h handler) Handle(_ context.Context, r slog.Record) error {
 }
 
 type entry struct {
-	handler      func() slog.Handler
+	next         slog.Handler
+	derive       func(slog.Handler) slog.Handler
 	record       slog.Record
 	droppedAfter int
 }
@@ -75,7 +100,7 @@ type queue struct {
 func (q *queue) drain() {
 	ctx := context.Background()
 	for e, ok := q.take(); ok; e, ok = q.take() {
-		h := e.handler()
+		h := e.derive(e.next)
 		if h.Enabled(ctx, e.record.Level) {
 			_ = h.Handle(ctx, e.record) // A Logger ignores this error too.
 		}

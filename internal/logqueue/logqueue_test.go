@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -45,6 +46,25 @@ func TestFlushWaitsForAHandlerThatKeepsUpAndItsLevelHolds(t *testing.T) {
 		flush()
 		assert.True(t, log.Has("last words"))
 		assert.False(t, log.Has("too detailed"))
+	})
+}
+
+func TestWithoutALoggerWarningsGoToTheDefaultOfTheirTime(t *testing.T) {
+	defer slog.SetDefault(slog.Default())
+	synctest.Test(t, func(t *testing.T) {
+		logger, flush := New(nil)
+		logger = logger.With("service", "cpg").WithGroup("g")
+		var texts [2]strings.Builder
+		for n := range texts {
+			slog.SetDefault(slog.New(slog.NewTextHandler(&texts[n], &slog.HandlerOptions{Level: slog.LevelDebug})))
+			for _, level := range []slog.Level{slog.LevelDebug, slog.LevelInfo, slog.LevelWarn, slog.LevelError} {
+				logger.Log(t.Context(), level, "text", "n", n)
+			}
+		}
+		flush()
+		for n := range texts {
+			assert.Regexp(t, fmt.Sprintf(`^\S+ level=WARN msg=text service=cpg g.n=%d\n\S+ level=ERROR .*\n$`, n), texts[n].String())
+		}
 	})
 }
 

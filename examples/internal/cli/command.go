@@ -42,7 +42,7 @@ type Env struct {
 // QuietIPC is the configuration for connections that log nothing, detect no stalls and
 // never give up. The command sees to that elsewhere, usually on its main connection.
 func QuietIPC(c ipc.Config) ipc.Config {
-	c.Logger, c.GiveUpAfter, c.StallTimeout = nil, 0, -1
+	c.Logger, c.GiveUpAfter, c.StallTimeout = slog.New(slog.DiscardHandler), 0, -1
 	return c
 }
 

@@ -36,12 +36,15 @@ func (l *Log) Write(line []byte) (int, error) {
 	return l.text.Write(line)
 }
 
-// Has reports whether the text has been logged.
-func (l *Log) Has(text string) bool {
+// String returns all that has been logged.
+func (l *Log) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return strings.Contains(l.text.String(), text)
+	return l.text.String()
 }
+
+// Has reports whether the text has been logged.
+func (l *Log) Has(text string) bool { return strings.Contains(l.String(), text) }
 
 // Await waits until the text has been logged, which may have been before.
 func (l *Log) Await(tb testing.TB, text string) {
