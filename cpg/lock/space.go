@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
@@ -75,6 +76,7 @@ type Space struct {
 	config   Config
 	log      *slog.Logger
 	flushLog func()
+	joined   atomic.Bool
 
 	group         *view.Group
 	node          ipc.NodeID
@@ -125,8 +127,10 @@ func Join(ctx context.Context, name string, cfg *Config) (*Space, error) {
 		s.stop(err)
 		s.disconnect()
 		s.dir.close()
+		s.flushLog()
 		return nil, wrap("join", err)
 	}
+	s.joined.Store(true)
 	s.running.Go(s.readEvents)
 	s.running.Go(s.tick)
 	if s.tokenTimeouts != nil {
@@ -177,10 +181,10 @@ func (s *Space) connect(ctx context.Context) (err error) {
 }
 
 // quietIPC is the configuration for the connections beside the group's, which would
-// only repeat its log.
+// only repeat its log once Join has returned.
 func (s *Space) quietIPC() ipc.Config {
 	c := s.config.IPC
-	c.Logger, c.MaxQueueBytes = nil, 0
+	c.Logger, c.MaxQueueBytes = logqueue.Until(s.log, &s.joined), 0
 	return c
 }
 
