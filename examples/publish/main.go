@@ -44,6 +44,9 @@ func main() {
 					return err
 				}
 			}
+			if err := group.CheckJoin(env, name); err != nil {
+				return err
+			}
 			next, err := openInput(file, args[1:])
 			if err != nil {
 				return err
@@ -74,7 +77,6 @@ func refuseLateFlags(flags *flag.FlagSet, texts []string) error {
 }
 
 func publish(ctx context.Context, env *cli.Env, name string, next input) (summary, error) {
-	cli.WarnBeforeJoining(env, name)
 	g, err := cpg.Join(ctx, name, &cpg.Config{IPC: env.IPC, SendOnly: true})
 	if err != nil {
 		return summary{}, err

@@ -36,6 +36,11 @@ func main() {
 				return err
 			}
 			cli.WarnIfUnquoted(env, name)
+			if !passive {
+				if err := group.CheckJoin(env, name); err != nil {
+					return err
+				}
+			}
 			show := printJSON
 			if !env.JSON {
 				names := cli.WatchNames(ctx, env)
@@ -51,7 +56,6 @@ func main() {
 }
 
 func subscribe(ctx context.Context, env *cli.Env, name string, show printer) error {
-	cli.WarnBeforeJoining(env, name)
 	g, err := cpg.Join(ctx, name, &cpg.Config{IPC: env.IPC})
 	if err != nil {
 		return err

@@ -73,6 +73,7 @@ func TestExitCodes(t *testing.T) {
 		{nil, 2, "GROUP is missing"},
 		{[]string{""}, 2, "has 0 bytes"},
 		{[]string{"-nul", strings.Repeat("x", 128)}, 2, "has 129 bytes"},
+		{[]string{"-nul", "crmd"}, 2, "-passive -nul shows the members without joining, and -force joins"},
 		{[]string{"group", "-json"}, 2, "after the flags"},
 		{[]string{"-give-up", "5", "group"}, 2, "-give-up"},
 		{[]string{"-give-up", "-1s", "group"}, 2, "must not be negative"},

@@ -41,8 +41,8 @@ func TestPassiveShowsTheMembersAndIsNotOneOfThem(t *testing.T) {
 	json.Stdout.Expect(`{"kind":"members","epoch":2,.*`)
 	assert.NotContains(t, json.Stderr.String(), "Pacemaker")
 
-	joining := clitest.Start(t, node, nil, "-nul", "crmd")
-	joining.Stderr.Expect(`subscribe: WARNING: the group crmd\\x00 belongs to Pacemaker.* -passive .*`)
+	joining := clitest.Start(t, node, nil, "-force", "-nul", "crmd")
+	joining.Stderr.Expect(`subscribe: WARNING: the group name crmd\\x00 belongs to Pacemaker.*`)
 	json.Stdout.Expect(fmt.Sprintf(`.*"joined":\[{"node":1,"pid":%d}\].*`, joining.PID()))
 	for _, p := range []*clitest.Process{json, text, joining} {
 		p.Terminate()

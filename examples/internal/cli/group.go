@@ -12,12 +12,13 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 )
 
-// GroupFlag is the -nul flag of the commands that name a group.
-type GroupFlag struct{ nul bool }
+// GroupFlag holds the flags of the commands that join a group.
+type GroupFlag struct{ nul, force bool }
 
-// Declare adds the flag.
+// Declare adds the flags.
 func (g *GroupFlag) Declare(flags *flag.FlagSet) {
 	flags.BoolVar(&g.nul, "nul", false, "end the group's name with a NUL, as Pacemaker, dlm and Proxmox do")
+	flags.BoolVar(&g.force, "force", false, "join a group of Pacemaker, dlm or Proxmox, although that can stop their recovery")
 }
 
 // Name returns the group that the first argument names.
@@ -74,8 +75,9 @@ func printable(s string) bool {
 }
 
 // foreignGroups matches the groups of other programs, in a subexpression that is
-// named after the program.
-var foreignGroups = regexp.MustCompile(`^(?:(?P<Pacemaker>crmd|cib|attrd|stonith-ng|pacemakerd|sbd:cluster)|(?P<dlm>dlm:.+)|(?P<Proxmox>pve_.+))\x00$`)
+// named after the program. Their names end in a NUL, but when nodes come and go, corosync
+// confuses all names that are the same up to the first NUL.
+var foreignGroups = regexp.MustCompile(`(?s)^(?:(?P<Pacemaker>crmd|cib|attrd|stonith-ng|pacemakerd|sbd:cluster)|(?P<dlm>dlm:.+)|(?P<Proxmox>pve_.+))(?:\x00|$)`)
 
 // WarnIfUnquoted warns about a name that was probably pasted into a shell without quotes.
 func WarnIfUnquoted(env *Env, name string) {
@@ -84,12 +86,19 @@ func WarnIfUnquoted(env *Env, name string) {
 	}
 }
 
-// WarnBeforeJoining warns if the group's members take whoever joins for a peer.
-func WarnBeforeJoining(env *Env, name string) {
+// CheckJoin refuses a group whose members take whoever joins for a peer. With -force it
+// only warns.
+func (g *GroupFlag) CheckJoin(env *Env, name string) error {
 	for i, match := range foreignGroups.FindStringSubmatch(name) {
-		if i > 0 && match != "" {
-			env.Log.Warn(fmt.Sprintf("WARNING: the group %s belongs to %s, which takes each member for a peer: its recovery and fencing can stop "+
-				"for as long as this command runs. subscribe -passive shows the members without joining", FormatGroup(name), foreignGroups.SubexpNames()[i]))
+		if i == 0 || match == "" {
+			continue
 		}
+		harm := fmt.Sprintf("the group name %s belongs to %s, whose recovery and fencing can stop for as long as another program is a member",
+			FormatGroup(name), foreignGroups.SubexpNames()[i])
+		if !g.force {
+			return BadUsage(harm + "; subscribe -passive -nul shows the members without joining, and -force joins all the same")
+		}
+		env.Log.Warn("WARNING: " + harm)
 	}
+	return nil
 }

@@ -39,7 +39,7 @@ func TestWhichGroupAnArgumentNames(t *testing.T) {
 		{arg: strings.Repeat(`\x01`, 128), want: strings.Repeat("\x01", 128)},
 	} {
 		var log strings.Builder
-		got, err := (&GroupFlag{c.nul}).Name([]string{c.arg})
+		got, err := (&GroupFlag{nul: c.nul}).Name([]string{c.arg})
 		require.NoError(t, err)
 		assert.Equal(t, c.want, got)
 		WarnIfUnquoted(logTo(&log), got)
@@ -47,16 +47,20 @@ func TestWhichGroupAnArgumentNames(t *testing.T) {
 	}
 }
 
-func TestTheWarningNamesWhoseGroupItIs(t *testing.T) {
+func TestAnotherProgramsGroupIsRefusedUnlessForced(t *testing.T) {
 	for name, owner := range map[string]string{
 		"crmd\x00": "Pacemaker", "stonith-ng\x00": "Pacemaker", "dlm:controld\x00": "dlm", "dlm:ls:gfs\x00": "dlm", "pve_dcdb_v1\x00": "Proxmox",
-		"crmd": "", "mycib\x00": "", "news\x00": "",
+		"crmd": "Pacemaker", "crmd\x00more": "Pacemaker", "crmd2": "", "mycib\x00": "", "news\x00": "",
 	} {
 		var log strings.Builder
-		if WarnBeforeJoining(logTo(&log), name); owner == "" {
+		err := new(GroupFlag).CheckJoin(logTo(&log), name)
+		require.NoError(t, (&GroupFlag{force: true}).CheckJoin(logTo(&log), name))
+		if owner == "" {
+			assert.NoError(t, err)
 			assert.Empty(t, log.String())
 		} else {
-			assert.Contains(t, log.String(), "belongs to "+owner+",")
+			assert.Regexp(t, "belongs to "+owner+",.* -passive .* -force ", err)
+			assert.Equal(t, 1, strings.Count(log.String(), "belongs to "+owner+","))
 		}
 	}
 }
