@@ -76,26 +76,20 @@ func (c *Client) Kill(ctx context.Context, node ipc.NodeID, reason string) error
 	})
 }
 
+//go:generate go run golang.org/x/tools/cmd/stringer@v0.44.0 -linecomment -type ShutdownMode
+
 // A ShutdownMode says whether a node's watchers are asked, and whether they can veto.
 type ShutdownMode uint32
 
 // The modes of [Client.Shutdown].
 const (
 	// ShutdownRequest asks the watchers, and stops the daemon only if all agree.
-	ShutdownRequest ShutdownMode = iota
+	ShutdownRequest ShutdownMode = iota // request
 	// ShutdownRegardless asks them, waits for their answers, and stops it anyway.
-	ShutdownRegardless
+	ShutdownRegardless // regardless
 	// ShutdownImmediate asks nobody.
-	ShutdownImmediate
+	ShutdownImmediate // immediate
 )
-
-// String returns "request", "regardless" or "immediate".
-func (m ShutdownMode) String() string {
-	if m > ShutdownImmediate {
-		return fmt.Sprintf("ShutdownMode(%d)", uint32(m))
-	}
-	return [...]string{"request", "regardless", "immediate"}[m]
-}
 
 // Shutdown stops the local daemon. It returns once that is decided, shortly
 // before the daemon exits. After a veto the error wraps [ipc.CodeBusy], and

@@ -1,10 +1,8 @@
 package cfg
 
-import (
-	"fmt"
+import "github.com/go-corosync/corosync/ipc"
 
-	"github.com/go-corosync/corosync/ipc"
-)
+//go:generate go run golang.org/x/tools/cmd/stringer@v0.44.0 -linecomment -type Kind
 
 // A Kind tells what an [Event] is about.
 type Kind int
@@ -12,24 +10,16 @@ type Kind int
 // The kinds of event.
 const (
 	// Connected begins an epoch. From here on the watcher is asked.
-	Connected Kind = iota + 1
+	Connected Kind = iota + 1 // connected
 	// Disconnected ends an epoch. The watcher connects again by itself.
-	Disconnected
+	Disconnected // disconnected
 	// Stalled says that the daemon has stopped answering.
-	Stalled
+	Stalled // stalled
 	// Resumed says that it answers again.
-	Resumed
+	Resumed // resumed
 	// ShutdownAsked brings a [Question], which the program should answer.
-	ShutdownAsked
+	ShutdownAsked // shutdown
 )
-
-// String returns one lower-case word, such as "connected" or "shutdown".
-func (k Kind) String() string {
-	if k < Connected || k > ShutdownAsked {
-		return fmt.Sprintf("Kind(%d)", int(k))
-	}
-	return [...]string{"connected", "disconnected", "stalled", "resumed", "shutdown"}[k-Connected]
-}
 
 // An Event is one element of a [Watcher]'s stream.
 type Event struct {

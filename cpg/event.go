@@ -26,29 +26,29 @@ type Change struct {
 // String returns member and reason, as in "2/410 (join)".
 func (c Change) String() string { return fmt.Sprintf("%v (%v)", c.Member, c.Reason) }
 
+//go:generate go run golang.org/x/tools/cmd/stringer@v0.44.0 -linecomment -type Reason
+
 // A Reason tells why a member joined or left.
 type Reason uint32
 
 // The reasons, with corosync's values.
 const (
-	ReasonJoin     Reason = iota + 1 // the process joined
-	ReasonLeave                      // the process left in good order
-	ReasonNodeDown                   // its node left the ring
-	ReasonNodeUp                     // its node entered the ring
-	ReasonProcDown                   // the process died, or closed without leaving
+	// ReasonJoin means that the process joined.
+	ReasonJoin Reason = iota + 1 // join
+	// ReasonLeave means that the process left in good order.
+	ReasonLeave // leave
+	// ReasonNodeDown means that its node left the ring.
+	ReasonNodeDown // nodedown
+	// ReasonNodeUp means that its node entered the ring.
+	ReasonNodeUp // nodeup
+	// ReasonProcDown means that the process died, or closed without leaving.
+	ReasonProcDown // procdown
+
+	// Package view adds this reason.
+	reasonExcluded Reason = cpgwire.ReasonExcluded // excluded
 )
 
-// String returns "join", "leave", "nodedown", "nodeup" or "procdown", or
-// "excluded" for the reason that package view adds.
-func (r Reason) String() string {
-	if r == cpgwire.ReasonExcluded {
-		return "excluded"
-	}
-	if r < ReasonJoin || r > ReasonProcDown {
-		return fmt.Sprintf("Reason(%d)", uint32(r))
-	}
-	return [...]string{"join", "leave", "nodedown", "nodeup", "procdown"}[r-1]
-}
+//go:generate go run golang.org/x/tools/cmd/stringer@v0.44.0 -linecomment -type Kind
 
 // A Kind tells what an [Event] reports, and so which of its fields are set.
 // Ignore kinds that you do not know.
@@ -58,45 +58,36 @@ const (
 	// Connected begins an epoch: the process has joined. MembersChanged with
 	// its own join follows, and RingChanged with the present ring. It sets
 	// Session.
-	Connected Kind = iota + 1
+	Connected Kind = iota + 1 // connected
 
 	// Disconnected ends an epoch. The process is no member any more, and the
 	// group goes on without it. It sets Err and Unconfirmed.
-	Disconnected
+	Disconnected // disconnected
 
 	// Message is a message from a member, which may be this one. It sets From
 	// and Data.
-	Message
+	Message // message
 
 	// MembersChanged sets Members, and Joined or Left.
-	MembersChanged
+	MembersChanged // members
 
 	// RingChanged reports a new membership of the cluster's nodes. A quorum
 	// watcher can still be at the old ring then, so compare the ids. It sets Ring
 	// and Nodes.
-	RingChanged
+	RingChanged // ring
 
 	// Stalled means that the daemon has stopped answering, or that this program
 	// was not running and cannot tell. The other nodes may have evicted this one
 	// meanwhile. The epoch goes on. It sets Err.
-	Stalled
+	Stalled // stalled
 
 	// Resumed ends a stall. The changes that the stall caused came before it.
-	Resumed
+	Resumed // resumed
 
 	// Lost is a message of this member that the daemon has dropped, and that
 	// no member has. Later ones may have been delivered. It sets Data and Err.
-	Lost
+	Lost // lost
 )
-
-// String returns the kind in one word: "connected", "disconnected", "message",
-// "members", "ring", "stalled", "resumed" or "lost".
-func (k Kind) String() string {
-	if k < Connected || k > Lost {
-		return fmt.Sprintf("Kind(%d)", int(k))
-	}
-	return [...]string{"connected", "disconnected", "message", "members", "ring", "stalled", "resumed", "lost"}[k-1]
-}
 
 // An Event is one entry in a group's stream.
 type Event struct {

@@ -22,31 +22,20 @@ var (
 	ErrNoProvider = errors.New("corosync has no quorum provider; set quorum.provider to corosync_votequorum in corosync.conf")
 )
 
+//go:generate go run golang.org/x/tools/cmd/stringer@v0.44.0 -linecomment -type Status
+
 // A Status says whether this node has quorum.
 type Status int
 
 const (
 	// Unknown means that the daemon cannot vouch for either of the others.
 	// Treat it as Inquorate.
-	Unknown Status = iota
+	Unknown Status = iota // unknown
 	// Inquorate means that the members have too few votes.
-	Inquorate
+	Inquorate // inquorate
 	// Quorate means that the members have enough votes.
-	Quorate
+	Quorate // quorate
 )
-
-// String returns "unknown", "inquorate" or "quorate".
-func (s Status) String() string {
-	switch s {
-	case Unknown:
-		return "unknown"
-	case Inquorate:
-		return "inquorate"
-	case Quorate:
-		return "quorate"
-	}
-	return fmt.Sprintf("Status(%d)", int(s))
-}
 
 // A State is a status, and the membership that it was decided for. An [Unknown]
 // one has only Epoch and Err. The lists are sorted, and the caller owns them.

@@ -1,10 +1,8 @@
 package cmap
 
-import (
-	"fmt"
+import "github.com/go-corosync/corosync/ipc"
 
-	"github.com/go-corosync/corosync/ipc"
-)
+//go:generate go run golang.org/x/tools/cmd/stringer@v0.44.0 -linecomment -type Kind
 
 // A Kind tells what an [Event] is about.
 type Kind int
@@ -13,28 +11,20 @@ type Kind int
 const (
 	// Connected begins an epoch, and brings the snapshot that replaces all
 	// that was known before.
-	Connected Kind = iota + 1
+	Connected Kind = iota + 1 // connected
 	// Disconnected ends an epoch. The watcher connects again by itself.
-	Disconnected
+	Disconnected // disconnected
 	// Stalled says that the daemon has stopped answering.
-	Stalled
+	Stalled // stalled
 	// Resumed says that it answers again. No change was missed.
-	Resumed
+	Resumed // resumed
 	// Added says that a key has been created.
-	Added
+	Added // added
 	// Modified says that a key has another value or type.
-	Modified
+	Modified // modified
 	// Deleted says that a key is gone.
-	Deleted
+	Deleted // deleted
 )
-
-// String returns the kind's name in lower case, such as "modified".
-func (k Kind) String() string {
-	if k < Connected || k > Deleted {
-		return fmt.Sprintf("Kind(%d)", int(k))
-	}
-	return [...]string{"connected", "disconnected", "stalled", "resumed", "added", "modified", "deleted"}[k-Connected]
-}
 
 // An Event is one element of a [Watcher]'s stream.
 type Event struct {

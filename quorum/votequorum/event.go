@@ -2,7 +2,6 @@ package votequorum
 
 import (
 	"cmp"
-	"fmt"
 	"runtime"
 	"slices"
 
@@ -11,38 +10,30 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
+//go:generate go run golang.org/x/tools/cmd/stringer@v0.44.0 -linecomment -type Kind
+
 // A Kind says what an [Event] reports.
 type Kind int
 
 const (
 	// Connected begins an epoch. The present state follows, as RingChanged and
 	// QuorumChanged, also in the midst of a membership change.
-	Connected Kind = iota + 1
+	Connected Kind = iota + 1 // connected
 	// Disconnected ends an epoch.
-	Disconnected
+	Disconnected // disconnected
 	// Stalled means that the daemon does not answer.
-	Stalled
+	Stalled // stalled
 	// Resumed means that it answers again, and that its ring is current.
-	Resumed
+	Resumed // resumed
 	// RingChanged announces a membership, whose QuorumChanged is yet to come.
 	// A quorum device must now poll with the new ring id.
-	RingChanged
+	RingChanged // ring
 	// QuorumChanged ends each membership change, and comes when quorum is gained
 	// or lost without one.
-	QuorumChanged
+	QuorumChanged // quorum
 	// ExpectedChanged gives the expected votes. It can repeat the same number.
-	ExpectedChanged
+	ExpectedChanged // expected
 )
-
-var kindNames = [...]string{"connected", "disconnected", "stalled", "resumed", "ring", "quorum", "expected"}
-
-// String returns one lower-case word, such as "connected" or "ring".
-func (k Kind) String() string {
-	if k < Connected || int(k) > len(kindNames) {
-		return fmt.Sprintf("Kind(%d)", int(k))
-	}
-	return kindNames[k-Connected]
-}
 
 // A Node is a node that is or was a member.
 type Node struct {

@@ -12,30 +12,19 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
+//go:generate go run golang.org/x/tools/cmd/stringer@v0.44.0 -linecomment -type NodeState
+
 // A NodeState says whether a node's votes count.
 type NodeState uint32
 
 const (
 	// Member is a node of the present ring.
-	Member NodeState = iota + 1
+	Member NodeState = iota + 1 // member
 	// Dead is a node that was a member earlier.
-	Dead
+	Dead // dead
 	// Leaving is a node that is shutting down under quorum.allow_downscale.
-	Leaving
+	Leaving // leaving
 )
-
-// String returns "member", "dead" or "leaving".
-func (s NodeState) String() string {
-	switch s {
-	case Member:
-		return "member"
-	case Dead:
-		return "dead"
-	case Leaving:
-		return "leaving"
-	}
-	return fmt.Sprintf("NodeState(%d)", uint32(s))
-}
 
 // Flags is a set of facts about quorum and the quorum device.
 type Flags uint32
