@@ -101,16 +101,18 @@ func TestHandlesCanListConnectionsWhileOthersClose(t *testing.T) {
 // Before each request of a listing, another program's connection closes twice under the
 // same name. That would crash the daemon if the iterator stood on one of its keys.
 func TestAllStatisticsAreSafeToListWhileOthersConnect(t *testing.T) {
-	for name, list := range map[string]func(context.Context, fixture, string) ([]cmap.Entry, error){
-		"Entries": func(ctx context.Context, f fixture, prefix string) ([]cmap.Entry, error) {
+	for name, list := range map[string]func(context.Context, fixture, string) []cmap.Entry{
+		"Entries": func(ctx context.Context, f fixture, prefix string) []cmap.Entry {
 			s, err := cmap.OpenStats(ctx, f.once())
 			require.NoError(f.t, err)
 			defer s.Close()
-			return collect(s.Entries(ctx, prefix))
+			entries, err := collect(s.Entries(ctx, prefix))
+			require.NoError(f.t, err)
+			return entries
 		},
-		"Watch": func(ctx context.Context, f fixture, prefix string) ([]cmap.Entry, error) {
+		"Watch": func(ctx context.Context, f fixture, prefix string) []cmap.Entry {
 			_, snapshot := f.watch(ctx, prefix, cmap.Config{IPC: *f.once(), Stats: true})
-			return snapshot, nil
+			return snapshot
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -133,8 +135,7 @@ func TestAllStatisticsAreSafeToListWhileOthersConnect(t *testing.T) {
 					other.Close()
 				}
 			}()
-			entries, err := list(hookedContext{ctx, reconnect}, f, "stats.ipcs.")
-			require.NoError(t, err)
+			entries := list(hookedContext{ctx, reconnect}, f, "stats.ipcs.")
 			require.Len(t, entries, 2)
 			assert.Equal(t, "stats.ipcs.global.active", entries[0].Key)
 		})

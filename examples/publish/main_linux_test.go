@@ -100,6 +100,8 @@ func TestEveryKindOfInputArrivesWholeBeforeTheLeave(t *testing.T) {
 	assert.Contains(t, p.Stderr.String(), "UTF-16")
 	clitest.Start(t, node, nil, "out", "-file", file).RequireExit(2)
 	clitest.Start(t, node, nil, "-file", file, "out", "text").RequireExit(2)
+	clitest.Start(t, node, nil, "-nul", "crmd", "text").RequireExit(2)
+	clitest.Start(t, node, nil, "-force", "-nul", "crmd", "text").RequireExit(0)
 	clitest.Start(t, node, nil, "-file", file+".missing", "out").RequireExit(1)
 }
 

@@ -48,6 +48,7 @@ func TestPassiveShowsTheMembersAndIsNotOneOfThem(t *testing.T) {
 		p.Terminate()
 		p.RequireExit(0)
 		p.Stdout.RequireTimes()
+		assert.NotContains(t, p.Stderr.String(), " WARN ", "a connection has logged to slog.Default")
 	}
 	joining.Stderr.RequireTimes()
 }
