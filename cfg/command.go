@@ -22,8 +22,13 @@ func (c *Client) Reload(ctx context.Context) error {
 		badFile = "the configuration was refused; corosync's log says why"
 	)
 	return c.c.Once(ctx, "reload", func(l *redial.Link) error {
+		endTurn, err := l.TakeTurn(ctx, l.Daemon().Turns().Config) // A reload adds and removes keys.
+		if err != nil {
+			return err
+		}
+		defer endTurn()
 		// The reply's id depends on the version, so it is not checked.
-		_, err := l.Call(ctx, wire.NewMessage(request, wire.RequestHeaderSize), nil)
+		_, err = l.Call(ctx, wire.NewMessage(request, wire.RequestHeaderSize), nil)
 		if errors.Is(err, ipc.CodeLibrary) { // which is the answer before 3.1.0
 			err = errs.Mark(ipc.CodeInvalidParam, err)
 		}
@@ -71,26 +76,20 @@ func (c *Client) Kill(ctx context.Context, node ipc.NodeID, reason string) error
 	})
 }
 
+//go:generate go run golang.org/x/tools/cmd/stringer@v0.44.0 -linecomment -type ShutdownMode
+
 // A ShutdownMode says whether a node's watchers are asked, and whether they can veto.
 type ShutdownMode uint32
 
 // The modes of [Client.Shutdown].
 const (
 	// ShutdownRequest asks the watchers, and stops the daemon only if all agree.
-	ShutdownRequest ShutdownMode = iota
+	ShutdownRequest ShutdownMode = iota // request
 	// ShutdownRegardless asks them, waits for their answers, and stops it anyway.
-	ShutdownRegardless
+	ShutdownRegardless // regardless
 	// ShutdownImmediate asks nobody.
-	ShutdownImmediate
+	ShutdownImmediate // immediate
 )
-
-// String returns "request", "regardless" or "immediate".
-func (m ShutdownMode) String() string {
-	if m > ShutdownImmediate {
-		return fmt.Sprintf("ShutdownMode(%d)", uint32(m))
-	}
-	return [...]string{"request", "regardless", "immediate"}[m]
-}
 
 // Shutdown stops the local daemon. It returns once that is decided, shortly
 // before the daemon exits. After a veto the error wraps [ipc.CodeBusy], and
