@@ -57,7 +57,7 @@ func (c *Core) problems(s Status) (lines []Line) {
 		add(slog.LevelError, "%s", c.disputeText(p))
 	case !s.Voting && c.roster.Member(c.head.ID).Roles == 0 && s.Leader != 0 && !slices.Contains(s.Voters, s.Node):
 		add(slog.LevelWarn, "this node is no voter, and gets no state until AddVoter is called")
-	case s.Leader == 0 && !c.hasMajority():
+	case s.Voting && !c.hasMajority():
 		add(slog.LevelError, "there is no majority, so nothing is committed%s", c.missingText(s))
 	case s.Leader == 0:
 		add(slog.LevelError, "there is no leader, so nothing is committed%s", c.missingText(s))

@@ -156,6 +156,7 @@ func (w *world) cure(working bool) {
 		return
 	}
 	w.counts["recoveries"]++
+	w.delayed = nil
 	w.stopAll()
 	best := slices.MaxFunc(w.nodes, func(a, b *node) int {
 		indexA, termA := a.stored().Last()
@@ -178,8 +179,7 @@ func TestRandomRollbacksNeverLeaveTwoStatesInService(t *testing.T) {
 	counts := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+uint64(2**schedules); seed++ {
 		w := newWorld(seed, []int{3, 3, 5}[seed%3])
-		// A frame of a node's last process can come late, and look like that of a copy.
-		w.expected, w.rolledBack = []error{format.ErrDiverged, format.ErrDamaged, format.ErrForeign}, true
+		w.expected, w.rolledBack = []error{format.ErrDiverged, format.ErrDamaged}, true
 		require.NoError(t, attempt(func() {
 			w.begin()
 			var calls []*call
@@ -191,6 +191,7 @@ func TestRandomRollbacksNeverLeaveTwoStatesInService(t *testing.T) {
 						copies[n] = n.disk.Clone()
 					}
 				case choice < 4:
+					w.delayed = nil // No frame outlives all processes.
 					for _, n := range w.nodes {
 						if n.kill(); copies[n] != nil && w.random.IntN(3) > 0 {
 							n.disk = copies[n].Clone()

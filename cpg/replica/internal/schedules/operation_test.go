@@ -180,6 +180,7 @@ func TestASnapshotThatIsRemovedWhileItsReplicaRunsIsTakenAgain(t *testing.T) {
 		w.run(3)
 		files, _ := n.disk.List()
 		w.must(n.disk.Remove(files[1]))
+		w.tampered = true
 		n.logs(slog.LevelError, "is missing or damaged")
 		w.run(3)
 		n.powerCut()
@@ -260,6 +261,7 @@ func TestASnapshotThatIsDamagedAtTheLeaderIsTakenAgain(t *testing.T) {
 			data = data[:len(data)/2]
 		}
 		n[0].disk.Set(files[1], data)
+		w.tampered = true
 		n[2].start()
 		n[2].call(core.Barrier, 0).succeeds()
 		_, err := store.New(n[0].disk).Load()

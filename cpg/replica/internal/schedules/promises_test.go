@@ -2,6 +2,7 @@ package schedules
 
 import (
 	"bytes"
+	"fmt"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
@@ -17,8 +18,7 @@ func (n *node) noteDurable() {
 	if n.w.bug == "" { // A planted bug must show in the history too.
 		var err error
 		n.durable, err = store.New(n.disk.Synced()).Load()
-		n.w.must(err)
-		n.w.check(n.durable.Head != nil, "a log that was written is on disk")
+		n.w.check(n.durable.Head != nil && err == nil || n.w.tampered, fmt.Sprint("a log that was written is whole on disk: ", err))
 	}
 }
 

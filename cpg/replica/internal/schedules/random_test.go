@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica/internal/core"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/ipc"
@@ -109,6 +110,7 @@ func (w *world) randomFault(o *operator) {
 		n.deaf = func(from *node, _ []byte) bool { return from != n }
 	case choice == 12 && n.up():
 		n.inbox = append(n.inbox, n.core.Disconnected, n.core.Connected)
+		n.tellLeft(cpg.Member{})
 	case choice == 13:
 		n.disk.FailOnceAfter(w.random.IntN(30))
 	case choice == 14:

@@ -53,6 +53,8 @@ type world struct {
 	expected []error
 	// rolledBack is true once directories may have been put back. There is no one history then.
 	rolledBack bool
+	// tampered is true once a file was damaged under a running replica.
+	tampered bool
 
 	// noHints keeps processes from being told that another has left.
 	noHints, ringStalled bool
