@@ -1,85 +1,98 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/ipc"
-	"github.com/go-corosync/corosync/quorum/votequorum"
 )
 
-// This file asks corosync what an exchange needs to know beside the view.
+// This file asks corosync what a member needs to know beside the views.
 
-// askLimit bounds a question during an exchange, for which all members wait.
-const askLimit = time.Second
+const (
+	// askLimit bounds a question during an exchange, for which all members wait.
+	askLimit = time.Second
+	// readEvery is how often the timeouts are read. They are under several prefixes, and a
+	// watcher for each would cost a connection.
+	readEvery = 2 * time.Second
+)
 
-// readCluster reads what matters of corosync's configuration: the nodes that may need
-// fencing, or else whether it is safe to do without.
-func (s *Space) readCluster(ctx context.Context, config ipc.Config) error {
-	if s.config.Fence == nil {
-		return refuseTwoNode(ctx, &config)
+// readCluster reads corosync's timeouts and two_node, and with nodes its node list too.
+func (s *Space) readCluster(ctx context.Context, nodes bool) error {
+	var failure error
+	get := func(key string) cmap.Value {
+		v, err := s.cmap.Get(ctx, key)
+		if !errors.Is(err, ipc.CodeNotExist) {
+			failure = cmp.Or(failure, err)
+		}
+		return v
 	}
-	c, err := cmap.Open(ctx, &config)
-	if err != nil {
-		return err
+	// Corosync stores a setting that it does not know as text.
+	number := func(key string, byDefault uint64) uint64 {
+		if n, err := strconv.ParseUint(get(key).String(), 10, 32); err == nil {
+			return n
+		}
+		return byDefault
 	}
-	defer c.Close()
-	nodes, err := c.Nodes(ctx)
-	if err != nil {
-		return err
+	token := number("runtime.config.totem.token", 3000)
+	outage := token + number("runtime.config.totem.consensus", token+token/5)
+	if get("quorum.device.model").Type() != 0 {
+		outage += number("quorum.device.sync_timeout", 30000)
+	}
+	twoNode := number("quorum.two_node", 0) != 0
+	var list cmap.NodeList
+	if nodes && failure == nil {
+		list, failure = s.cmap.Nodes(ctx)
+	}
+	if failure != nil {
+		return failure
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.machine.fenceState.Configured = nil
-	for _, n := range nodes {
-		s.machine.fenceState.Configured = append(s.machine.fenceState.Configured, n.ID)
+	if s.cluster.Outage, s.cluster.TwoNode = time.Duration(outage)*time.Millisecond, twoNode; nodes {
+		s.cluster.Nodes = make([]ipc.NodeID, len(list))
+		for i, n := range list {
+			s.cluster.Nodes[i], s.names[n.ID] = n.ID, n.Label()
+		}
 	}
+	s.core.Configure(s.cluster)
 	return nil
 }
 
-func refuseTwoNode(ctx context.Context, config *ipc.Config) error {
-	c, err := votequorum.Open(ctx, config)
-	if err != nil {
-		return err
+func (s *Space) followCluster() {
+	for {
+		select {
+		case <-time.After(readEvery):
+			ctx, cancel := context.WithTimeout(s.ctx, askLimit/2) // An exchange may be waiting for the connection.
+			_ = s.readCluster(ctx, false)                         // The last reading stands.
+			cancel()
+		case <-s.ctx.Done():
+			return
+		}
 	}
-	defer c.Close()
-	info, err := c.Info(ctx, 0)
-	if err == nil && info.Flags.Has(votequorum.TwoNode) {
-		return ErrFenceRequired
-	}
-	return err
 }
 
-// oneAttempt returns a context and a configuration for a question during an exchange.
-func (s *Space) oneAttempt() (context.Context, context.CancelFunc, ipc.Config) {
-	ctx, cancel := context.WithTimeout(s.ctx, askLimit)
-	config := s.quietIPC()
-	config.NoReconnect = true
-	return ctx, cancel, config
-}
-
-// keptQuorum reports whether this member has followed all quorate views.
-func (s *Space) keptQuorum() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.machine.fenceState.KeptQuorum && !s.machine.doubting
-}
-
-// rereadCluster reads the configuration again before a view for which a reload can
-// make a difference. If the daemon does not answer, the last reading stands.
-func (s *Space) rereadCluster(v *view.View) error {
-	canFence := s.config.Fence != nil
-	if matters := canFence && !s.keptQuorum() || !canFence && len(v.Nodes) == 1; !matters || !v.Quorate {
+// rereadCluster reads the configuration again before a view for which a reload can make a
+// difference. If the daemon does not answer, the last reading stands.
+func (s *Space) rereadCluster(v *view.View, remembers bool) error {
+	alone := len(v.Nodes) == 1
+	if !v.Quorate || remembers && !alone {
 		return nil
 	}
-	ctx, cancel, config := s.oneAttempt()
+	ctx, cancel := context.WithTimeout(s.ctx, askLimit)
 	defer cancel()
-	if err := s.readCluster(ctx, config); errors.Is(err, ErrFenceRequired) {
-		return err
+	_ = s.readCluster(ctx, true)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if alone && s.cluster.TwoNode && s.config.Fence == nil {
+		return ErrFenceRequired
 	}
 	return nil
 }
@@ -89,31 +102,24 @@ func (s *Space) rereadCluster(v *view.View) error {
 // which may hold locks, from a program that only listens to the space's group.
 func registerName(name string) string { return "go-corosync/lock/" + spaceID(name) }
 
-// readRegister returns the processes that are members of the space. It asks only if
-// this member has not kept quorum, since it knows them otherwise.
-func (s *Space) readRegister() ([]cpg.Member, error) {
-	if s.keptQuorum() {
-		return nil, nil
-	}
-	ctx, cancel, config := s.oneAttempt()
-	defer cancel()
-	c, err := cpg.Open(ctx, &config)
-	if err != nil {
-		return nil, err
-	}
-	defer c.Close()
-	return c.Members(ctx, registerName(s.name))
-}
-
-// findRegistered returns the register if a view leaves out any process. If the daemon
-// does not answer, all that are left out count as members.
-func (s *Space) findRegistered(excluded []cpg.Member) []cpg.Member {
+// findFrozen returns those of the left-out processes that are members of the space. If the
+// daemon does not answer, all count as members.
+func (s *Space) findFrozen(excluded []cpg.Member) []cpg.Member {
 	if len(excluded) == 0 {
 		return nil
 	}
-	registered, err := s.readRegister()
+	ctx, cancel := context.WithTimeout(s.ctx, askLimit)
+	defer cancel()
+	config := s.quietIPC()
+	config.NoReconnect = true
+	c, err := cpg.Open(ctx, &config)
 	if err != nil {
 		return excluded
 	}
-	return registered
+	defer c.Close()
+	members, err := c.Members(ctx, registerName(s.name))
+	if err != nil {
+		return excluded
+	}
+	return slices.DeleteFunc(members, func(m cpg.Member) bool { return !slices.Contains(excluded, m) })
 }

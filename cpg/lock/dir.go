@@ -4,25 +4,27 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/go-corosync/corosync/cpg/lock/internal/core"
 	"github.com/go-corosync/corosync/internal/statedir"
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// The files of a space, which docs/locks.md specifies. Each is one line of fields,
-// the first of which is the version of the format.
+// The files of a space, which docs/leases.md specifies. Each is one line of fields. The first
+// is the version of the format, and from version 2 on the last is a checksum of the others.
 const (
 	tokensFile  = "tokens"
 	holdersFile = "holders"
-	dirVersion  = "1"
+
+	holderFormat = "%d:%x:%x:%d:%d:%d:%t:%t:%t:%t"
 
 	// maxMark is far above every floor, and far enough below the end of the range.
 	maxMark = 7 << 61
@@ -31,8 +33,8 @@ const (
 // A dir is a space's own directory within [Config.Dir]. It is locked while it is open.
 type dir struct {
 	*statedir.Dir
-	boot    string
-	written saved
+	holders string // the name of that file in this boot
+	written core.Saved
 }
 
 // spaceID returns a short name for a space that no other space has.
@@ -54,11 +56,8 @@ func openDir(parent, name string) (*dir, error) {
 		return nil, err
 	}
 	path := filepath.Join(parent, fmt.Sprintf("%.64s-%s", url.PathEscape(name), spaceID(name)))
-	if err := statedir.Make(path); err != nil {
-		return nil, err
-	}
-	d := &dir{boot: boot}
-	if d.Dir, err = statedir.Lock(path, "member of this space"); err != nil {
+	d := &dir{holders: holdersFile + "." + boot}
+	if d.Dir, err = lockDir(path); err != nil {
 		return nil, err
 	}
 	if err := errors.Join(d.readTokens(), d.readHolders()); err != nil {
@@ -68,22 +67,41 @@ func openDir(parent, name string) (*dir, error) {
 	return d, nil
 }
 
-// read returns the fields that follow a file's version, or none if it does not exist.
-func (d *dir) read(name string, atLeast int) ([]string, error) {
+func lockDir(path string) (*statedir.Dir, error) {
+	if err := statedir.Make(path); err != nil {
+		return nil, err
+	}
+	return statedir.Lock(path, "member of this space")
+}
+
+func withChecksum(line string) string {
+	return fmt.Sprintf("%s %08x\n", line, crc32.ChecksumIEEE([]byte(line)))
+}
+
+// read returns a file's version, its first number and its further fields. The version is
+// empty if the file does not exist.
+func (d *dir) read(name string) (version string, number uint64, rest []string, _ error) {
 	text, err := os.ReadFile(d.Path(name))
 	fields := strings.Fields(string(text))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil
+		return "", 0, nil, nil
 	case err != nil:
-		return nil, err
-	case len(fields) <= atLeast || !strings.HasSuffix(string(text), "\n"):
-		return nil, d.damaged(name, errors.New("it is cut short"))
-	case fields[0] != dirVersion:
-		return nil, fmt.Errorf("%w: %s has version %.16q of the format, and this program knows only %s",
-			errors.ErrUnsupported, d.Path(name), fields[0], dirVersion)
+		return "", 0, nil, err
+	case len(fields) < 2 || !strings.HasSuffix(string(text), "\n"):
+		return "", 0, nil, d.damaged(name, errors.New("it is cut short"))
+	case fields[0] == "2":
+		if fields = fields[:len(fields)-1]; len(fields) < 2 || withChecksum(strings.Join(fields, " ")) != string(text) {
+			return "", 0, nil, d.damaged(name, errors.New("its checksum is wrong"))
+		}
+	case fields[0] != "1":
+		return "", 0, nil, fmt.Errorf("%w: %s has version %.16q of the format, and this program knows only 1 and 2",
+			errors.ErrUnsupported, d.Path(name), fields[0])
 	}
-	return fields[1:], nil
+	if number, err = strconv.ParseUint(fields[1], 10, 64); err != nil {
+		return "", 0, nil, d.damaged(name, err)
+	}
+	return fields[0], number, fields[2:], nil
 }
 
 func (d *dir) damaged(name string, err error) error {
@@ -91,68 +109,75 @@ func (d *dir) damaged(name string, err error) error {
 }
 
 func (d *dir) readTokens() error {
-	fields, err := d.read(tokensFile, 1)
-	if fields == nil {
-		return err
+	_, mark, rest, err := d.read(tokensFile)
+	if d.written.Mark = mark; mark > maxMark || len(rest) > 0 {
+		return d.damaged(tokensFile, errors.New("it does not hold a token"))
 	}
-	if d.written.mark, err = strconv.ParseUint(fields[0], 10, 64); err != nil {
-		return d.damaged(tokensFile, err)
-	}
-	if d.written.mark > maxMark {
-		return d.damaged(tokensFile, errors.New("no token is that high"))
-	}
-	return nil
+	return err
 }
 
-// readHolders ignores a record from an earlier boot, which no holder has outlived.
+// readHolders ignores a record from an earlier boot, which no holder here has outlived.
 func (d *dir) readHolders() error {
-	name := holdersFile + "." + d.boot
 	files, _ := d.List()
 	for _, file := range files {
-		if strings.HasPrefix(file, holdersFile+".") && file != name {
+		if strings.HasPrefix(file, holdersFile+".") && file != d.holders {
 			_ = d.Remove(file) // It does no harm if it stays.
 		}
 	}
-	fields, err := d.read(name, 2)
-	if fields == nil {
-		return err
+	version, lineage, fields, err := d.read(d.holders)
+	if version != "" && len(fields) == 0 {
+		return d.damaged(d.holders, errors.New("it is cut short"))
 	}
-	if d.written.origin, err = strconv.ParseUint(fields[0], 10, 64); err != nil {
-		return d.damaged(name, err)
-	}
-	for _, field := range fields[1:] {
-		node, err := strconv.ParseUint(field, 10, 32)
-		if err != nil {
-			return d.damaged(name, err)
+	d.written.Lineage = lineage
+	for _, field := range fields {
+		var h core.Holder
+		if version == "1" { // It has only nodes, and any of them may stand for the member that wrote it.
+			var node uint64
+			node, err = strconv.ParseUint(field, 10, 32)
+			h = core.Holder{Node: ipc.NodeID(node), Incarnation: lineage + node, Own: true}
+		} else {
+			_, err = fmt.Sscanf(strings.ReplaceAll(field, ":", " "), strings.ReplaceAll(holderFormat, ":", " "),
+				&h.Node, &h.Process, &h.Incarnation, &h.Lease, &h.StopTime, &h.GuardDelay, &h.Guard, &h.Fence, &h.Own, &h.FenceDue)
 		}
-		d.written.holders = append(d.written.holders, ipc.NodeID(node))
+		if err != nil {
+			return d.damaged(d.holders, err)
+		}
+		d.written.Holders = append(d.written.Holders, h)
 	}
-	return nil
+	return err
 }
 
 // write brings the files up to date. The record matters only within one boot, so it
 // is not synced.
-func (d *dir) write(s saved) (err error) {
-	if s.origin != d.written.origin || !slices.Equal(s.holders, d.written.holders) {
-		name, line := holdersFile+"."+d.boot, fmt.Sprintf("%s %d", dirVersion, s.origin)
-		for _, node := range s.holders {
-			line += fmt.Sprintf(" %d", node)
+func (d *dir) write(s *core.Saved) (err error) {
+	if d.IsRemoved() {
+		again, err := lockDir(d.Path(""))
+		if err != nil {
+			return err
 		}
-		if len(s.holders) > 0 {
-			err = d.Replace(name, []byte(line+"\n"), false)
-		} else if err = d.Remove(name); errors.Is(err, fs.ErrNotExist) {
+		d.close()
+		d.Dir, d.written = again, core.Saved{}
+	}
+	if !s.Equal(d.written.Record) {
+		line := fmt.Sprint("2 ", s.Lineage)
+		for _, h := range s.Holders {
+			line += fmt.Sprintf(" "+holderFormat, h.Node, h.Process, h.Incarnation, h.Lease, h.StopTime, h.GuardDelay, h.Guard, h.Fence, h.Own, h.FenceDue)
+		}
+		if len(s.Holders) > 0 {
+			err = d.Replace(d.holders, []byte(withChecksum(line)), false)
+		} else if err = d.Remove(d.holders); errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
 		if err != nil {
 			return err
 		}
-		d.written.origin, d.written.holders = s.origin, s.holders
+		d.written.Record = s.Record
 	}
-	if s.mark != d.written.mark {
-		if err := d.Replace(tokensFile, fmt.Appendf(nil, "%s %d\n", dirVersion, s.mark), true); err != nil {
+	if s.Mark != d.written.Mark {
+		if err := d.Replace(tokensFile, []byte(withChecksum(fmt.Sprint("2 ", s.Mark))), true); err != nil {
 			return err
 		}
-		d.written.mark = s.mark
+		d.written.Mark = s.Mark
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/go-corosync/corosync/cpg/view"
@@ -50,27 +51,24 @@ func (s *Space) Observe(ctx context.Context, name string) iter.Seq2[Leader, erro
 	}
 }
 
-// An observer is signalled when a name's leader may have changed.
-type observer struct{ changed chan struct{} }
-
 func (s *Space) observe(ctx context.Context, name string, yield func(Leader, error) bool) error {
-	m, o := s.machine, &observer{make(chan struct{}, 1)}
+	changed := make(chan struct{}, 1)
 	s.mu.Lock()
-	m.observers[name] = append(m.observers[name], o)
+	s.observers[name] = append(s.observers[name], changed)
 	s.mu.Unlock()
 	defer func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		m.observers[name] = slices.DeleteFunc(m.observers[name], func(other *observer) bool { return other == o })
-		if len(m.observers[name]) == 0 {
-			delete(m.observers, name)
+		s.observers[name] = slices.DeleteFunc(s.observers[name], func(other chan struct{}) bool { return other == changed })
+		if len(s.observers[name]) == 0 {
+			delete(s.observers, name)
 		}
 	}()
 
 	var last *Leader
-	return wait.Until(ctx, o.changed, func() (bool, error) {
+	return wait.Until(ctx, changed, func() (bool, error) {
 		s.mu.Lock()
-		leader, err := m.leader(name), m.closeErr
+		leader, err := s.leader(name), s.core.Closed()
 		s.mu.Unlock()
 		if last == nil && err == nil || last != nil && (last.Member != leader.Member || last.Token != leader.Token) {
 			last = &leader
@@ -82,27 +80,25 @@ func (s *Space) observe(ctx context.Context, name string, yield func(Leader, err
 	})
 }
 
-func (m *machine) leader(name string) Leader {
-	if l := m.table.locks[name]; l != nil && l.held[Exclusive] > 0 && m.suspendErr == nil {
-		for c := l.holders.first; c != nil; c = c.next {
-			if c.mode == Exclusive && !c.lost {
-				leader := Leader{Known: true, Member: m.owners[c.member], Token: c.token}
-				leader.Value = append(leader.Value, c.value...)
-				return leader
-			}
+func (s *Space) leader(name string) Leader {
+	c := s.core.Leader(name)
+	if c == nil {
+		return Leader{}
+	}
+	return Leader{Known: true, Member: s.core.Owner(c), Value: append([]byte(nil), c.Value...), Token: c.Token}
+}
+
+// wakeObservers signals those whose leader may have changed. The caller holds mu.
+func (s *Space) wakeObservers(names []string, all bool) {
+	if len(s.observers) == 0 {
+		return
+	}
+	if all {
+		names = slices.Collect(maps.Keys(s.observers))
+	}
+	for _, name := range names {
+		for _, changed := range s.observers[name] {
+			wait.Signal(changed)
 		}
-	}
-	return Leader{}
-}
-
-func (m *machine) leaderChanged(name string) {
-	for _, o := range m.observers[name] {
-		wait.Signal(o.changed)
-	}
-}
-
-func (m *machine) allLeadersChanged() {
-	for name := range m.observers {
-		m.leaderChanged(name)
 	}
 }

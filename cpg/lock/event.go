@@ -1,8 +1,6 @@
 package lock
 
 import (
-	"errors"
-
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/ipc"
@@ -38,7 +36,7 @@ type Event struct {
 	Kind EventKind
 	// View is shared, so do not change it.
 	View *view.View
-	// Fencing are the nodes that must be fenced before the view grants anything.
+	// Fencing are the nodes that must be fenced before their locks pass on.
 	Fencing []ipc.NodeID
 	// Awaited are the processes that hold up the next view.
 	Awaited []cpg.Member
@@ -48,24 +46,10 @@ type Event struct {
 	Err error
 }
 
-// report passes an event on. Without a channel, the log gets those that package view
-// does not log.
+// report passes an event on, if there is room.
 func (s *Space) report(e Event) {
-	switch {
-	case s.config.Events != nil:
-		select {
-		case s.config.Events <- e:
-		default:
-		}
-	case e.Kind == Installed && len(e.Fencing) > 0:
-		s.log.Warn("nothing is granted until nodes are fenced", "nodes", e.Fencing)
-	case e.Kind == Fenced:
-		s.log.Info("a node is fenced", "node", e.Node)
-	case e.Kind == FenceFailed:
-		s.log.Warn("could not fence a node, and will try again", "node", e.Node, "cause", e.Err)
-	case e.Kind == Suspended && !errors.Is(e.Err, ipc.ErrClosed):
-		s.log.Warn("nothing is granted on this node", "cause", e.Err)
-	case e.Kind == Foreign:
-		s.log.Warn("could not read what another process has sent", "cause", e.Err)
+	select {
+	case s.config.Events <- e:
+	default:
 	}
 }

@@ -11,31 +11,22 @@ import (
 )
 
 // lead waits to be elected, and runs serve, which must return when its context ends.
-func lead(ctx context.Context, cfg *lock.Config, addr string, serve func(context.Context)) error {
+func lead(ctx context.Context, cfg *lock.Config, serve func(context.Context) error) error {
 	s, err := lock.Join(ctx, "web", cfg)
 	if err != nil {
 		return err
 	}
-	defer func() { // Unlike Close, Leave tells the others that no fence is needed.
-		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-		defer cancel()
-		_ = s.Leave(ctx)
-	}()
-	h, err := s.Campaign(ctx, "leader", []byte(addr))
-	if err != nil {
-		return err
-	}
-	leading, stop := context.WithCancel(h.Context()) // It ends if this node loses quorum,
-	defer context.AfterFunc(ctx, stop)()             // or when the program is to end.
-	serve(leading)
-	return context.Cause(leading)
+	defer s.Close()
+	return s.Do(ctx, "leader", lock.Exclusive, func(ctx context.Context, _ *lock.Held) error {
+		return serve(ctx)
+	})
 }
 
 // Two nodes stand for election. The second takes over when the first crashes.
 func Example() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	c, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Nodes: 3})
+	c, err := ipctest.New(ctx, &ipctest.Config{Simulated: true, Nodes: 3, Settings: map[string]string{"totem.token_coefficient": "0"}})
 	if err != nil {
 		log.Panic(err)
 	}
@@ -43,9 +34,10 @@ func Example() {
 
 	elected := make(chan string)
 	stand := func(n *ipctest.Node) {
-		_ = lead(ctx, &lock.Config{IPC: *n.IPC()}, n.Name(), func(leading context.Context) {
+		_ = lead(ctx, &lock.Config{IPC: *n.IPC()}, func(leading context.Context) error {
 			elected <- n.Name()
 			<-leading.Done()
+			return nil
 		})
 	}
 	go stand(c.Node(1))

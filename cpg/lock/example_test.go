@@ -14,7 +14,7 @@ func ExampleSpace_Observe() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer s.Close() // With a Fence, use Leave: see the package's example.
+	defer s.Close()
 
 	for leader, err := range s.Observe(ctx, "leader") {
 		switch {
@@ -51,7 +51,7 @@ func ExampleHeld_Convert() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer s.Close() // With a Fence, use Leave: see the package's example.
+	defer s.Close()
 
 	stale := func() bool { return true }
 	write := func(_ context.Context, token uint64) { log.Print("writing with token ", token) }

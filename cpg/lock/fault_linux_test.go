@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -46,36 +47,27 @@ func TestAMinorityLosesItsLocksAndItsWaitsGoOn(t *testing.T) {
 	granted(t, minority)
 }
 
-func TestALeaveIsNotFencedAndACloseIs(t *testing.T) {
+func TestOnlyAMemberThatClosesWithLocksIsFencedAndOnlyThoseWait(t *testing.T) {
 	t.Parallel()
 	d := new(device)
-	s := joinAll(t, simulate(t, 3), lock.Config{Fence: d.fence})
+	proceed := make(chan struct{})
+	s := joinAll(t, simulate(t, 4), lock.Config{Fence: func(ctx context.Context, node ipc.NodeID) error {
+		assert.Equal(t, "node3", lock.NodeName(ctx))
+		<-proceed
+		return d.fence(ctx, node)
+	}})
 	hold(t, s[1], "x", lock.Exclusive)
 	hold(t, s[2], "y", lock.Exclusive)
+	hold(t, s[3], "z", lock.Exclusive).Unlock()
 	require.NoError(t, s[1].Leave(await.Context(t)))
-	hold(t, s[0], "x", lock.Exclusive)
-	assert.Empty(t, d.fenced())
+	require.NoError(t, s[3].Close())
 	require.NoError(t, s[2].Close())
+	awaitState(t, s[0], lock.StateFencing, 1)
+	assert.NoError(t, try(t, s[0], "x", lock.Exclusive))
+	assert.ErrorIs(t, try(t, s[0], "y", lock.Exclusive), lock.ErrTaken)
+	close(proceed)
 	hold(t, s[0], "y", lock.Exclusive)
 	assert.Equal(t, []ipc.NodeID{3}, d.fenced())
-}
-
-func TestAFencerThatKeepsFailingIsRelieved(t *testing.T) {
-	t.Parallel()
-	c, d := simulate(t, 3), new(device)
-	var failures atomic.Int32
-	broken := join(t, c.Node(1), lock.Config{Fence: func(context.Context, ipc.NodeID) error {
-		failures.Add(1)
-		return errors.New("no route to the power switch")
-	}})
-	join(t, c.Node(2), lock.Config{Fence: d.fence})
-	victim := join(t, c.Node(3), lock.Config{Fence: d.fence})
-	awaitState(t, broken, lock.StateGranting, 3)
-	hold(t, victim, "x", lock.Exclusive)
-	require.NoError(t, victim.Close())
-	hold(t, broken, "x", lock.Exclusive)
-	assert.Equal(t, []ipc.NodeID{3}, d.fenced())
-	assert.GreaterOrEqual(t, failures.Load(), int32(3))
 }
 
 func TestAFenceThatHangsCanBeConfirmedByHandAndBlocksNothing(t *testing.T) {
@@ -87,10 +79,10 @@ func TestAFenceThatHangsCanBeConfirmedByHandAndBlocksNothing(t *testing.T) {
 		<-unblock
 		return ctx.Err()
 	}})
+	hold(t, s[2], "x", lock.Exclusive)
 	require.NoError(t, s[2].Close())
 	call := await.Recv(t, calls)
 	awaitState(t, s[1], lock.StateFencing, 2)
-	assert.ErrorIs(t, try(t, s[1], "x", lock.Shared), lock.ErrUnavailable)
 	p := queue(t, s[0], "x", lock.Shared)
 
 	require.NoError(t, s[1].ConfirmFenced(await.Context(t), 3))
@@ -100,29 +92,9 @@ func TestAFenceThatHangsCanBeConfirmedByHandAndBlocksNothing(t *testing.T) {
 	assert.NoError(t, s[0].Leave(await.Context(t)))
 }
 
-func TestAConfirmationLapsesWithItsMembersConnection(t *testing.T) {
-	t.Parallel()
-	c := simulate(t, 3)
-	s := joinAll(t, c, lock.Config{IPC: ipc.Config{StallTimeout: -1}, Fence: func(ctx context.Context, _ ipc.NodeID) error {
-		<-ctx.Done()
-		return ctx.Err()
-	}})
-	require.NoError(t, s[2].Close())
-	awaitState(t, s[1], lock.StateFencing, 2)
-	require.NoError(t, c.Node(2).SetFlowControl(true))
-	waiting, began := context.WithCancel(t.Context())
-	ctx := await.OnWait(await.Context(t), began)
-	confirmed := await.Background(func() error { return s[1].ConfirmFenced(ctx, 3) })
-	await.Recv(t, waiting.Done())
-
-	require.NoError(t, c.Node(2).Restart())
-	assert.ErrorIs(t, confirmed(), lock.ErrUnavailable)
-	assert.Contains(t, s[1].Status().Fencing, ipc.NodeID(3))
-}
-
 func TestAListenerInTheGroupStopsNothingAndGetsNobodyFenced(t *testing.T) {
 	t.Parallel()
-	c, d := testcluster.Start(t, &ipctest.Config{Nodes: 3, Settings: stable}), new(device)
+	c, d := simulate(t, 3), new(device)
 	listen := func(node ipc.NodeID) *cpg.Group {
 		g, err := cpg.Join(await.Context(t), t.Name(), &cpg.Config{IPC: *c.Node(node).IPC()})
 		require.NoError(t, err)
@@ -142,12 +114,13 @@ func TestAListenerInTheGroupStopsNothingAndGetsNobodyFenced(t *testing.T) {
 	assert.Empty(t, d.fenced())
 }
 
-func TestPatienceFollowsTheTokenTimeoutAndItsReload(t *testing.T) {
+func TestTheLeaseOutlastsAStallAndFollowsAReload(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, &ipctest.Config{Settings: map[string]string{"totem.token": "60000"}})
+	c := testcluster.Start(t, &ipctest.Config{Settings: map[string]string{"totem.token": "4000"}})
 	n, log, events := c.Node(1), new(await.Log), make(chan lock.Event, 64)
 	s := join(t, n, lock.Config{IPC: ipc.Config{Logger: log.Logger()}, Events: events})
 	h := hold(t, s, "x", lock.Exclusive)
+	assert.Equal(t, 12400*time.Millisecond, s.Stats().Lease)
 	pause := func() {
 		require.NoError(t, n.Stop())
 		assert.ErrorIs(t, awaitEvent(t, events, lock.Suspended).Err, ipc.ErrStalled)
@@ -158,18 +131,26 @@ func TestPatienceFollowsTheTokenTimeoutAndItsReload(t *testing.T) {
 	hold(t, s, "y", lock.Shared)
 	require.NoError(t, context.Cause(h.Context()))
 
-	require.NoError(t, c.Reconfigure(map[string]string{"totem.token": "3000"}))
+	require.NoError(t, c.Reconfigure(map[string]string{"totem.token": "1000"}))
 	admin, err := cfg.Open(await.Context(t), n.IPC())
 	require.NoError(t, err)
 	defer admin.Close()
 	require.NoError(t, admin.Reload(await.Context(t)))
-	log.Await(t, "patience=2.7s")
+	log.Await(t, "lease=5.8s")
 	pause()
+	assert.ErrorIs(t, lossOf(t, h), lock.ErrExpired)
 	assert.ErrorIs(t, lossOf(t, h), ipc.ErrStalled)
+	log.Await(t, `msg="locks are lost" service=lock space=`+t.Name())
 	require.NoError(t, n.Continue())
+
+	// A request behind the process's own lost lock says so.
+	awaitState(t, s, lock.StateGranting, 1)
+	_, err = s.Campaign(await.Within(t, 100*time.Millisecond), "x", nil)
+	assert.ErrorContains(t, err, `the lock "x", which this process has lost and must unlock first`)
+	log.Await(t, "own lost lock")
 }
 
-func TestAStallTimeoutOverridesTheTokenTimeout(t *testing.T) {
+func TestAStallTimeoutOverridesTheLease(t *testing.T) {
 	t.Parallel()
 	n := testcluster.Start(t, &ipctest.Config{Simulated: true, Settings: map[string]string{"totem.token": "600000"}}).Node(1)
 	h := hold(t, join(t, n, lock.Config{IPC: ipc.Config{StallTimeout: 300 * time.Millisecond}}), "x", lock.Exclusive)
@@ -178,17 +159,31 @@ func TestAStallTimeoutOverridesTheTokenTimeout(t *testing.T) {
 	require.NoError(t, n.Continue())
 }
 
-func TestAHolderThatSitsOutAStallIsToldIfTheOthersHaveGoneOn(t *testing.T) {
+func TestWithTheZeroConfigTheNextGrantComesAfterStopTime(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, &ipctest.Config{Nodes: 3, Simulated: true, Settings: map[string]string{"totem.token": "600000"}})
-	s := joinAll(t, c, lock.Config{})
-	old := hold(t, s[0], "x", lock.Exclusive)
-	require.NoError(t, c.Node(1).Stop()) // The simulator drops the node at once.
-	current := hold(t, s[1], "x", lock.Exclusive)
-	awaitState(t, s[0], lock.StateInquorate, 3)
-	require.NoError(t, c.Node(1).Continue())
-	assert.ErrorIs(t, lossOf(t, old), lock.ErrLost)
-	assert.NoError(t, current.Context().Err())
+	for name, fault := range map[string]func(*ipctest.Cluster) error{
+		"cut off": func(c *ipctest.Cluster) error { return c.Partition([]ipc.NodeID{1}) },
+		"frozen":  func(c *ipctest.Cluster) error { return c.Node(1).Stop() },
+		"killed":  func(c *ipctest.Cluster) error { return c.Node(1).Kill() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const stopTime = 2 * time.Second
+			c := testcluster.Start(t, &ipctest.Config{Nodes: 3})
+			s := joinAll(t, c, lock.Config{StopTime: stopTime})
+			old, kept := hold(t, s[0], "x", lock.Exclusive), hold(t, s[1], "y", lock.Exclusive)
+			next, told := queue(t, s[2], "x", lock.Exclusive), make(chan time.Time, 1)
+			context.AfterFunc(old.Context(), func() { told <- time.Now() })
+			require.NoError(t, fault(c))
+			require.NoError(t, c.WaitMembers(await.Context(t), 2, 3))
+			ring := time.Now()
+			assert.Greater(t, granted(t, next).Token(), old.Token())
+			t.Logf("the grant came %v after the new ring", time.Since(ring))
+			assert.GreaterOrEqual(t, time.Since(await.Recv(t, told)), stopTime)
+			assert.NoError(t, context.Cause(kept.Context()))
+			_ = c.Node(1).Continue() // It fails if the daemon is dead.
+		})
+	}
 }
 
 func TestWithAQuorumDeviceTheSurvivorKeepsItsLocksThroughALateVerdict(t *testing.T) {
@@ -197,7 +192,7 @@ func TestWithAQuorumDeviceTheSurvivorKeepsItsLocksThroughALateVerdict(t *testing
 	// 0.8 timeouts. So the verdict follows the cut by 4.8 s or more, and the new ring by 2.6 s.
 	c := qdevice.Start(t, map[string]string{"quorum.device.timeout": "12000"})
 	d, events := new(device), make(chan lock.Event, 64)
-	standby, active := join(t, c.Node(1), lock.Config{Fence: d.fence}), join(t, c.Node(2), lock.Config{Fence: d.fence, Events: events})
+	standby, active := join(t, c.Node(1), lock.Config{Fence: d.fence, Dir: t.TempDir()}), join(t, c.Node(2), lock.Config{Fence: d.fence, Dir: t.TempDir(), Events: events})
 	awaitState(t, active, lock.StateGranting, 2)
 	cut, kept := hold(t, standby, "x", lock.Exclusive), hold(t, active, "service", lock.Exclusive)
 
@@ -209,38 +204,61 @@ func TestWithAQuorumDeviceTheSurvivorKeepsItsLocksThroughALateVerdict(t *testing
 	assert.ErrorIs(t, lossOf(t, cut), quorum.ErrInquorate)
 }
 
-func TestDuringALateVerdictOnlyAFenceLetsHoldersKeepTheirLocks(t *testing.T) {
-	t.Parallel()
-	c, d := simulate(t, 3), new(device)
-	fenced := join(t, c.Node(1), lock.Config{Fence: d.fence})
-	unfenced, err := lock.Join(await.Context(t), "unfenced", &lock.Config{IPC: *c.Node(1).IPC()})
-	require.NoError(t, err)
-	defer unfenced.Close()
-	kept, lost := hold(t, fenced, "x", lock.Exclusive), hold(t, unfenced, "x", lock.Exclusive)
-
-	require.NoError(t, c.Node(1).HoldVerdict(true))
-	require.NoError(t, c.Partition([]ipc.NodeID{3}))
-	assert.ErrorIs(t, lossOf(t, lost), quorum.ErrNoVerdict)
-	awaitState(t, fenced, lock.StateInquorate, 1)
-	assert.ErrorIs(t, try(t, fenced, "y", lock.Shared), lock.ErrUnavailable)
-
-	require.NoError(t, c.Node(1).HoldVerdict(false))
-	hold(t, fenced, "y", lock.Shared)
-	hold(t, unfenced, "y", lock.Shared)
-	assert.NoError(t, context.Cause(kept.Context()))
-}
-
-func TestWithoutAFenceTwoHoldersOverlapUntilTheMinorityNotices(t *testing.T) {
+func TestTheNextHolderWaitsThoughTheMinorityNoticesNothing(t *testing.T) {
 	t.Parallel()
 	c := simulate(t, 3)
 	s := joinAll(t, c, lock.Config{})
 	old := hold(t, s[0], "x", lock.Exclusive)
 	require.NoError(t, c.PartitionUnnoticed([]ipc.NodeID{1}))
 	require.NoError(t, c.Notice(2))
+	awaitState(t, s[1], lock.StateWaiting, 2)
+	assert.ErrorIs(t, try(t, s[1], "free", lock.Shared), lock.ErrUnavailable)
 	assert.Greater(t, hold(t, s[1], "x", lock.Exclusive).Token(), old.Token())
-	assert.NoError(t, old.Context().Err())
-	require.NoError(t, c.Notice())
-	assert.ErrorIs(t, lossOf(t, old), lock.ErrLost)
+	assert.ErrorIs(t, context.Cause(old.Context()), lock.ErrExpired)
+	assert.Zero(t, old.Expiry())
+}
+
+// A guard notes its deadline.
+type guard struct {
+	deadline atomic.Pointer[time.Time]
+	broken   atomic.Bool
+}
+
+func (g *guard) Arm(deadline time.Time) error {
+	if g.broken.Load() {
+		return errors.New("the device is busy")
+	}
+	g.deadline.Store(&deadline)
+	return nil
+}
+
+func (g *guard) Disarm() error      { g.deadline.Store(nil); return nil }
+func (*guard) Delay() time.Duration { return 0 }
+
+func TestAGuardIsArmedExactlyWhileLocksAreHeld(t *testing.T) {
+	t.Parallel()
+	g := new(guard)
+	s := joinAll(t, simulate(t, 1), lock.Config{Guard: g, StopTime: time.Hour})[0]
+	assert.Nil(t, g.deadline.Load())
+	h := hold(t, s, "x", lock.Exclusive)
+	first := *g.deadline.Load()
+	assert.WithinRange(t, first, time.Now().Add(time.Hour), time.Now().Add(time.Hour+s.Stats().Lease))
+	await.Until(t, "a renewal moves the deadline", func() bool { return g.deadline.Load().After(first) })
+
+	g.broken.Store(true)
+	assert.ErrorContains(t, lossOf(t, h), "the device is busy")
+	h.Unlock()
+	assert.Nil(t, g.deadline.Load())
+	_, err := s.Lock(await.Context(t), "x", lock.Shared)
+	assert.ErrorIs(t, err, lock.ErrUnavailable)
+	assert.Equal(t, lock.StateFailing, s.Status().State)
+
+	g.broken.Store(false)
+	h = hold(t, s, "x", lock.Exclusive)
+	require.NoError(t, s.Close())
+	assert.WithinRange(t, *g.deadline.Load(), time.Now(), time.Now().Add(time.Hour))
+	h.Unlock()
+	assert.Nil(t, g.deadline.Load())
 }
 
 func TestTwoNodeNeedsAFence(t *testing.T) {
@@ -326,11 +344,15 @@ func TestADirThatCannotBeTrustedIsRefused(t *testing.T) {
 	require.NoError(t, s.Close())
 
 	own := filepath.Dir(records(t, dir)[0])
-	for file, line := range map[string]string{filepath.Join(own, "tokens"): `1 \d+`, records(t, dir)[0]: `1 \d+ 1`} {
+	for file, line := range map[string]string{filepath.Join(own, "tokens"): `2 \d+ \w{8}`, records(t, dir)[0]: `2 \d+ 1:\S+ \w{8}`} {
 		text, err := os.ReadFile(file)
 		require.NoError(t, err)
 		assert.Regexp(t, "^"+line+"\n$", string(text))
-		for bad, says := range map[string]string{"": "damaged", "1 x y\n": "damaged", strings.TrimSpace(string(text)): "damaged", "2 5 5\n": `version "2"`} {
+		otherDigit := slices.Concat(text[:3], []byte{text[3] ^ 1}, text[4:])
+		for bad, says := range map[string]string{
+			"": "damaged", "1 x y\n": "damaged", strings.TrimSpace(string(text)): "damaged", string(otherDigit): "damaged",
+			"1" + string(text[1:]): "damaged", "3 5 5\n": `version "3"`,
+		} {
 			require.NoError(t, os.WriteFile(file, []byte(bad), 0o600))
 			assert.ErrorContains(t, joinSecond(), says)
 		}
@@ -338,38 +360,25 @@ func TestADirThatCannotBeTrustedIsRefused(t *testing.T) {
 	}
 }
 
-func TestNothingIsGrantedThatTheDirDoesNotAllowFor(t *testing.T) {
+func TestWhileTheDirCannotBeWrittenTheStatusSaysSoAndThenItRecovers(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := filepath.Join(t.TempDir(), "dir")
 	s := join(t, simulate(t, 1).Node(1), lock.Config{Dir: dir})
-	own, err := filepath.Glob(filepath.Join(dir, "*"))
-	require.NoError(t, err)
-	away := filepath.Join(dir, "away")
-	require.NoError(t, os.Rename(own[0], away))
-	_, err = s.Lock(await.Context(t), "x", lock.Shared)
-	assert.ErrorIs(t, err, os.ErrNotExist)
-	require.NoError(t, os.Rename(away, own[0]))
-	await.Until(t, "locks are granted again", func() bool { return try(t, s, "x", lock.Exclusive) == nil })
-}
+	awaitState(t, s, lock.StateGranting, 1)
+	await.Until(t, "the first write is over", func() bool {
+		_, err := os.Stat(spaceFile(t, dir, "tokens"))
+		return err == nil
+	})
+	require.NoError(t, os.RemoveAll(dir))
+	require.NoError(t, os.WriteFile(dir, nil, 0o600))
+	_, err := s.Lock(await.Context(t), "x", lock.Shared)
+	assert.ErrorIs(t, err, lock.ErrUnavailable)
+	assert.Equal(t, lock.StateFailing, s.Status().State)
+	assert.ErrorContains(t, s.Status().Err, "cannot write to the directory")
 
-func TestANewcomerFencesOnlyTheMemberThatDiesBeforeItsFirstView(t *testing.T) {
-	t.Parallel()
-	c, d := simulate(t, 4), new(device)
-	silent := func(node ipc.NodeID, name string) *cpg.Group {
-		g, err := cpg.Join(await.Context(t), name, &cpg.Config{IPC: *c.Node(node).IPC()})
-		require.NoError(t, err)
-		t.Cleanup(func() { _ = g.Close() })
-		return g
-	}
-	register := lock.RegisterName(t.Name())
-	dying, leaving, listener := silent(1, t.Name()), silent(2, t.Name()), silent(3, t.Name())
-	registered := []*cpg.Group{silent(1, register), silent(2, register)}
-	s := join(t, c.Node(4), lock.Config{Fence: d.fence, ExcludeAfter: -1})
-	await.Until(t, "the register is read", s.HasReadRegister)
-	require.NoError(t, leaving.Leave(await.Context(t)))
-	for _, g := range append(registered, dying, listener) {
-		require.NoError(t, g.Close())
-	}
+	require.NoError(t, os.Remove(dir))
+	awaitState(t, s, lock.StateGranting, 1)
 	hold(t, s, "x", lock.Exclusive)
-	assert.Equal(t, []ipc.NodeID{1}, d.fenced())
+	assert.Len(t, records(t, dir), 1)
+	assert.FileExists(t, spaceFile(t, dir, "tokens"))
 }

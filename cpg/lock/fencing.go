@@ -4,22 +4,24 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
-	"github.com/go-corosync/corosync/cpg/lock/internal/fence"
+	"github.com/go-corosync/corosync/cpg/lock/internal/clock"
+	"github.com/go-corosync/corosync/cpg/lock/internal/core"
 	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/ipc"
 )
 
-var errLapsed = errors.New("this member was cut off before the others had the confirmation; check the node, and confirm again")
+var errLapsed = errors.New("a member on that node was heard before the others had the confirmation; check the node, and confirm again")
 
 // ConfirmFenced tells all members that a node can do no more harm, in place of a
 // call of [Config.Fence] that has succeeded. It is for an operator who has switched
 // the node off by hand. A false confirmation lets two holders overlap.
 //
-// It returns once the fence is no longer pending. If it was not pending, the error
-// wraps [ipc.ErrInvalid], and without quorum [ErrUnavailable]. If ctx ends first, the
-// confirmation still takes effect. But it lapses if this member loses corosync or misses
-// a view before the others have it, and the error then wraps [ErrUnavailable].
+// It returns once the fence is no longer due, and also ends a node's [Config.StartupGrace].
+// If there was nothing to confirm, the error wraps [ipc.ErrInvalid], and without quorum
+// [ErrUnavailable]. If ctx ends first, the confirmation still takes effect. It counts only
+// for the members that had gone from that node by then.
 func (s *Space) ConfirmFenced(ctx context.Context, node ipc.NodeID) error {
 	const op = "confirm fenced"
 	if err := s.check(ctx); err != nil {
@@ -27,129 +29,82 @@ func (s *Space) ConfirmFenced(ctx context.Context, node ipc.NodeID) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	m := s.machine
-	i := slices.IndexFunc(m.fenceState.Pending, func(a fence.Action) bool { return a.Node == node })
-	switch {
-	case m.suspendErr != nil:
-		return wrap(op, m.unavailable())
-	case i < 0:
-		return wrap(op, errs.Invalid("node %d is not waiting to be fenced", node))
+	targets, err := s.core.Confirm(node)
+	if err != nil {
+		return wrap(op, err)
 	}
-	a := m.fenceState.Pending[i]
-	m.fenceSucceeded(a)
-	s.afterInput()
-	if err := s.await(ctx, func() bool { return !slices.Contains(m.fenced, a) }); err != nil {
+	s.flush()
+	var done, lapsed bool
+	if err := s.await(ctx, func() bool { done, lapsed = s.core.Confirmed(targets); return done || lapsed }); err != nil {
 		return wrap(op, errs.Unconfirmed(err))
 	}
-	if slices.Contains(m.fenceState.Pending, a) {
+	if lapsed {
 		return wrap(op, errs.Mark(errLapsed, ErrUnavailable))
 	}
+	s.log.Warn("a fence was confirmed by hand", "node", node)
 	s.report(Event{Kind: Fenced, Node: node})
 	return nil
 }
 
-// triedFence takes the outcome of a call of [Config.Fence].
-func (s *Space) triedFence(a fence.Action, err error) {
-	if err != nil {
-		err = errs.Mark(errors.New(err.Error()), err) // Its Error method must not run under the lock.
+type nodeNameKey struct{}
+
+// NodeName returns the name of the node that a call of [Config.Fence] is for, given that
+// call's context. It is the name in corosync.conf, or else the first address. It is empty if
+// this member has never seen the node configured.
+func NodeName(ctx context.Context) string {
+	name, _ := ctx.Value(nodeNameKey{}).(string)
+	return name
+}
+
+// setFences starts the calls that are new, and cancels those that are no longer listed. The
+// caller holds mu.
+func (s *Space) setFences(calls []core.FenceCall) {
+	for call, cancel := range s.fences {
+		if !slices.Contains(calls, call) {
+			cancel()
+			delete(s.fences, call)
+		}
+	}
+	for _, call := range calls {
+		if s.fences[call] == nil {
+			ctx, cancel := context.WithCancel(context.Background())
+			s.fences[call] = cancel
+			s.fencing.Go(func() { s.fence(ctx, call) })
+		}
+	}
+}
+
+func (s *Space) fence(ctx context.Context, call core.FenceCall) {
+	asking, cancel := context.WithTimeout(ctx, askLimit)
+	_ = s.readCluster(asking, true) // What cannot be read must not hold up a fence.
+	cancel()
+	s.mu.Lock()
+	named := context.WithValue(ctx, nodeNameKey{}, s.names[call.Node])
+	s.mu.Unlock()
+	if ctx.Err() != nil {
+		return
+	}
+	e := Event{Kind: Fenced, Node: call.Node}
+	if err := s.config.Fence(named, call.Node); err != nil {
+		e.Kind, e.Err = FenceFailed, errs.Mark(errors.New(err.Error()), err) // Its Error method must not run under the lock.
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil {
-		s.report(Event{Kind: FenceFailed, Node: a.Node, Err: err})
-		s.machine.fenceFailed(a)
-	} else {
-		s.report(Event{Kind: Fenced, Node: a.Node})
-		s.machine.fenceSucceeded(a)
+	if s.core.Fenced(call, e.Err, clock.Now()) {
+		s.report(e)
 	}
-	s.afterInput()
+	s.flush()
 }
 
-// installFences works out which nodes must be fenced in a new view, and by whom.
-func (m *machine) installFences(states []state, fenceStates []fence.State) {
-	var suspected []ipc.NodeID
-	for i := range states {
-		// A record from this series of views tells of a death that was dealt with.
-		if origin := states[i].recordedIn; origin != 0 && origin != m.origin {
-			suspected = append(suspected, m.view.Members[i].Node)
-		}
+// awaitFences waits a moment for the calls that were cancelled.
+func (s *Space) awaitFences() {
+	done := make(chan struct{})
+	go func() {
+		s.fencing.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(fenceExitLimit):
 	}
-	for _, a := range m.absentees {
-		if a.mayHold() {
-			suspected = append(suspected, a.Node)
-		}
-	}
-	fence.PromoteNewcomers(fenceStates)
-	m.fenceState.Install(m.view, fenceStates, suspected)
-	m.fencers = fence.NewRotation(m.view, fenceStates, m.fenceState.Pending)
-	m.pruneFenced()
-	if m.view.Quorate && m.fencers.AnyCanFence() {
-		for i := range m.absentees {
-			m.absentees[i].claims, m.absentees[i].unknown = nil, false // The fence takes their place.
-		}
-	}
-	if m.view.Quorate && m.origin == 0 {
-		m.origin = max(m.view.Members[0].Incarnation+uint64(m.view.ID), 1)
-	}
-}
-
-// mergeOrigins takes over the origin of the newest states, unless all their members
-// have been disconnected and so may have missed a death.
-func (m *machine) mergeOrigins(states []state, newest fence.Stamp) {
-	m.origin = 0
-	for i := range states {
-		if states[i].fenceState.Stamp == newest && newest.View != 0 {
-			m.origin = max(m.origin, states[i].origin)
-		}
-	}
-}
-
-// dueFences returns the fences that this member should be carrying out.
-func (m *machine) dueFences() (actions []fence.Action) {
-	for _, a := range m.fenceState.Pending {
-		if m.suspendErr == nil && m.fencers.Fencer(a) == m.index && !slices.Contains(m.fenced, a) {
-			actions = append(actions, a)
-		}
-	}
-	return actions
-}
-
-// fenceSucceeded records that a node is fenced, and tells the other members. Between
-// two views, install does that if the fence still counts.
-func (m *machine) fenceSucceeded(a fence.Action) {
-	if m.fenced = append(m.fenced, a); m.running {
-		m.send(message{op: fencedOp, action: a})
-	}
-}
-
-// fenceFailed passes a fence on to the next member if it keeps failing here.
-func (m *machine) fenceFailed(a fence.Action) {
-	if m.running && m.fencers.Fencer(a) == m.index && m.fencers.Failed(a) {
-		m.send(message{op: relieveOp, action: a, serial: m.fencers.Turn(a)})
-	}
-}
-
-// relieveSlowFencers takes over the fences whose member has been silent for long.
-func (m *machine) relieveSlowFencers() {
-	for _, a := range m.fenceState.Pending {
-		if m.fencers.Overdue(a, tickInterval) && m.fencers.Next(a) == m.index {
-			m.send(message{op: relieveOp, action: a, serial: m.fencers.Turn(a)})
-		}
-	}
-}
-
-// fenceDone takes a member's message that a node is fenced.
-func (m *machine) fenceDone(a fence.Action) {
-	m.fenceState.Done(a)
-	m.pruneFenced()
-	if !m.table.open && m.mayGrant() {
-		m.table.reopen()
-	}
-	if m.view.Quorate {
-		m.trimRecord()
-	}
-}
-
-func (m *machine) pruneFenced() {
-	m.fenced = slices.DeleteFunc(m.fenced, func(a fence.Action) bool { return !slices.Contains(m.fenceState.Pending, a) })
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/go-corosync/corosync/cpg/lock/internal/clock"
+	"github.com/go-corosync/corosync/cpg/lock/internal/core"
+	"github.com/go-corosync/corosync/cpg/lock/internal/table"
 	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/wait"
 )
@@ -17,10 +20,10 @@ type Held struct {
 
 	// The fields below are under the space's lock. Most locks never need the
 	// context or the channels, so these are made on demand.
-	request    request
+	request    core.Request
 	cause      error // why the lock is over, or nil
 	ctx        context.Context
-	cancel     context.CancelCauseFunc
+	cancels    []context.CancelCauseFunc
 	wanted     chan struct{}
 	conversion *conversion
 }
@@ -34,7 +37,10 @@ type conversion struct {
 func (h *Held) isZero() bool { return h == nil || h.space == nil }
 
 // Context returns a context that ends when the lock is lost or unlocked. After a loss,
-// [context.Cause] wraps [ErrLost] and the reason. Stop using the lock at once then.
+// [context.Cause] wraps [ErrLost] and the reason. Stop within [Config.StopTime] then.
+//
+// Each call of its methods compares the lease with the clock. So after a pause of the process,
+// the first look finds it ended. A context that is derived from it ends a moment later.
 func (h *Held) Context() context.Context {
 	if h.isZero() {
 		return wait.EndedPeriod(wrap("hold", errs.ErrZeroHandle)).Context(context.Background())
@@ -42,12 +48,95 @@ func (h *Held) Context() context.Context {
 	h.space.mu.Lock()
 	defer h.space.mu.Unlock()
 	if h.ctx == nil {
-		h.ctx, h.cancel = context.WithCancelCause(context.Background())
-		if h.cause != nil {
-			h.cancel(wrap("hold", h.cause))
-		}
+		h.ctx = h.adopt(context.WithCancelCause(context.Background()))
 	}
 	return h.ctx
+}
+
+// bind returns a child of parent that ends with the lock.
+func (h *Held) bind(parent context.Context) context.Context {
+	ctx, cancel := context.WithCancelCause(parent) // The parent may be a leaseContext, which takes mu.
+	h.space.mu.Lock()
+	defer h.space.mu.Unlock()
+	return h.adopt(ctx, cancel)
+}
+
+func (h *Held) adopt(ctx context.Context, cancel context.CancelCauseFunc) context.Context {
+	if h.cancels = append(h.cancels, cancel); h.cause != nil {
+		cancel(wrap("hold", h.cause))
+	}
+	return leaseContext{ctx, h.space}
+}
+
+// A leaseContext does not rely on a timer, which after a pause may fire too late.
+type leaseContext struct {
+	context.Context
+	space *Space
+}
+
+func (c leaseContext) check() context.Context {
+	if c.Context.Err() == nil {
+		c.space.checkLease()
+	}
+	return c.Context
+}
+
+func (c leaseContext) Err() error            { return c.check().Err() }
+func (c leaseContext) Done() <-chan struct{} { return c.check().Done() }
+
+// Value is what [context.Cause] calls.
+func (c leaseContext) Value(key any) any { return c.check().Value(key) }
+
+// Expiry returns the present end of the lease, which each renewal moves on. It is zero once
+// the lock is lost or unlocked. Pass it to what must stop without this process, such as a
+// child or an address, and allow for that in [Config.StopTime]. If this process dies and its
+// node runs on, the others wait for the lease only if it has a [Guard] or a Fence.
+func (h *Held) Expiry() time.Time {
+	if h.isZero() {
+		return time.Time{}
+	}
+	h.space.checkLease()
+	h.space.mu.Lock()
+	defer h.space.mu.Unlock()
+	if h.cause != nil {
+		return time.Time{}
+	}
+	return clock.Time(h.space.core.Expiry())
+}
+
+// Value returns the lock's value block as of the grant or the last conversion to a stronger
+// mode, or what SetValue has set since. The block belongs to the name. It begins empty, and
+// lasts while anybody holds or awaits the lock, in any mode. It is not valid from when a
+// holder that could write was lost until the next SetValue.
+func (h *Held) Value() (value []byte, valid bool) {
+	if h.isZero() {
+		return nil, false
+	}
+	h.space.mu.Lock()
+	defer h.space.mu.Unlock()
+	return append(value, h.request.Block.Value...), !h.request.Block.Invalid
+}
+
+// SetValue sets the value block, to at most [MaxBlockBytes]. That takes ProtectedWrite or
+// Exclusive. Others see it from the unlock or the next conversion to a weaker mode.
+func (h *Held) SetValue(value []byte) error {
+	const op = "set value"
+	if h.isZero() {
+		return wrap(op, errs.ErrZeroHandle)
+	}
+	h.space.checkLease()
+	h.space.mu.Lock()
+	defer h.space.mu.Unlock()
+	switch {
+	case h.cause != nil:
+		return wrap(op, h.cause)
+	case len(value) > MaxBlockBytes:
+		return wrap(op, errs.Invalid("the value has %d bytes, and may have at most %d", len(value), MaxBlockBytes))
+	case !h.request.Mode.Writes():
+		return wrap(op, errs.Invalid("the lock is held as %v, and only protected-write and exclusive can write", Mode(h.request.Mode)))
+	}
+	h.request.SetBlock(string(value))
+	return nil
 }
 
 // Token returns the fencing token of the latest grant of, or conversion to, Exclusive.
@@ -59,7 +148,7 @@ func (h *Held) Token() uint64 {
 	}
 	h.space.mu.Lock()
 	defer h.space.mu.Unlock()
-	return h.request.token
+	return h.request.Token
 }
 
 // Wanted returns a channel that is closed once another request waits for this lock's
@@ -72,7 +161,7 @@ func (h *Held) Wanted() <-chan struct{} {
 	}
 	h.space.mu.Lock()
 	defer h.space.mu.Unlock()
-	if h.request.wanted {
+	if h.request.Wanted {
 		return wait.Closed
 	}
 	if h.wanted == nil {
@@ -105,10 +194,11 @@ func (h *Held) Convert(ctx context.Context, mode Mode) error {
 }
 
 func (h *Held) beginConversion(expired error, mode Mode) (*conversion, error) {
-	s, now := h.space, time.Now()
+	s := h.space
+	s.checkLease()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch err := checkMode(mode); {
+	switch err := mode.check(); {
 	case err != nil:
 		return nil, err
 	case h.cause != nil:
@@ -120,12 +210,12 @@ func (h *Held) beginConversion(expired error, mode Mode) (*conversion, error) {
 	}
 	c := &conversion{answered: make(chan struct{})}
 	h.conversion = c
-	if err := s.machine.convert(&h.request, mode, now); err != nil {
+	err := s.core.Convert(&h.request, table.Mode(mode), clock.Now())
+	if err != nil {
 		h.conversion = nil
-		return nil, err
 	}
-	s.afterInput()
-	return c, nil
+	s.flush()
+	return c, err
 }
 
 // withdraw ends a wait, unless it has been answered.
@@ -134,8 +224,8 @@ func (h *Held) withdraw(why error, answered <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !wait.IsClosed(answered) {
-		s.machine.withdraw(&h.request, s.explain(why))
-		s.afterInput()
+		s.core.Withdraw(&h.request, s.core.Explain(why, &h.request))
+		s.flush()
 	}
 }
 
@@ -152,36 +242,43 @@ func (h *Held) Unlock() {
 	s := h.space
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	h.lost(errUnlocked)
-	s.machine.unlock(&h.request, errUnlocked)
-	s.afterInput()
+	now := clock.Now()
+	if s.lapsed(now) { // A writer that was lost must not set the value block.
+		s.flushAt(now)
+	}
+	h.end(errUnlocked)
+	s.core.Unlock(&h.request, errUnlocked)
+	s.flushAt(now)
+	delete(s.requests, h.request.ID)
 }
 
-// The methods below implement client.
-
-func (h *Held) decided(err error) {
-	h.denial = err
-	close(h.answered)
-}
-
-func (h *Held) converted(err error) {
-	h.conversion.err = err
-	close(h.conversion.answered)
-	h.conversion = nil
-}
-
-func (h *Held) becameWanted() {
-	if h.wanted != nil {
-		close(h.wanted)
-		h.wanted = nil
+// take passes a notice on to whoever waits for it.
+func (h *Held) take(n core.Notice) {
+	switch n.Kind {
+	case core.Decided:
+		if h.denial = n.Err; n.Err != nil {
+			delete(h.space.requests, n.ID)
+		}
+		close(h.answered)
+	case core.Converted:
+		h.conversion.err = n.Err
+		close(h.conversion.answered)
+		h.conversion = nil
+	case core.Wanted:
+		if h.wanted != nil {
+			close(h.wanted)
+			h.wanted = nil
+		}
+	case core.Lost:
+		h.end(n.Err)
 	}
 }
 
-func (h *Held) lost(why error) {
+func (h *Held) end(why error) {
 	if h.cause == nil {
 		h.cause = why
-		if h.cancel != nil {
-			h.cancel(wrap("hold", why))
+		for _, cancel := range h.cancels {
+			cancel(wrap("hold", why))
 		}
 	}
 }

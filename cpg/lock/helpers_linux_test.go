@@ -1,11 +1,14 @@
 package lock_test
 
 import (
+	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -17,29 +20,37 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "16") // The tests mostly wait. The command line overrides this.
+	goleak.VerifyTestMain(m)
+}
 
 // stable is a token timeout with which a busy machine changes no ring and loses no lock.
 var stable = map[string]string{"totem.token": "10000"}
 
 func simulate(tb testing.TB, nodes int) *ipctest.Cluster {
-	return testcluster.Start(tb, &ipctest.Config{Nodes: nodes, Simulated: true, Settings: stable})
+	return testcluster.Start(tb, &ipctest.Config{Nodes: nodes, Simulated: true, Settings: map[string]string{"totem.token": "1000", "totem.token_coefficient": "0"}})
 }
 
-// join joins the test's own space. It keeps the patience in cfg.IPC.
+// join joins the test's own space. It keeps the timeouts in cfg.IPC, and has a short StopTime by default.
 func join(tb testing.TB, n *ipctest.Node, cfg lock.Config) *lock.Space {
 	tb.Helper()
 	cfg.IPC.SocketDir, cfg.IPC.TrustedUIDs = n.IPC().SocketDir, n.IPC().TrustedUIDs
+	cfg.StopTime = cmp.Or(cfg.StopTime, 50*time.Millisecond)
 	s, err := lock.Join(await.Context(tb), tb.Name(), &cfg)
 	require.NoError(tb, err)
 	tb.Cleanup(func() { _ = await.Result(tb, s.Close) })
 	return s
 }
 
-// joinAll joins on each node, and waits until all grant together.
+// joinAll joins on each node, and waits until all grant together. With a Fence or a Guard, new
+// directories spare them the wait for a lease.
 func joinAll(tb testing.TB, c *ipctest.Cluster, cfg lock.Config) (spaces []*lock.Space) {
 	tb.Helper()
 	for _, n := range c.Nodes() {
+		if cfg.Fence != nil || cfg.Guard != nil {
+			cfg.Dir = tb.TempDir()
+		}
 		spaces = append(spaces, join(tb, n, cfg))
 	}
 	for _, s := range spaces {

@@ -5,17 +5,23 @@ import (
 	"errors"
 	"time"
 
+	"github.com/go-corosync/corosync/cpg/lock/internal/clock"
 	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// fenceExitLimit is how long Close waits for calls of [Config.Fence] to return.
-const fenceExitLimit = 100 * time.Millisecond
+const (
+	// fenceExitLimit is how long Close waits for calls of [Config.Fence] to return.
+	fenceExitLimit = 100 * time.Millisecond
+	// leaveLimit is how long Close tries to leave. A member without locks that just hangs
+	// up is not fenced either, unless its node is lost too.
+	leaveLimit = 500 * time.Millisecond
+)
 
-// Leave ends the membership with the promise that all holders have stopped, so no
-// fence follows. Locks that have not been unlocked are freed, and their contexts end.
-// If some holder may still be at work, use [Space.Close].
+// Leave ends the membership with the promise that all holders have stopped, so nobody waits
+// for them and no fence follows. Locks that have not been unlocked are freed, and their
+// contexts end. If some holder may still be at work, use [Space.Close].
 //
 // The space is closed whatever Leave returns, though Done can follow later if ctx has
 // ended. After an error, as during an outage or when ctx ends, the other members may
@@ -24,32 +30,39 @@ func (s *Space) Leave(ctx context.Context) error {
 	if s.isZero() {
 		return wrap("leave", errs.ErrZeroHandle)
 	}
+	began, err := s.beginLeave(true)
+	if began {
+		err = s.leave(ctx)
+	}
+	s.awaitEnd(ctx)
+	return wrap("leave", err)
+}
+
+// beginLeave closes the core, unless that is closed already or holders may be at work.
+func (s *Space) beginLeave(promised bool) (began bool, closed error) {
 	s.mu.Lock()
-	err, leaving := s.machine.closeErr, s.left
-	if err == nil {
-		s.left = true
-		s.machine.close(ipc.ErrClosed)
-		s.afterInput()
+	defer s.mu.Unlock()
+	if closed = s.core.Closed(); closed != nil || !promised && s.core.Holding() > 0 {
+		return false, closed
 	}
-	s.mu.Unlock()
-	if leaving { // Closing now would spoil the leave that is under way.
-		s.awaitDone(ctx)
-		return wrap("leave", err)
-	}
-	defer s.close(ctx)
-	if err != nil {
-		return wrap("leave", err)
-	}
-	err = s.group.Leave(ctx)
+	s.core.Close(ipc.ErrClosed, true, clock.Now())
+	s.flush()
+	return true, nil
+}
+
+func (s *Space) leave(ctx context.Context) error {
+	defer s.fail(ipc.ErrClosed)
+	err := s.group.Leave(ctx)
 	failed := errors.Is(err, ipc.ErrDisconnected) || errors.Is(err, ipc.ErrClosed) || ctx.Err() != nil
 	if errors.Is(err, ipc.ErrNotSent) && !failed {
 		return nil // Releases that are lost do not matter, since the leave frees all locks.
 	}
-	return wrap("leave", err)
+	return err
 }
 
-// Close ends the membership without a promise: the other members take it for a
-// crash, and fence this node if they can. The contexts of all locks end first.
+// Close ends the membership. With nothing held that is a leave, so a deferred Close is right.
+// Otherwise it counts as a crash: the contexts of all locks end, the other members wait for
+// the holders to stop or fence this node, and a [Guard] stays armed until they have unlocked.
 //
 // Close may be called again, from any goroutine, and returns nil. It waits for the last
 // write to [Config.Dir], and 100 ms at most for calls of [Config.Fence] to return.
@@ -57,32 +70,33 @@ func (s *Space) Close() error {
 	if s.isZero() {
 		return wrap("close", errs.ErrZeroHandle)
 	}
-	s.close(context.Background())
+	if began, _ := s.beginLeave(false); began {
+		ctx, cancel := context.WithTimeout(context.Background(), leaveLimit)
+		defer cancel()
+		_ = s.leave(ctx)
+	}
+	s.fail(ipc.ErrClosed)
+	s.awaitEnd(context.Background())
 	return nil
 }
 
-// close does not wait beyond ctx, since a write to the directory can hang.
-func (s *Space) close(ctx context.Context) {
-	s.fail(ipc.ErrClosed)
-	s.awaitDone(ctx)
-	s.fences.Wait(fenceExitLimit)
-	s.flushLog()
-}
-
-func (s *Space) awaitDone(ctx context.Context) {
+// awaitEnd does not wait beyond ctx, since a write to the directory can hang.
+func (s *Space) awaitEnd(ctx context.Context) {
 	select {
 	case <-s.done:
 	case <-ctx.Done():
 	}
+	s.awaitFences()
+	s.flushLog()
 }
 
 // fail ends the space, unless it has ended already.
 func (s *Space) fail(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.machine.close(reason(cause))
-	s.stop(s.machine.closeErr)
-	s.afterInput()
+	s.core.Close(reason(cause), false, clock.Now())
+	s.stop(s.core.Closed())
+	s.flush()
 }
 
 // shutDown waits for the end of the space, and frees all that it has.
@@ -91,10 +105,11 @@ func (s *Space) shutDown() {
 	s.disconnect()
 	if s.dir != nil {
 		s.mu.Lock()
-		s.machine.closeRecord(s.node, s.left)
-		s.machine.closeMark()
+		last := s.core.LastWrite()
 		s.mu.Unlock()
-		s.writeOnce()
+		if err := s.dir.write(last); err != nil {
+			s.log.Warn("could not make the last write to the directory", "cause", err)
+		}
 		s.dir.close()
 	}
 	close(s.done)
@@ -102,15 +117,7 @@ func (s *Space) shutDown() {
 
 // disconnect closes the connections that are open, and waits for their goroutines.
 func (s *Space) disconnect() {
-	if s.group != nil {
-		_ = s.group.Close()
-	}
-	if s.register != nil {
-		_ = s.register.Close()
-	}
-	if s.tokenTimeouts != nil {
-		_ = s.tokenTimeouts.Close()
-	}
+	_, _, _ = s.group.Close(), s.register.Close(), s.cmap.Close() // Those that are nil say so.
 	s.running.Wait()
 }
 

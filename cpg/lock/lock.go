@@ -2,15 +2,46 @@ package lock
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"os"
-	"time"
 
+	"github.com/go-corosync/corosync/cpg/lock/internal/clock"
+	"github.com/go-corosync/corosync/cpg/lock/internal/core"
+	"github.com/go-corosync/corosync/cpg/lock/internal/table"
 	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/wait"
 )
 
 var ownPID = uint32(os.Getpid())
+
+// Do runs f under a lock, and unlocks when f returns. It waits as [Space.Lock] does. The
+// context of f ends with ctx, and when the lock is lost: f must then return within
+// [Config.StopTime]. Do returns the error of f, joined with the loss if there was one.
+//
+// If f panics, nobody knows what it has left running. So that counts as a crash: the lock
+// is not unlocked, the space is closed, and the panic goes on.
+func (s *Space) Do(ctx context.Context, name string, mode Mode, f func(context.Context, *Held) error) error {
+	if f == nil {
+		return wrap("request", errs.Invalid("the function is nil"))
+	}
+	h, err := s.Lock(ctx, name, mode)
+	if err != nil {
+		return err
+	}
+	returned := false
+	defer func() {
+		if !returned {
+			s.fail(errPanic)
+		}
+	}()
+	err = f(h.bind(ctx), h)
+	returned = true
+	loss := context.Cause(h.Context())
+	if h.Unlock(); errors.Is(loss, ErrLost) && !errors.Is(err, ErrLost) {
+		return errors.Join(err, loss)
+	}
+	return err
+}
 
 // Lock waits until it has the lock of that name in a mode. Locks are granted in order
 // of request, so none overtakes an earlier one that waits; only [Null] is granted at
@@ -24,7 +55,8 @@ func (s *Space) Lock(ctx context.Context, name string, mode Mode) (*Held, error)
 
 // TryLock is [Space.Lock] that fails with [ErrTaken] if it would have to wait for other
 // holders or waiters, and with [ErrUnavailable] if nothing can be granted. It does wait
-// for the cluster's answer, and for up to 5 s through a change of members.
+// for the cluster's answer, for up to 5 s through a change of members, and for the time
+// that a space's first members give earlier holders to stop.
 func (s *Space) TryLock(ctx context.Context, name string, mode Mode) (*Held, error) {
 	return s.acquire(ctx, Request{Name: name, Mode: mode, Try: true, PID: ownPID})
 }
@@ -52,14 +84,17 @@ func (s *Space) Enqueue(r Request) (*Pending, error) {
 	}
 	p := &Pending{held: Held{space: s, answered: make(chan struct{})}}
 	h := &p.held
-	h.request = request{name: r.Name, value: string(r.Value), mode: r.Mode, try: r.Try, pid: r.PID, client: h}
-	now := time.Now()
+	h.request = core.Request{Name: r.Name, Value: string(r.Value), Mode: table.Mode(r.Mode), Try: r.Try, PID: r.PID}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.machine.lock(&h.request, now); err != nil {
+	now := clock.Now()
+	err := s.core.Lock(&h.request, now)
+	if err == nil {
+		s.requests[h.request.ID] = h
+	}
+	if s.flushAt(now); err != nil {
 		return nil, wrap("request", err)
 	}
-	s.afterInput()
 	return p, nil
 }
 
@@ -109,15 +144,9 @@ func (s *Space) Flush(ctx context.Context) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	m := s.machine
-	target := m.queued
-	return wrap("flush", s.await(ctx, func() bool { return m.settled >= target || m.suspendErr != nil }))
-}
-
-// explain adds to the end of a context why nothing is granted. The caller holds mu.
-func (s *Space) explain(err error) error {
-	if why := s.machine.whyBlocked(); why != nil {
-		return fmt.Errorf("%w: %w", err, why)
-	}
-	return err
+	target, _ := s.core.Progress()
+	return wrap("flush", s.await(ctx, func() bool {
+		_, settled := s.core.Progress()
+		return settled >= target
+	}))
 }

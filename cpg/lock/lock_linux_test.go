@@ -2,13 +2,16 @@ package lock_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
+	"os"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -34,6 +37,9 @@ func TestOnAStableCluster(t *testing.T) {
 		"observers follow the leader":           observersFollowTheLeader,
 		"callers exclude each other":            callersExcludeEachOther,
 		"a burst beyond the window is served":   aBurstBeyondTheWindowIsServed,
+		"a value block follows its lock":        aValueBlockFollowsItsLock,
+		"Do unlocks, and a panic is a crash":    doUnlocksAndAPanicIsACrash,
+		"Watch and Stats follow the space":      watchAndStatsFollowTheSpace,
 		"bad arguments are refused":             badArgumentsAreRefused,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, joinAll(t, c, lock.Config{})) })
@@ -85,6 +91,7 @@ func aCancelledWaitLeavesNothing(t *testing.T, s []*lock.Space) {
 	cancel()
 	_, err := queue(t, s[1], "x", lock.Exclusive).Wait(ended)
 	assert.ErrorIs(t, err, context.Canceled)
+	assert.ErrorContains(t, err, fmt.Sprintf(`the lock "x", which node 1 (pid %d) holds`, os.Getpid()))
 	_, err = s[1].Lock(ended, "free", lock.Exclusive)
 	assert.ErrorIs(t, err, context.Canceled)
 	h.Unlock()
@@ -229,6 +236,92 @@ func aBurstBeyondTheWindowIsServed(t *testing.T, s []*lock.Space) {
 	assert.True(t, wait.IsClosed(burst[0].Done()))
 }
 
+func aValueBlockFollowsItsLock(t *testing.T, s []*lock.Space) {
+	ctx := await.Context(t)
+	require.NoError(t, try(t, s[2], "y", lock.Null))
+	expect := func(h *lock.Held, want string, wantValid bool) {
+		t.Helper()
+		value, valid := h.Value()
+		assert.Equal(t, want, string(value))
+		assert.Equal(t, wantValid, valid)
+	}
+	keeper, writer := hold(t, s[0], "x", lock.ConcurrentRead), hold(t, s[1], "x", lock.ProtectedWrite)
+	expect(writer, "", true)
+	assert.ErrorIs(t, keeper.SetValue(nil), ipc.ErrInvalid)
+	assert.ErrorIs(t, writer.SetValue(make([]byte, lock.MaxBlockBytes+1)), ipc.ErrInvalid)
+	require.NoError(t, writer.SetValue([]byte("one")))
+	early := hold(t, s[2], "x", lock.ConcurrentRead)
+	expect(early, "", true)
+	early.Unlock()
+	require.NoError(t, writer.Convert(ctx, lock.Shared))
+	require.NoError(t, keeper.Convert(ctx, lock.Shared))
+	expect(keeper, "one", true)
+
+	require.NoError(t, keeper.Convert(ctx, lock.Null))
+	require.NoError(t, writer.Convert(ctx, lock.Exclusive))
+	require.NoError(t, writer.SetValue([]byte("two")))
+	writer.Unlock()
+	require.NoError(t, s[1].Close())
+	expect(hold(t, s[2], "x", lock.Exclusive), "two", true)
+
+	require.NoError(t, s[2].Close())
+	require.NoError(t, keeper.Convert(ctx, lock.Exclusive))
+	expect(keeper, "", false)
+	keeper.Unlock()
+	expect(hold(t, s[0], "x", lock.Shared), "", true)
+}
+
+func doUnlocksAndAPanicIsACrash(t *testing.T, s []*lock.Space) {
+	outer, cancel := context.WithCancel(await.Context(t))
+	failure := errors.New("failure")
+	assert.Equal(t, failure, s[0].Do(outer, "x", lock.Exclusive, func(ctx context.Context, h *lock.Held) error {
+		assert.WithinRange(t, h.Expiry(), time.Now(), time.Now().Add(s[0].Stats().Lease))
+		assert.NoError(t, s[0].Do(ctx, "inner", lock.Shared, func(context.Context, *lock.Held) error { return nil }))
+		cancel()
+		assert.Error(t, ctx.Err())
+		assert.ErrorIs(t, try(t, s[1], "x", lock.Shared), lock.ErrTaken)
+		return failure
+	}))
+	assert.PanicsWithValue(t, "boom", func() {
+		_ = s[0].Do(await.Context(t), "x", lock.Exclusive, func(context.Context, *lock.Held) error { panic("boom") })
+	})
+	await.Recv(t, s[0].Done())
+	assert.Equal(t, 1, s[0].Stats().Held)
+	assert.ErrorIs(t, s[1].Do(await.Context(t), "x", lock.Shared, func(context.Context, *lock.Held) error { return s[1].Close() }), lock.ErrLost)
+}
+
+func watchAndStatsFollowTheSpace(t *testing.T, s []*lock.Space) {
+	hold(t, s[0], "x", lock.Shared).Unlock()
+	members := 0
+	for status, err := range s[0].Watch(await.Context(t)) {
+		require.NoError(t, err)
+		if members == 0 {
+			assert.Equal(t, s[0].Status(), status)
+			require.NoError(t, s[1].Close())
+		}
+		if members = len(status.Members); members == 2 {
+			require.NoError(t, s[0].Close())
+		}
+	}
+	assert.Equal(t, 2, members)
+	assert.EqualValues(t, 1, s[0].Stats().Grants)
+	assert.Positive(t, s[0].Stats().Renewals)
+}
+
+func TestStatesAndModesMarshalAsTheirNames(t *testing.T) {
+	type both struct {
+		State      lock.State
+		Mode, None lock.Mode
+	}
+	want, got := both{State: lock.StateWaiting, Mode: lock.ProtectedWrite}, both{}
+	text, err := json.Marshal(want)
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"State":"waiting","Mode":"protected-write","None":""}`, string(text))
+	require.NoError(t, json.Unmarshal(text, &got))
+	assert.Equal(t, want, got)
+	assert.ErrorIs(t, got.Mode.UnmarshalText([]byte("EX")), ipc.ErrInvalid)
+}
+
 func badArgumentsAreRefused(t *testing.T, s []*lock.Space) {
 	ctx := await.Context(t)
 	for _, r := range []lock.Request{
@@ -246,6 +339,9 @@ func badArgumentsAreRefused(t *testing.T, s []*lock.Space) {
 	assert.ErrorIs(t, firstError(s[0].Observe(ctx, "")), ipc.ErrInvalid)
 	_, err := lock.Join(ctx, "", nil)
 	assert.ErrorIs(t, err, ipc.ErrInvalid)
+	_, err = lock.Join(ctx, "x", &lock.Config{IPC: ipc.Config{SocketDir: t.TempDir()}, StopTime: -1})
+	assert.ErrorIs(t, err, ipc.ErrInvalid)
+	assert.ErrorIs(t, s[0].Do(ctx, "x", lock.Null, nil), ipc.ErrInvalid)
 }
 
 func firstError(leaders iter.Seq2[lock.Leader, error]) error {
@@ -261,7 +357,7 @@ func TestZeroValuesGiveErrInvalid(t *testing.T) {
 	for i, err := range []error{
 		second(s.Lock(ctx, "x", lock.Shared)), second(s.TryLock(ctx, "x", lock.Shared)), second(s.Campaign(ctx, "x", nil)),
 		firstError(s.Observe(ctx, "x")), s.Flush(ctx), s.ConfirmFenced(ctx, 1), s.Status().Err, s.Leave(ctx), s.Close(), s.Err(),
-		h.Convert(ctx, lock.Shared), context.Cause(h.Context()), second(p.Wait(ctx)),
+		h.SetValue(nil), h.Convert(ctx, lock.Shared), context.Cause(h.Context()), second(p.Wait(ctx)),
 	} {
 		assert.ErrorIs(t, err, ipc.ErrInvalid, "call %d", i)
 	}
@@ -310,5 +406,5 @@ func TestAnOrderlyEndLogsNoWarning(t *testing.T) {
 	s := join(t, simulate(t, 1).Node(1), lock.Config{IPC: ipc.Config{Logger: log.Logger()}})
 	hold(t, s, "x", lock.Exclusive).Unlock()
 	require.NoError(t, s.Leave(await.Context(t)))
-	assert.False(t, log.Has("nothing is granted on this node"))
+	assert.False(t, log.Has("level=WARN"))
 }

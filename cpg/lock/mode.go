@@ -1,10 +1,16 @@
 package lock
 
+import (
+	"strings"
+
+	"github.com/go-corosync/corosync/internal/errs"
+)
+
 //go:generate go run golang.org/x/tools/cmd/stringer@v0.44.0 -linecomment -output names.go -type Mode,State,EventKind
 
 // A Mode says which other holders a lock admits. The modes and their rules are
 // those of the kernel's distributed lock manager. The zero value is not a mode.
-// A mode prints as the name beside its constant.
+// A mode prints and marshals as the name beside its constant.
 type Mode int
 
 const (
@@ -22,43 +28,41 @@ const (
 	Exclusive // exclusive
 )
 
-// conflicts has a bit for each mode that a mode does not admit.
-var conflicts = [Exclusive + 1]uint8{
-	ConcurrentRead:  1 << Exclusive,
-	ConcurrentWrite: 1<<Exclusive | 1<<ProtectedWrite | 1<<Shared,
-	Shared:          1<<Exclusive | 1<<ProtectedWrite | 1<<ConcurrentWrite,
-	ProtectedWrite:  1<<Exclusive | 1<<ProtectedWrite | 1<<Shared | 1<<ConcurrentWrite,
-	Exclusive:       1<<Exclusive | 1<<ProtectedWrite | 1<<Shared | 1<<ConcurrentWrite | 1<<ConcurrentRead,
-}
-
-func (m Mode) valid() bool { return Null <= m && m <= Exclusive }
-
-func (m Mode) admits(o Mode) bool { return conflicts[m]&(1<<o) == 0 }
-
-// covers reports whether m keeps out every mode that o does.
-func (m Mode) covers(o Mode) bool { return conflicts[o]&^conflicts[m] == 0 }
-
-// with returns the weakest mode that covers both m and o.
-func (m Mode) with(o Mode) Mode {
-	switch {
-	case m.covers(o):
-		return m
-	case o.covers(m):
-		return o
+func (m Mode) check() error {
+	if m < Null || m > Exclusive {
+		return errs.Invalid("%v is not one of the six modes", m)
 	}
-	return ProtectedWrite // Only Shared and ConcurrentWrite do not cover one another.
+	return nil
 }
 
-// A modeCount counts claims by their modes.
-type modeCount [Exclusive + 1]int32
+// MarshalText returns the mode's name, which for the zero value is empty.
+func (m Mode) MarshalText() ([]byte, error) {
+	if m == 0 {
+		return nil, nil
+	}
+	return []byte(m.String()), m.check()
+}
 
-// admits reports whether all counted claims admit m, apart from one of the mode
-// own, which may be zero.
-func (n *modeCount) admits(m, own Mode) bool {
-	for o := ConcurrentRead; o <= Exclusive; o++ {
-		if !o.admits(m) && (n[o] > 1 || n[o] == 1 && o != own) {
-			return false
+// UnmarshalText reads what [Mode.MarshalText] has returned.
+func (m *Mode) UnmarshalText(text []byte) error {
+	if len(text) == 0 {
+		*m = 0
+		return nil
+	}
+	return parseName(m, text, Null, Exclusive)
+}
+
+func parseName[T interface {
+	~int
+	String() string
+}](into *T, text []byte, first, last T) error {
+	var names []string
+	for v := first; v <= last; v++ {
+		if v.String() == string(text) {
+			*into = v
+			return nil
 		}
+		names = append(names, v.String())
 	}
-	return true
+	return errs.Invalid("%.32q is none of %s", text, strings.Join(names, ", "))
 }

@@ -37,11 +37,13 @@ func _() {
 	_ = x[StateIncompatible-3]
 	_ = x[StateFencing-4]
 	_ = x[StateGranting-5]
+	_ = x[StateWaiting-6]
+	_ = x[StateFailing-7]
 }
 
-const _State_name = "disconnectedchanginginquorateincompatiblefencinggranting"
+const _State_name = "disconnectedchanginginquorateincompatiblefencinggrantingwaitingfailing"
 
-var _State_index = [...]uint8{0, 12, 20, 29, 41, 48, 56}
+var _State_index = [...]uint8{0, 12, 20, 29, 41, 48, 56, 63, 70}
 
 func (i State) String() string {
 	idx := int(i) - 0

@@ -37,6 +37,7 @@ func joinAsTooOld(t *testing.T, n *ipctest.Node, history uint64) *cpg.Group {
 }
 
 func TestAReleaseThatIsTooOldIsNamedAndIsFencedOnlyIfItCrashes(t *testing.T) {
+	t.Parallel()
 	c, ctx := simulate(t, 2), await.Context(t)
 	var d device
 	log := new(await.Log)

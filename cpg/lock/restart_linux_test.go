@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -40,7 +41,7 @@ func TestRestartsWithADirLeaveNoTokenAheadOfAMemberWithout(t *testing.T) {
 		require.NoError(t, s.Leave(await.Context(t)))
 		afterLeave, err := os.ReadFile(spaceFile(t, dir, "tokens"))
 		require.NoError(t, err)
-		require.Equal(t, fmt.Sprintln(1, last), string(afterLeave))
+		require.Contains(t, string(afterLeave), fmt.Sprintf("2 %d ", last))
 		if crash {
 			require.NoError(t, os.WriteFile(spaceFile(t, dir, "tokens"), whileRunning, 0o600))
 		}
@@ -50,6 +51,46 @@ func TestRestartsWithADirLeaveNoTokenAheadOfAMemberWithout(t *testing.T) {
 	require.NoError(t, os.WriteFile(spaceFile(t, dir, "tokens"), []byte("1 18446744073709551615\n"), 0o600))
 	_, err := lock.Join(await.Context(t), t.Name(), &lock.Config{IPC: *c.Node(1).IPC(), Dir: dir})
 	assert.ErrorContains(t, err, "damaged")
+}
+
+// The release 9671314 has written these files, while a member on node 1 held a lock.
+func TestFilesOfVersion1Open(t *testing.T) {
+	t.Parallel()
+	n, d := simulate(t, 1).Node(1), new(device)
+	config := lock.Config{Dir: t.TempDir(), Fence: d.fence}
+	require.NoError(t, join(t, n, config).Close())
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	require.NoError(t, err)
+	for from, to := range map[string]string{"tokens": "tokens", "holders": "holders." + strings.TrimSpace(string(boot))} {
+		text, err := os.ReadFile("testdata/format1/" + from)
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(spaceFile(t, config.Dir, to), text, 0o600))
+	}
+	var mark uint64
+	text, err := os.ReadFile("testdata/format1/tokens")
+	require.NoError(t, err)
+	_, err = fmt.Sscanf(string(text), "1 %d", &mark)
+	require.NoError(t, err)
+	require.Less(t, hold(t, join(t, simulate(t, 1).Node(1), lock.Config{}), "x", lock.Exclusive).Token(), mark, "the mark makes no difference")
+
+	assert.Greater(t, hold(t, join(t, n, config), "x", lock.Exclusive).Token(), mark)
+	assert.Equal(t, []ipc.NodeID{1}, d.fenced())
+}
+
+func TestNoBurstOfGrantsMakesTokensFall(t *testing.T) {
+	t.Parallel()
+	c := simulate(t, 2)
+	s := join(t, c.Node(1), lock.Config{})
+	hold(t, s, "first", lock.Null)
+	burst := make([]*lock.Pending, 60_000)
+	for i := range burst {
+		var err error
+		burst[i], err = s.Enqueue(lock.Request{Name: fmt.Sprint(i), Mode: lock.Exclusive})
+		require.NoError(t, err)
+	}
+	last := granted(t, burst[len(burst)-1]).Token()
+	require.NoError(t, s.Leave(await.Context(t)))
+	assert.Greater(t, hold(t, join(t, c.Node(2), lock.Config{}), fmt.Sprint(len(burst)-1), lock.Exclusive).Token(), last)
 }
 
 func TestLeaveKeepsToItsContextWhileAWriteHangs(t *testing.T) {
@@ -72,7 +113,9 @@ func TestLeaveKeepsToItsContextWhileAWriteHangs(t *testing.T) {
 func TestTheManualsLeaderAndStandbyEndWithoutBeingFenced(t *testing.T) {
 	t.Parallel()
 	c, d := simulate(t, 3), new(device)
-	config := func(node ipc.NodeID) *lock.Config { return &lock.Config{IPC: *c.Node(node).IPC(), Fence: d.fence} }
+	config := func(node ipc.NodeID) *lock.Config {
+		return &lock.Config{IPC: *c.Node(node).IPC(), Fence: d.fence, Dir: t.TempDir()}
+	}
 	witness, err := lock.Join(await.Context(t), "web", config(1))
 	require.NoError(t, err)
 	defer witness.Close()
@@ -80,10 +123,13 @@ func TestTheManualsLeaderAndStandbyEndWithoutBeingFenced(t *testing.T) {
 	ended := make(chan error)
 	for _, node := range []ipc.NodeID{2, 3} {
 		go func() {
-			ended <- lead(ctx, config(node), "address", func(leading context.Context) { <-leading.Done() })
+			ended <- lead(ctx, config(node), func(leading context.Context) error { <-leading.Done(); return leading.Err() })
 		}()
 	}
-	await.Until(t, "one leads and one waits", func() bool { return len(witness.Claims()) == 2 })
+	await.Until(t, "one leads and one waits", func() bool {
+		claims := witness.Claims()
+		return len(claims) == 2 && claims[0].Held
+	})
 	terminate()
 	for range 2 {
 		assert.ErrorIs(t, await.Recv(t, ended), context.Canceled)

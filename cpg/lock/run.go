@@ -1,16 +1,15 @@
 package lock
 
 import (
-	"cmp"
 	"context"
 	"time"
 
+	"github.com/go-corosync/corosync/cpg/lock/internal/clock"
 	"github.com/go-corosync/corosync/cpg/view"
-	"github.com/go-corosync/corosync/internal/wait"
 )
 
-// This file is the shell around the machine: it gives the machine the group's events,
-// sends its messages, writes its directory and is its clock.
+// This file is the shell around the core: it gives it the group's events and the time, and
+// carries out its output.
 
 const (
 	// window bounds the bytes that are on their way. With their overhead they stay
@@ -24,16 +23,8 @@ const (
 func (s *Space) readEvents() {
 	for e := new(view.Event); ; {
 		err := s.group.NextInto(context.Background(), e)
-		unhandled := err == nil
-		if unhandled && !needsDaemon(e) {
-			unhandled = s.handleBatch(e)
-		}
-		switch {
-		case !unhandled:
-		case e.Kind == view.Exchange:
+		if err == nil && (e.Kind == view.Exchange || s.handleBatch(e)) {
 			err = s.exchange(e)
-		default:
-			s.awaitView(e)
 		}
 		if err != nil {
 			s.fail(err)
@@ -42,25 +33,18 @@ func (s *Space) readEvents() {
 	}
 }
 
-// needsDaemon reports whether an event can raise a question to the daemon, and so is
-// not handled under the lock.
-func needsDaemon(e *view.Event) bool {
-	return e.Kind == view.Exchange || e.Kind == view.Connected || e.Kind == view.Ended || e.Kind == view.Overdue
-}
-
-// handleBatch handles e and the events that are ready behind it. It reports whether
-// it has stopped at one that needs the daemon, which is then in e.
+// handleBatch handles e and the events that are ready behind it. It reports whether it has
+// stopped at an Exchange, which is then in e.
 func (s *Space) handleBatch(e *view.Event) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer s.signalProgress()
-	defer s.afterInput()
+	defer s.flush()
 	for range maxBatch - 1 {
 		s.handle(e)
 		if ok, _ := s.group.TryNext(e); !ok { // NextInto gives the error again.
 			return false
 		}
-		if needsDaemon(e) {
+		if e.Kind == view.Exchange {
 			return true
 		}
 	}
@@ -71,54 +55,52 @@ func (s *Space) handleBatch(e *view.Event) bool {
 // handle takes any event other than Exchange. The caller holds mu.
 func (s *Space) handle(e *view.Event) {
 	var unreadable error
-	var now time.Time // Only this member's own messages are timed.
 	switch e.Kind {
-	case view.Installed:
-		unreadable = s.install(e)
-	case view.QuorumLost:
-		s.quorumLost(e.Err)
-		s.report(Event{Kind: Suspended, Err: e.Err})
 	case view.Message:
-		if e.From == s.machine.self {
-			s.inFlight, now = s.inFlight-len(e.Data), time.Now()
+		if e.From == s.self {
+			s.inFlight -= len(e.Data)
 		}
+		unreadable = s.core.Observe(e, 0)
+	case view.Installed:
+		s.install(e)
 	case view.Foreign:
 		unreadable = e.Err
+	default:
+		unreadable = s.core.Observe(e, clock.Now())
+	}
+	switch e.Kind {
+	case view.Connected:
+		s.self = e.From
+	case view.QuorumLost:
+		s.report(Event{Kind: Suspended, Err: e.Err})
 	case view.Disconnected:
 		s.report(Event{Kind: Disconnected, Err: e.Err})
 	case view.Overdue:
 		s.report(Event{Kind: Overdue, Awaited: e.Awaited, Err: e.Err})
 	}
-	if err := cmp.Or(s.machine.observe(e, now), unreadable); err != nil {
-		s.report(Event{Kind: Foreign, Err: err})
+	if unreadable != nil {
+		s.log.Warn("skipped what another process has sent", "cause", unreadable)
+		s.report(Event{Kind: Foreign, Err: unreadable})
 	}
 }
 
+// exchange can have questions to the daemon, which it does not ask under the lock.
 func (s *Space) exchange(e *view.Event) error {
-	if err := s.rereadCluster(e.View); err != nil {
+	s.mu.Lock()
+	remembers := s.core.Remembers()
+	s.mu.Unlock()
+	if err := s.rereadCluster(e.View, remembers); err != nil {
 		return err
 	}
-	registered := s.findRegistered(e.View.Excluded)
+	frozen := s.findFrozen(e.View.Excluded)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer s.signalProgress()
-	return s.group.HandOver(e.View.ID, s.machine.exchange(e, registered, time.Now()))
-}
-
-// awaitView takes an event after which this member waits for a view. It reads the
-// register now, since a process that ends during the wait is no longer in it afterwards.
-func (s *Space) awaitView(e *view.Event) {
-	registered, _ := s.readRegister() // It is read again if the wait lasts.
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.machine.noteRegistered(registered, e.Awaited)
-	s.handle(e)
-	s.afterInput()
-	s.signalProgress()
+	defer s.flush()
+	return s.group.HandOver(e.View.ID, s.core.Exchange(e, frozen, clock.Now(), time.Now()))
 }
 
 // install begins a view. The caller holds mu.
-func (s *Space) install(e *view.Event) error {
+func (s *Space) install(e *view.Event) {
 	if e.View.Quorate && (s.quorate == nil || s.quorate.Err() != nil) {
 		// The holders must not wait for the events that are queued before QuorumLost.
 		quorate := s.group.WhileQuorate(context.Background())
@@ -126,77 +108,121 @@ func (s *Space) install(e *view.Event) error {
 		context.AfterFunc(quorate, func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if s.quorate == quorate && s.machine.suspendErr == nil {
-				s.quorumLost(context.Cause(quorate))
-				s.afterInput()
-				s.signalProgress()
+			if s.quorate == quorate {
+				_ = s.core.Observe(&view.Event{Kind: view.QuorumLost, Err: context.Cause(quorate)}, clock.Now())
+				s.flush()
 			}
 		})
 	}
 	s.inFlight = 0
-	err := s.machine.install(e.View, e.States, e.View.Quorate && s.quorate.Err() == nil)
-	s.report(Event{Kind: Installed, View: e.View, Fencing: nodesOf(s.machine.fenceState.Pending)})
-	return err
+	err := s.core.Install(e, e.View.Quorate && s.quorate.Err() == nil, clock.Now())
+	s.report(Event{Kind: Installed, View: e.View, Fencing: s.core.Fencing()})
+	if err != nil {
+		s.report(Event{Kind: Foreign, Err: err})
+	}
 }
 
-// afterInput follows each input to the machine. It sends the messages, starts or cancels
-// the fences and asks for the write that have become due. The caller holds mu.
-func (s *Space) afterInput() {
-	m := s.machine
-	for ok := true; ok && s.inFlight < window; {
-		if s.buffer, ok = m.nextMessage(s.buffer[:0]); ok {
-			s.inFlight += len(s.buffer)
-			// After an error the view has ended, and the next state includes the message.
-			_ = s.group.SendIn(context.Background(), m.view.ID, s.buffer)
+// flush follows each input to the core. The caller holds mu.
+func (s *Space) flush() { s.flushAt(clock.Now()) }
+
+func (s *Space) flushAt(now time.Duration) {
+	out := s.core.Flush(now)
+	for _, line := range out.Log {
+		s.log.LogAttrs(context.Background(), line.Level, line.Text, line.Attrs...)
+	}
+	for _, n := range out.Notices {
+		s.requests[n.ID].take(n)
+	}
+	s.expiry.Store(int64(s.core.Expiry()))
+	s.wakeObservers(out.Names, out.AllNames)
+	s.setFences(out.Fences)
+	// After an error the view or the connection has ended, and the next state makes up for it.
+	if out.Renewal != nil {
+		_ = s.group.SendHeartbeat(out.Renewal)
+	}
+	for s.inFlight < window {
+		var in view.ID
+		if s.buffer, in = s.core.NextMessage(s.buffer[:0]); in == 0 {
+			break
 		}
+		s.inFlight += len(s.buffer)
+		_ = s.group.SendIn(context.Background(), in, s.buffer)
 	}
-	s.fences.Set(m.dueFences())
-	if m.disk.due {
-		wait.Signal(s.writeDue)
+	if out.NewView {
+		s.group.RequestView()
 	}
-}
-
-func (s *Space) signalProgress() {
+	if out.Write != nil {
+		s.writes <- out.Write // There is one at a time.
+	}
+	if out.Wake != s.wake {
+		s.wake = out.Wake
+		s.timer.Reset(out.Wake - now)
+	}
 	if s.progress != nil {
 		close(s.progress)
 		s.progress = nil
 	}
+	if out.SetGuard {
+		s.core.GuardSet(out.Guard, s.setGuard(out.Guard))
+		s.flush()
+	}
 }
 
-// await waits until the group's events have made done true. The caller holds mu,
+func (s *Space) setGuard(deadline time.Duration) error {
+	if deadline == 0 {
+		return s.config.Guard.Disarm()
+	}
+	return s.config.Guard.Arm(clock.Time(deadline))
+}
+
+// lapsed reports whether the lease has run out, and the holders have yet to be told.
+func (s *Space) lapsed(now time.Duration) bool {
+	expiry := time.Duration(s.expiry.Load())
+	return expiry != 0 && now >= expiry
+}
+
+// checkLease tells the holders if the lease has run out.
+func (s *Space) checkLease() {
+	if s.lapsed(clock.Now()) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.flush()
+	}
+}
+
+// await waits until the core's inputs have made done true. The caller holds mu,
 // which is released meanwhile.
 func (s *Space) await(ctx context.Context, done func() bool) error {
-	for s.machine.closeErr == nil && !done() {
-		if ctx.Err() != nil {
-			return s.explain(ctx.Err())
-		}
+	for s.core.Closed() == nil && !done() {
 		if s.progress == nil {
 			s.progress = make(chan struct{})
 		}
 		progress := s.progress
 		s.mu.Unlock()
-		select {
+		var err error
+		select { // The context may be a lock's, whose methods take mu.
 		case <-progress:
 		case <-ctx.Done():
-		case <-s.ctx.Done():
+			err = ctx.Err()
 		}
-		s.mu.Lock()
+		if s.mu.Lock(); err != nil && !done() {
+			return s.core.Explain(err, nil)
+		}
 	}
-	return s.machine.closeErr
+	return s.core.Closed()
 }
 
-func (s *Space) tick() {
-	ticker := time.NewTicker(tickInterval)
-	defer ticker.Stop()
+func (s *Space) keepTime() {
+	defer s.timer.Stop()
 	for {
 		select {
-		case <-ticker.C:
+		case <-s.timer.C:
 		case <-s.ctx.Done():
 			return
 		}
 		s.mu.Lock()
-		s.machine.tick()
-		s.afterInput()
+		s.wake = 0
+		s.flush()
 		s.mu.Unlock()
 	}
 }
@@ -205,27 +231,14 @@ func (s *Space) tick() {
 func (s *Space) writeDir() {
 	for {
 		select {
-		case <-s.writeDue:
-			s.writeOnce()
+		case saved := <-s.writes:
+			err := s.dir.write(saved)
+			s.mu.Lock()
+			s.core.Written(saved, err)
+			s.flush()
+			s.mu.Unlock()
 		case <-s.ctx.Done():
 			return
 		}
 	}
-}
-
-func (s *Space) writeOnce() {
-	s.mu.Lock()
-	wanted, due := s.machine.beginWrite()
-	s.mu.Unlock()
-	if !due {
-		return
-	}
-	err := s.dir.write(wanted)
-	if err != nil {
-		s.log.Warn("cannot write to the directory, so requests fail", "cause", err)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.machine.endWrite(wanted, err)
-	s.afterInput()
 }

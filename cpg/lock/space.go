@@ -6,13 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
-	"github.com/go-corosync/corosync/cpg/lock/internal/fence"
+	"github.com/go-corosync/corosync/cpg/lock/internal/clock"
+	"github.com/go-corosync/corosync/cpg/lock/internal/core"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/errs"
@@ -22,51 +24,81 @@ import (
 )
 
 const (
+	defaultStopTime     = 2 * time.Second
+	defaultStartupGrace = time.Minute
+	defaultFenceDelay   = 10 * time.Second
 	defaultExcludeAfter = 10 * time.Second
 	minExcludeAfter     = time.Second // With less, healthy nodes would be fenced.
-	// maxStateBytes leaves room for the locks of absentees, beside a member's own.
+	maxWait             = 365 * 24 * time.Hour
+	// maxStateBytes leaves room for the locks of lost members, beside a member's own.
 	maxStateBytes = 1 << 30
 )
 
 // Config configures a [Space]. The zero value works, and so does a nil pointer.
 type Config struct {
-	// IPC says where the daemon is, and how patient to be with it. Unless its
-	// StallTimeout is set, holders keep their locks through a pause of half the
-	// cluster's token timeout. They are told within the whole of it, or within 2 s if
-	// that is longer.
+	// IPC says where the daemon is, and how patient to be with it. Holders sit out a stall
+	// of corosync for as long as their lease lasts, unless its StallTimeout is set.
 	IPC ipc.Config
 
-	// Fence must return nil only when the node can do no more harm, as when its power
-	// is off. Nothing is granted until that has been done for each member that went
-	// without a leave. Give it to all members or to none.
+	// StopTime is what this member's holders need to stop once they are told. If the member is
+	// lost, the others wait that long beyond its lease. The default is 2 s. Members that remember
+	// nothing wait for the longest StopTime that they know of, so give all the same, or a Dir.
+	StopTime time.Duration
+
+	// Guard, if not nil, ends this member's holders if they have not unlocked StopTime after
+	// their locks were lost. Package fence has guards.
+	Guard Guard
+
+	// Fence must return nil only when the node can do no more harm, as when its power is off.
+	// The locks of a member that has a Fence pass on only after a leave, an unlock, or a fence
+	// of its node. Package fence has such functions.
 	//
 	// It runs on a goroutine of its own, and can run for several nodes at once. It is
 	// called again after an error, and can be called more than once for a node. Its
 	// context ends when the fence is no longer this member's to do. If no other member
 	// can fence, that may be never, so give each attempt a time limit of its own. A panic
 	// in it ends the program, as on any goroutine.
-	//
-	// If it is nil, a lock can be held on both sides of a partition for a while.
 	Fence func(ctx context.Context, node ipc.NodeID) error
 
-	// ExcludeAfter is how long a change of members waits for a process that does not
-	// answer. The others then go on without it. If it was a member, its node is
-	// fenced, or without a Fence its locks stay held. The default is 10 s, and the
-	// floor is 1 s. A negative value waits without limit.
+	// StartupGrace is how long the first members of a space wait for absent nodes to boot,
+	// before they fence them. It counts only with a Fence. The default is 1 min, and a
+	// negative value does not wait.
+	StartupGrace time.Duration
+
+	// FenceDelay keeps the halves of a split under quorum.two_node from fencing each other at
+	// once. A side without locks waits that long, and the higher node id waits half of it
+	// more. The default is 10 s, and a negative value does not wait.
+	FenceDelay time.Duration
+
+	// ExcludeAfter is how long a change of members waits for a process that does not answer,
+	// before the others go on without it. The default is 10 s, and the floor is 1 s. A
+	// negative value waits without limit.
 	ExcludeAfter time.Duration
 
 	// Dir, if set, is a directory for what must outlive a restart of all members: a
-	// high-water mark of tokens, and a record of the nodes that may have holders. It
+	// high-water mark of tokens, and a record of who may hold locks or must be fenced. It
 	// is created if need be. Spaces of different names can share one, but two members
 	// of one space cannot. The first grants of a view wait for a write to it, and
 	// after a crash Join can wait for a second, until the clock has passed the mark.
 	Dir string
 
-	// Events, if not nil, is told what happens, for a program that reports it. The
-	// Space never waits for the channel, and drops the events that find it full.
-	// Without a channel, the Logger is told of fences, of losses of quorum and of
-	// messages that cannot be read.
+	// Events, if not nil, is told what happens, for a program that reports it. The Space
+	// never waits for the channel, and drops the events that find it full. Fences, losses
+	// and their causes go to the Logger in any case.
 	Events chan<- Event
+}
+
+// A Guard ends a member's holders at a deadline, even if the process cannot run. It is armed
+// only while locks are held, so a holder that stops and unlocks in time is spared. It serves
+// one [Space], which makes one call at a time. Its methods must be quick, and must not call the Space.
+type Guard interface {
+	// Arm replaces the deadline, which can be earlier than the last. After an error the
+	// locks are lost, and the last deadline must still stand.
+	Arm(deadline time.Time) error
+	// Disarm removes the deadline.
+	Disarm() error
+	// Delay is how long after a deadline the holders have ended at the latest.
+	Delay() time.Duration
 }
 
 // A Space is this process's membership of a set of locks. Its methods are safe for
@@ -78,28 +110,35 @@ type Space struct {
 	flushLog func()
 	joined   atomic.Bool
 
-	group         *view.Group
-	node          ipc.NodeID
-	register      *cpg.Group    // see registerName
-	tokenTimeouts *cmap.Watcher // nil if IPC.StallTimeout is set
-	dir           *dir
-	writeDue      chan struct{}
+	group    *view.Group
+	register *cpg.Group // see registerName
+	cmap     *cmap.Client
+	dir      *dir
+	writes   chan *core.Saved
 
 	ctx     context.Context // It ends when the space begins to shut down.
 	stop    context.CancelCauseFunc
 	running sync.WaitGroup
+	fencing sync.WaitGroup
 	done    chan struct{}
 
+	expiry atomic.Int64 // the core's, once the holders have been told of any loss
+
 	// mu is taken before any lock of group. Nothing waits while it is held.
-	mu       sync.Mutex
-	machine  *machine
-	fences   fence.Runner
-	quorate  context.Context // that of the latest run of quorate views, or nil
-	patient  *patientWatcher
-	inFlight int // the bytes that were sent in this view, and have not come back
-	buffer   []byte
-	progress chan struct{} // If it is not nil, the next events close it.
-	left     bool          // Leave has been called.
+	mu        sync.Mutex
+	core      *core.Core
+	cluster   core.Cluster
+	names     map[ipc.NodeID]string // It keeps those of nodes that have left the configuration.
+	requests  map[uint64]*Held
+	observers map[string][]chan struct{}
+	fences    map[core.FenceCall]context.CancelFunc
+	timer     *time.Timer
+	wake      time.Duration   // when that fires
+	quorate   context.Context // that of the latest run of quorate views, or nil
+	self      view.Member
+	inFlight  int // the bytes that were sent in this view, and have not come back
+	buffer    []byte
+	progress  chan struct{} // If it is not nil, the next flush closes it.
 
 	// listing is taken before mu. It lets only one copy of the table at a time
 	// compete with the space's own work.
@@ -115,15 +154,18 @@ type Space struct {
 func Join(ctx context.Context, name string, cfg *Config) (*Space, error) {
 	c := *cmp.Or(cfg, new(Config))
 	_, err := redial.Resolve(&c.IPC)
-	if err := cmp.Or(err, cpgwire.CheckName(name)); err != nil {
+	settings, invalid := c.settings()
+	if err := cmp.Or(err, invalid, cpgwire.CheckName(name)); err != nil {
 		return nil, wrap("join", err)
 	}
-	s := &Space{name: name, config: c, machine: newMachine(c.Fence != nil), writeDue: make(chan struct{}, 1), done: make(chan struct{})}
+	s := &Space{
+		name: name, config: c, writes: make(chan *core.Saved, 1), done: make(chan struct{}), names: map[ipc.NodeID]string{},
+		requests: map[uint64]*Held{}, observers: map[string][]chan struct{}{}, fences: map[core.FenceCall]context.CancelFunc{},
+	}
 	s.log, s.flushLog = logqueue.New(c.IPC.Logger)
-	s.log = s.log.With("service", "lock")
-	s.fences.Fence, s.fences.Tried = c.Fence, s.triedFence
+	s.log = s.log.With("service", "lock", "space", name)
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
-	if err := s.connect(ctx); err != nil {
+	if err := s.connect(ctx, settings); err != nil {
 		s.stop(err)
 		s.disconnect()
 		s.dir.close()
@@ -131,11 +173,10 @@ func Join(ctx context.Context, name string, cfg *Config) (*Space, error) {
 		return nil, wrap("join", err)
 	}
 	s.joined.Store(true)
+	s.timer = time.NewTimer(maxWait)
 	s.running.Go(s.readEvents)
-	s.running.Go(s.tick)
-	if s.tokenTimeouts != nil {
-		s.running.Go(s.followTokenTimeout)
-	}
+	s.running.Go(s.keepTime)
+	s.running.Go(s.followCluster)
 	if s.dir != nil {
 		s.running.Go(s.writeDir)
 	}
@@ -143,27 +184,49 @@ func Join(ctx context.Context, name string, cfg *Config) (*Space, error) {
 	return s, nil
 }
 
-// connect joins the group last, so that the other members do not see a failed Join
-// as a crash.
-func (s *Space) connect(ctx context.Context) (err error) {
+func (c *Config) settings() (core.Config, error) {
+	wait := func(d, byDefault time.Duration) time.Duration { return min(max(cmp.Or(d, byDefault), 0), maxWait) }
+	terms := core.Terms{StopTime: cmp.Or(c.StopTime, defaultStopTime), Guard: c.Guard != nil, Fence: c.Fence != nil}
+	if terms.Guard {
+		terms.GuardDelay = c.Guard.Delay()
+	}
+	switch {
+	case terms.StopTime < 0 || terms.StopTime > maxWait:
+		return core.Config{}, errs.Invalid("StopTime is %v, and must be from 0 to a year", c.StopTime)
+	case terms.GuardDelay < 0 || terms.GuardDelay > maxWait:
+		return core.Config{}, errs.Invalid("the guard's delay is %v, and must be from 0 to a year", terms.GuardDelay)
+	}
+	return core.Config{
+		Process: max(rand.Uint64(), 1), Terms: terms, LoseOnStall: c.IPC.StallTimeout > 0,
+		StartupGrace: wait(c.StartupGrace, defaultStartupGrace), FenceDelay: wait(c.FenceDelay, defaultFenceDelay),
+	}, nil
+}
+
+// connect joins the group last, so that the other members do not see a failed Join.
+func (s *Space) connect(ctx context.Context, settings core.Config) (err error) {
 	if s.config.Dir != "" {
 		if s.dir, err = openDir(s.config.Dir, s.name); err != nil {
 			return err
 		}
-		s.machine.disk = newDisk(s.dir.written)
+		settings.Dir = &core.Saved{Mark: s.dir.written.Mark, Record: s.dir.written.Record}
 		select {
-		case <-time.After(untilClockPasses(s.dir.written.mark, time.Now())):
+		case <-time.After(core.UntilClockPasses(settings.Dir.Mark, time.Now())):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
-	if err := s.readCluster(ctx, s.config.IPC); err != nil {
+	s.core = core.New(settings)
+	quiet := s.quietIPC()
+	if s.cmap, err = cmap.Open(ctx, &quiet); err != nil {
 		return err
 	}
-	if err := s.watchTokenTimeout(ctx); err != nil {
+	if err := s.readCluster(ctx, true); err != nil {
 		return err
 	}
-	if s.register, err = cpg.Join(ctx, registerName(s.name), &cpg.Config{IPC: s.quietIPC(), SendOnly: true}); err != nil {
+	if s.cluster.TwoNode && s.config.Fence == nil {
+		return ErrFenceRequired
+	}
+	if s.register, err = cpg.Join(ctx, registerName(s.name), &cpg.Config{IPC: quiet, SendOnly: true}); err != nil {
 		if errors.Is(err, ipc.CodeExist) {
 			err = fmt.Errorf("a process with this pid is already in the space %q on this node: %w", s.name, ipc.CodeExist)
 		}
@@ -174,8 +237,9 @@ func (s *Space) connect(ctx context.Context) (err error) {
 		MaxMessageBytes: maxStateBytes,
 		ExcludeAfter:    max(cmp.Or(redial.AtLeast(s.config.ExcludeAfter, minExcludeAfter), defaultExcludeAfter), 0),
 	})
-	if err == nil {
-		s.node, s.machine.self = s.group.Self().Node, s.group.Self()
+	if err == nil { // Status names this member at once.
+		s.self = s.group.Self()
+		err = s.core.Observe(&view.Event{Kind: view.Connected, From: s.self}, clock.Now())
 	}
 	return err
 }
@@ -188,7 +252,7 @@ func (s *Space) quietIPC() ipc.Config {
 	return c
 }
 
-func (s *Space) isZero() bool { return s == nil || s.machine == nil }
+func (s *Space) isZero() bool { return s == nil || s.core == nil }
 
 // check returns why a call cannot begin, or nil.
 func (s *Space) check(ctx context.Context) error {

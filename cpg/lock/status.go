@@ -3,23 +3,26 @@ package lock
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"iter"
 	"slices"
+	"time"
 
 	"github.com/go-corosync/corosync/cpg"
-	"github.com/go-corosync/corosync/cpg/lock/internal/fence"
+	"github.com/go-corosync/corosync/cpg/lock/internal/clock"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// A State says whether a space grants on this node, or why not. It prints as the name
-// beside its constant.
+// A State says whether a space grants on this node, or why not. It prints and marshals as
+// the name beside its constant.
 type State int
 
 const (
 	// StateDisconnected means that corosync is gone, or the space has ended.
 	StateDisconnected State = iota // disconnected
-	// StateChanging means that the space waits for the processes of its next view, or
-	// for a member that was left out and whose locks nobody knows.
+	// StateChanging means that the space waits for the processes of its next view.
 	StateChanging // changing
 	// StateInquorate means that this node has no quorum, or cannot tell.
 	StateInquorate // inquorate
@@ -30,13 +33,26 @@ const (
 	StateFencing // fencing
 	// StateGranting means that all is well.
 	StateGranting // granting
+	// StateWaiting means that some or all locks wait for a member that is gone or silent, or
+	// for this member's own lease.
+	StateWaiting // waiting
+	// StateFailing means that requests fail here, because of [Config.Dir] or [Config.Guard].
+	StateFailing // failing
 )
+
+// MarshalText returns the state's name.
+func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText reads a state's name.
+func (s *State) UnmarshalText(text []byte) error {
+	return parseName(s, text, StateDisconnected, StateFailing)
+}
 
 // A Status is a space as one member sees it. The caller owns its lists.
 type Status struct {
 	State State
-	// Err says why nothing is granted. It is nil while granting, and during a change
-	// of view that is not overdue.
+	// Err says why some or all locks are not granted. It is nil while granting, and during
+	// a change of view that is not overdue.
 	Err error
 	// Self is this member. It is zero while disconnected.
 	Self view.Member
@@ -45,6 +61,8 @@ type Status struct {
 	Members []view.Member
 	// Excluded are the former members that views leave out, because they do not answer.
 	Excluded []cpg.Member
+	// Silent are the members of the view that have stopped renewing their lease.
+	Silent []cpg.Member
 	// Awaited are the processes that hold up granting, once they are overdue.
 	Awaited []cpg.Member
 	// Fencing are the nodes that have yet to be fenced.
@@ -58,46 +76,71 @@ func (s *Space) Status() Status {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	m := s.machine
-	status := Status{
-		State:   m.state(),
-		Err:     wrap("status", m.whyBlocked()),
-		Self:    m.self,
-		Awaited: slices.Concat(m.awaited, m.unknownAbsentees()),
-		Fencing: nodesOf(m.fenceState.Pending),
-	}
-	if m.view != nil {
-		status.View, status.Members = m.view.ID, slices.Clone(m.view.Members)
-	}
-	for _, a := range m.absentees {
-		status.Excluded = append(status.Excluded, a.Member.Member)
-	}
-	return status
+	return s.status()
 }
 
-func (m *machine) state() State {
-	switch {
-	case m.closeErr != nil, m.self == view.Member{}:
-		return StateDisconnected
-	case m.tooOldErr != nil:
-		return StateIncompatible
-	case m.view != nil && m.suspendErr != nil:
-		return StateInquorate
-	case !m.running, len(m.unknownAbsentees()) > 0:
-		return StateChanging
-	case m.decodeErr != nil:
-		return StateIncompatible
-	case !m.table.open:
-		return StateFencing
-	}
-	return StateGranting
+func (s *Space) status() Status {
+	c := s.core.Status()
+	return Status{State(c.State), wrap("status", c.Err), c.Self, c.View, c.Members, c.Excluded, c.Silent, c.Awaited, c.Fencing}
 }
 
-func nodesOf(actions []fence.Action) (nodes []ipc.NodeID) {
-	for _, a := range actions {
-		nodes = append(nodes, a.Node)
+func (s *Status) equal(o *Status) bool {
+	return s.State == o.State && fmt.Sprint(s.Err) == fmt.Sprint(o.Err) && s.Self == o.Self && s.View == o.View &&
+		slices.Equal(s.Excluded, o.Excluded) && slices.Equal(s.Silent, o.Silent) && slices.Equal(s.Awaited, o.Awaited) && slices.Equal(s.Fencing, o.Fencing)
+}
+
+// Watch yields the present status, and then the latest after each change. It just ends
+// after Close or Leave. Any other error, such as the end of ctx, is yielded and ends it too.
+func (s *Space) Watch(ctx context.Context) iter.Seq2[Status, error] {
+	return func(yield func(Status, error) bool) {
+		err := s.check(ctx)
+		for last := (*Status)(nil); err == nil; err = cmp.Or(err, ctx.Err()) {
+			s.mu.Lock()
+			err = s.await(ctx, func() bool {
+				now := s.status()
+				return last == nil || !last.equal(&now)
+			})
+			own, theirs := s.status(), s.status()
+			s.mu.Unlock()
+			if last = &own; err == nil && !yield(theirs, nil) {
+				return
+			}
+		}
+		if !errors.Is(err, ipc.ErrClosed) {
+			yield(Status{}, wrap("watch", err))
+		}
 	}
-	return nodes
+}
+
+// Stats holds a member's totals since Join, and what it has now.
+type Stats struct {
+	// Grants counts the locks that this member has got, and Losses those that it has lost.
+	Grants, Losses uint64
+	// Renewals counts the extensions of its lease, and Views the views that it was in.
+	Renewals, Views uint64
+	// Fences and FenceFailures count the outcomes of its calls of [Config.Fence].
+	Fences, FenceFailures uint64
+	// Held are its locks that are not unlocked, and Waiting its requests that wait.
+	Held, Waiting int
+	// Lease is the length of its lease, which follows corosync's timeouts.
+	Lease time.Duration
+	// Expiry is when that ends unless it is renewed, or zero if it has none.
+	Expiry time.Time
+}
+
+// Stats returns the member's statistics. It works after Close too.
+func (s *Space) Stats() Stats {
+	if s.isZero() {
+		return Stats{}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.core.Stats()
+	stats := Stats{c.Grants, c.Losses, c.Renewals, c.Views, c.Fences, c.FenceFailures, c.Held, c.Waiting, c.Lease, time.Time{}}
+	if expiry := s.core.Expiry(); expiry != 0 {
+		stats.Expiry = clock.Time(expiry)
+	}
+	return stats
 }
 
 // A Claim is a lock that some member holds or waits for.
@@ -125,19 +168,14 @@ func (s *Space) Claims() []Claim {
 	s.listing.Lock()
 	defer s.listing.Unlock()
 	s.mu.Lock()
-	m := s.machine
-	claims, names := make([]Claim, 0, len(m.table.claims)), len(m.table.locks)
-	for _, l := range m.table.locks {
-		for _, list := range []claimList{l.holders, l.waiters} {
-			for c := list.first; c != nil; c = c.next {
-				claims = append(claims, Claim{c.name, c.mode, c.held, c.want, m.owners[c.member], c.pid, c.token})
-			}
-		}
+	claims := make([]Claim, 0, s.core.Table().Len())
+	for c := range s.core.Table().All() {
+		claims = append(claims, Claim{c.Name, Mode(c.Mode), c.Held, Mode(c.Want), s.core.Owner(c), c.PID, c.Token})
 	}
 	s.mu.Unlock()
 
 	// A stable sort would take several times as long.
-	locks := make([][]Claim, 0, names)
+	locks := make([][]Claim, 0, len(claims))
 	for start, end := 0, 1; start < len(claims); end++ {
 		if end == len(claims) || claims[end].Name != claims[start].Name {
 			locks, start = append(locks, claims[start:end]), end

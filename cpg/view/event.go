@@ -56,6 +56,12 @@ const (
 	// version that it does not know. It was skipped. It sets From, without an
 	// incarnation, and Data and Err.
 	Foreign // foreign
+
+	// Heartbeat is what a process has passed to [Group.SendHeartbeat]. It can come at any
+	// point of an epoch, and sets From and Data. Its View has the id 0, and tells where it
+	// was delivered: the ring, the group's processes without their incarnations, and
+	// whether this node finds that ring quorate. If not, Err says why.
+	Heartbeat // heartbeat
 )
 
 // An Event is one entry in a group's stream.

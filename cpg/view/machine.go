@@ -2,7 +2,6 @@ package view
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/go-corosync/corosync/cpg"
@@ -56,6 +55,7 @@ type membership struct {
 	tooOld    []cpg.Member        // those of members with which there can be no view
 	probeDue  bool
 	probeName uint64 // of the probe that is on its way, or 0
+	heartbeat []byte // the end of the body of the heartbeat that is due, or nil
 
 	round     round
 	installed *View  // the latest view, in which the outbox's messages were sent
@@ -185,7 +185,7 @@ func (m *machine) observeQuorum(s quorum.State) {
 	case s.Status == quorum.Unknown:
 		m.withdrawQuorum(s.Err)
 	case s.Status == quorum.Inquorate:
-		m.withdrawQuorum(fmt.Errorf("%w: ring %v has only the nodes %v", quorum.ErrInquorate, s.Ring, s.Members))
+		m.withdrawQuorum(m.inquorate())
 	default:
 		m.recheckQuorum()
 	}

@@ -18,11 +18,12 @@ func _() {
 	_ = x[QuorumLost-8]
 	_ = x[Overdue-9]
 	_ = x[Foreign-10]
+	_ = x[Heartbeat-11]
 }
 
-const _Kind_name = "connecteddisconnectedexchangeinstalledmessageendedlostquorumlostoverdueforeign"
+const _Kind_name = "connecteddisconnectedexchangeinstalledmessageendedlostquorumlostoverdueforeignheartbeat"
 
-var _Kind_index = [...]uint8{0, 9, 21, 29, 38, 45, 50, 54, 64, 71, 78}
+var _Kind_index = [...]uint8{0, 9, 21, 29, 38, 45, 50, 54, 64, 71, 78, 87}
 
 func (i Kind) String() string {
 	idx := int(i) - 1

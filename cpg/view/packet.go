@@ -24,6 +24,8 @@ const (
 	supersedesAt, callSize = 0, 8
 	anyRound               = 1<<64 - 1 // what a call can supersede besides one round
 
+	heartbeatSenderAt, heartbeatHeadSize = 10, 18 // in a call, behind an empty list
+
 	incarnationAt, lastIDAt, historyAt, rosterAt, quorateAt, protocolAt, voteSize = 0, 8, 16, 24, 32, 33, 34
 
 	countSize, pidAt, processSize = 2, 4, 8 // of a list of processes

@@ -115,6 +115,7 @@ func (m *machine) receiveCall(from cpg.Member, p packet) {
 	if from == m.self.Member && p.round == m.probeName {
 		m.probeReturned()
 	}
+	m.receiveHeartbeat(from, p)
 }
 
 // receiveInRound takes any packet but a call.

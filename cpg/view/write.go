@@ -50,7 +50,7 @@ func (m *machine) checkMessage(id ID, message []byte) error {
 func (m *machine) due() packetKind {
 	switch r := &m.round; {
 	case !m.live():
-	case r.callDue, m.probeDue:
+	case r.callDue, m.probeDue, m.heartbeat != nil:
 		return callPacket
 	case r.phase == running && m.outbox.ready():
 		return packPacket
@@ -87,14 +87,18 @@ func (m *machine) write(b []byte) []byte {
 	return b
 }
 
-// writeCall appends the call that is due, or else the probe.
+// writeCall appends the call that is due, or else the heartbeat, or else the probe.
 func (m *machine) writeCall(b []byte) []byte {
 	r := &m.round
 	m.calls++
 	name := max(m.self.Incarnation+m.calls, 1)
 	b = packet{kind: callPacket, round: name}.appendHeader(b)
+	// A heartbeat or a probe is a call that supersedes only itself, so it ends no round.
+	if !r.callDue && m.heartbeat != nil {
+		b, m.heartbeat = append(be.AppendUint64(b, name), m.heartbeat...), nil
+		return b
+	}
 	if !r.callDue {
-		// A probe is a call that supersedes only itself, so it ends no round.
 		m.probeDue, m.probeName = false, name
 		return be.AppendUint64(b, name)
 	}

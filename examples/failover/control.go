@@ -90,11 +90,11 @@ func (s *service) answer(ctx context.Context, request message) message {
 	now := ms.Status()
 	self := cli.Member(now.Self.Member)
 	if request.Op != opConfirm {
-		answer.Error = lockhost.Incompatibility(now)
+		answer.Error = lockhost.Problem(now)
 	} else if request.Member == self {
 		err := errors.New("the members have changed meanwhile; look at the status, and try again")
 		if request.View == now.View {
-			err = s.member.ConfirmFenced(ctx, ms, request.Node)
+			err = ms.ConfirmFenced(ctx, request.Node)
 		}
 		if err != nil {
 			answer.Error = err.Error()

@@ -45,7 +45,7 @@ func serviceCommand() cli.Command {
 		Args: "[CMD...]",
 		About: "Keeps a service, made of OCF resources and CMD, running on exactly one quorate node.\n" +
 			"Start it with the same -name on each node that may run the service.\n" +
-			"Without -fence, the service can run on both sides of a partition for a while.\n\n" +
+			"Without -fence, a service that takes over 2 s to stop can run twice for a while.\n\n" +
 			"These work on any node, and have a -h of their own:\n" +
 			"  failover status -name NAME\n  failover move -name NAME -to NODE\n  failover confirm-fenced -name NAME NODE",
 		LongRunning: true,

@@ -101,8 +101,11 @@ func (s *service) takeTurn(ms *lockhost.Membership) {
 	if s.group.Active() {
 		s.block(ms)
 	}
-	if err != nil && !s.group.Active() { // The turn is over, or the membership is ending.
-		<-turn.Done()
+	if err != nil && !s.group.Active() { // The turn is over, the membership is ending, or the disk is full.
+		select {
+		case <-turn.Done():
+		case <-time.After(time.Second):
+		}
 	}
 }
 
@@ -132,7 +135,7 @@ func (s *service) hold(turn context.Context, ms *lockhost.Membership, held *lock
 	s.report.Report(lockhost.Report{Kind: "handover", Text: "the service keeps failing, so it is the next node's turn"}, nil)
 }
 
-// firstDelay returns the wait before the first start. Without fencing, that is all the time
+// firstDelay returns the wait before the first start. Without fencing, it adds to the time
 // that the previous holder gets to stop. After a move within one view it has stopped already.
 func (s *service) firstDelay(ms *lockhost.Membership) time.Duration {
 	s.mu.Lock()
@@ -187,10 +190,10 @@ func (s *service) block(ms *lockhost.Membership) {
 	})
 	for tried := time.Now(); s.group.Active(); time.Sleep(100 * time.Millisecond) {
 		now := ms.Status()
-		quorate := now.State == lock.StateGranting || now.State == lock.StateFencing
+		quorate := now.State == lock.StateGranting || now.State == lock.StateFencing || now.State == lock.StateWaiting
 		alone := !slices.ContainsFunc(now.Members, func(m view.Member) bool { return m.Node != now.Self.Node })
 		switch {
-		case s.canFence && quorate && !alone, ms.Err() != nil:
+		case s.canFence && quorate && !alone && s.holdAnyLock(ms), ms.Err() != nil:
 			_ = ms.Close()
 			return
 		case !s.canFence || quorate:
@@ -202,6 +205,17 @@ func (s *service) block(ms *lockhost.Membership) {
 		}
 	}
 	s.report.Report(lockhost.Report{Kind: "stopped", Text: "the service stopped at last"}, nil)
+}
+
+// holdAnyLock reports whether this member holds a lock, and takes one of its own if need be.
+// A member that holds nothing is not fenced.
+func (s *service) holdAnyLock(ms *lockhost.Membership) bool {
+	if ms.Stats().Held == 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_, _ = ms.TryLock(ctx, fmt.Sprint("blocked/", ms.Status().Self), lock.Shared) // It is tried again.
+	}
+	return ms.Stats().Held > 0
 }
 
 func (s *service) setPhase(p phase) {

@@ -45,7 +45,7 @@ func (s *session) confirmFenced(r request) error {
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, answerSlack/2)
 	defer cancel()
-	if err := s.member.ConfirmFenced(ctx, ms, r.Node); err != nil {
+	if err := ms.ConfirmFenced(ctx, r.Node); err != nil {
 		return err
 	}
 	s.out.send(reply{ID: r.ID, Event: eventConfirmed})

@@ -49,6 +49,8 @@ func (d device) fenced() string {
 func aDeathIsFencedAndALeaveIsNot(t *testing.T, c *ipctest.Cluster) {
 	device := newDevice(t)
 	d := startDaemons(t, c, device.flag(), "-json")
+	d[2].connect().call(exclusive(1, "x"), eventGranted)
+	d[0].connect().awaitWaiters("x", 0)
 	d[2].Signal(syscall.SIGKILL)
 	d[0].Stdout.Expect(`\{"kind":"fence-failed","node":3,"error":"the command exited with 1"\}`)
 
@@ -61,7 +63,7 @@ func aDeathIsFencedAndALeaveIsNot(t *testing.T, c *ipctest.Cluster) {
 	}
 	p := d[1].connect()
 	assert.Equal(t, []ipc.NodeID{3}, p.status().Fencing)
-	assert.Equal(t, "node 3 has yet to be fenced", p.call(try(1, "x"), eventDenied).Error)
+	assert.Equal(t, "it is taken", p.call(try(1, "x"), eventDenied).Error)
 	assert.Equal(t, "timed out after 1ms: node 3 has yet to be fenced", p.call(request{Op: opLock, Name: "x", TimeoutMS: 1}, eventDenied).Error)
 	p.queue(exclusive(1, "x"), 1)
 	device.repair()
@@ -77,7 +79,7 @@ func aDeathIsFencedAndALeaveIsNot(t *testing.T, c *ipctest.Cluster) {
 func aTerminalGetsNobodyFenced(t *testing.T, c *ipctest.Cluster) {
 	device := newDevice(t)
 	witness := startDaemon(t, c.Node(1), device.flag())
-	witness.await("granting", 1)
+	startDaemon(t, c.Node(3), device.flag())
 	r, broken, err := os.Pipe()
 	require.NoError(t, err)
 	require.NoError(t, r.Close())
@@ -90,11 +92,12 @@ func aTerminalGetsNobodyFenced(t *testing.T, c *ipctest.Cluster) {
 	p.call(unlock(1), eventReleased)
 	require.NoError(t, d.cmd.Process.Signal(syscall.SIGHUP))
 	require.NoError(t, await.Result(t, d.cmd.Wait))
-	witness.await("granting", 1)
+	witness.await("granting", 2)
 }
 
 func aFenceIsConfirmedByHand(t *testing.T, c *ipctest.Cluster) {
 	d := startDaemons(t, c, "-fence=false")
+	d[2].connect().call(exclusive(1, "x"), eventGranted)
 	d[2].Signal(syscall.SIGKILL)
 	d[1].await("fencing", 2)
 	p := d[0].connect()
@@ -126,10 +129,10 @@ func aHolderThatOutlivesAllDaemonsIsFenced(t *testing.T, c *ipctest.Cluster) {
 	}
 
 	// The holder's own daemon is the last to come back.
-	for i, d := range d {
+	for _, d := range d {
 		d.start(device.flag())
-		d.await("fencing", i+1)
 	}
+	d[0].await("fencing", 3)
 	p := d[0].connect()
 	assert.Equal(t, []ipc.NodeID{3}, p.status().Fencing)
 	p.queue(exclusive(1, "x"), 1)
@@ -156,7 +159,7 @@ func TestProcessesThatDoNotAnswerAreLeftOut(t *testing.T) {
 	d[0].Signal(syscall.SIGKILL)
 
 	// A newcomer fences a frozen daemon that it has never met, and no program that listens.
-	stranger := startDaemon(t, c.Node(3), device.flag(), "-group=stranger")
+	stranger := startDaemon(t, c.Node(3), "-group=stranger")
 	stranger.connect().call(exclusive(1, "x"), eventGranted)
 	stranger.Signal(syscall.SIGSTOP)
 	listener, err := cpg.Join(await.Context(t), "stranger", &cpg.Config{IPC: *c.Node(2).IPC()})
@@ -174,6 +177,39 @@ func TestProcessesThatDoNotAnswerAreLeftOut(t *testing.T) {
 
 	newcomer.connect().call(exclusive(1, "x"), eventGranted)
 	assert.Equal(t, "3\n", device.fenced())
+}
+
+func TestAFrozenDaemonsJobEndsByItselfBeforeTheNextBegins(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, &ipctest.Config{Nodes: 3})
+	d := startDaemons(t, c)
+	old, kept, next := d[0].hold("x"), d[1].hold("y"), d[2].connect()
+	kept.Signal(syscall.SIGSTOP) // Its supervisor goes on reading the renewals.
+	next.queue(exclusive(1, "x"), 1)
+	d[0].Signal(syscall.SIGSTOP)
+	require.NoError(t, c.Partition([]ipc.NodeID{1}))
+	next.expect(1, eventGranted)
+	assert.False(t, old.alive())
+	old.RequireExit(1)
+	assert.Contains(t, old.Stderr.String(), "stopped renewing the lease")
+	assert.True(t, kept.alive())
+}
+
+func TestAFrozenDaemonThatOnlyWaitsIsNamedAndPassedOver(t *testing.T) {
+	t.Parallel()
+	d := startDaemons(t, testcluster.Start(t, &ipctest.Config{Nodes: 3}))
+	holder, frozen, next := d[0].connect(), d[1].connect(), d[2].connect()
+	holder.call(exclusive(1, "x"), eventGranted)
+	frozen.queue(exclusive(1, "x"), 1)
+	next.queue(exclusive(1, "x"), 2)
+	d[1].Signal(syscall.SIGSTOP)
+	await.Until(t, "it is named", func() bool { return len(holder.status().Silent) == 1 })
+	d[0].command("status").Stdout.Expect(fmt.Sprintf(`silent:  (node)?2/%d`, d[1].PID()))
+	holder.call(unlock(1), eventReleased)
+	next.expect(1, eventGranted)
+	d[1].Signal(syscall.SIGCONT)
+	next.call(unlock(1), eventReleased)
+	frozen.expect(1, eventGranted)
 }
 
 // fullPipe returns a file to which a write blocks.
@@ -247,11 +283,11 @@ func TestAHolderIsToldOfAStallAndOfTheDaemonsDeath(t *testing.T) {
 	assert.Contains(t, refused.Stderr.String(), "safe only with -fence")
 
 	device.repair()
-	d := startDaemon(t, n, device.flag(), "-fence-delay=0")
+	d := startDaemon(t, n, device.flag(), "-fence-delay=0", "-startup-grace=0")
 	d.await("granting", 1)
 	assert.Equal(t, "2\n", device.fenced(), "a first view fences the nodes outside the ring")
 
-	blocked := startDaemonWriting(t, n, fullPipe(t), "-fence=true", "-fence-delay=0", "-group=mute")
+	blocked := startDaemonWriting(t, n, fullPipe(t), "-fence=true", "-fence-delay=0", "-startup-grace=0", "-group=mute")
 	p := blocked.connect()
 	for id, name := range []string{"first", "x", "y"} {
 		p.call(exclusive(uint64(id), name), eventGranted)

@@ -66,7 +66,7 @@ func startDaemonWriting(tb testing.TB, n *ipctest.Node, output *os.File, flags .
 }
 
 func (d *daemon) args(flags []string) []string {
-	return append([]string{"serve", "-listen", d.socket, "-group", d.tb.Name()}, flags...)
+	return append([]string{"serve", "-listen", d.socket, "-state-dir", d.socket + ".state", "-group", d.tb.Name()}, flags...)
 }
 
 func (d *daemon) start(flags ...string) {

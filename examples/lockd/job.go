@@ -33,7 +33,7 @@ type lostError string
 func (e lostError) Error() string { return string(e) }
 
 // runLocked runs the command to its end, and gives the lock back.
-func (j *job) runLocked(ctx context.Context, c *client, token uint64) error {
+func (j *job) runLocked(ctx context.Context, c *client, token uint64, lease *child.Lease) error {
 	if c.hasInput() { // as when this program was stopped while it waited
 		r, err := c.receive()
 		return fmt.Errorf("lost the lock %q before the command had started: %w", j.want.Name, cmp.Or[error](err, lostError(r.Error)))
@@ -41,7 +41,7 @@ func (j *job) runLocked(ctx context.Context, c *client, token uint64) error {
 	recalled, outcome := make(chan error, 1), make(chan error, 1)
 	go func() { outcome <- awaitEnd(c, recalled) }()
 	signals := catchSignals()
-	p, err := j.start(c, token)
+	p, err := j.start(c, token, lease)
 	if err != nil {
 		return errors.Join(startError{err}, release(c, j.want.ID, outcome))
 	}
@@ -76,6 +76,8 @@ func (j *job) finish(p *child.Process, loss, recall error) error {
 	switch {
 	case p.Err() != nil:
 		return p.Err()
+	case p.Expired():
+		return fmt.Errorf("lost the lock %q, and killed the command: the lock daemon has stopped renewing the lease", j.want.Name)
 	case loss != nil:
 		return fmt.Errorf("lost the lock %q, perhaps before the command ended with status %d: %w", j.want.Name, p.Wait(), loss)
 	case recall != nil:
@@ -112,14 +114,14 @@ func release(c *client, id uint64, outcome <-chan error) error {
 	return unsent
 }
 
-func (j *job) start(c *client, token uint64) (*child.Process, error) {
+func (j *job) start(c *client, token uint64, lease *child.Lease) (*child.Process, error) {
 	// If this program is killed, the lock lasts until the command is dead.
 	hold, err := c.file()
 	if err != nil {
 		return nil, err
 	}
 	defer hold.Close()
-	cmd := child.Command{Args: j.args, Stdin: os.Stdin, Stdout: os.Stdout, Hold: hold, Grace: j.grace, Foreground: true}
+	cmd := child.Command{Args: j.args, Stdin: os.Stdin, Stdout: os.Stdout, Hold: hold, Lease: lease, Grace: j.grace, Foreground: true}
 	if token != 0 {
 		cmd.Env = []string{fmt.Sprintf("LOCKD_TOKEN=%d", token)}
 	} else if err := os.Unsetenv("LOCKD_TOKEN"); err != nil { // that of an outer lock

@@ -132,8 +132,8 @@ func (s *session) sendStatus(id uint64) {
 	}
 	const end = "]}}" // The list of locks is the last field.
 	page, _ := json.Marshal(reply{ID: id, Event: eventStatus, Status: &status{
-		State: now.State.String(), Error: lockhost.Incompatibility(now), View: now.View, Members: lockhost.ViewMembers(now.Members),
-		Awaited: cli.Members(now.Awaited), Excluded: cli.Members(now.Excluded),
+		State: now.State.String(), Error: lockhost.Problem(now), View: now.View, Members: lockhost.ViewMembers(now.Members),
+		Awaited: cli.Members(now.Awaited), Excluded: cli.Members(now.Excluded), Silent: cli.Members(now.Silent),
 		Fencing: append([]ipc.NodeID{}, now.Fencing...), Locks: []lockStatus{},
 	}})
 	page, last := s.lister.appendPage(bytes.TrimSuffix(page, []byte(end)), "")

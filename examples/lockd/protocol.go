@@ -35,12 +35,22 @@ type request struct {
 	Mode string `json:"mode,omitzero"`
 	// Recall says that the client knows eventRecalled.
 	Recall bool `json:"recall,omitzero"`
+	// Value is for opSetValue, and is base64 in JSON.
+	Value []byte `json:"value,omitzero"`
 
 	Node ipc.NodeID `json:"node,omitzero"`
 }
 
 // The operations.
-const opLock, opUnlock, opStatus, opConfirmFenced = "lock", "unlock", "status", "confirm-fenced"
+const (
+	opLock          = "lock"
+	opUnlock        = "unlock"
+	opConvert       = "convert"
+	opSetValue      = "set-value"
+	opRenewals      = "renewals"
+	opStatus        = "status"
+	opConfirmFenced = "confirm-fenced"
+)
 
 // A reply is a line from the daemon.
 type reply struct {
@@ -49,11 +59,19 @@ type reply struct {
 	Token  uint64  `json:"token,omitzero,string"`
 	Error  string  `json:"error,omitzero"`
 	Status *status `json:"status,omitzero"`
+	// Value and Invalid are the lock's value block.
+	Value   []byte `json:"value,omitzero"`
+	Invalid bool   `json:"value_invalid,omitzero"`
+	// ExpiryMS is the end of the lease on CLOCK_BOOTTIME.
+	ExpiryMS int64 `json:"expiry_ms,omitzero"`
 }
 
 // The events.
 const (
 	eventGranted   = "granted"
+	eventConverted = "converted"
+	eventValueSet  = "value-set"
+	eventRenewed   = "renewed"
 	eventDenied    = "denied"
 	eventRecalled  = "recalled"
 	eventLost      = "lost"
@@ -97,10 +115,8 @@ func (r *request) mode() (lock.Mode, error) {
 	case r.Mode == "":
 		return lock.Exclusive, nil
 	}
-	for mode := lock.Null; mode <= lock.Exclusive; mode++ {
-		if mode.String() == r.Mode {
-			return mode, nil
-		}
+	if mode := lock.Mode(0); mode.UnmarshalText([]byte(r.Mode)) == nil {
+		return mode, nil
 	}
 	return 0, fmt.Errorf("the mode is %.32q, and must be %s", r.Mode, modeNames)
 }

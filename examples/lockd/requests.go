@@ -34,6 +34,7 @@ type entry struct {
 	membership *lockhost.Membership
 	pending    *lock.Pending // It is nil until the request is first passed on.
 	held       *lock.Held
+	converting bool
 	over       bool
 }
 

@@ -240,7 +240,7 @@ func badUsageIsExplained(t *testing.T, c *ipctest.Cluster) {
 		{2, "confirm-fenced -connect DIR/s", "takes one NODE"},
 		{1, "serve -listen DIR/s -state-dir /dev/null/x", "not a directory"},
 		{1, "status -connect DIR/s", "no lockd serve is listening"},
-		{1, "serve -listen DIR/s -socket-dir DIR -give-up 50ms", "gave up on corosync"},
+		{1, "serve -listen DIR/s -state-dir DIR/state -socket-dir DIR -give-up 50ms", "gave up on corosync"},
 	} {
 		p := clitest.Start(t, c.Node(1), nil, strings.Fields(strings.ReplaceAll(test.args, "DIR", dir))...)
 		p.RequireExit(test.status)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -29,13 +28,13 @@ func serveCommand() cli.Command {
 	var config lockhost.Config
 	return cli.Command{
 		Name:        "serve",
-		About:       "Runs this node's lock daemon.\nWithout -fence, a lock can be held on both sides of a partition for a while.",
+		About:       "Runs this node's lock daemon.",
 		LongRunning: true,
 		Flags: func(flags *flag.FlagSet) {
 			flags.StringVar(&path, "listen", defaultSocket, "serve clients on the unix `SOCKET`")
 			flags.StringVar(&mode, "mode", "0600", "the socket's permissions, in `OCTAL`")
 			flags.StringVar(&config.Group, "group", "lockd", "the corosync group `NAME`; each has locks of its own")
-			flags.StringVar(&config.Dir, "state-dir", "", "keep the tokens' high-water mark and the record of holders in `DIR` (default: SOCKET.state)")
+			flags.StringVar(&config.Dir, "state-dir", "", "keep the tokens' high-water mark and the record of holders in `DIR` (default: "+rootStateDir+" for root, and else SOCKET.state)")
 			flags.DurationVar(&config.Grace, "grace", defaultGrace, "after a signal, give holders this `DURATION` to finish")
 			lockhost.FenceFlag(flags, &config.Fence)
 		},
@@ -68,7 +67,9 @@ func serveCommand() cli.Command {
 			if err != nil {
 				return err
 			}
-			config.Dir = cmp.Or(config.Dir, path+".state")
+			if config.Dir, err = stateDir(config.Dir, path); err != nil {
+				return errors.Join(err, l.Close())
+			}
 			report := lockhost.NewReporter(env)
 			defer report.Close()
 			return serve(ctx, report.Log, l, lockhost.NewMember(env, config, report))

@@ -34,17 +34,18 @@ func onOneCluster(t *testing.T, nodes int, tests map[string]func(*testing.T, *ip
 
 func TestOnOneNode(t *testing.T) {
 	onOneCluster(t, 1, map[string]func(*testing.T, *ipctest.Cluster){
-		"run treats its command as flock does":   runTreatsItsCommandAsFlockDoes,
-		"a planned stop gives the grace":         aPlannedStopGivesTheGrace,
-		"the grace has an end":                   theGraceHasAnEnd,
-		"a half-closed connection holds nothing": aHalfClosedConnectionHoldsNothing,
-		"a long status arrives whole":            aLongStatusArrivesWhole,
-		"run passes on the status":               runPassesOnTheStatus,
-		"run offers all modes":                   runOffersAllModes,
-		"a signal ends a wait with a failure":    aSignalEndsAWaitWithAFailure,
-		"bad usage is explained":                 badUsageIsExplained,
-		"a stopped run harms no other holder":    aStoppedRunHarmsNoOtherHolder,
-		"the socket has a default":               theSocketHasADefault,
+		"run treats its command as flock does":     runTreatsItsCommandAsFlockDoes,
+		"a planned stop gives the grace":           aPlannedStopGivesTheGrace,
+		"the grace has an end":                     theGraceHasAnEnd,
+		"a half-closed connection holds nothing":   aHalfClosedConnectionHoldsNothing,
+		"a long status arrives whole":              aLongStatusArrivesWhole,
+		"run passes on the status":                 runPassesOnTheStatus,
+		"run offers all modes":                     runOffersAllModes,
+		"a signal ends a wait with a failure":      aSignalEndsAWaitWithAFailure,
+		"bad usage is explained":                   badUsageIsExplained,
+		"a stopped run harms no other holder":      aStoppedRunHarmsNoOtherHolder,
+		"a client converts, and has a value block": aClientConvertsAndHasAValueBlock,
+		"the socket has a default":                 theSocketHasADefault,
 	})
 }
 
@@ -178,11 +179,26 @@ func theSocketIsPrivate(t *testing.T, c *ipctest.Cluster) {
 	assert.NoFileExists(t, d.socket)
 }
 
-// A node has a /run of its own.
+// A node has a /run of its own, and here a /var/lib too.
 func theSocketHasADefault(t *testing.T, c *ipctest.Cluster) {
 	n := c.Node(1)
+	run := func(name string, args ...string) string {
+		out, err := n.Command(await.Context(t), name, args...).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		return string(out)
+	}
+	run("mount", "-t", "tmpfs", "tmpfs", "/var/lib")
+	defer run("umount", "-l", "/var/lib")
+	earlier := clitest.Start(t, n, nil, "serve", "-group", t.Name(), "-state-dir", "/run/lockd.sock.state")
+	clitest.Start(t, n, nil, "run", "-give-up", "1m", "x", "true").RequireExit(0)
+	earlier.Terminate()
+	earlier.RequireExit(0)
+	const mark = 1 << 62
+	run("sh", "-c", fmt.Sprintf(`for f in /run/lockd.sock.state/*/tokens; do echo 1 %d >"$f"; done`, int64(mark)))
+
 	d := clitest.Start(t, n, nil, "serve", "-group", t.Name())
-	clitest.Start(t, n, nil, "run", "-give-up", "1m", "x", "test", "-S", "/run/lockd.sock", "-a", "-d", "/run/lockd.sock.state").RequireExit(0)
+	clitest.Start(t, n, nil, "run", "-give-up", "1m", "x", "sh", "-c", fmt.Sprintf(
+		`test -S /run/lockd.sock -a ! -e /run/lockd.sock.state -a -f /var/lib/lockd/*/tokens -a $LOCKD_TOKEN -gt %d`, int64(mark))).RequireExit(0)
 	clitest.Start(t, n, nil, "status").Stdout.Expect("no locks")
 	d.Terminate()
 	d.RequireExit(0)
@@ -191,6 +207,30 @@ func theSocketHasADefault(t *testing.T, c *ipctest.Cluster) {
 	refused := clitest.Start(t, n, nil, "serve", "-state-dir", "/dev/null/x")
 	refused.RequireExit(1)
 	refused.Stderr.RequireTimes()
+}
+
+func aClientConvertsAndHasAValueBlock(t *testing.T, c *ipctest.Cluster) {
+	d := startDaemon(t, c.Node(1))
+	writer, reader := d.connect(), d.connect()
+	convert := func(mode string, timeoutMS uint32) request {
+		return request{Op: opConvert, ID: 1, Mode: mode, TimeoutMS: timeoutMS}
+	}
+	set := request{Op: opSetValue, ID: 1, Value: []byte("\xff1")}
+	writer.call(convert("shared", 0), eventError)
+	writer.call(shared(1, "x"), eventGranted)
+	reader.call(shared(1, "x"), eventGranted)
+	writer.call(set, eventError)
+	writer.call(convert("", 0), eventError)
+	assert.Contains(t, writer.call(convert("exclusive", 1), eventError).Error, "deadline exceeded")
+
+	writer.post(convert("exclusive", 0))
+	reader.call(convert("null", 0), eventConverted)
+	assert.NotZero(t, writer.expect(1, eventConverted).Token)
+	writer.call(set, eventValueSet)
+	writer.call(unlock(1), eventReleased)
+	r := reader.call(convert("shared", 0), eventConverted)
+	assert.Equal(t, set.Value, r.Value)
+	assert.False(t, r.Invalid)
 }
 
 func differentNamesAreDifferentLocks(t *testing.T, c *ipctest.Cluster) {

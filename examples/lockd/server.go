@@ -34,6 +34,7 @@ type server struct {
 	limit   int   // of the clients that can take locks
 	errFull error // the refusal of a surplus client
 
+	renewals                  renewals
 	lister                    lister
 	unreadBytes, requestBytes atomic.Int64 // of all sessions
 }

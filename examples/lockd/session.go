@@ -66,6 +66,7 @@ func (srv *server) serveClient(ctx context.Context, c *net.UnixConn, surplus boo
 	running.Go(s.followMemberships)
 	running.Go(func() { s.out.writeTo(c) })
 	s.read()
+	s.renewals.remove(s)
 	s.out.close()
 	s.endAllRequests()
 }
@@ -138,6 +139,12 @@ func (s *session) handle(r request) error {
 		return s.lock(r)
 	case opUnlock:
 		return s.unlock(r.ID)
+	case opConvert:
+		return s.convert(r)
+	case opSetValue:
+		return s.setValue(r)
+	case opRenewals:
+		return s.subscribe(r.ID)
 	case opStatus:
 		s.sendStatus(r.ID)
 		return nil
@@ -150,8 +157,9 @@ func (s *session) handle(r request) error {
 // tell replies about a lock. The caller holds mu.
 func (s *session) tell(e *entry, event string, why error) {
 	r := reply{ID: e.id, Event: event}
-	if event == eventGranted {
-		r.Token = e.held.Token()
+	if event == eventGranted || event == eventConverted {
+		value, valid := e.held.Value()
+		r.Token, r.Value, r.Invalid = e.held.Token(), value, !valid
 	}
 	if why != nil {
 		r.Error = reason(why).Error()

@@ -18,12 +18,14 @@ type status struct {
 	State   string       `json:"state"`
 	View    view.ID      `json:"view"`
 	Members []cli.Member `json:"members"`
-	// Error names the members that are incompatible.
+	// Error explains the states incompatible, waiting and failing.
 	Error string `json:"error,omitzero"`
 	// Awaited are the processes that hold up the next view, once that is overdue.
 	Awaited []cli.Member `json:"awaited,omitzero"`
 	// Excluded are the former members that were left out, because they do not answer.
 	Excluded []cli.Member `json:"excluded,omitzero"`
+	// Silent are the members that have stopped renewing their lease.
+	Silent []cli.Member `json:"silent,omitzero"`
 	// Fencing are the nodes that have yet to be fenced.
 	Fencing []ipc.NodeID `json:"fencing"`
 	// Locks are sorted by name.
@@ -90,6 +92,9 @@ func describe(s *status, names *cli.Names) string {
 	}
 	for _, m := range s.Excluded {
 		fmt.Fprintf(&text, "\nwithout: %s", names.Member(m))
+	}
+	for _, m := range s.Silent {
+		fmt.Fprintf(&text, "\nsilent:  %s", names.Member(m))
 	}
 	for _, node := range s.Fencing {
 		fmt.Fprintf(&text, "\nfencing: %s", names.Node(node))

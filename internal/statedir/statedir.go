@@ -73,6 +73,13 @@ func Lock(path, user string) (*Dir, error) {
 // Path returns a file's absolute path, or the directory's for "".
 func (d *Dir) Path(name string) string { return filepath.Join(d.file.Name(), name) }
 
+// IsRemoved reports whether the path no longer leads to the directory that is locked.
+func (d *Dir) IsRemoved() bool {
+	locked, err := d.file.Stat()
+	found, _ := os.Stat(d.Path(""))
+	return err == nil && (found == nil || !os.SameFile(locked, found))
+}
+
 // List returns the names of the files, sorted.
 func (d *Dir) List() (names []string, _ error) {
 	entries, err := os.ReadDir(d.Path(""))

@@ -36,6 +36,8 @@ type Command struct {
 	Stdin, Stdout, Stderr *os.File
 	// Hold, if not nil, stays open after this program's death until the tree has ended.
 	Hold *os.File
+	// Lease, if not nil, ends the tree without the help of this program.
+	Lease *Lease
 	// Grace is the time from SIGTERM to SIGKILL, both for [Process.Stop] and for the
 	// processes that the command leaves behind when it exits.
 	Grace time.Duration
@@ -93,7 +95,9 @@ func (c Command) Start() (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	lease := cmp.Or(c.Lease, new(Lease))
 	p, err := c.start(job{
+		Expiry: lease.Expiry, Margin: lease.Margin,
 		Path: path, Args: c.Args, Env: (&exec.Cmd{Env: append(os.Environ(), c.Env...)}).Environ(), Ignored: ignoredAtStart,
 		Grace: c.Grace, Daemonizes: c.Daemonizes, Foreground: c.Foreground, Starter: os.Getpid(),
 	})
@@ -167,7 +171,7 @@ func (c Command) startSupervisor() (supervisor *os.Process, orders, reports *os.
 		}
 		files := slices.Concat([]uintptr{fd(c.Stdin), fd(c.Stdout), fd(cmp.Or(c.Stderr, os.Stderr))}, inherited)
 		pid, err = syscall.ForkExec(self, []string{outerName, strconv.Itoa(len(files))}, &syscall.ProcAttr{
-			Files: append(files, fd(theirOrders), fd(theirReports), fd(c.Hold)), Sys: &syscall.SysProcAttr{Setsid: !c.Foreground},
+			Files: append(files, fd(theirOrders), fd(theirReports), fd(c.Hold), fd(cmp.Or(c.Lease, new(Lease)).Renewals)), Sys: &syscall.SysProcAttr{Setsid: !c.Foreground},
 		})
 	}
 	if err != nil {
@@ -240,6 +244,12 @@ func (p *Process) Wait() int {
 func (p *Process) LeftBehind() bool {
 	<-p.done
 	return p.end.LeftBehind
+}
+
+// Expired waits too, and reports whether the tree was killed because its [Lease] had run out.
+func (p *Process) Expired() bool {
+	<-p.done
+	return p.end.Expired
 }
 
 // Err waits too, and returns [ErrUnsupervised] if the tree may not have ended after all.

@@ -33,7 +33,7 @@ type job struct {
 	Path                   string
 	Args, Env              []string
 	Ignored                []syscall.Signal
-	Grace                  time.Duration
+	Grace, Expiry, Margin  time.Duration
 	Daemonizes, Foreground bool
 	Starter                int
 }
@@ -45,10 +45,11 @@ type report struct {
 	Error      string
 	Status     int
 	LeftBehind bool
+	Expired    bool
 }
 
 // init turns a copy of this program into a supervisor. Its argument is the first of
-// three descriptors: the orders, the reports and [Command.Hold].
+// four descriptors: the orders, the reports, [Command.Hold] and [Lease.Renewals].
 func init() {
 	if len(os.Args) != 2 || os.Args[0] != outerName && os.Args[0] != innerName {
 		return
@@ -89,7 +90,7 @@ func superviseOuter(t *tree, reports *os.File) (err error) {
 
 // superviseInner ignores errors from its reports, since the starter may be dead.
 func superviseInner(t *tree, first int, reportPipe *os.File) {
-	for fd := first; fd < first+3; fd++ {
+	for fd := first; fd < first+4; fd++ {
 		syscall.CloseOnExec(fd)
 	}
 	orders, reports, hold := gob.NewDecoder(os.NewFile(uintptr(first), "orders")), gob.NewEncoder(reportPipe), first+2
@@ -119,6 +120,13 @@ func superviseInner(t *tree, first int, reportPipe *os.File) {
 			close(unread)
 		}()
 	}
+	expired := make(chan struct{})
+	if j.Expiry != 0 {
+		go func() {
+			Lease{os.NewFile(uintptr(first+3), "renewals"), j.Expiry, j.Margin}.await()
+			close(expired)
+		}()
+	}
 
 	var end report
 	var overdue <-chan time.Time
@@ -142,6 +150,9 @@ func superviseInner(t *tree, first int, reportPipe *os.File) {
 		case <-overdue:
 			t.kill()
 		case <-kill:
+			t.kill()
+		case <-expired:
+			end.Expired = true
 			t.kill()
 		case <-unread:
 			t.kill()

@@ -6,18 +6,13 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log/slog"
-	"os"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/go-corosync/corosync/cfg/cmap"
-	"github.com/go-corosync/corosync/examples/internal/child"
+	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/cpg/lock/fence"
 	"github.com/go-corosync/corosync/ipc"
 )
-
-const defaultFenceTimeout, defaultFenceDelay = time.Minute, 10 * time.Second
 
 // Fence is what a command's flags say about fencing.
 type Fence struct {
@@ -27,6 +22,8 @@ type Fence struct {
 	Timeout time.Duration
 	// Delay is the unit of the waits under two_node.
 	Delay time.Duration
+	// StartupGrace is how long absent nodes may take to boot.
+	StartupGrace time.Duration
 }
 
 // FenceFlag declares -fence, and the flags that go with it.
@@ -44,100 +41,31 @@ func FenceFlag(flags *flag.FlagSet, f *Fence) {
 		}
 		return err
 	})
-	f.Delay = defaultFenceDelay
-	flags.Func("fence-delay", "under two_node, the side of a split that holds no lock waits at least this `DURATION` before it fences (default 10s)", func(text string) (err error) {
-		if f.Delay, err = time.ParseDuration(text); err == nil && f.Delay < 0 {
-			return errors.New("it must not be negative")
-		}
-		return err
-	})
-}
-
-// A fencer runs the fence command.
-type fencer struct {
-	Fence
-	ipc   ipc.Config
-	log   *slog.Logger
-	holds func() bool // whether this member holds a lock
-
-	mu      sync.Mutex
-	names   map[ipc.NodeID]string // It keeps those of nodes that have left the configuration.
-	pending map[context.Context]*tries
-}
-
-// tries is what the tries of one fence share. Package lock gives them one context.
-type tries struct {
-	waited bool
-	limit  time.Duration
-}
-
-// fence is the Fence of package lock's Config.
-func (f *fencer) fence(ctx context.Context, node ipc.NodeID) error {
-	t := f.triesOf(ctx)
-	if twoNode := f.readConfig(ctx); twoNode && !t.waited {
-		if err := f.waitUnderTwoNode(ctx, node); err != nil {
+	wait := func(d *time.Duration) func(string) error {
+		return func(text string) (err error) {
+			if *d, err = time.ParseDuration(text); err == nil && *d < 0 {
+				return errors.New("it must not be negative")
+			}
 			return err
 		}
-		t.waited = true
 	}
-	p, err := child.Command{
-		Args:   []string{"/bin/sh", "-c", f.Command},
-		Env:    []string{fmt.Sprintf("LOCKD_NODE=%d", node), "LOCKD_NODE_NAME=" + f.name(node)},
-		Stdout: os.Stderr,
-	}.Start()
-	if err != nil {
-		return err
-	}
-	select {
-	case <-p.Done():
-	case <-ctx.Done():
-	case <-time.After(t.limit):
-		p.Kill()
-		err := fmt.Errorf("the command did not finish within %v", t.limit)
-		t.limit = cmp.Or(f.Timeout, 2*t.limit)
-		return err
-	}
-	if status := p.Kill(); status != 0 {
-		return fmt.Errorf("the command exited with %d", status)
-	}
-	return nil
+	f.Delay, f.StartupGrace = 10*time.Second, time.Minute
+	flags.Func("fence-delay", "under two_node, the side of a split that holds no lock waits at least this `DURATION` before it fences (default 10s)", wait(&f.Delay))
+	flags.Func("startup-grace", "at a first start, give absent nodes this `DURATION` to boot before they are fenced (default 1m)", wait(&f.StartupGrace))
 }
 
-func (f *fencer) triesOf(ctx context.Context) *tries {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.pending[ctx] == nil {
-		f.pending[ctx] = &tries{limit: cmp.Or(f.Timeout, defaultFenceTimeout)}
-		context.AfterFunc(ctx, func() {
-			f.mu.Lock()
-			defer f.mu.Unlock()
-			delete(f.pending, ctx)
-		})
+// configure sets the fields that concern fencing.
+func (f Fence) configure(c *lock.Config) {
+	if f.Command == "" {
+		return
 	}
-	return f.pending[ctx]
-}
-
-// name returns a node's name, which is empty if this process has never seen it configured.
-func (f *fencer) name(node ipc.NodeID) string {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.names[node]
-}
-
-// readConfig notes the nodes' names, and reports whether two_node is set. What it
-// cannot read must not hold up a fence.
-func (f *fencer) readConfig(ctx context.Context) (twoNode bool) {
-	c, err := cmap.Open(ctx, &f.ipc)
-	if err != nil {
-		return false
+	command := fence.Command(f.Command)
+	c.Fence, c.FenceDelay, c.StartupGrace = command, cmp.Or(f.Delay, -1), cmp.Or(f.StartupGrace, -1)
+	if f.Timeout > 0 {
+		c.Fence = func(ctx context.Context, node ipc.NodeID) error {
+			ctx, cancel := context.WithTimeoutCause(ctx, f.Timeout, fmt.Errorf("the command did not finish within %v", f.Timeout))
+			defer cancel()
+			return command(ctx, node)
+		}
 	}
-	defer c.Close()
-	nodes, _ := c.Nodes(ctx)
-	value, _ := c.Get(ctx, twoNodeKey)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, n := range nodes {
-		f.names[n.ID] = n.Label()
-	}
-	return isSet(value)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/examples/internal/cli"
-	"github.com/go-corosync/corosync/ipc"
 )
 
 // Config is what a command's flags say about its lock space.
@@ -37,7 +36,6 @@ type Member struct {
 	config lock.Config
 	report *Reporter
 	events chan lock.Event
-	fencer *fencer // nil without a fence command
 	holder chan<- *Membership
 
 	mu      sync.Mutex
@@ -50,13 +48,7 @@ func NewMember(env *cli.Env, c Config, report *Reporter) *Member {
 	m := &Member{name: c.Group, grace: c.Grace, holder: c.Holder, report: report, events: make(chan lock.Event, 1024), next: make(chan struct{})}
 	m.config = lock.Config{IPC: env.IPC, Dir: c.Dir, Events: m.events}
 	m.config.IPC.Logger = report.Log
-	if c.Fence.Command != "" {
-		m.fencer = &fencer{
-			Fence: c.Fence, ipc: cli.QuietIPC(env.IPC), log: report.Log, holds: m.holdsLock,
-			names: map[ipc.NodeID]string{}, pending: map[context.Context]*tries{},
-		}
-		m.config.Fence = m.fencer.fence
-	}
+	c.Fence.configure(&m.config)
 	return m
 }
 
@@ -65,15 +57,6 @@ func (m *Member) Current() *Membership {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.current
-}
-
-// ConfirmFenced confirms a pending fence by hand, and leaves a record of that in the log.
-func (m *Member) ConfirmFenced(ctx context.Context, ms *Membership, node ipc.NodeID) error {
-	err := ms.ConfirmFenced(ctx, node)
-	if err == nil {
-		m.report.Log.Warn("a fence was confirmed by hand", "node", node)
-	}
-	return err
 }
 
 // Await waits for a membership that has not been recalled. It returns nil if ctx ends.

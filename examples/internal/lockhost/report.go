@@ -130,10 +130,10 @@ func (r *Reporter) event(e lock.Event) {
 	}
 }
 
-// Incompatibility returns the text that a status shows beside the state "incompatible", or "".
-func Incompatibility(s lock.Status) string {
+// Problem returns the text that a status shows beside a state that does not explain itself, or "".
+func Problem(s lock.Status) string {
 	var op *ipc.OpError
-	if s.State == lock.StateIncompatible && errors.As(s.Err, &op) {
+	if (s.State == lock.StateIncompatible || s.State == lock.StateWaiting || s.State == lock.StateFailing) && errors.As(s.Err, &op) {
 		return op.Err.Error()
 	}
 	return ""

@@ -54,9 +54,7 @@ func (m *Member) Run(ctx context.Context) error {
 	default:
 		running.Go(func() { relay(background, w, daemon) })
 	}
-	if m.fencer != nil {
-		running.Go(func() { m.fencer.readConfig(background) })
-	} else {
+	if m.config.Fence == nil {
 		running.Go(func() { m.warnOfTwoNode(background) })
 	}
 

@@ -17,8 +17,8 @@ import (
 var layers = []string{
 	"internal/wire", "internal/fifo", "internal/errs", "internal/wait", "internal/logqueue", "internal/varint", "internal/statedir",
 	"internal/shm", "internal/cpgwire", "internal/conn", "ipc", "internal/losslog", "internal/liveness",
-	"internal/redial", "internal/version", "cpg", "quorum", "quorum/votequorum", "cfg/cmap", "cfg", "cpg/view",
-	"cpg/lock/internal/fence", "cpg/lock",
+	"internal/redial", "internal/version", "cpg", "quorum", "quorum/votequorum", "cfg/cmap", "cfg", "cpg/internal/viewhook", "cpg/view",
+	"cpg/lock/internal/clock", "cpg/lock/internal/table", "cpg/lock/internal/core", "cpg/lock", "cpg/lock/fence",
 	"internal/sim/accept", "internal/sim/model", "internal/sim", "ipc/ipctest",
 	"cpg/replica/internal/format", "cpg/replica/internal/store", "cpg/replica/internal/apply", "cpg/replica/internal/core",
 	"cpg/replica/internal/codec", "cpg/replica/internal/testhook", "cpg/replica",
@@ -51,7 +51,7 @@ func TestImportsPointOneWay(t *testing.T) {
 			case imported == "C":
 				allowed = false
 			case imported == "unsafe":
-				allowed = dir == "internal/shm"
+				allowed = dir == "internal/shm" || name == "cpg/lock/fence/process_linux.go" // x/sys has no timer_create.
 			case dir == "examples/internal/clitest": // only tests import it
 				allowed = !strings.HasPrefix(ours, "internal/") || strings.HasPrefix(ours, "internal/testutil/")
 			case strings.HasPrefix(dir, "examples/"): // The log queue knows nothing of corosync.

@@ -1,0 +1,408 @@
+package schedules
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/lock/internal/core"
+	"github.com/go-corosync/corosync/cpg/lock/internal/table"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// The oracle checks each grant in these schedules too.
+
+func nodes(ids ...ipc.NodeID) []ipc.NodeID { return ids }
+
+// Each term of the inequality in docs/leases.md is needed here: the holder's clock is the slowest,
+// it is cut off just after a renewal, and its terms are far longer than those of the others.
+// The same goes for the moment that the wait is counted from, when its last renewals are lost.
+func TestATakeoverWaitsForEachTermOfTheInequality(t *testing.T) {
+	long := core.Terms{StopTime: 200 * time.Second}
+	withGuard := core.Terms{StopTime: time.Second, Guard: true, GuardDelay: 200 * time.Second}
+	for _, terms := range []core.Terms{plain.Terms, long, withGuard} {
+		for phase := time.Duration(0); phase < 750*time.Millisecond; phase += 70 * time.Millisecond {
+			for _, lossy := range []time.Duration{0, 3 * time.Second, 24 * time.Second} {
+				w := newWorld(t, 1, 3)
+				w.nodes[0].rate, w.nodes[1].rate, w.nodes[2].rate = slowest, fastest, fastest
+				heir, _ := w.start(2, plain), w.start(3, plain)
+				w.settle()
+				old := w.hold(w.start(1, setup{Terms: terms}), "x")
+				next := heir.lock("x", table.Exclusive)
+				w.run(2*time.Second + phase)
+				if w.nodes[0].notices = time.Hour; lossy == 0 {
+					w.partition(nodes(1))
+				} else {
+					w.nodes[0].lossy = w.now + lossy
+					w.run(lossy + step)
+					w.nodes[0].notices = time.Hour
+				}
+				w.granted(next)
+				require.ErrorIs(t, old.err, core.ErrExpired)
+			}
+		}
+	}
+}
+
+func TestAFrozenHolderOnAFrozenNodeIsToldAtItsFirstLook(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.startAll(plain)
+	old := w.hold(p[0], "x")
+	waiting := p[0].lock("y", table.Exclusive)
+	p[0].frozen = true
+	w.pause(p[0].node)
+	w.hold(p[1], "x")
+	w.hold(p[1], "y")
+	p[0].frozen = false
+	p[0].flush()
+	assert.ErrorIs(t, old.err, core.ErrExpired)
+	w.resume(p[0].node) // It delivers the request through its old ring.
+	w.run(time.Minute)
+	assert.Zero(t, waiting.grantedAt)
+}
+
+func TestAFenceThatOnlyACutOffMemberKnowsOfStaysDue(t *testing.T) {
+	w, slow := newWorld(t, 1, 3), fencing
+	slow.fenceTakes = 40 * time.Second
+	one, three := w.start(1, slow), w.start(3, slow)
+	w.hold(three, "x")
+	three.crash()
+	w.until("the fence is due", func() bool { return len(one.core.Fencing()) > 0 })
+	w.partition(nodes(1))
+	w.run(10 * time.Second)
+	next := w.start(2, slow).lock("x", table.Exclusive)
+	w.run(20 * time.Second)
+	w.partition()
+	w.granted(next)
+	assert.Equal(t, nodes(3), w.fenced)
+}
+
+func TestADeathWhileAllAreApartIsFencedThoughTheWitnessLeaves(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	one, three := w.start(1, fencing), w.start(3, fencing)
+	h := w.hold(three, "x")
+	w.partition(nodes(1), nodes(2))
+	w.run(10 * time.Second)
+	three.crash()
+	h.outlivesTime = true
+	one.leave()
+	next := w.start(1, fencing).lock("x", table.Exclusive)
+	w.partition()
+	w.granted(next)
+	assert.Equal(t, nodes(3), w.fenced)
+}
+
+func TestTheOnlyMemberIsWaitedForAfterItsDeath(t *testing.T) {
+	for _, s := range []setup{plain, guarded, fencing} {
+		w := newWorld(t, 1, 3)
+		only := w.start(1, s)
+		w.hold(only, "x")
+		only.crash()
+		died := w.now
+		try := w.granted(w.start(2, s).ask(core.Request{Name: "x", Mode: table.Exclusive, Try: true}))
+		assert.Equal(t, s == plain, try.grantedAt-died < stopTime+time.Second, "StopTime is enough only without a guard or a fence")
+	}
+}
+
+func TestNewDirectoriesOnAllNodesAndCleanLeavesCostNoWait(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	for range 2 {
+		began := w.now
+		p := w.startAll(fencing)
+		w.hold(p[0], "x")
+		p[0].leave()
+		w.hold(p[1], "x")
+		assert.Less(t, w.now-began, time.Second)
+		p[1].leave()
+		p[2].leave()
+	}
+	assert.Empty(t, w.fenced)
+}
+
+func TestANewMemberWithTheOldOnesPidDoesNotAnswerForIt(t *testing.T) {
+	w, s := newWorld(t, 1, 3), fencing
+	s.dir = false
+	p := w.startAll(s)
+	h := w.hold(p[2], "x")
+	for _, n := range w.nodes {
+		w.killDaemon(n)
+	}
+	p[2].crash()
+	h.outlivesTime = true
+	w.repair(s)
+	require.Equal(t, p[2].Member, w.procs[2].Member)
+	w.hold(p[0], "x")
+	assert.Equal(t, nodes(3), w.fenced)
+}
+
+func TestAFenceIsDueThoughNoPresentMemberCanFence(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	other, holder := w.start(1, plain), w.start(3, fencing)
+	w.hold(holder, "x")
+	holder.crash()
+	next := other.lock("x", table.Exclusive)
+	w.run(10 * time.Minute)
+	assert.Equal(t, core.Fencing, other.core.Status().State)
+	w.start(2, fencing)
+	w.granted(next)
+	assert.Equal(t, nodes(3), w.fenced)
+}
+
+func TestAProgramThatKeepsCrashingCancelsNoFence(t *testing.T) {
+	w, s := newWorld(t, 1, 3), fencing
+	s.fenceTakes = 2 * time.Second
+	p := w.startAll(s)
+	w.hold(p[2], "x")
+	next, began := p[0].lock("x", table.Exclusive), w.now
+	for crashing := p[2]; !w.nodes[2].off; w.run(time.Second) {
+		require.Less(t, w.now-began, 4*time.Second)
+		crashing.crash()
+		crashing = w.start(3, s)
+	}
+	w.granted(next)
+	assert.Equal(t, nodes(3), w.fenced, "the member that the fence has ended needs no second")
+	assert.Zero(t, w.cancelled)
+}
+
+func TestTheNextMemberTakesOverAFenceWhileJobsComeAndGo(t *testing.T) {
+	for name, first := range map[string]func(*setup){
+		"broken":  func(s *setup) { s.fenceBroken = true },
+		"hanging": func(s *setup) { s.fenceTakes = time.Hour },
+	} {
+		w, s := newWorld(t, 1, 5), fencing
+		first(&s)
+		one, _, three := w.start(1, s), w.start(2, fencing), w.start(3, fencing)
+		w.hold(three, "x")
+		three.crash()
+		next := one.lock("x", table.Exclusive)
+		for began := w.now; next.grantedAt == 0; w.run(time.Second) {
+			require.Less(t, w.now-began, 90*time.Second, name)
+			job := w.start(4, fencing)
+			w.run(time.Second)
+			job.leave()
+		}
+		assert.Equal(t, nodes(3), w.fenced)
+	}
+}
+
+func TestAMemberThatStopsRenewingIsNoticed(t *testing.T) {
+	for _, s := range []setup{plain, guarded, fencing} {
+		w := newWorld(t, 1, 5)
+		p := w.startAll(s)
+		leader, other := w.hold(p[0], "leader"), w.hold(p[2], "x")
+		frozenWait := p[1].lock("x", table.Exclusive)
+		w.run(time.Second)
+		next, heir := p[3].lock("x", table.Exclusive), p[3].lock("leader", table.Exclusive)
+		p[0].frozen, p[1].frozen = true, true
+		w.until("both are named", func() bool { return len(p[2].core.Status().Silent) == 2 })
+		assert.Equal(t, []cpg.Member{p[0].Member, p[1].Member}, p[2].core.Status().Silent)
+		assert.NotEqual(t, core.Granting, p[2].core.Status().State)
+		assert.Nil(t, p[2].core.Leader("leader"))
+		other.unlock()
+		w.granted(next)
+		w.run(10 * time.Minute)
+		assert.Equal(t, s == plain, heir.grantedAt == 0, "without a guard or a fence, nothing has stopped the leader")
+		assert.NotContains(t, w.fenced, p[1].Node, "it held nothing")
+
+		p[0].frozen, p[1].frozen = false, false
+		if next.unlock(); s == plain {
+			w.run(time.Second)
+			assert.ErrorIs(t, leader.err, core.ErrLost)
+			assert.Zero(t, heir.grantedAt)
+			leader.unlock()
+		}
+		w.granted(heir)
+		w.granted(frozenWait)
+	}
+}
+
+func TestAFrozenHoldersLockPassesOnWhenItIsKilled(t *testing.T) {
+	for _, newcomersOnly := range []bool{false, true} {
+		w := newWorld(t, 1, 3)
+		frozen := w.start(1, plain)
+		if !newcomersOnly {
+			w.start(3, plain)
+		}
+		w.hold(frozen, "x")
+		frozen.frozen = true
+		heir := w.start(2, plain)
+		next, free := heir.lock("x", table.Exclusive), heir.lock("y", table.Exclusive)
+		w.run(10 * time.Minute)
+		assert.Zero(t, next.grantedAt)
+		assert.Equal(t, newcomersOnly, free.grantedAt == 0, "newcomers cannot tell what it holds")
+		assert.Equal(t, []cpg.Member{frozen.Member}, heir.core.Status().Excluded)
+		frozen.crash()
+		w.granted(next)
+	}
+}
+
+func TestAnIdleMemberThatIsKilledCostsNothing(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.startAll(fencing)
+	w.hold(p[0], "x")
+	p[2].lock("x", table.Exclusive)
+	w.hold(p[2], "y").unlock()
+	w.run(time.Second)
+	p[2].crash()
+	began := w.now
+	w.hold(p[1], "y")
+	assert.Less(t, w.now-began, time.Second)
+	w.start(3, fencing)
+	w.run(5 * time.Minute)
+	assert.Empty(t, w.fenced)
+}
+
+func TestAbsentNodesGetTheStartupGrace(t *testing.T) {
+	for _, late := range []time.Duration{2 * time.Second, 2 * startupGrace} {
+		w := newWorld(t, 1, 3)
+		w.powerOff(w.nodes[2])
+		w.run(10 * time.Second)
+		began := w.now
+		first := w.start(1, fencing).lock("x", table.Exclusive)
+		w.start(2, fencing)
+		w.run(late)
+		if late > startupGrace {
+			assert.Equal(t, nodes(3), w.fenced)
+			assert.InDelta(t, startupGrace, first.grantedAt-began, float64(time.Second))
+			continue
+		}
+		assert.Zero(t, first.grantedAt)
+		w.repair(fencing)
+		assert.Less(t, w.granted(first).grantedAt-began, late+2*time.Second)
+		w.run(2 * startupGrace)
+		assert.Empty(t, w.fenced)
+	}
+}
+
+func TestARestartOfAllDaemonsGetsNobodyFenced(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.startAll(fencing)
+	old := w.hold(p[2], "x")
+	for _, n := range w.nodes {
+		w.killDaemon(n)
+	}
+	w.startDaemon(w.nodes[0])
+	w.startDaemon(w.nodes[1])
+	next := p[0].lock("x", table.Exclusive)
+	w.run(20 * time.Second)
+	w.startDaemon(w.nodes[2])
+	w.run(2 * startupGrace)
+	old.unlock()
+	w.granted(next)
+	assert.Empty(t, w.fenced)
+}
+
+func TestAMinorityQueuesAtTheEndAndGetsNobodyFenced(t *testing.T) {
+	w, s := newWorld(t, 1, 5), plain
+	p := w.startAll(s)
+	h := w.hold(p[1], "x")
+	var queue []*holder
+	for _, i := range []int{0, 4, 2} {
+		queue = append(queue, p[i].lock("x", table.Exclusive))
+		w.run(time.Second)
+	}
+	w.partition(nodes(1))
+	w.run(30 * time.Second)
+	p[3].leave()
+	w.start(4, fencing)
+	w.partition()
+	w.settle()
+	for _, i := range []int{1, 2, 0} {
+		h.unlock()
+		h = w.granted(queue[i])
+	}
+	assert.Empty(t, w.fenced)
+}
+
+func TestTokensRiseAfterABurstOnOneName(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.start(1, plain)
+	w.hold(p, "x").unlock()
+	p.leave()
+	p = w.start(1, setup{Terms: core.Terms{StopTime: 1}})
+	w.settle()
+	// Requests that are withdrawn at once use up tokens faster than the clock makes them.
+	for range 20_000 {
+		r := core.Request{Name: "x", Mode: table.Exclusive}
+		require.NoError(t, p.core.Lock(&r, p.clock()))
+		p.core.Unlock(&r, ipc.ErrClosed)
+	}
+	w.hold(p, "x")
+	p.leave()
+	w.hold(w.start(2, setup{Terms: core.Terms{StopTime: 1}}), "x")
+}
+
+// The ring's sequence and the clock add nothing here, since the tokens are above both.
+func TestTokensRiseAboveGrantsThatOnlyACutOffNodeHasSeen(t *testing.T) {
+	w, s := newWorld(t, 1, 3), plain
+	s.dir, w.nodes[0].dir = true, &core.Saved{Mark: 1 << 62}
+	p := w.startAll(s)
+	w.nodes[0].lossy = w.now + 3*time.Second
+	for range 5 {
+		w.hold(p[0], "x").unlock()
+	}
+	w.run(4 * time.Second)
+	w.hold(p[1], "x")
+}
+
+func TestTokensRiseThroughAPowerCutThatLosesTheRingAndTheClock(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	w.hold(w.startAll(guarded)[0], "x")
+	for _, n := range w.nodes {
+		w.powerOff(n)
+		n.seq, w.wallClock = 0, w.wallClock.Add(-1e5*time.Hour)
+	}
+	w.repair(guarded)
+	w.hold(w.procs[1], "x")
+}
+
+func TestAValueBlockOutlastsViewsAndALostWriterSpoilsIt(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.startAll(plain)
+	w.granted(p[2].lock("x", table.Null))
+	for i := range 8 { // The unlock meets each phase of an exchange.
+		h := w.hold(p[0], "x")
+		h.SetBlock(fmt.Sprint(i))
+		job := w.start(2, plain)
+		w.run(time.Duration(i) * step)
+		h.unlock()
+		h = w.hold(p[1], "x")
+		assert.Equal(t, fmt.Sprint(i), h.Block.Value)
+		h.unlock()
+		job.leave()
+	}
+	h := w.hold(p[0], "x")
+	h.SetBlock("unsent")
+	w.partition(nodes(1))
+	w.until("it is told", func() bool { return h.err != nil })
+	h.unlock()
+	w.partition()
+	assert.Equal(t, table.Block{Invalid: true}, func() table.Block { b := w.hold(p[1], "x").Block; b.Version = 0; return b }())
+}
+
+func TestBothSidesOfABreakingRingDoNotGrantOneLock(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.startAll(plain)
+	w.partition(nodes(1))
+	both := []*holder{p[0].lock("x", table.Exclusive), p[1].lock("x", table.Exclusive)}
+	w.run(time.Minute)
+	assert.Equal(t, 1, slices.IndexFunc(both, func(h *holder) bool { return h.grantedAt != 0 }))
+}
+
+func TestADeadlockThroughAThirdModeIsRefused(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.startAll(plain)
+	reader, shared := w.granted(p[0].lock("x", table.ConcurrentRead)), w.granted(p[1].lock("x", table.Shared))
+	shared.convert(table.Exclusive)
+	w.run(time.Second)
+	reader.convert(table.ConcurrentWrite)
+	w.run(time.Second)
+	assert.True(t, shared.converting)
+	assert.False(t, reader.converting)
+	assert.Equal(t, table.ConcurrentRead, reader.Mode)
+}
