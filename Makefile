@@ -15,7 +15,7 @@ RELEASE ?= 9671314
 
 # These tests are long searches through models. They meet no daemon, so the runs on other
 # transports and daemons skip them.
-export MODEL_TESTS := TestRandomSchedules|TestWithFencingNoLock|TestWithoutFencingAFrozen|TestWithoutFencingLocksOverlap
+export MODEL_TESTS := TestRandomSchedules|TestRandomSingleFaults
 
 PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64
 
@@ -61,7 +61,7 @@ soak:
 		./internal/e2e/soak -faults $(FAULTS)
 	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run '^TestSoak' ./cpg/view ./examples/lockd ./internal/e2e/locks \
 		-faults $$(($(FAULTS) / 10 + 1))
-	go test -count=1 -timeout=0 -run 'Random|WithFencing' ./cpg/view ./cpg/lock -schedules $$(($(FAULTS) * 5))
+	go test -count=1 -timeout=0 -run Random ./cpg/view ./cpg/lock/internal/schedules -schedules $$(($(FAULTS) * 5))
 	$(MAKE) soak-replica
 
 soak-replica:

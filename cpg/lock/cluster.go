@@ -108,18 +108,23 @@ func (s *Space) findFrozen(excluded []cpg.Member) []cpg.Member {
 	if len(excluded) == 0 {
 		return nil
 	}
+	for range 3 { // One pause of this process must not get a listener's node fenced.
+		if members, err := s.readRegister(); err == nil {
+			return slices.DeleteFunc(members, func(m cpg.Member) bool { return !slices.Contains(excluded, m) })
+		}
+	}
+	return excluded
+}
+
+func (s *Space) readRegister() ([]cpg.Member, error) {
 	ctx, cancel := context.WithTimeout(s.ctx, askLimit)
 	defer cancel()
 	config := s.quietIPC()
 	config.NoReconnect = true
 	c, err := cpg.Open(ctx, &config)
 	if err != nil {
-		return excluded
+		return nil, err
 	}
 	defer c.Close()
-	members, err := c.Members(ctx, registerName(s.name))
-	if err != nil {
-		return excluded
-	}
-	return slices.DeleteFunc(members, func(m cpg.Member) bool { return !slices.Contains(excluded, m) })
+	return c.Members(ctx, registerName(s.name))
 }

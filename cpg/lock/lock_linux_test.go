@@ -195,6 +195,7 @@ func observersFollowTheLeader(t *testing.T, s []*lock.Space) {
 	flush(t, s[1])
 	require.NoError(t, s[0].Close())
 	second := granted(t, p)
+	await.Until(t, "the observer's node has seen the grant", func() bool { return s[2].Status().State == lock.StateGranting && len(s[2].Claims()) == 1 })
 	expect(lock.Leader{Known: true, Member: s[1].Status().Self, Value: []byte("two"), Token: second.Token()})
 
 	require.NoError(t, s[2].Leave(ctx))

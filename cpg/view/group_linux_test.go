@@ -16,7 +16,9 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 func randomBytes(n int) []byte {
@@ -220,4 +222,35 @@ func TestSmallMessagesAllocateNothing(t *testing.T) {
 	require.NoError(t, failed)
 	// The race detector makes pools drop some buffers.
 	assert.Less(t, perBurst/burst, 0.05)
+}
+
+func TestHeartbeatsGoRoundDuringAnExchangeAndEndNoView(t *testing.T) {
+	t.Parallel()
+	c, ctx := testcluster.Start(t, &ipctest.Config{Simulated: true}), await.Context(t)
+	g, err := view.Join(ctx, "g", &view.Config{IPC: *c.Node(1).IPC()})
+	require.NoError(t, err)
+	defer g.Close()
+	expect := func(kind view.Kind) view.Event {
+		e, err := g.Next(ctx)
+		require.NoError(t, err)
+		require.Equal(t, kind, e.Kind)
+		return e
+	}
+	beat := func(v *view.View) {
+		require.NoError(t, g.SendHeartbeat([]byte("alive")))
+		e := expect(view.Heartbeat)
+		assert.Equal(t, "alive", string(e.Data))
+		assert.Equal(t, g.Self(), e.From)
+		assert.Equal(t, &view.View{Members: []view.Member{{Member: e.From.Member}}, Ring: v.Ring, Nodes: v.Nodes, Quorate: true}, e.View)
+	}
+	expect(view.Connected)
+	v := expect(view.Exchange).View
+	beat(v)
+	require.NoError(t, g.HandOver(v.ID, nil))
+	expect(view.Installed)
+	beat(v)
+	g.RequestView()
+	expect(view.Ended)
+	assert.Equal(t, v.ID+1, expect(view.Exchange).View.ID)
+	assert.ErrorIs(t, g.SendHeartbeat(make([]byte, 64<<10)), ipc.ErrInvalid)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/go-corosync/corosync/quorum"
 )
 
-// SendHeartbeat sends up to 64 KiB to all processes in the group, this one included,
+// SendHeartbeat sends less than 64 KiB to all processes in the group, this one included,
 // which get it as a [Heartbeat] event. It belongs to no view, so it also goes out during
 // an exchange, and before the messages and the state that are waiting.
 //

@@ -27,6 +27,7 @@ func fenceDummyFences(t *testing.T, r *rig) {
 		r.write(node.Name()+".power", "on")
 	}
 	r.with("-fence", strings.Replace(recipe, "/etc/fence", r.dir, 1), "sleep", "300").start(3, 1)
+	r.awaitRunning(3)
 	r.processes[3].Signal(syscall.SIGKILL)
 	r.awaitRunning(1)
 	for node, want := range map[string]string{"node1": "on", "node2": "on", "node3": "off"} {
@@ -38,6 +39,7 @@ func fenceDummyFences(t *testing.T, r *rig) {
 
 func aBrokenDeviceIsConfirmed(t *testing.T, r *rig) {
 	r.with("-fence", "sleep 300", "-fence-timeout=200ms", "sleep", "300").start(1, 2)
+	r.awaitRunning(1)
 	requireFailure(t, r.subcommand(3, "confirm-fenced", "node1"), 1, "node1 is not waiting to be fenced")
 	r.processes[1].Signal(syscall.SIGKILL)
 	for range 2 {
@@ -46,7 +48,7 @@ func aBrokenDeviceIsConfirmed(t *testing.T, r *rig) {
 	r.subcommand(3, "status", "-json").Stdout.Expect(`\{"name":".*","state":"fencing","standby":\[2\],"fencing":\[1\]\}`)
 	requireFailure(t, r.subcommand(3, "move", "-to=2"), 1, `nothing can move in the state "fencing"`)
 	r.subcommand(3, "confirm-fenced", "node1").RequireExit(0)
-	r.processes[2].Stderr.Expect(`failover: a fence was confirmed by hand \(node=1\)`)
+	r.processes[2].Stderr.Expect(`failover: a fence was confirmed by hand \(node=1, .*\)`)
 	r.awaitRunning(2)
 }
 
@@ -91,6 +93,7 @@ func TestUnderTwoNode(t *testing.T) {
 
 	r := newRig(t, c)
 	r.with("-fence", r.shell("echo $node fences $LOCKD_NODE_NAME >>log"), "-fence-delay=1h", "sleep", "300").start(2, 1)
+	r.awaitRunning(2)
 	// The death of a process is no split, so nobody waits.
 	r.processes[2].Signal(syscall.SIGKILL)
 	r.expect("node1 fences node2")
@@ -99,13 +102,14 @@ func TestUnderTwoNode(t *testing.T) {
 	// In this group the holder has the higher id.
 	other := newRig(t, c).with("-fence=true", "-fence-delay=1h", "sleep", "300")
 	other.start(2, 1)
+	other.awaitRunning(2)
 	r.awaitRunning(1)
 	require.NoError(t, c.Partition([]ipc.NodeID{1}))
 	r.expect("node1 fences node2")
 	const waits = `failover: waiting before the fence, .*wait=`
-	r.processes[2].Stderr.Expect(waits + `1h30m0s\)`)
-	other.processes[2].Stderr.Expect(waits + `30m0s\)`)
-	other.processes[1].Stderr.Expect(waits + `1h0m0s\)`)
+	r.processes[2].Stderr.Expect(waits + `1h30m0s, .*\)`)
+	other.processes[2].Stderr.Expect(waits + `30m0s, .*\)`)
+	other.processes[1].Stderr.Expect(waits + `1h0m0s, .*\)`)
 	other.awaitRunning(2)
 	assert.Len(t, r.lines("log"), r.seen)
 	for _, p := range unfenced.processes {

@@ -146,7 +146,7 @@ func TestTheCommandStopsWithoutQuorumOrDaemonAndMovesAfterTheFence(t *testing.T)
 	assert.Equal(t, []string{"1", "2"}, r.lines("fenced"))
 }
 
-func TestAFrozenStandbyIsFencedAndDoesNotKeepTheCommandFromMoving(t *testing.T) {
+func TestAFrozenStandbyIsNotFencedAndDoesNotKeepTheCommandFromMoving(t *testing.T) {
 	t.Parallel()
 	r := newFixture(t)
 	r.with("-delay=50ms", "-fence", fmt.Sprintf("echo $LOCKD_NODE >>%s/fenced", r.dir))
@@ -155,7 +155,7 @@ func TestAFrozenStandbyIsFencedAndDoesNotKeepTheCommandFromMoving(t *testing.T) 
 	r.processes[2].Signal(syscall.SIGSTOP)
 	r.processes[1].Signal(syscall.SIGKILL)
 	i = r.awaitTakeover(i, 3)
-	assert.ElementsMatch(t, []string{"1", "2"}, r.lines("fenced"))
+	assert.Equal(t, []string{"1"}, r.lines("fenced"))
 
 	r.processes[2].Signal(syscall.SIGCONT)
 	r.processes[2].Stdout.Expect(`\{"kind":"disconnected",.*`)

@@ -33,10 +33,17 @@ type lostError string
 func (e lostError) Error() string { return string(e) }
 
 // runLocked runs the command to its end, and gives the lock back.
-func (j *job) runLocked(ctx context.Context, c *client, token uint64, lease *child.Lease) error {
+func (j *job) runLocked(ctx context.Context, c *client, socket string, token uint64) error {
+	lease, unleased := followLease(ctx, socket)
+	if unleased == nil {
+		defer lease.Renewals.Close()
+	}
 	if c.hasInput() { // as when this program was stopped while it waited
 		r, err := c.receive()
 		return fmt.Errorf("lost the lock %q before the command had started: %w", j.want.Name, cmp.Or[error](err, lostError(r.Error)))
+	}
+	if unleased != nil {
+		return fmt.Errorf("cannot follow the lease of the lock %q: %w", j.want.Name, unleased)
 	}
 	recalled, outcome := make(chan error, 1), make(chan error, 1)
 	go func() { outcome <- awaitEnd(c, recalled) }()

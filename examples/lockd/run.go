@@ -121,10 +121,5 @@ func (j *job) run(ctx context.Context, path string, giveUpAfter time.Duration) e
 	if err != nil {
 		return fmt.Errorf("did not get the lock %q: %w", j.want.Name, err)
 	}
-	lease, err := followLease(ctx, path)
-	if err != nil {
-		return fmt.Errorf("cannot follow the lease of the lock %q: %w", j.want.Name, err)
-	}
-	defer lease.Renewals.Close()
-	return j.runLocked(ctx, c, grant.Token, lease)
+	return j.runLocked(ctx, c, path, grant.Token)
 }

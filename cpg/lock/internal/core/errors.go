@@ -7,6 +7,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/quorum"
 )
 
 // Package lock exports these errors, and says what they mean.
@@ -20,7 +21,7 @@ var (
 
 var (
 	errNoViewYet = errors.New("this node has not been in a view yet")
-	errNoQuorum  = errors.New("this node is in no quorate view")
+	errNoQuorum  = errs.Mark(errors.New("this node is in no quorate view"), quorum.ErrInquorate)
 	errMissed    = errors.New("the cluster has gone on without this node")
 	errSilent    = errors.New("the other members have found that this one had stopped renewing its lease")
 	errTooMany   = errs.Mark(errors.New("this node has too many requests"), ipc.ErrTooLarge)

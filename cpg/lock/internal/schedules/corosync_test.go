@@ -157,7 +157,9 @@ func (w *world) stepDaemon(n *node) {
 	if n.lossy != 0 && w.now >= n.lossy { // The others give up on it.
 		n.lossy, n.side = 0, 100+int(n.id)
 		for _, o := range w.nodes {
-			o.notices = 200 * time.Millisecond
+			if o != n {
+				o.notices = 200 * time.Millisecond
+			}
 		}
 	}
 	if n.ring == nil {
