@@ -20,7 +20,8 @@ import (
 
 // Backup writes the state with every command that was committed before the call, for
 // [Restore]. It waits as [Replica.Barrier] does, and commands go on while it writes. After
-// an error, what it has written is of no use.
+// an error, what it has written is of no use. It has the last snapshot and the commands since
+// then, so it can hold values that have been deleted.
 func (r *Replica) Backup(ctx context.Context, w io.Writer) error {
 	if w == nil {
 		return opError("back up", fmt.Errorf("%w: the writer is nil", ipc.ErrInvalid))
@@ -47,7 +48,7 @@ func (r *Replica) Backup(ctx context.Context, w io.Writer) error {
 
 // Restore fills a directory from what [Replica.Backup] has written, on any node of any
 // cluster. The directory must be empty or missing, and stays so after an error, which wraps
-// [ErrDamaged] if the backup is. Go on as after [Recover]: restore on one node only, while
+// [ErrDamaged] if the backup is, and [ipc.ErrInvalid] if it is none. Go on as after [Recover]: restore on one node only, while
 // no replica of that name runs.
 func Restore(dir string, backup io.Reader) error {
 	if backup == nil {
@@ -58,7 +59,7 @@ func Restore(dir string, backup io.Reader) error {
 			return opError("restore", err)
 		}
 	}
-	return withDir("restore", dir, func(d *store.Dir) error { return d.Restore(backup, newID(), newID()) })
+	return withDir("restore", dir, func(d *store.Dir) error { return d.Restore(backup, newID()) })
 }
 
 // Recover makes the replica in a directory the only voter of a new cluster. It is the
@@ -88,6 +89,9 @@ type Loss struct {
 
 // String says what was dropped, in a sentence.
 func (l Loss) String() string {
+	if l == (Loss{}) {
+		return "nothing was dropped"
+	}
 	dropped := fmt.Sprintf("the log's entries %d to %d were dropped", l.Kept+1, l.Synced)
 	if l.Synced <= l.Kept {
 		dropped = fmt.Sprintf("whatever the log had after entry %d was dropped", l.Kept)

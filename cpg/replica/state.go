@@ -25,12 +25,13 @@ type State[S, C, R any] struct {
 // A replica on which the results or the value come out differently ends with [ErrDiverged].
 //
 // The three types must be plain data with exported fields, or have methods to marshal
-// themselves, as time.Time and netip.Addr do. OpenState refuses others with [ipc.ErrInvalid].
-// No two pointers in a value may lead to the same place, and times come back in UTC.
+// themselves, as netip.Addr and big.Int do, always to the same bytes. OpenState refuses others with [ipc.ErrInvalid].
+// They are stored exactly, with their shared pointers and maps, whatever tags their fields
+// have. But times come back in UTC, and each slice as one of its own: keep an index, and not
+// a pointer or a second slice, to refer to a part of a slice or a struct.
 //
 // A later release of the program may add fields. A release that gets a field which it
-// lacks, and which is not zero, ends with an error. Give a new field that marshals itself
-// the tag cbor:",omitzero", since only its type knows which bytes mean zero.
+// lacks, and which is not zero, ends with an error.
 func OpenState[S, C, R any](ctx context.Context, name string, apply func(state *S, command C) R, cfg *Config) (*State[S, C, R], error) {
 	if apply == nil {
 		return nil, opError("open", fmt.Errorf("%w: the apply function is nil", ipc.ErrInvalid))
@@ -60,7 +61,7 @@ func (s *State[S, C, R]) Close() error { return s.replica().Close() }
 // Do has every node apply a command, and returns the result. It promises what
 // [Replica.Apply] does, and has the same errors.
 func (s *State[S, C, R]) Do(ctx context.Context, command C) (result R, _ error) {
-	data, err := codec.Encode(&command)
+	data, err := codec.Encode(nil, &command)
 	if err == nil { // A command that cannot be read would end all replicas.
 		_, err = codec.Decode[C](data)
 	}

@@ -2,10 +2,8 @@ package replica
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"io"
-	"net"
 	"reflect"
 	"sync"
 
@@ -13,9 +11,9 @@ import (
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 )
 
-// comparedWeight is how much of a value each batch pays for comparing. A value of up to that
+// comparedBytes is how much of a value each batch pays for comparing. A value of up to that
 // size is compared after every batch, and one of n times the size after every n-th.
-const comparedWeight = 8 << 10
+const comparedBytes = 8 << 10
 
 // A stateImage is the content of a State's snapshot.
 type stateImage[S any] struct {
@@ -30,9 +28,8 @@ const stateMagic = "replica state 1\n"
 // A stateMachine is the Machine of a State.
 type stateMachine[S, C, R any] struct {
 	apply func(*S, C) R
-	// results has the hashes of this batch's results, and err is final.
-	results []byte
-	err     error
+	// err is final.
+	err error
 
 	mu    sync.RWMutex
 	image *stateImage[S]
@@ -66,32 +63,40 @@ func (m *stateMachine[S, C, R]) Apply(data []byte) []byte {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	codec.MakeMaps(reflect.ValueOf(&m.image.Value).Elem())
+	// Between commands, empty maps are nil, so that one which a later release adds counts as zero.
+	value := reflect.ValueOf(&m.image.Value).Elem()
+	codec.EachMap(value, makeMap)
 	result := m.apply(&m.image.Value, *command)
 	m.image.Commands++
-	if data, err = codec.Encode(&result); err != nil {
-		m.err = fmt.Errorf("encode a result: %w", err)
-		return nil
-	}
-	m.results = binary.LittleEndian.AppendUint64(m.results, codec.Sum(data).Hash)
+	data, m.err = codec.Encode(nil, &result)
+	codec.EachMap(value, dropEmptyMap)
 	return data
 }
 
+func makeMap(m reflect.Value) {
+	if m.IsNil() {
+		m.Set(reflect.MakeMap(m.Type()))
+	}
+}
+
+func dropEmptyMap(m reflect.Value) {
+	if m.Len() == 0 {
+		m.SetZero()
+	}
+}
+
 // Check makes it an apply.Checker.
-func (m *stateMachine[S, C, R]) Check() (uint32, error) {
+func (m *stateMachine[S, C, R]) Check() (checksum uint32, _ error) {
 	if m.err != nil {
 		return 0, m.err
 	}
 	if m.image.Uncompared--; m.image.Uncompared < 0 {
-		data, err := codec.Encode(&m.image.Value)
+		data, err := codec.Encode(nil, &m.image.Value)
 		if err != nil {
-			return 0, fmt.Errorf("encode the state: %w", err)
+			return 0, err
 		}
-		sum := codec.Sum(data)
-		m.results, m.image.Uncompared = binary.LittleEndian.AppendUint64(m.results, sum.Hash), sum.Weight/comparedWeight
+		checksum, m.image.Uncompared = format.Checksum(0, data), len(data)/comparedBytes
 	}
-	checksum := format.Checksum(0, m.results)
-	m.results = m.results[:0]
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.publish()
@@ -99,8 +104,8 @@ func (m *stateMachine[S, C, R]) Check() (uint32, error) {
 }
 
 func (m *stateMachine[S, C, R]) Snapshot() (io.WriterTo, error) {
-	data, err := codec.Encode(m.image)
-	return &net.Buffers{[]byte(stateMagic), data}, err
+	data, err := codec.Encode([]byte(stateMagic), m.image)
+	return bytes.NewReader(data), err
 }
 
 func (m *stateMachine[S, C, R]) Restore(r io.Reader) error {

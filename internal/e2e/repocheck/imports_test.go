@@ -29,7 +29,7 @@ var layers = []string{
 var replicaMayImport = []string{
 	module + "/ipc", module + "/cpg", module + "/cfg/cmap", "golang.org/x/sys/unix",
 	"go.etcd.io/raft/v3", "go.etcd.io/raft/v3/raftpb", "go.etcd.io/raft/v3/tracker", "google.golang.org/protobuf/proto",
-	module + "/internal/logqueue", module + "/internal/statedir", module + "/internal/varint", "github.com/fxamacker/cbor/v2",
+	module + "/internal/logqueue", module + "/internal/statedir", module + "/internal/varint",
 	"github.com/syndtr/goleveldb/leveldb/journal",
 }
 

@@ -22,7 +22,7 @@ type Machine interface {
 	Restore(io.Reader) error
 }
 
-// A Checker is a Machine that decides itself what replicas compare, in place of its results.
+// A Checker is a Machine that has replicas compare more than its results.
 type Checker interface {
 	// Check follows each batch. An error ends the replica.
 	Check() (checksum uint32, _ error)
@@ -124,11 +124,11 @@ func (a *Applier) apply(ctx context.Context, b format.Batch) (format.Answer, err
 	return answer, nil
 }
 
-func (a *Applier) check(results [][]byte) (uint32, error) {
+func (a *Applier) check(results [][]byte) (checksum uint32, err error) {
 	if checker, ok := a.machine.(Checker); ok {
-		return checker.Check()
+		checksum, err = checker.Check()
 	}
-	return format.Checksum(0, varint.AppendList(nil, results, varint.AppendBytes)), nil
+	return format.Checksum(checksum, varint.AppendList(nil, results, varint.AppendBytes)), err
 }
 
 func (a *Applier) save(ctx context.Context, t *Task) error {

@@ -1,64 +1,147 @@
-// Package codec turns the values of a replica.State into CBOR and back, without loss.
+// Package codec turns the values of a replica.State into bytes and back.
+//
+// A replica that has read a snapshot must go on exactly as one that has not, and replicas
+// compare the bytes. So, unlike gob, JSON and CBOR libraries, it keeps nil apart from empty
+// and shared pointers shared, and equal values have equal bytes. Fields that are zero are left
+// out, so a release of the program that adds one agrees with the one before until it is set.
 package codec
 
 import (
-	"bytes"
+	"cmp"
+	"encoding"
 	"fmt"
-	"math"
 	"reflect"
-
-	"github.com/fxamacker/cbor/v2"
+	"slices"
+	"sync"
+	"time"
 )
 
-var (
-	// A Go string can hold any bytes, and CBOR's text cannot. Times are in UTC, since nodes
-	// can be in different zones.
-	encoding = must(cbor.EncOptions{
-		String: cbor.StringToByteString, Time: cbor.TimeRFC3339NanoUTC, OmitEmpty: cbor.OmitEmptyGoValue,
-		TextMarshaler: cbor.TextMarshalerTextString,
-	}.EncMode())
-	decoding = must(cbor.DecOptions{
-		ByteStringToString: cbor.ByteStringToStringAllowed, ByteStringToTime: cbor.ByteStringToTimeAllowed,
-		UTF8: cbor.UTF8DecodeInvalid, TextUnmarshaler: cbor.TextUnmarshalerTextString,
-		FieldNameMatching: cbor.FieldNameMatchingCaseSensitive, IndefLength: cbor.IndefLengthForbidden,
-		MaxNestedLevels: math.MaxUint16, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32,
-	}.DecMode())
+// Each value begins with one of these tags. docs/replica-format.md says what follows.
+const (
+	tagZero = iota
+	tagTrue
+	tagInt
+	tagUint
+	tagFloat
+	tagBytes
+	tagTime
+	tagList
+	tagMap
+	tagStruct
+	tagPointer
+	tagShared
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
+var timeType = reflect.TypeFor[time.Time]()
+
+// A layout says how a struct is encoded.
+type layout struct {
+	// fields are sorted by name.
+	fields []reflect.StructField
+	// hidden is a field that is not exported. The struct must marshal itself then.
+	hidden string
 }
 
-// Encode returns the bytes of a value whose type has passed [Check].
-func Encode[T any](value *T) ([]byte, error) { return encoding.Marshal(value) }
+var layouts sync.Map // from reflect.Type to layout
 
-// Decode reads a value that this or another release of the program has encoded. It fails if
-// the type has no place for something in it that is not zero.
-func Decode[T any](data []byte) (*T, error) {
-	value := new(T)
-	if err := decoding.Unmarshal(data, value); err != nil {
-		return nil, err
+func layoutOf(t reflect.Type) layout {
+	if cached, ok := layouts.Load(t); ok {
+		return cached.(layout)
 	}
-	again, err := Encode(value)
-	if err == nil && !bytes.Equal(again, data) && Sum(again).Hash != Sum(data).Hash {
-		err = fmt.Errorf("it has a field that %v lacks", reflect.TypeFor[T]())
+	var l layout
+	for f := range t.Fields() {
+		if f.IsExported() || f.Anonymous && f.Type.Kind() == reflect.Struct && layoutOf(f.Type).hidden == "" {
+			l.fields = append(l.fields, f)
+		} else if f.Name != "_" {
+			l.hidden = f.Name
+		}
 	}
-	return value, err
+	slices.SortFunc(l.fields, func(a, b reflect.StructField) int { return cmp.Compare(a.Name, b.Name) })
+	layouts.Store(t, l)
+	return l
 }
 
-// MakeMaps makes the nil maps that are a value itself, or are in its structs.
-func MakeMaps(v reflect.Value) {
+type binaryCodec interface {
+	encoding.BinaryMarshaler
+	encoding.BinaryUnmarshaler
+}
+
+type gobCodec interface {
+	GobEncode() ([]byte, error)
+	GobDecode([]byte) error
+}
+
+type textCodec interface {
+	encoding.TextMarshaler
+	encoding.TextUnmarshaler
+}
+
+// methods returns those by which the value behind a pointer marshals itself, or nil.
+func methods(pointer reflect.Value) (marshal func() ([]byte, error), unmarshal func([]byte) error) {
+	switch v := pointer.Interface().(type) {
+	case binaryCodec:
+		return v.MarshalBinary, v.UnmarshalBinary
+	case gobCodec: // The text of a big.Float lacks its precision.
+		return v.GobEncode, v.GobDecode
+	case textCodec:
+		return v.MarshalText, v.UnmarshalText
+	}
+	return nil, nil
+}
+
+func marshals(t reflect.Type) bool {
+	marshal, _ := methods(reflect.New(t))
+	return marshal != nil
+}
+
+// Check returns an error that names the part of a type which cannot be encoded, if there is one.
+func Check(t reflect.Type) error { return check(t, t.String(), false, map[reflect.Type]bool{}) }
+
+func check(t reflect.Type, path string, key bool, seen map[reflect.Type]bool) error {
+	if key && (t.Kind() == reflect.Pointer || t == timeType) {
+		return fmt.Errorf("%s is of type %v, for which == does not compare the content; use a number or a string", path, t)
+	}
+	if !key && seen[t] {
+		return nil
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Interface, reflect.Func, reflect.Chan, reflect.UnsafePointer, reflect.Uintptr, reflect.Complex64, reflect.Complex128:
+		return fmt.Errorf("%s is of type %v, which cannot be stored; use plain data, such as a string for an error", path, t)
+	case reflect.Pointer:
+		return check(t.Elem(), path, key, seen)
+	case reflect.Slice, reflect.Array:
+		return check(t.Elem(), path+"[]", key, seen)
+	case reflect.Map:
+		return cmp.Or(check(t.Key(), "a key of "+path, true, seen), check(t.Elem(), path+"[]", key, seen))
+	case reflect.Struct:
+		l := layoutOf(t)
+		// A struct gets methods from an embedded field too, and they then write only that.
+		inherits := slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool {
+			return f.Anonymous && (marshals(f.Type) || f.Type.Kind() == reflect.Pointer && marshals(f.Type.Elem()))
+		})
+		if l.hidden != "" && (inherits || !marshals(t)) {
+			return fmt.Errorf("%s.%s is not exported, and would not be stored; begin its name with a capital", path, l.hidden)
+		}
+		for i := 0; i < len(l.fields) && l.hidden == ""; i++ {
+			if err := check(l.fields[i].Type, path+"."+l.fields[i].Name, key, seen); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// EachMap visits the maps that are a value itself, or fields of its structs.
+func EachMap(v reflect.Value, visit func(reflect.Value)) {
 	switch v.Kind() {
 	case reflect.Map:
-		if v.IsNil() && v.CanSet() {
-			v.Set(reflect.MakeMap(v.Type()))
-		}
+		visit(v)
 	case reflect.Struct:
-		for i := range v.NumField() {
-			MakeMaps(v.Field(i))
+		if l := layoutOf(v.Type()); l.hidden == "" {
+			for _, f := range l.fields {
+				EachMap(v.Field(f.Index[0]), visit)
+			}
 		}
 	}
 }

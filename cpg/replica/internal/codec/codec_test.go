@@ -1,6 +1,8 @@
 package codec_test
 
 import (
+	"hash/crc32"
+	"io"
 	"math"
 	"math/big"
 	"net/netip"
@@ -19,99 +21,130 @@ type point struct{ X, Y int }
 
 type everything struct {
 	point
+	time.Time
+	X        bool `json:"-"`
 	Text     string
 	Bytes    []byte
-	Empty    []int
-	Nil      []int
-	Zero     *int `json:",omitempty"`
+	ID       [4]byte
+	Empty    map[string]int `json:",omitempty"`
+	Lists    [][]int
+	Zero     *time.Time
 	Limits   [2]int64
 	Unsigned uint64
-	Floats   []float64
+	Floats   []float32
 	ByPoint  map[point][]string
-	Prefix   netip.Prefix `cbor:",omitzero"`
-	Time     time.Time
+	ByAddr   map[netip.Addr]netip.Prefix
 	Big      *big.Int
+	Nothing  [2]*struct{}
 	Next     *everything
 }
 
 func sample() *everything {
 	return &everything{
-		point{1, 2}, "\xff\x00", []byte{0}, []int{}, nil, new(0), [2]int64{math.MinInt64, math.MaxInt64}, math.MaxUint64, []float64{0.1, math.Inf(-1)},
-		map[point][]string{{}: nil, {1, 0}: {"", "a"}, {0, 1}: {"b"}}, netip.MustParsePrefix("192.0.2.0/24"), time.Unix(1e9, 1).UTC(),
-		new(big.Int).Lsh(big.NewInt(1), 99), &everything{Text: "next"},
+		point{1, -2}, time.Unix(1e13, 1).UTC(), true, "\xff\x00", []byte{}, [4]byte{3: 1}, map[string]int{}, [][]int{nil, {}, {0}}, new(time.Time),
+		[2]int64{math.MinInt64, math.MaxInt64}, math.MaxUint64, []float32{0.1, float32(math.Inf(-1))},
+		map[point][]string{{}: nil, {1, 0}: {"", "a"}, {0, 1}: {"b"}}, map[netip.Addr]netip.Prefix{{}: netip.MustParsePrefix("192.0.2.0/24"), netip.IPv6Loopback(): {}},
+		new(big.Int).Lsh(big.NewInt(1), 99), [2]*struct{}{{}, {}}, &everything{Text: "next"},
 	}
 }
 
-func sum[T any](t *testing.T, value *T) codec.Summary {
-	data, err := codec.Encode(value)
+func encoded[T any](tb testing.TB, value *T) []byte {
+	require.NoError(tb, codec.Check(reflect.TypeFor[T]()))
+	data, err := codec.Encode(nil, value)
+	require.NoError(tb, err)
+	return data
+}
+
+func roundTrip[T any](t *testing.T, value *T) *T {
+	decoded, err := codec.Decode[T](encoded(t, value))
 	require.NoError(t, err)
-	return codec.Sum(data)
+	return decoded
 }
 
 func TestAValueComesBackAsItWas(t *testing.T) {
-	require.NoError(t, codec.Check(reflect.TypeFor[everything]()))
-	data, err := codec.Encode(sample())
-	require.NoError(t, err)
-	got, err := codec.Decode[everything](data)
-	require.NoError(t, err)
-	assert.Equal(t, sample(), got)
-
-	long := make([]bool, 200_000)
-	data, err = codec.Encode(&long)
-	require.NoError(t, err)
-	_, err = codec.Decode[[]bool](data)
-	assert.NoError(t, err, "the decoder's own limits do not apply")
+	assert.Equal(t, sample(), roundTrip(t, sample()))
+	third := new(big.Float).SetPrec(200).SetRat(big.NewRat(1, 3))
+	assert.Zero(t, third.Cmp(roundTrip(t, third)))
+	assert.True(t, math.Signbit(*roundTrip(t, new(math.Copysign(0, -1)))))
 }
 
-// Replicas of two releases compare these sums, so they must never change.
-func TestTheSumIsAlwaysTheSameAndSeesEachChange(t *testing.T) {
-	want := codec.Summary{Hash: 0x461af4976705b30f, Weight: 328}
+func TestSharedPointersAndMapsStayShared(t *testing.T) {
+	type user struct {
+		Tags map[string]bool
+		Next *user
+	}
+	type users struct{ ByID, ByName map[int]*user }
+	tags, all := map[string]bool{}, users{map[int]*user{}, map[int]*user{}}
+	for i := range 5000 { // They are in a ring.
+		all.ByID[i] = &user{Tags: tags, Next: all.ByID[i-1]}
+		all.ByName[-i] = all.ByID[i]
+	}
+	all.ByID[0].Next = all.ByID[len(all.ByID)-1]
+	got := roundTrip(t, &all)
+	got.ByID[1].Tags["new"] = true
+	assert.True(t, got.ByID[2].Tags["new"] && got.ByID[7] == got.ByName[-7] && got.ByID[1].Next == got.ByID[0])
+}
+
+// Replicas of two releases compare these bytes, so they must never change.
+func TestEqualValuesAlwaysHaveTheSameBytes(t *testing.T) {
 	for range 20 {
-		require.Equal(t, want, sum(t, sample()))
-	}
-	for i, change := range []func(*everything){
-		func(e *everything) { e.X, e.Y = e.Y, e.X },
-		func(e *everything) { e.Text = "\xff" },
-		func(e *everything) { e.Limits[0], e.Limits[1] = e.Limits[1], e.Limits[0] },
-		func(e *everything) { e.Floats[0] = -0.1 },
-		func(e *everything) { delete(e.ByPoint, point{}) },
-		func(e *everything) {
-			e.ByPoint[point{1, 0}], e.ByPoint[point{0, 1}] = e.ByPoint[point{0, 1}], e.ByPoint[point{1, 0}]
-		},
-		func(e *everything) { e.Time = e.Time.Add(1) },
-		func(e *everything) { e.Next.X = -1 },
-	} {
 		e := sample()
-		change(e)
-		assert.NotEqual(t, want.Hash, sum(t, e).Hash, "change %d", i)
+		e.Time = e.In(time.FixedZone("", 3600))
+		require.Equal(t, uint32(0x70cd0c32), crc32.ChecksumIEEE(encoded(t, e)))
 	}
-	e := sample()
-	e.Time = e.Time.In(time.FixedZone("", 3600))
-	assert.Equal(t, want, sum(t, e))
-	assert.Zero(t, sum(t, new(everything)))
+	one := big.NewInt(1)
+	assert.Equal(t, encoded(t, one.Sub(one, one)), encoded(t, roundTrip(t, one)))
+}
+
+func TestAnotherReleasesValueIsReadOnlyIfAllOfItFits(t *testing.T) {
+	type later struct {
+		Y, Z   int64
+		Prefix netip.Prefix
+		X      int8
+	}
+	assert.Equal(t, encoded(t, &point{1, 2}), encoded(t, &later{X: 1, Y: 2}))
+	_, err := codec.Decode[point](encoded(t, &later{Z: 1}))
+	assert.ErrorContains(t, err, `a field "Z", which codec_test.point lacks`)
+	_, err = codec.Decode[later](encoded(t, &point{X: 200}))
+	assert.ErrorContains(t, err, "is no int8")
+	_, err = codec.Decode[[1]int](encoded(t, &[]int{1, 2}))
+	assert.ErrorContains(t, err, "is no [1]int")
+	_, err = codec.Decode[string](encoded(t, new(7)))
+	assert.ErrorContains(t, err, "is no string")
+}
+
+type oneWay struct{ n int }
+
+func (oneWay) MarshalText() ([]byte, error) { return nil, nil }
+func (*oneWay) UnmarshalText([]byte) error  { return io.ErrUnexpectedEOF }
+
+func TestWhatCouldNotBeReadBackIsNotEncoded(t *testing.T) {
+	_, err := codec.Encode(nil, &[]oneWay{{1}})
+	assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
 }
 
 func TestTypesThatWouldLoseSomethingAreRefusedByName(t *testing.T) {
-	type Inner struct{ X int }
 	for text, bad := range map[string]reflect.Type{
 		".A[].hidden is not exported": reflect.TypeFor[struct{ A []struct{ hidden int } }](),
 		".Err is of type error":       reflect.TypeFor[struct{ Err error }](),
 		"Mutex.mu is not exported":    reflect.TypeFor[struct{ sync.Mutex }](),
-		"two kinds of nil":            reflect.TypeFor[**int](),
-		"pointers as keys":            reflect.TypeFor[map[*int]int](),
-		".Inner is embedded":          reflect.TypeFor[struct{ *Inner }](),
-		`.Secret has the tag "-"`: reflect.TypeFor[struct {
-			Secret string `json:"-"`
-		}](),
-		".X has the name of another": reflect.TypeFor[struct {
-			Inner
-			X int
-		}](),
-		"embeds time.Time": reflect.TypeFor[struct {
+		"of type *int, for which ==":  reflect.TypeFor[map[*int]int](),
+		".At is of type time.Time":    reflect.TypeFor[map[struct{ At time.Time }]time.Time](),
+		".point is not exported":      reflect.TypeFor[struct{ *point }](),
+		".hidden is not exported": reflect.TypeFor[struct {
 			time.Time
-			X int
+			hidden int
 		}](),
 	} {
 		assert.ErrorContains(t, codec.Check(bad), text)
 	}
+}
+
+func FuzzWhatIsDecodedEncodesToTheSameValue(f *testing.F) {
+	f.Add(encoded(f, sample()))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if value, err := codec.Decode[everything](data); err == nil {
+			assert.Equal(t, encoded(t, value), encoded(t, roundTrip(t, value)))
+		}
+	})
 }

@@ -75,11 +75,20 @@ func (c *Core) confirmed(index uint64) bool {
 }
 
 // dispute returns a voter whose state differs from this replica's, while no majority has
-// shown which is right. Until then this replica serves nothing, and hands its state to nobody.
+// shown which is right. Until then this replica serves nothing, and takes no snapshot.
 func (c *Core) dispute() *peer {
 	return c.findPeer(func(p *peer) bool {
 		return p.differs != 0 && c.roster.Member(p.id()).Votes() && !c.confirmed(p.differs)
 	})
+}
+
+// inDoubt reports whether the state at an index must not be handed on yet. A copy of a wrong
+// state would count as a second opinion, so a voter that can check it first is waited for.
+func (c *Core) inDoubt(index uint64) bool {
+	return !c.confirmed(index) && len(c.votersThat(func(p *peer) bool {
+		canCheck := p.hello.Commit+1 >= c.log.firstIndex() && !p.hello.Is(format.Backlogged)
+		return p.agreed < index && (p.differs != 0 || canCheck)
+	})) > 0
 }
 
 // outvoted returns an error if so many voters differ that no majority can have this state.

@@ -12,6 +12,7 @@ import (
 
 	"go.etcd.io/raft/v3"
 
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica/internal/apply"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/cpg/replica/internal/store"
@@ -91,6 +92,8 @@ type Core struct {
 	ticks, leaderlessTicks int
 	// founder is true if this run has taken part in the cluster's first start.
 	founder bool
+	// refusal ends the replica as soon as its head says Refused.
+	refusal error
 
 	// problemSeconds tells how long each has lasted, and unhealthy that one was logged.
 	problemSeconds map[Line]int
@@ -108,6 +111,7 @@ type Core struct {
 // must store the log that New returns, and restore its snapshot, before anything else.
 func New(cfg Config, content format.Update) (*Core, format.Update, error) {
 	c := &Core{cfg: cfg, leaderlessTicks: establishedTicks}
+	c.network.unreadable = map[cpg.Member]uint64{}
 	if content.Head == nil {
 		content.Head = &format.Head{Name: cfg.Name, Node: cfg.Node, ID: c.newID()}
 	}
@@ -119,6 +123,10 @@ func New(cfg Config, content format.Update) (*Core, format.Update, error) {
 	if c.head.Name != cfg.Name || c.head.Node != cfg.Node {
 		return nil, content, fmt.Errorf("%w: it belongs to %q on node %d, and this is %q on node %d; give each replica a directory of its own, and copy none between nodes",
 			format.ErrForeign, c.head.Name, c.head.Node, cfg.Name, cfg.Node)
+	}
+	if c.head.Refused {
+		return nil, content, fmt.Errorf("%w: it was recovered or restored, and has then met a cluster that was working; to join that, %s; "+
+			"to replace it, stop all its replicas, and call Recover again", format.ErrForeign, rejoin)
 	}
 	c.head.Incarnation++
 	c.stored, content.Head = c.head, new(c.head)

@@ -37,7 +37,7 @@ func (c *Core) tickElection() {
 
 func (c *Core) campaign() {
 	// A replica that is starting first hears whether another cluster has taken its place.
-	if !c.established() && c.listening() || c.superseded() != nil {
+	if _, err := c.superseded(); err != nil || c.refusal != nil || !c.established() && c.listening() {
 		return
 	}
 	c.resetElectionTimer()

@@ -49,21 +49,25 @@ func (c *Core) foreignNodes() []ipc.NodeID {
 	return sorted(nodes)
 }
 
-// superseded returns an error if this replica must give way to another cluster.
-func (c *Core) superseded() error {
+// superseded returns an error if this replica must give way to another cluster, and the hello of that.
+func (c *Core) superseded() (format.Hello, error) {
+	if text := c.unreadableText(); text != "" && c.recovered() {
+		return format.Hello{}, fmt.Errorf("%w: it was recovered or restored, but %s; stop all replicas first", format.ErrForeign, text)
+	}
 	for _, p := range c.network.peers {
 		if cause := c.yieldsTo(p); cause != "" {
-			return fmt.Errorf("%w: %s", format.ErrForeign, cause)
+			return p.hello, fmt.Errorf("%w: %s", format.ErrForeign, cause)
 		}
 	}
-	return nil
+	return format.Hello{}, nil
 }
+
+const rejoin = "move the directory away, open the replica, and call AddVoter"
 
 func (c *Core) yieldsTo(p *peer) (cause string) {
 	if !c.foreign(p) {
 		return ""
 	}
-	const startEmpty = "move the directory away, open the replica, and call AddVoter"
 	ours, theirs, node := c.head.Genesis, p.hello.Genesis, p.member.Node
 	replaced := slices.Contains(theirs.Replaces, ours.Cluster)
 	// A replica that is replaying its log, or has not been made a voter yet, has an old roster.
@@ -71,16 +75,16 @@ func (c *Core) yieldsTo(p *peer) (cause string) {
 		len(p.hello.Voters) >= len(c.roster.IDs(format.Voter))
 	switch {
 	case replaced && !p.hello.Is(format.Recovered) && (outnumbered || !c.established() && !c.listening()):
-		return fmt.Sprintf("its cluster was given up for the one that node %d has recovered; %s", node, startEmpty)
+		return fmt.Sprintf("its cluster was given up for the one that node %d has recovered; to join that, %s; if this one has the state to keep, stop that one first", node, rejoin)
 	case !outnumbered && !(c.recovered() && p.hello.Is(format.Voting)):
 		return ""
 	case slices.Contains(ours.Replaces, theirs.Cluster) && p.hello.Is(format.Established):
-		return fmt.Sprintf("it was recovered or restored, but the old cluster is still working on node %d; to join that, %s; to replace it, stop all its replicas first", node, startEmpty)
+		return fmt.Sprintf("it was recovered or restored, but the old cluster is still working on node %d; to join that, and lose what was written here, %s; to replace it, stop all its replicas, and call Recover again", node, rejoin)
 	case slices.Contains(ours.Replaces, theirs.Cluster):
 		return fmt.Sprintf("it was recovered or restored, but node %d still runs a replica of the old cluster; stop all of those first", node)
 	case slices.ContainsFunc(ours.Replaces, func(old uint64) bool { return slices.Contains(theirs.Replaces, old) }):
-		return fmt.Sprintf("Recover or Restore was called on node %d too, and is for one node only; keep one directory, and on each other node %s", node, startEmpty)
+		return fmt.Sprintf("Recover or Restore was called on node %d too, and is for one node only; keep one directory, and on each other node %s", node, rejoin)
 	default:
-		return fmt.Sprintf("it is of another cluster than the one on node %d; if that has the state to keep, %s; if this has, stop the other's replicas", node, startEmpty)
+		return fmt.Sprintf("it is of another cluster than the one on node %d; if that has the state to keep, %s; if this has, stop the other's replicas", node, rejoin)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -39,7 +38,7 @@ func (c *Core) advanceGenesis() {
 // unheard reports whether a process in the group may have a history that it has not told
 // of. That need not be one of the first voters, since voters can have been added.
 func (c *Core) unheard() bool {
-	return c.network.unreadable != cpg.Member{} || c.listening()
+	return len(c.network.unreadable) > 0 || c.listening()
 }
 
 // blankPeer returns a replica on a node that would begin with the same voters as this one.

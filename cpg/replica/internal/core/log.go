@@ -185,9 +185,12 @@ func (c *Core) startWrite() bool {
 func (c *Core) Written() {
 	w := c.log.current
 	c.log.current, c.log.storedCommit, c.stored = nil, w.commit, w.head
-	if c.raft == nil {
+	switch {
+	case c.stored.Refused:
+		c.End(c.refusal)
+	case c.raft == nil:
 		c.genesisStored()
-	} else {
+	default:
 		c.deliver(w.responses)
 	}
 }

@@ -23,9 +23,8 @@ type network struct {
 	ring []ipc.NodeID
 	// foreign and diverged are the nodes whose last replica was found to be so.
 	foreign, diverged []ipc.NodeID
-	// unreadable is the last member whose frames had another version.
-	unreadable        cpg.Member
-	unreadableVersion uint64
+	// unreadable has the members whose frames are of another version, and that version.
+	unreadable map[cpg.Member]uint64
 	// members is the size of the group, and listenTicks the time that they still have to
 	// make themselves heard. Some may be other programs, which never do.
 	members, listenTicks int
@@ -88,6 +87,7 @@ func (c *Core) Connected() {
 // Disconnected tells that this replica is out of the group.
 func (c *Core) Disconnected() {
 	c.network.connected, c.network.ring, c.network.members = false, nil, 0
+	clear(c.network.unreadable)
 	c.dropPeers(func(*peer) bool { return true })
 }
 
@@ -102,7 +102,7 @@ func (c *Core) GroupSize(count int) {
 // listening reports whether a process in the group has yet to make itself heard.
 func (c *Core) listening() bool {
 	n := &c.network
-	return n.members == 0 || len(n.peers)+1 < n.members && n.listenTicks > 0
+	return n.members == 0 || len(n.peers)+len(n.unreadable)+1 < n.members && n.listenTicks > 0
 }
 
 // RingChanged tells which nodes corosync reaches.
@@ -111,9 +111,7 @@ func (c *Core) RingChanged(nodes []ipc.NodeID) { c.network.ring = slices.Clone(n
 // Left tells that a process is out of the group.
 func (c *Core) Left(m cpg.Member) {
 	c.dropPeers(func(p *peer) bool { return p.member == m })
-	if c.network.unreadable == m {
-		c.network.unreadable = cpg.Member{}
-	}
+	delete(c.network.unreadable, m)
 }
 
 // Interrupted tells that frames may have been missed: one was lost, or the group has changed.
@@ -213,7 +211,7 @@ func (c *Core) Receive(from cpg.Member, data []byte) {
 	h, version := format.ReadHeader(d)
 	switch {
 	case version != 0 && version != format.FrameVersion:
-		c.network.unreadable, c.network.unreadableVersion = from, version
+		c.network.unreadable[from] = version
 		return
 	case d.Err != nil:
 		return

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -51,6 +50,8 @@ func (c *Core) problems(s Status) (lines []Line) {
 		return nil
 	}
 	switch p := c.dispute(); {
+	case len(c.network.unreadable) > 0: // The others may well be committing.
+		add(slog.LevelWarn, "%s%s", c.unreadableText(), c.missingText(s))
 	case c.raft == nil:
 		add(slog.LevelWarn, "%s", c.firstStartObstacle(s))
 	case p != nil:
@@ -70,14 +71,11 @@ func (c *Core) problems(s Status) (lines []Line) {
 	if len(s.Lagging) > 0 && s.Leader == s.Node {
 		add(slog.LevelWarn, "the replicas on nodes %v are behind", s.Lagging)
 	}
-	if text := c.unreadableText(); text != "" {
-		add(slog.LevelWarn, "%s", text)
-	}
 	return lines
 }
 
 func (c *Core) disputeText(p *peer) string {
-	return fmt.Sprintf("nodes %d and %d have different states, and serve nothing until more voters show which is right; %s", c.cfg.Node, p.member.Node, p.cause)
+	return fmt.Sprintf("nodes %d and %d have different states, and serve nothing until more voters show which is right, or you stop the wrong one; %s", c.cfg.Node, p.member.Node, p.cause)
 }
 
 func (c *Core) missingText(s Status) (text string) {
@@ -98,14 +96,21 @@ func (c *Core) missingText(s Status) (text string) {
 }
 
 func (c *Core) unreadableText() string {
-	switch n := &c.network; {
-	case n.unreadable == cpg.Member{}:
-		return ""
-	case n.unreadableVersion < format.FrameVersion:
-		return fmt.Sprintf("process %v is of an earlier release, and cannot take part until it is upgraded", n.unreadable)
-	default:
-		return fmt.Sprintf("process %v is of a later release, whose messages this one cannot read", n.unreadable)
+	var earlier, later []ipc.NodeID
+	for m, version := range c.network.unreadable {
+		if version < format.FrameVersion {
+			earlier = append(earlier, m.Node)
+		} else {
+			later = append(later, m.Node)
+		}
 	}
+	switch {
+	case later != nil:
+		return fmt.Sprintf("nodes %v run a later release, whose messages this one cannot read", sorted(later))
+	case earlier != nil:
+		return fmt.Sprintf("nodes %v run an earlier release, and work with this one only once they are upgraded", sorted(earlier))
+	}
+	return ""
 }
 
 // obstacle says what a call is waiting for.

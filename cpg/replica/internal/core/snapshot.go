@@ -120,7 +120,7 @@ func (c *Core) compact() {
 // that does not have it as a member, so that can need a new one first.
 func (c *Core) offerSnapshot() (*pb.Snapshot, error) {
 	s := c.head.Snapshot
-	if c.dispute() != nil {
+	if c.inDoubt(s.Index) {
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
 	if s.File == 0 || s.File == c.snapshots.damaged || slices.ContainsFunc(c.roster.Members, func(m format.Member) bool {

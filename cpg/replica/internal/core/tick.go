@@ -3,6 +3,8 @@ package core
 import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 )
 
 const (
@@ -76,9 +78,7 @@ func (c *Core) countTick() {
 	c.agePeers()
 	if c.raft == nil {
 		c.advanceGenesis()
-	} else if err := c.reasonToEnd(); err != nil {
-		c.End(err)
-	} else {
+	} else if !c.giveWay() {
 		c.tickElection()
 		c.tickCalls()
 		c.tickTransfers()
@@ -88,10 +88,19 @@ func (c *Core) countTick() {
 // announce sends a hello, which must come back before the next tick counts.
 func (c *Core) announce() { c.network.awaited, c.network.helloDue = c.network.sent+1, true }
 
-// reasonToEnd is asked only at counted ticks, so the others have heard what this replica knew.
-func (c *Core) reasonToEnd() error {
+// giveWay ends a replica that has the wrong state or cluster, and reports whether it does. It
+// runs only at counted ticks, so the others have heard what this replica knew.
+func (c *Core) giveWay() bool {
 	if err := c.outvoted(); err != nil {
-		return err
+		c.End(err)
+	} else if rival, err := c.superseded(); err != nil && c.refusal == nil {
+		// A recovered replica would lead alone when it is next started first, and end the others.
+		if rival.Is(format.Established) && len(c.head.Genesis.Replaces) > 0 && len(c.roster.Members) == 1 {
+			c.refusal, c.head.Refused = err, true
+			c.storeHead()
+		} else {
+			c.End(err)
+		}
 	}
-	return c.superseded()
+	return c.err != nil || c.refusal != nil
 }

@@ -123,8 +123,8 @@ func TestOtherProgramsInTheGroupDoNoHarm(t *testing.T) {
 		return strings.Contains(r.AddVoter(briefly(), 2).Error(), "later release")
 	})
 	require.NoError(t, g.SendConfirmed(await.Context(t), []byte("RPL\x01")))
-	await.Until(t, "errors name the process that needs an upgrade", func() bool {
-		return strings.Contains(r.AddVoter(briefly(), 2).Error(), g.Self().String()+" is of an earlier release")
+	await.Until(t, "errors name the node that needs an upgrade", func() bool {
+		return strings.Contains(r.AddVoter(briefly(), 2).Error(), "nodes [2] run an earlier release")
 	})
 }
 

@@ -147,8 +147,7 @@ func TestAStateRefusesWhatItCannotStore(t *testing.T) {
 
 	s := openState(t, node, t.TempDir(), grant)
 	_, raw := s.Apply(ctx, []byte("text"))
-	_, year := s.Do(ctx, lease{Until: time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)})
-	for i, err := range []error{hidden, command, result, noApply, zeroDo, zero.Read(ctx, func(*int) {}), zero.Close(), raw, year, s.Read(ctx, nil)} {
+	for i, err := range []error{hidden, command, result, noApply, zeroDo, zero.Read(ctx, func(*int) {}), zero.Close(), raw, s.Read(ctx, nil)} {
 		assert.ErrorIs(t, err, ipc.ErrInvalid, "case %d", i)
 	}
 	assert.Equal(t, 1, do(t, s, lease{}))

@@ -74,17 +74,20 @@ type Head struct {
 	// Active is false while the genesis is only a proposal.
 	Active   bool
 	Snapshot Snapshot
+	// Refused is true if it was recovered, and has then met a cluster that works.
+	Refused bool
 }
 
 // Append appends the head's bytes.
 func (h *Head) Append(b []byte) []byte {
 	b = varint.AppendUints(varint.AppendBytes(b, []byte(h.Name)), uint64(h.Node), h.ID, h.Incarnation)
-	return h.Snapshot.Append(varint.AppendUints(appendGenesis(b, h.Genesis), varint.Bit(h.Active)))
+	b = h.Snapshot.Append(varint.AppendUints(appendGenesis(b, h.Genesis), varint.Bit(h.Active)))
+	return varint.AppendUints(b, varint.Bit(h.Refused))
 }
 
 // ReadHead reads what [Head.Append] wrote.
 func ReadHead(d *varint.Decoder) *Head {
-	return &Head{string(d.Bytes()), readNode(d), d.Uint(), d.Uint(), readGenesis(d), d.Bool(), ReadSnapshot(d)}
+	return &Head{string(d.Bytes()), readNode(d), d.Uint(), d.Uint(), readGenesis(d), d.Bool(), ReadSnapshot(d), d.Bool()}
 }
 
 // HardState is what Raft needs again after a restart, besides its entries.

@@ -129,6 +129,40 @@ func TestTwoThatDisagreeServeNothingUntilAThirdDecides(t *testing.T) {
 	})
 }
 
+func TestAVoterThatNeedsASnapshotDecidesADisputeForTheRightState(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.expected, w.limits.Backlog = []error{format.ErrDiverged}, 1<<20
+		n := w.begin()
+		n[2].kill()
+		n[0].applyMany()
+		w.run(3)
+		n[1].machine.odd = true
+		n[0].apply().succeeds()
+		w.run(3)
+		n[2].start()
+		n[1].endsWith(format.ErrDiverged, "other results")
+	})
+}
+
+func TestACopyOfAWrongStateDoesNotOutvoteTheRightOne(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.expected, w.limits.Backlog = []error{format.ErrDiverged}, 1<<20
+		n := w.begin()
+		n[2].kill()
+		n[1].machineStuck, n[0].machine.odd = true, true
+		n[0].applyMany()
+		n[2].start()
+		w.run(ages)
+		n[1].machineStuck = false
+		w.run(ages)
+		w.check(n[1].up() && n[2].restores == 0, "the right replica goes on, and the wrong state was not copied")
+		n[0].kill()
+		n[1].apply().succeeds()
+		n[0].start()
+		n[0].endsWith(format.ErrDiverged, "other results")
+	})
+}
+
 // agree checks that all replicas which serve have one state, and reports whether any does.
 func (w *world) agree() bool {
 	var reads []*call
@@ -203,6 +237,12 @@ func TestRandomRollbacksNeverLeaveTwoStatesInService(t *testing.T) {
 				calls = w.randomStep(calls)
 			}
 			w.calm()
+			w.run(ages)
+			for _, n := range w.nodes { // A fork among entries that are not committed shows only at the next.
+				if n.up() {
+					n.apply()
+				}
+			}
 			w.run(ages)
 			working := w.agree()
 			for _, n := range w.nodes {

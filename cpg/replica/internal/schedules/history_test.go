@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica/internal/core"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/ipc"
@@ -162,6 +163,20 @@ func TestARecoveredReplicaGivesWayToAClusterThatWorks(t *testing.T) {
 	})
 }
 
+func TestARecoveredReplicaDoesNotLeadBesideAnotherRelease(t *testing.T) {
+	eachSeed(t, 1, func(w *world) {
+		w.expected = []error{format.ErrForeign}
+		n := w.begin()[0]
+		n.stop()
+		w.recover(n)
+		w.others = 1
+		n.start()
+		n.core.Receive(cpg.Member{Node: 2, PID: 1}, []byte("RPL\x01"))
+		n.endsWith(format.ErrForeign, "nodes [2] run an earlier release")
+		w.others, w.history = 0, nil
+	})
+}
+
 func TestRecoveringEveryNodeLeavesAtMostOneCluster(t *testing.T) {
 	eachSeed(t, 3, func(w *world) {
 		w.expected = []error{format.ErrForeign}
@@ -183,7 +198,34 @@ func TestRecoveringEveryNodeLeavesAtMostOneCluster(t *testing.T) {
 			each.endsWith(format.ErrForeign, "is for one node only")
 		}
 		kept := slices.DeleteFunc(n, func(each *node) bool { return slices.Contains(ended[len(ended)-2:], each) })[0]
-		w.voters = []ipc.NodeID{kept.id}
+		if w.voters = []ipc.NodeID{kept.id}; !kept.up() {
+			w.recover(kept)
+		}
+	})
+}
+
+func TestAnOldCopyThatHasLearnedOfLaterRunsCanBeRecovered(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		w.expected = []error{format.ErrDamaged}
+		n := w.begin()[1]
+		old := n.disk.Clone()
+		for range 3 {
+			n.stop()
+			n.start()
+			n.apply().succeeds()
+		}
+		w.stopAll()
+		n.disk = old
+		w.calm()
+		w.until("it has ended", func() bool { return !n.up() })
+		w.stopAll()
+		w.recover(n)
+		for _, other := range w.nodes {
+			if other != n {
+				other.wipe()
+			}
+		}
+		w.voters = []ipc.NodeID{n.id}
 	})
 }
 

@@ -89,7 +89,7 @@ func (n *node) start() {
 	n.noteDurable()
 	// A real replica, too, can get events before its first Flush.
 	p.core.Connected()
-	p.core.GroupSize(len(n.group()))
+	p.core.GroupSize(len(n.group()) + n.w.others)
 	for _, other := range n.group() {
 		other.tellLeft(cpg.Member{})
 	}
@@ -166,7 +166,7 @@ func (n *node) end(err error) {
 
 // tellLeft tells of a change of the group, in which a member may have left.
 func (n *node) tellLeft(m cpg.Member) {
-	c, size := n.core, len(n.group())
+	c, size := n.core, len(n.group())+n.w.others
 	n.inbox = append(n.inbox, func() {
 		c.Left(m)
 		c.GroupSize(size)

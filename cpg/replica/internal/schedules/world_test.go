@@ -47,6 +47,8 @@ type world struct {
 	firstVoters, voters []ipc.NodeID
 	limits              core.Limits
 	bug                 bug
+	// others counts the processes in the group that are no replicas of the world.
+	others int
 	// ballast is added to each snapshot.
 	ballast int
 	// expected has the errors that a replica may end with.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/internal/varint"
+	"github.com/go-corosync/corosync/ipc"
 )
 
 // A backup is backupMagic and then records in LevelDB's format, which have checksums:
@@ -50,7 +51,7 @@ func (d *Dir) Backup(w io.Writer, content format.Update) error {
 
 // Restore fills an empty directory from a backup, as the only voter of a new cluster. After
 // an error the directory is empty again.
-func (d *Dir) Restore(r io.Reader, cluster, id uint64) error {
+func (d *Dir) Restore(r io.Reader, cluster uint64) error {
 	names, err := d.fs.List()
 	if err != nil {
 		return err
@@ -60,7 +61,7 @@ func (d *Dir) Restore(r io.Reader, cluster, id uint64) error {
 	}
 	content, err := d.readBackup(r)
 	if err == nil {
-		content.Head.Node, content.Head.ID, content.Head.Incarnation = 0, id, 0
+		content.Head.Node = 0
 		err = d.recover(content, cluster)
 	}
 	if err != nil && content.Head != nil {
@@ -104,7 +105,7 @@ func (d *Dir) readBackup(r io.Reader) (content format.Update, _ error) {
 		if source.err != nil || len(magic) > 0 && bytes.HasPrefix([]byte(backupMagic), bytes.TrimSpace(magic)) {
 			return content, source.explain(nil)
 		}
-		return content, fmt.Errorf("%w: this is not what Backup writes, since it begins with %q; unpack it if it is compressed", format.ErrForeign, magic)
+		return content, fmt.Errorf("%w: this is no backup, or a compressed one: its first %d bytes are %q", ipc.ErrInvalid, len(magic), magic)
 	}
 	_, _ = buffered.Discard(len(backupMagic)) // They have been read.
 	records := newJournalReader(buffered)
@@ -122,20 +123,26 @@ func (d *Dir) readBackup(r io.Reader) (content format.Update, _ error) {
 			return content, source.explain(err)
 		}
 	}
-	if head.Snapshot.File == 0 {
-		return content, nil
-	}
-	copied := head.Snapshot
-	err = d.WriteSnapshot(&copied, func(w io.Writer) error {
-		// A failed read leaves the file short, which the check below finds. A failed write
-		// fails again when it is flushed.
-		if file, err := records.Next(); err == nil {
-			_, _ = io.Copy(w, file)
+	if s := head.Snapshot; s.File != 0 {
+		if err := d.WriteSnapshot(&s, func(w io.Writer) error { copyRecord(w, records); return nil }); err != nil {
+			return content, err
 		}
-		return nil
-	})
-	if err == nil && (copied.Size != head.Snapshot.Size || copied.Checksum != head.Snapshot.Checksum) {
-		err = source.explain(nil)
+		if s.Size != head.Snapshot.Size || s.Checksum != head.Snapshot.Checksum {
+			return content, source.explain(nil)
+		}
 	}
-	return content, err
+	if _, err := records.Next(); source.err != nil {
+		return content, source.explain(err)
+	} else if !errors.Is(err, io.EOF) {
+		return content, fmt.Errorf("%w: more data follows the backup, as when two were written to one file; give each a file of its own", format.ErrDamaged)
+	}
+	return content, nil
+}
+
+// copyRecord reports nothing itself. A failed read leaves the copy short, and a failed write
+// fails again when it is flushed.
+func copyRecord(w io.Writer, records *journal.Reader) {
+	if record, err := records.Next(); err == nil {
+		_, _ = io.Copy(w, record)
+	}
 }

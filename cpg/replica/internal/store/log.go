@@ -143,7 +143,7 @@ func (d *Dir) readLog() (content format.Update, _ error) {
 	}
 	first := &varint.Decoder{Rest: records[0][len(logMagic):]}
 	if format.ReadVersion(first, format.LogVersion) == 1 {
-		first.Rest = append(first.Rest, 0, 0, 0, 0, 0) // Its head lacks the two digests, the checkpoints, and the two numbers below.
+		first.Rest = append(first.Rest, 0, 0, 0, 0, 0, 0) // It lacks two digests, the checkpoints, Refused, and the two numbers below.
 	}
 	head, generation, count := format.ReadHead(first), first.Uint(), first.Uint()
 	if errors.Is(first.Err, format.ErrVersion) {

@@ -9,7 +9,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 )
 
-// Recover makes the directory the only voter of a new cluster.
+// Recover makes the directory the only voter of a new cluster, whose id it takes as its own too.
 func (d *Dir) Recover(cluster uint64) error {
 	content, err := d.Load()
 	if err != nil {
@@ -67,9 +67,10 @@ func (d *Dir) recover(content format.Update, cluster uint64) error {
 		return fmt.Errorf("%w: %s has no state to recover; choose a node whose replica has been running", format.ErrForeign, d.Path())
 	}
 	head := content.Head
+	head.ID, head.Incarnation = cluster, 0 // The log can know of later runs under the old id.
 	self := []format.Member{{Node: head.Node, ID: head.ID, Roles: format.Voter}}
 	head.Genesis = format.Genesis{Cluster: cluster, Replaces: append(head.Genesis.Replaces, head.Genesis.Cluster), Members: self}
-	head.Snapshot.Roster = format.Roster{Index: head.Snapshot.Index, Members: self}
+	head.Snapshot.Roster, head.Refused = format.Roster{Index: head.Snapshot.Index, Members: self}, false
 	for _, e := range content.Entries {
 		if e.GetType() != pb.EntryNormal { // a change of the old cluster's members
 			e.Type, e.Data = pb.EntryNormal.Enum(), nil
