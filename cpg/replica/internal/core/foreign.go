@@ -76,7 +76,7 @@ func (c *Core) yieldsTo(p *peer) (cause string) {
 	switch {
 	case replaced && !p.hello.Is(format.Recovered) && (outnumbered || !c.established() && !c.listening()):
 		return fmt.Sprintf("its cluster was given up for the one that node %d has recovered; to join that, %s; if this one has the state to keep, stop that one first", node, rejoin)
-	case !outnumbered && !(c.recovered() && p.hello.Is(format.Voting)):
+	case !outnumbered && (!c.recovered() || !p.hello.Is(format.Voting)):
 		return ""
 	case slices.Contains(ours.Replaces, theirs.Cluster) && p.hello.Is(format.Established):
 		return fmt.Sprintf("it was recovered or restored, but the old cluster is still working on node %d; to join that, and lose what was written here, %s; to replace it, stop all its replicas, and call Recover again", node, rejoin)

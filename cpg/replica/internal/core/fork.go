@@ -87,8 +87,8 @@ func (c *Core) consistent(m *pb.Message, p format.Position) bool {
 func (l *raftLog) noteCheckpoint(e *pb.Entry) {
 	n, digest := len(l.checkpoints), l.digest(e.GetIndex()).Log
 	if digest != 0 && (n == 0 || l.checkpoints[n-1].Term != e.GetTerm()) {
-		kept := slices.Clip(l.checkpoints[max(0, n+1-format.MaxCheckpoints):])
-		l.checkpoints = append(kept, format.Checkpoint{Index: e.GetIndex(), Term: e.GetTerm(), Log: digest})
+		kept := l.checkpoints[max(0, n+1-format.MaxCheckpoints):]
+		l.checkpoints = slices.Concat(kept, []format.Checkpoint{{Index: e.GetIndex(), Term: e.GetTerm(), Log: digest}})
 	}
 }
 

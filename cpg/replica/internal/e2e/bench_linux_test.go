@@ -247,11 +247,12 @@ func BenchmarkIdle(b *testing.B) {
 		const period = 10 * time.Second
 		var used [3]time.Duration
 		time.Sleep(2 * time.Second)
-		for _, sign := range []time.Duration{-1, 1} {
-			for i, node := range c.cluster.Nodes() {
-				used[i] += sign * testcluster.CPUTime(node.PID())
-			}
-			time.Sleep(-sign * period)
+		for i, node := range c.cluster.Nodes() {
+			used[i] = testcluster.CPUTime(node.PID())
+		}
+		time.Sleep(period)
+		for i, node := range c.cluster.Nodes() {
+			used[i] = testcluster.CPUTime(node.PID()) - used[i]
 		}
 		b.ReportMetric(100*slices.Max(used[:]).Seconds()/period.Seconds(), unit)
 	}

@@ -44,7 +44,7 @@ type Position struct {
 }
 
 // Append appends the position's bytes.
-func (p Position) Append(b []byte) []byte { return p.Digest.append(varint.AppendUints(b, p.Index)) }
+func (p Position) Append(b []byte) []byte { return p.append(varint.AppendUints(b, p.Index)) }
 
 // ReadPosition reads what [Position.Append] wrote.
 func ReadPosition(d *varint.Decoder) Position { return Position{d.Uint(), readDigest(d)} }
