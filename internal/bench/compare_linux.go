@@ -42,6 +42,7 @@ var comparisons = []comparison{
 	{"the same, read by another goroutine", 1, "relay", "echo", 64},
 	{"64 B, `SendBatch` of 64", 3, "batch", "rate", 64},
 	{"1 KiB, `SendBatch`", 3, "batch", "rate", 1 << 10},
+	{"64 KiB, `Send`", 3, "send", "rate", 64 << 10},
 	{"from send to own delivery", 3, "echo", "echo", 64},
 	{"64 B through `cpg/view`, packed", 1, "view", "rate", 64},
 	{"64 B through `cpg/view`, packed", 3, "view", "rate", 64},
