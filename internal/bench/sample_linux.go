@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -20,6 +21,7 @@ func (s sample) rate() float64 { return s.count / s.seconds }
 // measure times f, which returns how many operations it has completed, and the
 // times of some or all of them.
 func measure(f func() (int, []float64, error)) (sample, error) {
+	runtime.GC() // What the setup has allocated would otherwise be collected at the expense of f.
 	cpu, start := ownCPU(), time.Now()
 	count, times, err := f()
 	s := sample{count: float64(count), seconds: time.Since(start).Seconds(), cpu: ownCPU() - cpu}
