@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/losslog"
+	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -85,7 +86,8 @@ func (s *Session) confirm(ctx context.Context, o *outcome) error {
 
 // await waits for an outcome, which the end of the epoch brings too.
 func (s *Session) await(ctx context.Context, o *outcome, what string) error {
-	s.link.Poll()
 	w := s.link.NewWait(context.Background())
+	w.Begin()
+	s.link.AwaitEcho(ctx, func() bool { return wait.IsClosed(o.done) })
 	return w.For(ctx, what, o.done)
 }

@@ -40,12 +40,19 @@ func (g *Group) NextInto(ctx context.Context, e *Event) error {
 		return err
 	}
 	return g.stream.NextError(ctx, wait.Until(ctx, g.stream.Queue.Ready, func() (bool, error) {
-		ok, err := g.take(e)
-		if !ok && err == nil && g.Session().link.Poll() {
+		if ok, err := g.take(e); ok || err != nil {
+			return ok, err
+		}
+		if g.Session().link.AwaitEcho(ctx, g.hasEvents) {
 			return g.take(e)
 		}
-		return ok, err
+		return false, nil
 	}))
+}
+
+func (g *Group) hasEvents() bool {
+	events, _ := g.stream.Queue.Len()
+	return events > 0
 }
 
 // TryNext is [Group.NextInto] that never waits. If no event is there, ok is false

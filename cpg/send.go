@@ -74,8 +74,6 @@ func (s *Session) send(ctx context.Context, batch [][]byte, confirm bool) (int, 
 		return n, errs.NotSent(s.explain(err))
 	case confirm:
 		return n, s.confirm(ctx, o)
-	case !g.sendOnly && s.link.WorthPolling():
-		wait.Signal(g.stream.Queue.Ready) // A goroutine that is asleep in Next then polls for the echo.
 	}
 	return n, nil
 }

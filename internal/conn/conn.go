@@ -57,8 +57,11 @@ type transport interface {
 	events(limit int, f func(msg []byte) error) (int, error)
 	// setNotifications sets whether events end a wait in awaitNotifications.
 	setNotifications(on bool)
-	// drainNotifications reports whether events may have come, and a hang-up.
-	drainNotifications() (bool, error)
+	// drainNotifications discards those that have come, and reports a hang-up.
+	drainNotifications() error
+	// newPoller returns a poller for a goroutine other than the connection's. Its
+	// notifications are on at first.
+	newPoller() (poller, error)
 
 	// awaitNotifications is for the connection's goroutine, and needs no lock. It
 	// calls done now and after each notification or hang-up, until that reports
@@ -168,7 +171,7 @@ func (c *Conn) Fail(err error) error {
 	}
 	c.cancel(errs.Disconnected(err))
 	c.t.wakeReply()
-	c.t.interrupt()
+	c.interrupt()
 	return c.Err()
 }
 
@@ -205,6 +208,9 @@ func (c *Conn) Close() {
 		c.requestMu.Lock()
 		defer c.requestMu.Unlock()
 		c.closed = true
+		if w := c.waiter.Load(); w != nil {
+			w.close()
+		}
 		c.t.close()
 	})
 }

@@ -46,15 +46,11 @@ func startDatagram(c *Conn, s *setup, h handshakeReply) (err error) {
 		t.control.Close()
 		return err
 	}
-	if t.socket, _, err = pair(s.daemon.Dir, h.response+"-event", h.response+"-event-tx", h.maxMessage); err != nil {
+	// Only the setup socket shows the daemon's death, so its hang-up must wake the reader too.
+	if t.socket, _, err = pair(s.daemon.Dir, h.response+"-event", h.response+"-event-tx", h.maxMessage, s.fd); err != nil {
 		t.request.close()
 		t.control.Close()
 		return err
-	}
-	// Only the setup socket shows the daemon's death, so its hang-up must wake the reader too.
-	if err := unix.EpollCtl(t.set, unix.EPOLL_CTL_ADD, s.fd, new(unix.EpollEvent)); err != nil {
-		t.detach()
-		return os.NewSyscallError("epoll_ctl", err)
 	}
 	// The daemon sizes its sockets as we do, under the same wmem_max.
 	t.maxMessage = min(h.maxMessage, room-eventGrowth)
@@ -75,7 +71,7 @@ var DatagramSocket = func(_ string) (int, error) {
 
 // pair returns a socket that is bound to one name and connected to another,
 // and the length of the longest datagram that it can send.
-func pair(dir, local, remote string, want int) (socket, int, error) {
+func pair(dir, local, remote string, want int, hangUps ...int) (socket, int, error) {
 	fd, err := DatagramSocket(dir)
 	if err != nil {
 		return socket{}, 0, os.NewSyscallError("socket", err)
@@ -87,7 +83,7 @@ func pair(dir, local, remote string, want int) (socket, int, error) {
 	size, sizeErr := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF)
 	var s socket
 	if err = errors.Join(err, sizeErr); err == nil {
-		s, err = newSocket(fd, local)
+		s, err = newSocket(fd, local, hangUps...)
 	}
 	if err != nil {
 		_ = unix.Close(fd)
@@ -174,19 +170,17 @@ func (t *socketTransport) events(limit int, f func(msg []byte) error) (n int, er
 
 // drainNotifications only looks for a hang-up. This transport has no notifications,
 // since the events themselves wake the reader.
-func (t *socketTransport) drainNotifications() (bool, error) {
+func (t *socketTransport) drainNotifications() error {
 	if t.setup.hungUp() {
-		return true, errHangUp
+		return errHangUp
 	}
-	return true, nil
+	return nil
 }
+
+func (t *socketTransport) newPoller() (poller, error) { return newEpollSet(t.fd, "events", t.setup.fd) }
 
 func (t *socketTransport) close() {
 	t.setup.close()
-	t.detach()
-}
-
-func (t *socketTransport) detach() {
 	t.request.close()
 	t.socket.close()
 	t.control.Close()

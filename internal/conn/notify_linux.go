@@ -47,18 +47,17 @@ func (t *shmTransport) flush() (done bool, err error) {
 
 // drainNotifications reads the socket until it is empty. Bytes that stayed in it
 // would wake nobody, and would hide a hang-up behind them.
-func (t *shmTransport) drainNotifications() (notified bool, err error) {
+func (t *shmTransport) drainNotifications() error {
 	var discarded [4096]byte
 	for {
 		switch n, err := shm.Read(t.fd, discarded[:]); {
 		case n > 0:
-			notified = true
 		case err == nil:
-			return true, errHangUp
+			return errHangUp
 		case notNow(err):
-			return notified, nil
+			return nil
 		default:
-			return true, failure("read", err)
+			return failure("read", err)
 		}
 	}
 }

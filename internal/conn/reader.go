@@ -9,12 +9,6 @@ import (
 )
 
 const (
-	// pollLimit is how long a caller polls for an echo. It is a few times what
-	// an echo takes on a single idle node.
-	pollLimit = 150 * time.Microsecond
-	// maxPollPause is the longest time without polling after polls that failed.
-	maxPollPause = time.Second
-
 	// backlog is how many echoes must be due before events are left to gather
 	// for batchPause. The daemon needs about that long to deliver them.
 	backlog    = 256
@@ -39,27 +33,22 @@ type Handler interface {
 //
 // The connection's goroutine reads when the daemon notifies it. Waking it is
 // expensive for both sides, so there are two cases in which the holder of readMu
-// turns notifications off: a caller polls for its echo, or the goroutine lets
-// a backlog gather. They are always on again before readMu is released.
+// turns notifications off: a caller waits for its echo itself, or the goroutine
+// lets a backlog gather. They are always on again before readMu is released.
 type Reader struct {
 	conn    *Conn
 	arrived chan struct{} // Without a handler, this wakes Recv.
 
 	echoesDue    atomic.Int32
-	pollAfter    atomic.Int64  // Nobody polls before this time on the clock.
 	stallChanges atomic.Uint64 // It is odd during a stall.
 	stallCause   atomic.Pointer[error]
+	waiter       atomic.Pointer[echoWaiter] // The first AwaitEcho makes it.
 
 	readMu      sync.Mutex
 	handler     Handler
 	pass        func(msg []byte) error // It calls handler.Event, and is kept so that dispatch allocates nothing.
 	changesTold uint64
-	pollPause   time.Duration
 }
-
-var clockStart = time.Now()
-
-func clock() time.Duration { return time.Since(clockStart) }
 
 // run is the connection's goroutine. It ends with the connection, after it has
 // dispatched the events that had arrived by then.
@@ -68,6 +57,7 @@ func (r *Reader) run() {
 		r.conn.t.awaitNotifications(func() bool {
 			r.readMu.Lock()
 			defer r.readMu.Unlock()
+			r.waiter.Load().listen(false) // They would wake a thread during a backlog.
 			r.drainNotifications()
 			ended = r.conn.Err() != nil
 			for r.dispatch() > 0 && r.echoesDue.Load() >= backlog && r.conn.Err() == nil {
@@ -80,13 +70,8 @@ func (r *Reader) run() {
 	}
 }
 
-// drainNotifications reports whether events may have come, and ends the
-// connection if the daemon has hung up.
-func (r *Reader) drainNotifications() bool {
-	notified, err := r.conn.t.drainNotifications()
-	_ = r.conn.Fail(err)
-	return notified
-}
+// drainNotifications ends the connection if the daemon has hung up.
+func (r *Reader) drainNotifications() { _ = r.conn.Fail(r.conn.t.drainNotifications()) }
 
 // resumeNotifications turns them on again. Those that came meanwhile wake
 // nobody, so it drains them, and its caller must dispatch.
@@ -155,7 +140,15 @@ func (r *Reader) SetStalled(cause error) {
 	}
 	if r.Stalled() != (cause != nil) {
 		r.stallChanges.Add(1)
-		r.conn.t.interrupt()
+		r.interrupt()
+	}
+}
+
+// interrupt wakes the connection's goroutine, and a caller in AwaitEcho.
+func (r *Reader) interrupt() {
+	r.conn.t.interrupt()
+	if w := r.waiter.Load(); w != nil {
+		w.interrupt()
 	}
 }
 
@@ -164,48 +157,3 @@ func (r *Reader) Stalled() bool { return r.stallChanges.Load()%2 == 1 }
 
 // SetEchoesDue tells the reader how many of this side's messages are in flight.
 func (r *Reader) SetEchoesDue(n int) { r.echoesDue.Store(int32(n)) }
-
-// WorthPolling reports whether a lone echo is due, and recent polls have found
-// theirs in time.
-func (r *Reader) WorthPolling() bool {
-	return r.echoesDue.Load() == 1 && clock() >= time.Duration(r.pollAfter.Load())
-}
-
-// Poll lets a caller that waits for an echo read in its own goroutine, if that
-// is worth it and nobody else is reading. It returns once it has dispatched
-// events, or after pollLimit, and reports whether the caller should look again.
-//
-// Between looks it yields the processor, which the daemon may need. A poll that
-// fails, as on a real network or a busy machine, makes the next ones rarer.
-func (r *Reader) Poll() bool {
-	if !r.WorthPolling() || !r.readMu.TryLock() {
-		return false
-	}
-	defer r.readMu.Unlock()
-	if r.conn.Err() != nil {
-		return false
-	}
-	r.conn.t.setNotifications(false)
-	start, took := clock(), time.Duration(0)
-	found := false
-	for !found && took < pollLimit {
-		if r.drainNotifications() {
-			found = r.dispatch() > 0
-		}
-		found = found || r.echoesDue.Load() == 0
-		if !found {
-			yield()
-		}
-		took = clock() - start
-	}
-	r.resumeNotifications()
-	r.dispatch()
-
-	if took < pollLimit {
-		r.pollPause /= 2
-	} else {
-		r.pollPause = min(2*r.pollPause+took, maxPollPause)
-		r.pollAfter.Store(int64(clock() + r.pollPause))
-	}
-	return true
-}

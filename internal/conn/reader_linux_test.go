@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
@@ -98,21 +96,6 @@ func TestANewHandlerLearnsOfAPresentStallFirstAndOfNoPastOne(t *testing.T) {
 	r := make(recorder, 10)
 	c.Listen(r)
 	r.expect(t, "stall: present", "stale")
-}
-
-func TestFailedPollsBecomeRareAndLoseNoEvent(t *testing.T) {
-	c, p := dialFake(t)
-	r := make(recorder, 10)
-	c.Listen(r)
-	assert.False(t, c.Poll(), "no echo is due")
-	c.SetEchoesDue(1)
-	for c.pollPause < maxPollPause {
-		c.pollAfter.Store(0)
-		await.Until(t, "the caller can poll", c.Poll)
-		p.Event(fakedaemon.Message(5, 1, "late"))
-		r.expect(t, "late")
-	}
-	assert.Greater(t, time.Duration(c.pollAfter.Load()), maxPollPause)
 }
 
 func TestCloseWaitsUntilTheHandlerHasHadWhatHadArrived(t *testing.T) {

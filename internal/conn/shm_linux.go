@@ -110,6 +110,8 @@ func (t *shmTransport) events(limit int, f func(msg []byte) error) (n int, err e
 	return n, nil
 }
 
+func (t *shmTransport) newPoller() (poller, error) { return newEpollSet(t.fd, "events") }
+
 func (t *shmTransport) close() {
 	t.setup.close()
 	t.request.Close()

@@ -12,37 +12,41 @@ import (
 	"github.com/go-corosync/corosync/internal/shm"
 )
 
-// A socket is a non-blocking descriptor that can be waited for in Go's poller.
+// An epollSet lets one goroutine at a time wait for a descriptor in Go's poller.
 //
-// It is not in that poller itself, which would wake a thread each time the
-// daemon reads from its end, and make the daemon pay for it. It is in an epoll
-// set of its own, which says what is of interest, and the poller waits for that.
-type socket struct {
+// The descriptor is not in that poller itself, which would wake a thread each time
+// the daemon reads from its end, and make the daemon pay for it. The set says what
+// is of interest, and the poller waits for the set.
+type epollSet struct {
 	fd, set int
 	file    *os.File // holds set
 	raw     syscall.RawConn
 }
 
-// newSocket takes fd, unless it fails. At first, input is of interest.
-func newSocket(fd int, name string) (socket, error) {
+// newEpollSet returns a set in which input on fd is of interest at first. A hang-up
+// of fd, or of one of hangUps, always is.
+func newEpollSet(fd int, name string, hangUps ...int) (epollSet, error) {
 	set, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
-		return socket{}, os.NewSyscallError("epoll_create", err)
+		return epollSet{}, os.NewSyscallError("epoll_create", err)
 	}
 	err = errors.Join(unix.SetNonblock(set, true), unix.EpollCtl(set, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN}))
+	for _, other := range hangUps {
+		err = errors.Join(err, unix.EpollCtl(set, unix.EPOLL_CTL_ADD, other, new(unix.EpollEvent)))
+	}
 	file := os.NewFile(uintptr(set), name)
 	raw, _ := file.SyscallConn() // fails only for a nil file
 	// A file that the poller has refused takes no deadline.
 	if err = errors.Join(err, file.SetDeadline(time.Time{})); err != nil {
 		_ = file.Close()
-		return socket{}, os.NewSyscallError("epoll_ctl", err)
+		return epollSet{}, os.NewSyscallError("epoll_ctl", err)
 	}
-	return socket{fd, set, file, raw}, nil
+	return epollSet{fd, set, file, raw}, nil
 }
 
 // setNotifications sets whether input ends a wait, as a hang-up always does. Input
 // that came while they were off may not, so look at the socket afterwards.
-func (s socket) setNotifications(on bool) {
+func (s epollSet) setNotifications(on bool) {
 	var event unix.EpollEvent
 	if on {
 		event.Events = unix.EPOLLIN
@@ -50,13 +54,31 @@ func (s socket) setNotifications(on bool) {
 	_ = unix.EpollCtl(s.set, unix.EPOLL_CTL_MOD, s.fd, &event) // A change needs no resources, and cannot fail.
 }
 
+func (s epollSet) wait(done func(uintptr) bool) bool { return s.raw.Read(done) == nil }
+
+func (s epollSet) setDeadline(t time.Time) { _ = s.file.SetDeadline(t) }
+
+// interrupt ends all waiting, until the deadline is set again.
+func (s epollSet) interrupt() { s.setDeadline(time.Unix(1, 0)) }
+
+func (s epollSet) close() { _ = s.file.Close() }
+
+// A socket is a non-blocking descriptor with a set of its own.
+type socket struct{ epollSet }
+
+// newSocket takes fd, unless it fails.
+func newSocket(fd int, name string, hangUps ...int) (socket, error) {
+	set, err := newEpollSet(fd, name, hangUps...)
+	return socket{set}, err
+}
+
 // until calls done now and after each event of interest, until it reports true
 // or the socket is interrupted.
-func (s socket) until(done func() bool) { _ = s.raw.Read(func(uintptr) bool { return done() }) }
+func (s socket) until(done func() bool) { s.wait(func(uintptr) bool { return done() }) }
 
 // awaitNotifications is until for a socket that may have been interrupted before.
 func (s socket) awaitNotifications(done func() bool) {
-	_ = s.file.SetDeadline(time.Time{})
+	s.setDeadline(time.Time{})
 	s.until(done)
 }
 
@@ -75,11 +97,8 @@ func (s socket) Read(buf []byte) (n int, err error) {
 	return max(n, 0), err
 }
 
-// interrupt ends all waiting on the socket, until its deadline is set again.
-func (s socket) interrupt() { _ = s.file.SetDeadline(time.Unix(1, 0)) }
-
 func (s socket) close() {
-	_ = s.file.Close()
+	s.epollSet.close()
 	_ = unix.Close(s.fd)
 }
 
@@ -100,6 +119,3 @@ func failure(call string, err error) error {
 	}
 	return os.NewSyscallError(call, err)
 }
-
-// yield lets other threads run on this processor.
-func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
