@@ -52,11 +52,12 @@ func (o osFS) Open(name string) (File, int64, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	info, err := f.Stat()
+	// After a Stat, Linux gives the next write a new time, which makes its sync much slower.
+	size, err := f.Seek(0, io.SeekEnd)
 	if err != nil {
 		return nil, 0, errors.Join(err, f.Close())
 	}
-	return osFile{f}, info.Size(), nil
+	return osFile{f}, size, nil
 }
 
 type osFile struct{ *os.File }
