@@ -62,6 +62,10 @@ func TestAnyWriteThatFailsEndsTheReplicaAndAcknowledgesNothingThatIsLost(t *test
 		require.ErrorIs(t, err, syscall.EIO)
 		await.Recv(t, m.Done())
 		disk.PowerCycle(random, 0)
+		content, err := store.New(disk).Load()
+		require.NoError(t, err)
+		last, _ := content.Last()
+		require.GreaterOrEqual(t, last, m.Status().Committed)
 	}
 }
 

@@ -74,6 +74,9 @@ func TestAStateComesBackExactlyFromSnapshotsAndFromAStoredBackup(t *testing.T) {
 	for i, l := range someLeases() {
 		assert.Equal(t, i+1, do(t, first, l))
 	}
+	for range 60 { // The leader then keeps too little of its log for a new replica.
+		do(t, first, someLeases()[0])
+	}
 	require.NoError(t, third.Close())
 	third = openState(t, c.Node(3), t.TempDir(), grant)
 	require.NoError(t, third.WaitVoter(await.Context(t)))

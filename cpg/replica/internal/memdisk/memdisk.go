@@ -70,24 +70,34 @@ func (d *Disk) lock() (unlock func()) {
 
 // PowerCycle keeps each change that was not synced with a probability, and turns the power on.
 func (d *Disk) PowerCycle(random *rand.Rand, keep float64) {
+	after := d.AfterPowerCut(random, keep)
+	defer d.lock()()
+	for _, f := range after.names {
+		f.disk = d
+	}
+	d.names, d.syncedNames, d.changesLeft = after.names, after.syncedNames, -1
+}
+
+// AfterPowerCut returns a copy of the disk as PowerCycle would leave it.
+func (d *Disk) AfterPowerCut(random *rand.Rand, keep float64) *Disk {
 	defer d.lock()()
 	kept := func() bool { return random.Float64() < keep }
 	all := slices.AppendSeq(slices.Collect(maps.Keys(d.names)), maps.Keys(d.syncedNames))
 	slices.Sort(all)
-	names := map[string]*file{}
+	after := New()
 	for _, name := range slices.Compact(all) {
 		f := d.syncedNames[name]
 		if kept() {
 			f = d.names[name]
 		}
 		if f != nil {
-			names[name] = f.afterPowerCut(kept)
+			after.Set(name, f.afterPowerCut(kept))
 		}
 	}
-	d.names, d.syncedNames, d.changesLeft = names, maps.Clone(names), -1
+	return after
 }
 
-func (f *file) afterPowerCut(kept func() bool) *file {
+func (f *file) afterPowerCut(kept func() bool) []byte {
 	data := bytes.Clone(f.synced)
 	if kept() {
 		data = append(data, make([]byte, len(f.data)-len(data))...)
@@ -97,7 +107,7 @@ func (f *file) afterPowerCut(kept func() bool) *file {
 			copy(data[start:end], f.data[start:end])
 		}
 	}
-	return &file{disk: f.disk, data: data, synced: bytes.Clone(data)}
+	return data
 }
 
 // Clone returns a copy of the files as they are now, all synced.

@@ -10,10 +10,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/core"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
 	"github.com/go-corosync/corosync/cpg/replica/internal/memdisk"
+	"github.com/go-corosync/corosync/internal/varint"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -63,6 +65,43 @@ func TestAReplicaThatOutlivedARollbackOfTheOthersNeverServesItsOwnHistory(t *tes
 	}
 	t.Log(outcomes)
 	assert.Positive(t, outcomes[false])
+}
+
+func TestEachKindOfMessageAloneShowsAFork(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []pb.MessageType{pb.MsgApp, pb.MsgReadIndexResp} {
+		w := newWorld(0, 3)
+		w.expected, w.rolledBack = []error{format.ErrDiverged}, true
+		assert.NoError(t, attempt(func() {
+			w.begin()
+			w.stopAll()
+			n := w.nodes
+			copies := []*memdisk.Disk{n[0].disk.Clone(), n[1].disk.Clone()}
+			w.calm()
+			n[2].apply().succeeds()
+			w.stopAll()
+			n[0].disk, n[1].disk = copies[0], copies[1]
+			n[0].start()
+			n[1].start()
+			n[0].apply().succeeds()
+			w.run(3)
+
+			// It gets no hellos, and only the heartbeats that tell it who leads.
+			n[2].start()
+			p := n[2].process
+			p.deaf = func(from *node, frame []byte) bool {
+				for _, r := range records(frame) {
+					d := &varint.Decoder{Rest: frame}
+					header, _ := format.ReadHeader(d)
+					if one := r.Append(header.Append(nil)); from != n[2] && (carries(one, kind) || carries(one, pb.MsgHeartbeat)) {
+						p.inbox = append(p.inbox, func() { p.core.Receive(from.member, one) })
+					}
+				}
+				return from != n[2]
+			}
+			n[2].call(core.Barrier, 0).failsWith(format.ErrDiverged)
+		}), kind)
+	}
 }
 
 func TestAMachineWithOtherResultsIsNamedAndEnds(t *testing.T) {

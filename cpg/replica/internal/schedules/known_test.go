@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/go-corosync/corosync/cpg/replica/internal/core"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
@@ -206,6 +207,51 @@ func retryAfterASnapshot(w *world) {
 
 func TestARetryThatReachesARestoredReplicaIsNotAppliedAgain(t *testing.T) {
 	eachSeed(t, 3, retryAfterASnapshot)
+}
+
+// intercept has a node miss the frames with a type of message, and returns the first that call causes.
+func (n *node) intercept(kind pb.MessageType, call func()) (missed []byte) {
+	n.deaf = func(_ *node, frame []byte) bool {
+		if carries(frame, kind) && missed == nil {
+			missed = frame
+		}
+		return carries(frame, kind)
+	}
+	call()
+	n.w.until("the message was sent", func() bool { return missed != nil })
+	return missed
+}
+
+func TestALateAnswerToAReadOfAnEarlierRunIsNotTaken(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		n := w.begin()
+		late := n[1].intercept(pb.MsgReadIndexResp, func() { n[1].call(core.Barrier, 0) })
+		n[1].stop()
+		n[1].start()
+		w.run(ages)
+		n[1].machineStuck = true
+		n[0].apply().succeeds()
+		var read *call
+		n[1].intercept(pb.MsgReadIndexResp, func() { read = n[1].call(core.Barrier, 0) })
+		n[1].input(func() { n[1].core.Receive(n[0].member, late) })
+		w.check(!read.done, "the read waits for its own answer")
+	})
+}
+
+func TestALateCopyOfAFormerMembersCommandIsNotAppliedAgain(t *testing.T) {
+	eachSeed(t, 3, func(w *world) {
+		n := w.begin()
+		var c *call
+		late, sender := n[2].intercept(pb.MsgProp, func() { c = n[1].apply() }), n[1].member
+		c.succeeds()
+		n[1].wipe()
+		n[1].start()
+		n[1].call(core.WaitVoter, 0).succeeds()
+		n[0].applyMany()
+		before := n[0].core.Status().Committed
+		n[0].input(func() { n[0].core.Receive(sender, late) })
+		w.until("the copy is committed", func() bool { return n[0].core.Status().Applied > before })
+	})
 }
 
 func TestAFrozenMemberOrAGhostHoldsUpNoChangeOfTheGroup(t *testing.T) {

@@ -238,7 +238,12 @@ func (n *node) work() {
 			n.after(n.dir.WriteSnapshot(t.Save, t.Image), func() { n.core.Saved(*t.Save) })
 		case worker == 5 && len(n.ops) > 0 && !n.diskStuck:
 			op := pop(&n.ops)
-			n.after(n.dir.Do(op), func() { n.core.OpDone(op) })
+			n.after(n.dir.Do(op), func() {
+				if op.Action == store.Remove {
+					n.checkOpens(n.disk)
+				}
+				n.core.OpDone(op)
+			})
 		default:
 			continue
 		}

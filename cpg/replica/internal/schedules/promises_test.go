@@ -3,6 +3,7 @@ package schedules
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
@@ -14,12 +15,24 @@ import (
 )
 
 // noteDurable reads the directory as a power cut would leave it.
-func (n *node) noteDurable() {
-	if n.w.bug == "" { // A planted bug must show in the history too.
-		var err error
-		n.durable, err = store.New(n.disk.Synced()).Load()
-		n.w.check(n.durable.Head != nil && err == nil || n.w.tampered, fmt.Sprint("a log that was written is whole on disk: ", err))
+func (n *node) noteDurable() { n.durable = n.checkOpens(n.disk.Synced()) }
+
+func (n *node) checkOpens(disk store.FS) format.Update {
+	if n.w.bug != "" { // A planted bug must show in the history too.
+		return format.Update{}
 	}
+	content, err := store.New(disk).Load()
+	n.w.check(content.Head != nil && err == nil || n.w.tampered, fmt.Sprint("a log that was written is whole on disk: ", err))
+	return content
+}
+
+// carries reports whether a frame has a Raft message of a type.
+func carries(frame []byte, kind pb.MessageType) bool {
+	return slices.ContainsFunc(records(frame), func(r format.Record) bool {
+		d, m := &varint.Decoder{Rest: r.Body}, new(pb.Message)
+		format.ReadPosition(d)
+		return r.Kind == format.KindRaft && proto.Unmarshal(d.Rest, m) == nil && m.GetType() == kind
+	})
 }
 
 // logDigest returns that of a stored log at an index.

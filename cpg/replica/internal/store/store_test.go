@@ -5,6 +5,9 @@ import (
 	"bytes"
 	"io"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"syscall"
 	"testing"
@@ -27,11 +30,14 @@ type writer struct {
 	// durable is the content after the last write that has returned, and next that
 	// after the one under way.
 	durable, next format.Update
+	// unsure has earlier contents, which a power cut can bring back after a kill until the next Begin.
+	unsure       []string
+	snapshotOdds int
 }
 
 func newWriter(t *testing.T, seed uint64, maxBytes int) (*writer, *memdisk.Disk) {
 	disk := memdisk.New()
-	w := &writer{random: rand.New(rand.NewPCG(seed, 0)), maxBytes: maxBytes, dir: store.New(disk)}
+	w := &writer{random: rand.New(rand.NewPCG(seed, 0)), maxBytes: maxBytes, dir: store.New(disk), snapshotOdds: 6}
 	w.durable.Head = &format.Head{Name: "test", Node: 1, ID: 7, Active: true, Snapshot: format.Snapshot{Index: 1}}
 	require.NoError(t, w.dir.Begin(w.durable))
 	return w, disk
@@ -39,7 +45,7 @@ func newWriter(t *testing.T, seed uint64, maxBytes int) (*writer, *memdisk.Disk)
 
 // append adds entries, some of which may replace older ones.
 func (w *writer) append() error {
-	kept := max(0, len(w.durable.Entries)-w.random.IntN(2))
+	kept := max(0, len(w.durable.Entries)-w.random.IntN(2)*w.random.IntN(6))
 	u := format.Update{State: format.HardState{Term: w.durable.State.Term + 1, Vote: w.random.Uint64()}}
 	for i := range 1 + w.random.IntN(3) {
 		u.Entries = append(u.Entries, &pb.Entry{
@@ -79,7 +85,7 @@ func (w *writer) settle(err error) error {
 // untilFailure writes until that fails.
 func (w *writer) untilFailure() (err error) {
 	for err == nil {
-		if w.random.IntN(6) == 0 {
+		if w.random.IntN(w.snapshotOdds) == 0 {
 			err = w.snapshot()
 		} else {
 			err = w.append()
@@ -90,31 +96,54 @@ func (w *writer) untilFailure() (err error) {
 
 func encoded(u format.Update) string { return string(u.Append(u.Head.Append(nil))) }
 
-// reopen checks that the directory has all that was durable, and at most one write more.
+// load checks that a directory has all that was durable, and at most one write more.
+func (w *writer) load(t *testing.T, dir *store.Dir) format.Update {
+	content, err := dir.Load()
+	require.NoError(t, err)
+	require.True(t, slices.Contains(append(w.unsure, encoded(w.durable), encoded(w.next)), encoded(content)))
+	return content
+}
+
 func (w *writer) reopen(t *testing.T, disk *memdisk.Disk) {
 	w.dir = store.New(disk)
-	content, err := w.dir.Load()
-	require.NoError(t, err)
-	require.True(t, encoded(content) == encoded(w.durable) || encoded(content) == encoded(w.next))
+	content := w.load(t, w.dir)
 	w.durable, w.next = content, content
 }
 
-func TestAPowerCutAtAnyMomentLosesOnlyTheWriteUnderWay(t *testing.T) {
+func TestAKillOrAPowerCutAtAnyMomentLosesOnlyTheWriteUnderWay(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(20) {
 		// Some of these records span several sectors, and some several of the log's blocks.
-		w, disk := newWriter(t, seed, []int{50, 50, 1500, 1500, 25000}[seed%5])
-		for range 10 {
-			disk.FailAfter(w.random.IntN(40))
+		w, disk := newWriter(t, seed, []int{50, 50, 50, 1500, 25000}[seed%5])
+		for round := 0; round < []int{100, 100, 100, 20, 5}[seed%5]; round++ {
+			disk.FailAfter(w.random.IntN(1 + w.random.IntN(40)))
 			err := w.dir.Begin(w.durable)
 			if err == nil {
+				w.unsure, w.snapshotOdds = nil, []int{2, 6}[round%2]
 				err = w.untilFailure()
 			}
 			require.ErrorIs(t, err, memdisk.ErrPowerCut)
-			disk.PowerCycle(w.random, w.random.Float64())
+			for range 3 {
+				w.load(t, store.New(disk.AfterPowerCut(w.random, 0.5)))
+			}
+			if w.unsure = append(w.unsure, encoded(w.durable)); w.random.IntN(3) == 0 {
+				disk.PowerCycle(w.random, w.random.Float64())
+			}
 			w.reopen(t, disk)
 		}
 	}
+}
+
+func TestASyncThatTheKernelRefusesIsAnError(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("directories can be locked on Linux only")
+	}
+	dir := t.TempDir()
+	require.NoError(t, os.Symlink(os.DevNull, filepath.Join(dir, "log.new"))) // It takes writes, but no fsync or fdatasync.
+	fs, err := store.Lock(dir)
+	require.NoError(t, err)
+	defer fs.Close()
+	assert.ErrorIs(t, store.New(fs).Write(format.Update{Head: new(format.Head)}), syscall.EINVAL)
 }
 
 func TestDamageAnywhereIsAnErrorOrDoesNoHarm(t *testing.T) {
@@ -151,6 +180,7 @@ func TestDamageAnywhereIsAnErrorOrDoesNoHarm(t *testing.T) {
 func TestAPowerCutAfterACheckOrCloseLeavesProofOfTheLastWrite(t *testing.T) {
 	for _, flush := range []func(*store.Dir) error{(*store.Dir).Check, (*store.Dir).Close} {
 		w, disk := newWriter(t, 1, 20)
+		require.NoError(t, w.dir.Check())
 		before := disk.Bytes("log")
 		require.NoError(t, w.append())
 		require.NoError(t, flush(w.dir))
