@@ -39,6 +39,7 @@ func newWriter(t *testing.T, seed uint64, maxBytes int) (*writer, *memdisk.Disk)
 	disk := memdisk.New()
 	w := &writer{random: rand.New(rand.NewPCG(seed, 0)), maxBytes: maxBytes, dir: store.New(disk), snapshotOdds: 6}
 	w.durable.Head = &format.Head{Name: "test", Node: 1, ID: 7, Active: true, Snapshot: format.Snapshot{Index: 1}}
+	w.next = w.durable
 	require.NoError(t, w.dir.Begin(w.durable))
 	return w, disk
 }
