@@ -40,6 +40,9 @@ type Replica struct {
 	images  queue[*apply.Task]
 	ops     queue[*store.Op]
 
+	// logChecked belongs to the worker of the updates.
+	logChecked time.Time
+
 	// waking counts the callers whose call is finished, and who have not run since.
 	waking atomic.Int32
 

@@ -27,6 +27,9 @@ const (
 	maxUnsentBytes = 16 << 20
 	// maxEvents is how many of the group's events share one Flush.
 	maxEvents = 64
+	// checkInterval is how long writes go on between two checks that the log is still there. A
+	// check after each would cost a tenth of the rate.
+	checkInterval = 20 * time.Millisecond
 	// maxYields bounds the wait for callers whose thread does not get to run.
 	maxYields = 1000
 )
@@ -214,6 +217,9 @@ func (r *Replica) write(u *format.Update) error {
 	}
 	start := time.Now()
 	err := r.dir.Write(*u)
+	if err == nil && start.Sub(r.logChecked) > checkInterval {
+		r.logChecked, err = start, r.dir.CheckLog()
+	}
 	if err == nil {
 		r.input(func() {
 			r.syncs, r.syncTime = r.syncs+1, r.syncTime+time.Since(start)

@@ -92,7 +92,9 @@ func TestALogThatIsTakenFromARunningReplicaEndsIt(t *testing.T) {
 				await.Recv(t, r.Done())
 				refuses(t, node, cfg.Dir, replica.ErrDamaged, "log is missing")
 			}
-			_, err = r.Apply(await.Context(t), command(1))
+			for ctx := await.Context(t); err == nil; {
+				_, err = r.Apply(ctx, command(1))
+			}
 			assert.ErrorIs(t, err, replica.ErrDamaged)
 			assert.ErrorContains(t, err, "while the replica was running")
 			log.Await(t, `level=ERROR msg="replica: it has ended for good"`)

@@ -34,7 +34,7 @@ func isForeign(name string) bool {
 	return !slices.Contains([]string{logName, newLogName, syncedName, lostAndFound}, name) && !isSnapshot(name)
 }
 
-// A Dir is an open directory. One goroutine may call Write and Check and another Do, while any
+// A Dir is an open directory. One goroutine may call Write and the checks, and another Do, while any
 // read and write snapshots.
 type Dir struct {
 	fs  FS
@@ -117,18 +117,15 @@ func (d *Dir) Write(u format.Update) (err error) {
 		}
 		err = d.noteSynced()
 	}
-	if err != nil {
-		return d.writeError(err)
-	}
-	return d.checkLog()
+	return d.writeError(err)
 }
 
 // Check is due about once a second. It notices a log that has gone while nothing is written.
-func (d *Dir) Check() error { return cmp.Or(d.checkLog(), d.writeError(d.flushSynced())) }
+func (d *Dir) Check() error { return cmp.Or(d.CheckLog(), d.writeError(d.flushSynced())) }
 
-// checkLog makes sure that the log's name still leads to what was written last. Writes to an
+// CheckLog makes sure that the log's name still leads to what was written last. Writes to an
 // open file succeed after it has been removed or replaced, and are lost when it is closed.
-func (d *Dir) checkLog() error {
+func (d *Dir) CheckLog() error {
 	f, size, err := d.fs.Open(logName)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return d.damaged(logName, "was removed while the replica was running")
