@@ -222,19 +222,42 @@ func (n *node) intercept(kind pb.MessageType, call func()) (missed []byte) {
 	return missed
 }
 
-func TestALateAnswerToAReadOfAnEarlierRunIsNotTaken(t *testing.T) {
+func TestALateAnswerToAnEarlierReadIsNotTaken(t *testing.T) {
+	for name, restart := range map[string]bool{"of this run": false, "of the run before": true} {
+		t.Run(name, func(t *testing.T) {
+			eachSeed(t, 3, func(w *world) {
+				n := w.begin()
+				late := n[1].intercept(pb.MsgReadIndexResp, func() { n[1].call(core.Barrier, 0) })
+				if restart {
+					n[1].stop()
+					n[1].start()
+					w.run(ages)
+				}
+				n[1].machineStuck = true
+				n[0].apply().succeeds()
+				var read *call
+				n[1].intercept(pb.MsgReadIndexResp, func() { read = n[1].call(core.Barrier, 0) })
+				n[1].input(func() { n[1].core.Receive(n[0].member, late) })
+				w.check(!read.done, "the read waits for its own answer")
+			})
+		})
+	}
+}
+
+func TestACallThatIsCancelledInABatchThatRaftHasRefusedMayStillBeApplied(t *testing.T) {
 	eachSeed(t, 3, func(w *world) {
 		n := w.begin()
-		late := n[1].intercept(pb.MsgReadIndexResp, func() { n[1].call(core.Barrier, 0) })
-		n[1].stop()
-		n[1].start()
-		w.run(ages)
-		n[1].machineStuck = true
-		n[0].apply().succeeds()
-		var read *call
-		n[1].intercept(pb.MsgReadIndexResp, func() { read = n[1].call(core.Barrier, 0) })
-		n[1].input(func() { n[1].core.Receive(n[0].member, late) })
-		w.check(!read.done, "the read waits for its own answer")
+		// Raft refuses commands while it hands over the lead.
+		n[1].deaf = func(_ *node, frame []byte) bool { return carries(frame, pb.MsgTimeoutNow) }
+		n[2].deaf = n[1].deaf
+		_ = n[0].call(core.RemoveVoter, n[0].id).cancel()
+		cancelled, other := n[0].newCall(core.Apply, 0), n[0].newCall(core.Apply, 0)
+		n[0].input(func() {
+			n[0].core.Start(cancelled.Call)
+			n[0].core.Start(other.Call)
+		})
+		w.check(errors.Is(cancelled.cancel(), ipc.ErrUnconfirmed), "the outcome is unknown")
+		w.check(other.succeeds() > 1 && w.applies(cancelled), "both are applied at a later try")
 	})
 }
 

@@ -339,6 +339,12 @@ func (w *world) finished(p *process, calls []*core.Call) {
 }
 
 func (n *node) call(kind core.Kind, target ipc.NodeID) *call {
+	c := n.newCall(kind, target)
+	n.input(func() { n.core.Start(c.Call) })
+	return c
+}
+
+func (n *node) newCall(kind core.Kind, target ipc.NodeID) *call {
 	w := n.w
 	w.check(n.up(), fmt.Sprintf("node %d is up (%v)", n.id, n.ended))
 	w.ids++
@@ -348,7 +354,6 @@ func (n *node) call(kind core.Kind, target ipc.NodeID) *call {
 		c.Command = append(c.Command, make([]byte, w.commandBytes)...)
 	}
 	w.calls[c.Call] = c
-	n.input(func() { n.core.Start(c.Call) })
 	return c
 }
 

@@ -193,8 +193,10 @@ func TestAPowerCutAfterACheckOrCloseLeavesProofOfTheLastWrite(t *testing.T) {
 }
 
 func TestWithoutItsNoteALogStillShowsDamageBeforeItsLastWrite(t *testing.T) {
-	w, disk := newWriter(t, 1, 20)
-	require.NoError(t, w.append())
+	w, disk := newWriter(t, 1, 5000)
+	for range 20 { // They fill several of the log's blocks.
+		require.NoError(t, w.append())
+	}
 	end := len(bytes.TrimRight(disk.Bytes("log"), "\x00"))
 	require.NoError(t, w.append())
 	disk.Set("synced", bytes.Repeat([]byte{1}, len(disk.Bytes("synced"))))
@@ -213,6 +215,19 @@ func TestAnOldCopyOfTheLogIsDamage(t *testing.T) {
 	disk.Set("log", old)
 	_, err := store.New(disk).Load()
 	assert.ErrorContains(t, err, "is an old copy")
+}
+
+func TestABackupThatIsCutAtAnyByteIsRefused(t *testing.T) {
+	w, _ := newWriter(t, 1, 20)
+	for _, write := range []func() error{w.append, w.append, w.snapshot} {
+		require.NoError(t, write())
+		var backup bytes.Buffer
+		require.NoError(t, w.dir.Backup(&backup, w.durable))
+		for size := 1; size < backup.Len(); size++ {
+			require.ErrorIs(t, store.New(memdisk.New()).Restore(bytes.NewReader(backup.Bytes()[:size]), 9), format.ErrDamaged, "%d bytes", size)
+		}
+		require.NoError(t, store.New(memdisk.New()).Restore(&backup, 9))
+	}
 }
 
 func TestAFullDiskLosesNothing(t *testing.T) {
