@@ -89,7 +89,7 @@ func (n *node) start() {
 	n.noteDurable()
 	// A real replica, too, can get events before its first Flush.
 	p.core.Connected()
-	p.core.GroupSize(len(n.group()))
+	p.core.GroupSize(len(n.group()) + n.w.others)
 	for _, other := range n.group() {
 		other.tellLeft(cpg.Member{})
 	}
@@ -166,7 +166,7 @@ func (n *node) end(err error) {
 
 // tellLeft tells of a change of the group, in which a member may have left.
 func (n *node) tellLeft(m cpg.Member) {
-	c, size := n.core, len(n.group())
+	c, size := n.core, len(n.group())+n.w.others
 	n.inbox = append(n.inbox, func() {
 		c.Left(m)
 		c.GroupSize(size)
@@ -238,7 +238,12 @@ func (n *node) work() {
 			n.after(n.dir.WriteSnapshot(t.Save, t.Image), func() { n.core.Saved(*t.Save) })
 		case worker == 5 && len(n.ops) > 0 && !n.diskStuck:
 			op := pop(&n.ops)
-			n.after(n.dir.Do(op), func() { n.core.OpDone(op) })
+			n.after(n.dir.Do(op), func() {
+				if op.Action == store.Remove {
+					n.checkOpens(n.disk)
+				}
+				n.core.OpDone(op)
+			})
 		default:
 			continue
 		}
