@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [soak, upgrade]
+  build-tags: [soak, upgrade, watchdog]
 
 linters:
   default: standard

@@ -42,7 +42,7 @@ TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-de
 	resource-agents fence-agents systemd curl python3 \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
-.PHONY: quick test test-socket test-upgrade test-versions soak soak-replica fuzz demo bench bench-peers lint vet cross api api-check api-break
+.PHONY: quick test test-socket test-upgrade test-watchdog test-versions soak soak-replica fuzz demo bench bench-peers lint vet cross api api-check api-break
 
 # The packages that are left out have next to no tests that do without corosync.
 quick:
@@ -80,6 +80,10 @@ test-upgrade:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES)
 	go test -race -count=1 -timeout=15m -tags upgrade ./internal/e2e/upgrade -release $(RELEASE) $(TESTFLAGS)
 	go test -count=1 -run ReplicaInstalls ./internal/e2e/repocheck -history
+
+test-watchdog:
+	@sh .ci/install-packages qemu-system-x86 cpio
+	.ci/test-watchdog
 
 # VERSIONS narrows it, as in: make test-versions VERSIONS='3.1.2 s390x'
 test-versions:

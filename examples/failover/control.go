@@ -106,6 +106,7 @@ func (s *service) answer(ctx context.Context, request message) message {
 	answer.State, answer.View, answer.Fencing, answer.Phase = now.State.String(), now.View, now.Fencing, s.phase
 	for _, c := range ms.Claims() {
 		switch m := cli.Member(c.Member.Member); {
+		case !slices.Contains(now.Members, c.Member) && !slices.Contains(now.Excluded, c.Member.Member): // It is gone, and awaited.
 		case c.Name != s.name, now.State == lock.StateInquorate, now.State == lock.StateDisconnected:
 		case c.Token > answer.Token: // After a split there can be an older holder, which has yet to stop.
 			answer.Queue, answer.Token = slices.Insert(answer.Queue, 0, m), c.Token

@@ -30,6 +30,7 @@ type Cluster struct {
 	mu       sync.Mutex
 	settings settings
 	cut      map[link]bool
+	undrop   []func() error // what ends each loss of packets
 	closed   bool
 }
 

@@ -2,6 +2,7 @@ package ipctest_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -171,4 +172,30 @@ func TestFaultsFromManyGoroutines(t *testing.T) {
 	require.NoError(t, c.Heal())
 	require.NoError(t, n.Restart())
 	requireMembers(t, c, 1, 2)
+}
+
+func TestPacketsAreDroppedByDirectionAndLengthUntilHeal(t *testing.T) {
+	t.Parallel()
+	c := ipctest.Start(t, &ipctest.Config{Nodes: 2, Down: []ipc.NodeID{1, 2}})
+	// The receiver has no socket, so it counts each datagram that arrives under NoPorts.
+	received := func(n *ipctest.Node) string {
+		out, err := n.Command(await.Context(t), "awk", `/^Udp: [0-9]/ { print $3 }`, "/proc/net/snmp").Output()
+		require.NoError(t, err)
+		return strings.TrimSpace(string(out))
+	}
+	send := func(from, to *ipctest.Node, bytes int) {
+		require.NoError(t, from.Command(await.Context(t), "bash", "-c", fmt.Sprintf("printf %%%ds >/dev/udp/%s/9", bytes, to.Addrs()[0])).Run())
+	}
+	one, two := c.Node(1), c.Node(2)
+	require.NoError(t, c.DropOutgoing(1))
+	send(one, two, 10)
+	send(two, one, 10)
+	require.NoError(t, c.Heal())
+	require.NoError(t, c.DropLongPackets(1))
+	send(one, two, 1000)
+	send(one, two, 800)
+	require.NoError(t, c.Heal())
+	await.Until(t, "the short ones have come", func() bool { return received(one) == "1" && received(two) == "1" })
+	send(one, two, 1000)
+	await.Until(t, "a long one comes again", func() bool { return received(two) == "2" })
 }

@@ -110,9 +110,44 @@ func (c *Cluster) orAll(ids []ipc.NodeID) []ipc.NodeID {
 	return all
 }
 
-// Heal ends the partition, and restores every link that was cut.
+// A dropper is a backend whose daemons exchange packets.
+type dropper interface {
+	dropOutgoing(node int, drop bool) error
+	dropLong(node int, drop bool) error
+}
+
+// DropOutgoing silently drops all that a node sends, until [Cluster.Heal]. It still receives.
+// On a simulated cluster the error wraps [errors.ErrUnsupported].
+func (c *Cluster) DropOutgoing(id ipc.NodeID) error { return c.drop(id, dropper.dropOutgoing) }
+
+// DropLongPackets silently drops the packets of over 900 bytes to and from a node, as a switch
+// with a wrong MTU does, until [Cluster.Heal]. The token still goes round. On a simulated
+// cluster the error wraps [errors.ErrUnsupported].
+func (c *Cluster) DropLongPackets(id ipc.NodeID) error { return c.drop(id, dropper.dropLong) }
+
+func (c *Cluster) drop(id ipc.NodeID, set func(dropper, int, bool) error) error {
+	return c.change("drop packets", func() error {
+		network, ok := c.backend.(dropper)
+		if !ok {
+			return fmt.Errorf("%w: a simulated cluster has no packets", errors.ErrUnsupported)
+		}
+		i, err := c.plan.index(id)
+		if err != nil {
+			return err
+		}
+		c.undrop = append(c.undrop, func() error { return set(network, i, false) })
+		return set(network, i, true)
+	})
+}
+
+// Heal ends the partition and the loss of packets, and restores every link that was cut.
 func (c *Cluster) Heal() error {
 	return c.change("heal", func() error {
+		for ; len(c.undrop) > 0; c.undrop = c.undrop[1:] {
+			if err := c.undrop[0](); err != nil {
+				return err
+			}
+		}
 		err := c.backend.heal(c.cut)
 		if err == nil {
 			clear(c.cut)

@@ -72,6 +72,26 @@ func (c *namespaces) setLink(l link, up bool) error {
 		c.ip(c.nodes[l.b].holder, c.neighbour(l.a, l.number, up)))
 }
 
+func (c *namespaces) dropOutgoing(node int, drop bool) error {
+	var commands []string
+	for peer := range c.nodes {
+		for number := range c.plan.nodes[peer].addrs {
+			if peer != node {
+				commands = append(commands, c.neighbour(peer, number, !drop))
+			}
+		}
+	}
+	return c.ip(c.nodes[node].holder, commands...)
+}
+
+func (c *namespaces) dropLong(node int, drop bool) error {
+	mtu := 1500
+	if drop {
+		mtu = 900
+	}
+	return c.ip(c.bridges, fmt.Sprintf("link set port%d mtu %d", node, mtu))
+}
+
 func (c *namespaces) heal(cut map[link]bool) error {
 	for l := range cut {
 		if err := c.setLink(l, true); err != nil {

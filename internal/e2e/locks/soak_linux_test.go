@@ -27,7 +27,7 @@ func TestSoakHistoriesAreLinearizable(t *testing.T) {
 	for _, nodes := range []int{3, 5} {
 		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
 			t.Parallel()
-			kinds := append(faults.DaemonFaults(), faults.ShortFreeze, faults.LongFreeze)
+			kinds := append(faults.DaemonFaults(), faults.ShortFreeze, faults.LongFreeze, faults.OneWayLoss, faults.LongPacketLoss)
 			plan := faults.Config{Seed: faults.Seed(t), Kinds: kinds, Faults: *soakFaults, MeanGap: 4 * time.Second}
 			if plan.Faults == 0 {
 				plan.Kinds = []faults.Action{faults.ShortFreeze, faults.Kill, faults.LongStall, faults.Partition}

@@ -56,6 +56,8 @@ func TestImportsPointOneWay(t *testing.T) {
 				allowed = !strings.HasPrefix(ours, "internal/") || strings.HasPrefix(ours, "internal/testutil/")
 			case strings.HasPrefix(dir, "examples/"): // The log queue knows nothing of corosync.
 				allowed = !strings.HasPrefix(ours, "internal/") || ours == "internal/logqueue"
+			case strings.HasPrefix(dir, "cpg/replica/examples/"):
+				allowed = !strings.Contains(ours, "internal/")
 			case strings.HasPrefix(dir, "cpg/replica") && !strings.HasPrefix(ours, "cpg/replica") && strings.Contains(first, "."):
 				allowed = slices.Contains(replicaMayImport, imported)
 			case layer >= 0 && isOurs:

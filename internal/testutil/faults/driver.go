@@ -121,6 +121,10 @@ func (d *Driver) apply(ctx context.Context, s Step) error {
 	switch s.Action {
 	case Partition:
 		return d.cluster.Partition(s.Sides...)
+	case OneWayLoss:
+		return d.cluster.DropOutgoing(s.Sides[0][0])
+	case LongPacketLoss:
+		return d.cluster.DropLongPackets(s.Sides[0][0])
 	case Heal:
 		return d.cluster.Heal()
 	case Kill:

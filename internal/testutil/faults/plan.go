@@ -42,6 +42,14 @@ const (
 	PowerOff Action = "power off"
 )
 
+// These faults of the network are drawn only if listed too, and need a real cluster.
+const (
+	// OneWayLoss drops all that a node sends.
+	OneWayLoss Action = "one-way loss"
+	// LongPacketLoss drops a node's long packets, while the token goes on.
+	LongPacketLoss Action = "long packet loss"
+)
+
 // ExcludeAfter is the patience with a frozen member that the freezes' lengths suit.
 const ExcludeAfter = 2 * time.Second
 
@@ -68,6 +76,9 @@ var faultSpecs = map[Action]struct {
 	LongStall:  {Continue, 7500 * time.Millisecond, 9 * time.Second},
 	Partition:  {Heal, time.Second, 8 * time.Second},
 
+	OneWayLoss:     {Heal, time.Second, 15 * time.Second},
+	LongPacketLoss: {Heal, time.Second, 25 * time.Second},
+
 	ShortFreeze:  {Thaw, 50 * time.Millisecond, ExcludeAfter * 3 / 4},
 	LongFreeze:   {Thaw, ExcludeAfter * 5 / 4, 3 * ExcludeAfter},
 	ClientFreeze: {Thaw, time.Second, 9 * time.Second},
@@ -85,15 +96,15 @@ type Step struct {
 	// At is when the step is due, from the start of the plan.
 	At     time.Duration
 	Action Action
-	// Node is 0 for Partition and Heal.
+	// Node is 0 for a fault of the network, and for Heal.
 	Node ipc.NodeID
-	// Sides holds every node of a Partition.
+	// Sides holds every node of a Partition, or the one node whose packets are lost.
 	Sides [][]ipc.NodeID
 }
 
 func (s Step) String() string {
 	switch s.Action {
-	case Partition:
+	case Partition, OneWayLoss, LongPacketLoss:
 		return fmt.Sprintf("%s %v", s.Action, s.Sides)
 	case Heal:
 		return string(s.Action)
@@ -148,9 +159,12 @@ func Plan(nodes []ipc.NodeID, cfg Config) ([]Step, error) {
 		now += between(r, 0, 2*gap)
 		fault := Step{Action: undrawn[0], Node: network}
 		undrawn = undrawn[1:]
-		if fault.Action == Partition {
+		switch fault.Action {
+		case Partition:
 			fault.Sides = split(r, nodes)
-		} else { // a node without a fault, or else the one whose fault ends first
+		case OneWayLoss, LongPacketLoss:
+			fault.Sides = [][]ipc.NodeID{shuffled(r, nodes)[:1]}
+		default: // a node without a fault, or else the one whose fault ends first
 			fault.Node = slices.MinFunc(shuffled(r, nodes), func(a, b ipc.NodeID) int {
 				return cmp.Compare(max(now, busy[a]), max(now, busy[b]))
 			})

@@ -1,0 +1,84 @@
+//go:build watchdog
+
+package fence
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/cpg/lock/internal/clock"
+	"github.com/go-corosync/corosync/internal/testutil/await"
+)
+
+var guestDir = flag.String("guest", "", "the directory with the guest's kernel and initrd, which .ci/test-watchdog makes")
+
+// guestWord is on the kernel's command line of a machine that may be reset.
+const guestWord = "go_corosync_watchdog_guest"
+
+func TestAWatchdogSparesAHolderThatStopsAndResetsOneThatDoesNot(t *testing.T) {
+	for _, fate := range []string{"hangs", "dies"} {
+		t.Run(fate, func(t *testing.T) {
+			t.Parallel()
+			out, err := exec.CommandContext(await.Context(t), "qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-nographic", "-no-reboot", "-nic", "none",
+				"-kernel", *guestDir+"/kernel", "-initrd", *guestDir+"/initrd",
+				"-append", "console=ttyS0 no_timer_check loglevel=3 "+guestWord+"="+fate).CombinedOutput()
+			require.NoError(t, err, "%s", out)
+			last := func(pattern string) float64 {
+				all := regexp.MustCompile(pattern).FindAllSubmatch(out, -1)
+				require.NotEmpty(t, all, "no line matches %s in:\n%s", pattern, out)
+				seconds, err := strconv.ParseFloat(string(all[len(all)-1][1]), 64)
+				require.NoError(t, err)
+				return seconds
+			}
+			deadline, limit := last(`spared; the next deadline is ([\d.]+)`), last(`the others would go on at ([\d.]+)`)
+			offset := last(`the uptime is ([\d.]+)`) - last(`\[ *([\d.]+)\] the uptime is`) // The kernel's log has a clock of its own.
+			reset := last(`\[ *([\d.]+)\] softdog: Initiating system reboot`) + offset
+			t.Logf("the reset came %.2f s after the deadline, and %.2f s before the others would go on", reset-deadline, limit-reset)
+			assert.Less(t, reset, limit)
+		})
+	}
+}
+
+func TestInGuest(t *testing.T) {
+	line, err := os.ReadFile("/proc/cmdline")
+	require.NoError(t, err)
+	if !strings.Contains(string(line), guestWord) {
+		t.Fatal("this test resets its machine, so it runs only in the guest of make test-watchdog")
+	}
+	guard, err := Watchdog("/dev/watchdog")
+	require.NoError(t, err)
+	n := simulate(t, 1).Node(1)
+	s := join(t, n, lock.Config{Guard: guard, StopTime: stopTime})
+	lose := func(stop func(told time.Duration)) {
+		assert.ErrorIs(t, s.Do(await.Context(t), "x", lock.Exclusive, func(ctx context.Context, _ *lock.Held) error {
+			require.NoError(t, n.Kill())
+			<-ctx.Done()
+			stop(clock.Now())
+			return nil
+		}), lock.ErrLost)
+	}
+	lose(func(time.Duration) {})
+	time.Sleep(stopTime + guard.Delay() + time.Second) // The watchdog would have fired by now.
+	require.NoError(t, n.Restart())
+	lose(func(told time.Duration) {
+		fmt.Printf("spared; the next deadline is %.3f\n", (told + stopTime).Seconds())
+		fmt.Printf("the others would go on at %.3f\n", (told + stopTime + guard.Delay()).Seconds())
+		if strings.Contains(string(line), "=dies") { // Its end counts as a ping, at the worst moment.
+			time.Sleep(stopTime)
+			os.Exit(1)
+		}
+		time.Sleep(time.Hour)
+	})
+}
