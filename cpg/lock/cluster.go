@@ -12,6 +12,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/quorum/votequorum"
 )
 
 // This file asks corosync what a member needs to know beside the views.
@@ -24,7 +25,7 @@ const (
 	readEvery = 2 * time.Second
 )
 
-// readCluster reads corosync's timeouts and two_node, and with nodes its node list too.
+// readCluster reads corosync's timeouts, and with nodes its node list and two_node too.
 func (s *Space) readCluster(ctx context.Context, nodes bool) error {
 	var failure error
 	get := func(key string) cmap.Value {
@@ -46,24 +47,39 @@ func (s *Space) readCluster(ctx context.Context, nodes bool) error {
 	if get("quorum.device.model").Type() != 0 {
 		outage += number("quorum.device.sync_timeout", 30000)
 	}
-	twoNode := number("quorum.two_node", 0) != 0
+	var twoNode bool
 	var list cmap.NodeList
 	if nodes && failure == nil {
 		list, failure = s.cmap.Nodes(ctx)
+	}
+	if nodes && failure == nil {
+		twoNode, failure = s.readTwoNode(ctx)
 	}
 	if failure != nil {
 		return failure
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.cluster.Outage, s.cluster.TwoNode = time.Duration(outage)*time.Millisecond, twoNode; nodes {
-		s.cluster.Nodes = make([]ipc.NodeID, len(list))
+	if s.cluster.Outage = time.Duration(outage)*time.Millisecond; nodes {
+		s.cluster.Nodes, s.cluster.TwoNode = make([]ipc.NodeID, len(list)), twoNode
 		for i, n := range list {
 			s.cluster.Nodes[i], s.names[n.ID] = n.ID, n.Label()
 		}
 	}
 	s.core.Configure(s.cluster)
 	return nil
+}
+
+// readTwoNode asks for what is in force, which need not be what the configuration says.
+func (s *Space) readTwoNode(ctx context.Context) (bool, error) {
+	config := s.quietIPC()
+	c, err := votequorum.Open(ctx, &config)
+	if err != nil {
+		return false, err
+	}
+	defer c.Close()
+	info, err := c.Info(ctx, 0)
+	return info.Flags.Has(votequorum.TwoNode), err
 }
 
 func (s *Space) followCluster() {

@@ -218,6 +218,23 @@ func TestTheNextHolderWaitsThoughTheMinorityNoticesNothing(t *testing.T) {
 	assert.Zero(t, old.Expiry())
 }
 
+func TestNestedLocksAllEndWithTheLease(t *testing.T) {
+	t.Parallel()
+	n := simulate(t, 1).Node(1)
+	s := join(t, n, lock.Config{})
+	var nest func(ctx context.Context, depth int) error
+	nest = func(ctx context.Context, depth int) error {
+		if depth == 0 {
+			assert.NoError(t, n.Stop())
+			<-ctx.Done()
+			return nil
+		}
+		return s.Do(ctx, "x", lock.Shared, func(ctx context.Context, _ *lock.Held) error { return nest(ctx, depth-1) })
+	}
+	assert.ErrorIs(t, await.Result(t, func() error { return nest(t.Context(), 20) }), lock.ErrExpired)
+	require.NoError(t, n.Continue())
+}
+
 // A guard notes its deadline.
 type guard struct {
 	deadline atomic.Pointer[time.Time]

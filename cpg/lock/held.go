@@ -54,11 +54,13 @@ func (h *Held) Context() context.Context {
 }
 
 // bind returns a child of parent that ends with the lock.
-func (h *Held) bind(parent context.Context) context.Context {
-	ctx, cancel := context.WithCancelCause(parent) // The parent may be a leaseContext, which takes mu.
+func (h *Held) bind(parent context.Context) (context.Context, context.CancelFunc) {
+	// Cancelling a context calls its parent, which may be another lock's and take mu. So the
+	// one that is cancelled under mu has a plain parent.
+	plain, release := context.WithCancel(parent)
 	h.space.mu.Lock()
 	defer h.space.mu.Unlock()
-	return h.adopt(ctx, cancel)
+	return h.adopt(context.WithCancelCause(plain)), release
 }
 
 func (h *Held) adopt(ctx context.Context, cancel context.CancelCauseFunc) context.Context {

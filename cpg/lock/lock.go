@@ -28,13 +28,15 @@ func (s *Space) Do(ctx context.Context, name string, mode Mode, f func(context.C
 	if err != nil {
 		return err
 	}
+	ctx, release := h.bind(ctx)
+	defer release()
 	returned := false
 	defer func() {
 		if !returned {
 			s.fail(errPanic)
 		}
 	}()
-	err = f(h.bind(ctx), h)
+	err = f(ctx, h)
 	returned = true
 	loss := context.Cause(h.Context())
 	if h.Unlock(); errors.Is(loss, ErrLost) && !errors.Is(err, ErrLost) {

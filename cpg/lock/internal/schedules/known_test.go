@@ -64,6 +64,33 @@ func TestAFrozenHolderOnAFrozenNodeIsToldAtItsFirstLook(t *testing.T) {
 	assert.Zero(t, waiting.grantedAt)
 }
 
+func TestAnEchoThroughAnOldRingRenewsNothing(t *testing.T) {
+	for seed := range uint64(8) {
+		w := newWorld(t, seed, 3)
+		only := w.start(1, plain)
+		w.hold(only, "x")
+		w.cutOneWay(only.node, time.Hour)
+		w.pause(only.node)
+		next := w.start(2, plain).lock("x", table.Exclusive)
+		w.run(lease - 1600*time.Millisecond)
+		w.resume(only.node)
+		w.granted(next)
+	}
+}
+
+func TestAfterTwoNewRingsTheLastRenewalThatWasHeardCountsForNothing(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	holder, heir := w.start(1, plain), w.start(2, plain)
+	w.hold(holder, "x")
+	next := heir.lock("x", table.Exclusive)
+	w.run(time.Second)
+	w.cutOneWay(heir.node, time.Hour)
+	w.run(time.Minute)
+	w.cutOneWay(holder.node, time.Hour)
+	heir.node.notices, heir.node.formAt = 0, 0
+	w.granted(next)
+}
+
 func TestAFenceThatOnlyACutOffMemberKnowsOfStaysDue(t *testing.T) {
 	w, slow := newWorld(t, 1, 3), fencing
 	slow.fenceTakes = 40 * time.Second
