@@ -31,7 +31,7 @@ func TestAWatchdogSparesAHolderThatStopsAndResetsOneThatDoesNot(t *testing.T) {
 	for _, fate := range []string{"hangs", "dies"} {
 		t.Run(fate, func(t *testing.T) {
 			t.Parallel()
-			out, err := exec.CommandContext(await.Context(t), "qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-nographic", "-no-reboot", "-nic", "none",
+			out, err := exec.CommandContext(await.Within(t, 5*time.Minute), "qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-nographic", "-no-reboot", "-nic", "none",
 				"-kernel", *guestDir+"/kernel", "-initrd", *guestDir+"/initrd",
 				"-append", "console=ttyS0 no_timer_check loglevel=3 "+guestWord+"="+fate).CombinedOutput()
 			require.NoError(t, err, "%s", out)

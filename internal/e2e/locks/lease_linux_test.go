@@ -17,6 +17,7 @@ import (
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -26,6 +27,7 @@ type resource struct {
 	user  context.Context // that of the last holder, until it unlocks
 	ended time.Time       // when that was seen to end
 	token uint64
+	node  atomic.Uint32
 }
 
 func TestSoakWithTheZeroConfigNoHoldersOverlap(t *testing.T) {
@@ -57,8 +59,12 @@ func TestSoakWithTheZeroConfigNoHoldersOverlap(t *testing.T) {
 				f()
 			}
 		}
+		finished := time.After(rand.N(8 * time.Second >> rand.IntN(8)))
+		if r == &resources[0] { // Its holder is a leader, which never gives up.
+			finished = nil
+		}
 		select {
-		case <-time.After(rand.N(8 * time.Second >> rand.IntN(8))):
+		case <-finished:
 		case <-ctx.Done():
 		case <-own.Done():
 			note(func() { r.ended = time.Now() })
@@ -79,6 +85,7 @@ func TestSoakWithTheZeroConfigNoHoldersOverlap(t *testing.T) {
 					// The value makes the request a long packet.
 					if h, err := s.Campaign(ctx, fmt.Sprint(j), make([]byte, 1000)); err == nil {
 						grants[i].Add(1)
+						resources[j].node.Store(uint32(n.ID()))
 						work(&resources[j], h)
 						h.Unlock()
 					}
@@ -95,6 +102,11 @@ func TestSoakWithTheZeroConfigNoHoldersOverlap(t *testing.T) {
 	awaitGrants()
 	kinds := append(faults.DaemonFaults(), faults.OneWayLoss, faults.LongPacketLoss)
 	driver := faults.NewDriver(c)
+	await.Until(t, "there is a leader", func() bool { return resources[0].node.Load() != 0 })
+	leader := resources[0].node.Load()
+	require.NoError(t, driver.Do(ctx, faults.Step{Action: faults.OneWayLoss, Sides: [][]ipc.NodeID{{ipc.NodeID(leader)}}}))
+	await.Until(t, "there is another", func() bool { return resources[0].node.Load() != leader })
+	require.NoError(t, driver.Recover(await.Context(t)))
 	require.NoError(t, driver.Run(ctx, faults.Config{Seed: faults.Seed(t), Kinds: kinds, Faults: max(*soakFaults, len(kinds)), MeanGap: 6 * time.Second}))
 	awaitGrants()
 	t.Logf("%d grants and %d losses under these faults:\n%v", grants[0].Load()+grants[1].Load()+grants[2].Load(), losses.Load(), driver.Log())

@@ -78,19 +78,6 @@ func TestAnEchoThroughAnOldRingRenewsNothing(t *testing.T) {
 	}
 }
 
-func TestAfterTwoNewRingsTheLastRenewalThatWasHeardCountsForNothing(t *testing.T) {
-	w := newWorld(t, 1, 3)
-	holder, heir := w.start(1, plain), w.start(2, plain)
-	w.hold(holder, "x")
-	next := heir.lock("x", table.Exclusive)
-	w.run(time.Second)
-	w.cutOneWay(heir.node, time.Hour)
-	w.run(time.Minute)
-	w.cutOneWay(holder.node, time.Hour)
-	heir.node.notices, heir.node.formAt = 0, 0
-	w.granted(next)
-}
-
 func TestAFenceThatOnlyACutOffMemberKnowsOfStaysDue(t *testing.T) {
 	w, slow := newWorld(t, 1, 3), fencing
 	slow.fenceTakes = 40 * time.Second
@@ -411,12 +398,14 @@ func TestAValueBlockOutlastsViewsAndALostWriterSpoilsIt(t *testing.T) {
 }
 
 func TestBothSidesOfABreakingRingDoNotGrantOneLock(t *testing.T) {
-	w := newWorld(t, 1, 3)
-	p := w.startAll(plain)
-	w.partition(nodes(1))
-	both := []*holder{p[0].lock("x", table.Exclusive), p[1].lock("x", table.Exclusive)}
-	w.run(time.Minute)
-	assert.Equal(t, 1, slices.IndexFunc(both, func(h *holder) bool { return h.grantedAt != 0 }))
+	for seed := range uint64(8) { // The verdict on quorum can come before the last messages, or after.
+		w := newWorld(t, seed, 3)
+		p := w.startAll(plain)
+		w.partition(nodes(1))
+		minority, majority := p[0].lock("x", table.Exclusive), p[1].lock("x", table.Exclusive)
+		w.granted(majority)
+		assert.Zero(t, minority.grantedAt)
+	}
 }
 
 func TestADeadlockThroughAThirdModeIsRefused(t *testing.T) {

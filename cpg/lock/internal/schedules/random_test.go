@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	schedules = flag.Uint64("schedules", 48, "how many schedules each random test runs")
+	schedules = flag.Uint64("schedules", 72, "how many schedules each random test runs")
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first")
 )
 
