@@ -139,7 +139,9 @@ func badClientsHarmNoOther(t *testing.T, c *ipctest.Cluster) {
 func theManualsDialogueIsTrue(t *testing.T, c *ipctest.Cluster) {
 	manual, err := os.ReadFile("../../docs/view-format.md")
 	require.NoError(t, err)
-	p := startDaemon(t, c.Node(1)).connect()
+	d := startDaemon(t, c.Node(1))
+	d.await("granting", 1)
+	p := d.connect()
 	replies, token := bufio.NewReader(p), regexp.MustCompile(`"\d+"`)
 	exchanges := regexp.MustCompile(`(?m)^> (.*\n)< (.*\n)`).FindAllStringSubmatch(string(manual), -1)
 	require.Len(t, exchanges, 4)
