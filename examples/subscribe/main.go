@@ -36,10 +36,10 @@ func main() {
 				return err
 			}
 			cli.WarnIfUnquoted(env, name)
-			if !passive {
-				if err := group.CheckJoin(env, name); err != nil {
-					return err
-				}
+			if passive {
+				cli.WarnIfNULIsMissing(env, name)
+			} else if err := group.CheckJoin(env, name); err != nil {
+				return err
 			}
 			show := printJSON
 			if !env.JSON {

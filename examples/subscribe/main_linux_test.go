@@ -73,7 +73,7 @@ func TestExitCodes(t *testing.T) {
 		{nil, 2, "GROUP is missing"},
 		{[]string{""}, 2, "has 0 bytes"},
 		{[]string{"-nul", strings.Repeat("x", 128)}, 2, "has 129 bytes"},
-		{[]string{"-nul", "crmd"}, 2, "-passive -nul shows the members without joining, and -force joins"},
+		{[]string{"-give-up", "100ms", "-passive", "crmd"}, 1, `Pacemaker, which is crmd\x00; add -nul`},
 		{[]string{"group", "-json"}, 2, "after the flags"},
 		{[]string{"-give-up", "5", "group"}, 2, "-give-up"},
 		{[]string{"-give-up", "-1s", "group"}, 2, "must not be negative"},
@@ -84,6 +84,10 @@ func TestExitCodes(t *testing.T) {
 		p.RequireExit(c.status)
 		assert.Contains(t, p.Stdout.String()+p.Stderr.String(), c.says)
 	}
+
+	refused := clitest.Start(t, node, nil, "-nul", "crmd")
+	refused.RequireExit(2)
+	assert.Regexp(t, `^.*-passive -nul shows the members without joining, and -force joins all the same\n?$`, refused.Stderr.String())
 
 	waiting := clitest.Start(t, node, nil, "group")
 	waiting.Stderr.Expect(`.*waiting for corosync.*`)

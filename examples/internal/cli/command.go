@@ -56,8 +56,11 @@ type usageError struct{ error }
 // BadUsage returns an error that ends the command with its usage and status 2.
 func BadUsage(problem string) error { return usageError{errors.New(problem)} }
 
+// A refusal ends a command with status 2, but without the usage, which would bury it.
+type refusal struct{ error }
+
 // Main runs the command on args and exits: with 0 on success or a signal, 1 on
-// failure, and 2 on bad usage.
+// failure, and 2 on bad usage or a refusal.
 func (c Command) Main(args []string) { os.Exit(c.run(args)) }
 
 func (c Command) run(args []string) int {
@@ -96,6 +99,9 @@ func (c Command) run(args []string) int {
 		return 2
 	}
 	env.Log.Error(err.Error())
+	if errors.As(err, new(refusal)) {
+		return 2
+	}
 	return 1
 }
 

@@ -86,19 +86,35 @@ func WarnIfUnquoted(env *Env, name string) {
 	}
 }
 
+// owner returns the other program that has a group of this name, or "".
+func owner(name string) string {
+	for i, match := range foreignGroups.FindStringSubmatch(name) {
+		if i > 0 && match != "" {
+			return foreignGroups.SubexpNames()[i]
+		}
+	}
+	return ""
+}
+
+// WarnIfNULIsMissing warns about a name that lacks only the NUL to be another program's.
+func WarnIfNULIsMissing(env *Env, name string) {
+	if program := owner(name); program != "" && !strings.Contains(name, "\x00") {
+		env.Log.Warn(fmt.Sprintf("this is not the group of %s, which is %s; add -nul to see that one's members", program, FormatGroup(name+"\x00")))
+	}
+}
+
 // CheckJoin refuses a group whose members take whoever joins for a peer. With -force it
 // only warns.
 func (g *GroupFlag) CheckJoin(env *Env, name string) error {
-	for i, match := range foreignGroups.FindStringSubmatch(name) {
-		if i == 0 || match == "" {
-			continue
-		}
-		harm := fmt.Sprintf("the group name %s belongs to %s, whose recovery and fencing can stop for as long as another program is a member",
-			FormatGroup(name), foreignGroups.SubexpNames()[i])
-		if !g.force {
-			return BadUsage(harm + "; subscribe -passive -nul shows the members without joining, and -force joins all the same")
-		}
-		env.Log.Warn("WARNING: " + harm)
+	program := owner(name)
+	if program == "" {
+		return nil
 	}
+	harm := fmt.Sprintf("the group name %s belongs to %s, whose recovery and fencing can stop for as long as another program is a member",
+		FormatGroup(name), program)
+	if !g.force {
+		return refusal{fmt.Errorf("%s; subscribe -passive -nul shows the members without joining, and -force joins all the same", harm)}
+	}
+	env.Log.Warn("WARNING: " + harm)
 	return nil
 }
