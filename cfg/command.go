@@ -16,19 +16,17 @@ import (
 // that of the local node; another may have failed. For a bad file the error
 // wraps [ipc.CodeInvalidParam]. Before corosync 3.1.0, only a file that cannot be
 // parsed counts as bad. The request is not repeated after a lost connection.
+//
+// Neither the end of ctx nor Close withdraws a request that was sent. Until the daemon
+// has answered it, this process's listings of the configuration map wait.
 func (c *Client) Reload(ctx context.Context) error {
 	const (
 		request = 7
 		badFile = "the configuration was refused; corosync's log says why"
 	)
 	return c.c.Once(ctx, "reload", func(l *redial.Link) error {
-		endTurn, err := l.TakeTurn(ctx, l.Daemon().Turns().Config) // A reload adds and removes keys.
-		if err != nil {
-			return err
-		}
-		defer endTurn()
-		// The reply's id depends on the version, so it is not checked.
-		_, err = l.Call(ctx, wire.NewMessage(request, wire.RequestHeaderSize), nil)
+		// A reload adds and removes keys. The reply's id depends on the version, so it is not checked.
+		err := l.CallInTurn(ctx, l.Daemon().Turns().Reload, service, wire.NewMessage(request, wire.RequestHeaderSize))
 		if errors.Is(err, ipc.CodeLibrary) { // which is the answer before 3.1.0
 			err = errs.Mark(ipc.CodeInvalidParam, err)
 		}

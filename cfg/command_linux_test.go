@@ -71,7 +71,6 @@ func TestCommandsAreNotRepeatedAfterALoss(t *testing.T) {
 	for name, command := range map[string]func(context.Context, *cfg.Client) error{
 		"kill":     func(ctx context.Context, c *cfg.Client) error { return c.Kill(ctx, 1, "once") },
 		"shutdown": func(ctx context.Context, c *cfg.Client) error { return c.Shutdown(ctx, cfg.ShutdownImmediate) },
-		"reload":   func(ctx context.Context, c *cfg.Client) error { return c.Reload(ctx) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx, cluster := start(t, nil)

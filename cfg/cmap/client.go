@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"strings"
 
 	"github.com/go-corosync/corosync/internal/redial"
 	"github.com/go-corosync/corosync/ipc"
@@ -40,15 +39,15 @@ func (c *Client) Close() error { return cmp.Or(c, new(Client)).m.close() }
 func (c *Client) Get(ctx context.Context, key string) (Value, error) { return c.m.get(ctx, key) }
 
 // Set creates or replaces a key, which may change its type. For a value over
-// [MaxValueBytes] the error wraps [ipc.ErrTooLarge].
+// [MaxValueBytes] the error wraps [ipc.ErrTooLarge]. A key under "stats." is refused.
 func (c *Client) Set(ctx context.Context, key string, v Value) error {
-	if strings.HasPrefix(key, clearPrefix) { // The daemon would store the key, and clear nothing.
-		return refuse(about("set", key), errOnStats)
+	if err := checkOnConfig(key); err != nil { // The daemon would store it, where no watch finds it.
+		return refuse(about("set", key), err)
 	}
 	return c.m.set(ctx, key, v)
 }
 
-// Delete removes a key.
+// Delete removes a key, even one that another program has stored under "stats.".
 func (c *Client) Delete(ctx context.Context, key string) error {
 	return c.m.do(ctx, about("delete", key), checkKey(key), func(w *walker) error {
 		return c.m.explain(key, w.remove(ctx, key))
@@ -57,13 +56,13 @@ func (c *Client) Delete(ctx context.Context, key string) error {
 
 // Adjust adds step to an integer of any width, atomically, and wraps round. For
 // other types the error wraps [ErrWrongType]. It is never repeated: if it may
-// have taken effect, the error wraps [ipc.ErrUnconfirmed].
+// have taken effect, the error wraps [ipc.ErrUnconfirmed]. A key under "stats." is refused.
 func (c *Client) Adjust(ctx context.Context, key string, step int32) error {
 	op := about("adjust", key)
-	if err := checkKey(key); err != nil {
+	if err := cmp.Or(checkKey(key), checkOnConfig(key)); err != nil {
 		return refuse(op, err)
 	}
-	return c.m.c.Once(ctx, op, c.m.exclusive(ctx, func(w *walker) error { return c.m.explain(key, w.adjust(ctx, key, step)) }))
+	return c.m.c.Once(ctx, op, c.m.exclusive(ctx, false, func(w *walker) error { return w.adjust(ctx, key, step) }))
 }
 
 // Keys yields the keys that begin with prefix, in byte order, or else one
@@ -71,8 +70,9 @@ func (c *Client) Adjust(ctx context.Context, key string, step int32) error {
 // the client and change the map. They are read one by one; for a picture of one
 // moment, use [Watch].
 //
-// The listings and writes of one process take turns. If another process adds or deletes
-// keys under the prefix meanwhile, a bug in libqb can lose a key or crash corosync.
+// The listings and writes of one process take turns, and a listing waits for the process's
+// reloads. If another process adds or deletes keys under the prefix meanwhile, a bug in
+// libqb can lose a key or crash corosync.
 func (c *Client) Keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
 	return c.m.keys(ctx, prefix)
 }

@@ -40,16 +40,21 @@ func (m mapClient) close() error {
 	return nil
 }
 
-// exclusive makes f the only user of its connection.
-func (m mapClient) exclusive(ctx context.Context, f func(*walker) error) func(*redial.Link) error {
+// exclusive makes f the only user of its connection. Only if lists is set may f open an iterator.
+func (m mapClient) exclusive(ctx context.Context, lists bool, f func(*walker) error) func(*redial.Link) error {
 	return func(l *redial.Link) error {
+		w := &walker{Link: l, stats: m.stats}
+		allowReloads, err := w.holdReloads(ctx, lists)
+		if err != nil {
+			return err
+		}
 		waiting := l.NewWait(l.Context())
 		if err := m.callLock.Acquire(ctx, &waiting, "an earlier call to end"); err != nil {
+			allowReloads()
 			return errs.NotSent(err)
 		}
-		w := &walker{Link: l, stats: m.stats}
-		err := f(w)
-		if w.endTurn == nil {
+		if err = f(w); w.endTurn == nil {
+			allowReloads()
 			m.callLock.Release()
 			return err
 		}
@@ -57,6 +62,7 @@ func (m mapClient) exclusive(ctx context.Context, f func(*walker) error) func(*r
 		// background. The next call waits for that, and so does close.
 		go func() {
 			defer m.callLock.Release()
+			defer allowReloads()
 			w.abandon(l.Context())
 		}()
 		return err
@@ -69,7 +75,15 @@ func (m mapClient) do(ctx context.Context, op string, bad error, f func(*walker)
 	if bad != nil {
 		return refuse(op, bad)
 	}
-	return m.c.Do(ctx, op, m.exclusive(ctx, f))
+	return m.c.Do(ctx, op, m.exclusive(ctx, false, f))
+}
+
+// doListing is do for an f that opens an iterator.
+func (m mapClient) doListing(ctx context.Context, op string, bad error, f func(*walker) error) error {
+	if bad != nil {
+		return refuse(op, bad)
+	}
+	return m.c.Do(ctx, op, m.exclusive(ctx, true, f))
 }
 
 // refuse is the error for a call with a bad argument.
@@ -79,13 +93,10 @@ func refuse(op string, err error) error {
 
 // otherMap returns an error if a key or prefix that this map lacks belongs to the other.
 func (m mapClient) otherMap(name string) error {
-	switch {
-	case m.stats != nil:
+	if m.stats != nil {
 		return checkOnStats(name)
-	case namesStats(name):
-		return errOnStats
 	}
-	return nil
+	return checkOnConfig(name)
 }
 
 // explain replaces the error for a missing key, if that belongs to the other map.
@@ -123,7 +134,7 @@ func (m mapClient) entries(ctx context.Context, prefix string) iter.Seq2[Entry, 
 func list[E any](ctx context.Context, m mapClient, prefix string, read func(*walker, context.Context, string) ([]E, error)) iter.Seq2[E, error] {
 	return func(yield func(E, error) bool) {
 		var all []E
-		err := m.do(ctx, about("list", prefix), checkPrefix(prefix), func(w *walker) (err error) {
+		err := m.doListing(ctx, about("list", prefix), checkPrefix(prefix), func(w *walker) (err error) {
 			if all, err = read(w, ctx, prefix); err == nil && len(all) == 0 {
 				return m.otherMap(prefix)
 			}

@@ -85,12 +85,18 @@ func (l NodeList) Label(id ipc.NodeID) string {
 // Older daemons do not publish the ids that they derive. For a node that has a
 // host name in place of both id and address, the name is then resolved here.
 func (c *Client) Nodes(ctx context.Context) (NodeList, error) {
+	const op = "node list"
+	var values map[string]Value
+	err := c.m.doListing(ctx, op, nil, func(w *walker) (err error) {
+		values, err = w.stableValues(ctx, nodeListPrefix)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
 	var list NodeList
-	err := c.m.do(ctx, "node list", nil, func(w *walker) error {
-		values, err := w.stableValues(ctx, nodeListPrefix)
-		if err != nil {
-			return err
-		}
+	// This is a call of its own, so that other handles do not wait for a name server.
+	err = c.m.do(ctx, op, nil, func(w *walker) error {
 		highBit, err := w.values(ctx, "totem.clear_node_high_bit")
 		if err != nil {
 			return err

@@ -19,6 +19,7 @@ const (
 // These are the errors for a name that belongs to the other map.
 var (
 	errOnStats  = wrongMap("the statistics are a map of their own, which OpenStats opens")
+	errOnClear  = wrongMap("the statistics are cleared by StatsClient.Clear, on a client from OpenStats")
 	errOnConfig = wrongMap(`the statistics have only keys under "stats."; for the others use Open, or Watch without Config.Stats`)
 )
 
@@ -28,6 +29,17 @@ func wrongMap(cure string) error {
 
 // namesStats reports whether a prefix is meant for the statistics map.
 func namesStats(prefix string) bool { return strings.HasPrefix(prefix+".", statsPrefix) }
+
+// checkOnConfig refuses a key or prefix that is meant for the statistics map.
+func checkOnConfig(name string) error {
+	switch {
+	case strings.HasPrefix(name, clearPrefix):
+		return errOnClear
+	case namesStats(name):
+		return errOnStats
+	}
+	return nil
+}
 
 // checkOnStats refuses a prefix that no key of the statistics map can have.
 func checkOnStats(prefix string) error {

@@ -102,7 +102,7 @@ type SchedMiss struct {
 func (s *StatsClient) SchedMisses(ctx context.Context) ([]SchedMiss, error) {
 	const prefix = "stats.schedmiss."
 	var values map[string]Value
-	err := s.m.do(ctx, about("list", prefix), nil, func(w *walker) (err error) {
+	err := s.m.doListing(ctx, about("list", prefix), nil, func(w *walker) (err error) {
 		values, err = w.stableValues(ctx, prefix)
 		return err
 	})

@@ -183,8 +183,9 @@ func TestANameOfTheOtherMapGetsAnErrorWithTheCure(t *testing.T) {
 		"OpenStats": {
 			errorOf(collect(f.c.Keys(ctx, "stats."))), errorOf(collect(f.c.Entries(ctx, "stats"))),
 			errorOf(f.c.Get(ctx, "stats.srp.mcast_tx")), f.c.Delete(ctx, "stats.srp.mcast_tx"), f.c.Adjust(ctx, "stats.srp.mcast_tx", 1),
-			cmap.Set(ctx, f.c, "stats.clear.all", uint32(1)),
+			cmap.Set(ctx, f.c, "stats.own", "v"), cmap.Set(ctx, f.c, "stats", "v"),
 		},
+		"StatsClient.Clear": {cmap.Set(ctx, f.c, "stats.clear.all", uint32(1)), f.c.Adjust(ctx, "stats.clear.all", 1)},
 		"use Open, or Watch without Config.Stats": {
 			errorOf(collect(s.Keys(ctx, "totem."))), errorOf(collect(s.Entries(ctx, "srp."))), errorOf(s.Get(ctx, "totem.token")),
 			errorOf(cmap.Watch(ctx, "totem.", &cmap.Config{IPC: *f.node.IPC(), Stats: true})),
@@ -199,10 +200,14 @@ func TestANameOfTheOtherMapGetsAnErrorWithTheCure(t *testing.T) {
 
 	assert.NoError(t, errorOf(collect(f.c.Keys(ctx, "statsd."))))
 	assert.NoError(t, errorOf(collect(s.Keys(ctx, "stats.none."))))
-	require.NoError(t, cmap.Set(ctx, f.c, "stats.own", "v"))
+	assert.ErrorContains(t, errorOf(collect(f.c.Keys(ctx, "stats."))), "OpenStats", "a refused key was stored")
+
+	corotool.Run(t, f.node, "cmapctl", "-s", "stats.own", "u32", "1")
+	assert.ErrorIs(t, f.c.Adjust(ctx, "stats.own", 1), ipc.ErrInvalid)
 	own, err := collect(f.c.Keys(ctx, "stats."))
 	require.NoError(t, err)
 	assert.Equal(t, []string{"stats.own"}, own)
+	assert.NoError(t, f.c.Delete(ctx, "stats.own"))
 }
 
 func TestAProcessNameCannotBeWatched(t *testing.T) {

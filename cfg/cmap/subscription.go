@@ -24,6 +24,11 @@ func (t target) subscribe(ctx context.Context, l *redial.Link, q *redial.Queue[E
 		}
 	}
 	w := &walker{Link: l, stats: stats}
+	allowReloads, err := w.holdReloads(ctx, !t.exact)
+	if err != nil {
+		return nil, err
+	}
+	defer allowReloads()
 	if err := t.track(ctx, w); err != nil {
 		return nil, err
 	}

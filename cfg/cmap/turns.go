@@ -21,6 +21,15 @@ func (w *walker) takeTurn(ctx context.Context) (end func(), err error) {
 	return w.TakeTurn(ctx, w.Daemon().Turns().Config)
 }
 
+// holdReloads waits for this process's reloads, and holds up new ones, if a call lists the
+// configuration map. It comes before all other locks, so that only listings wait for a reload.
+func (w *walker) holdReloads(ctx context.Context, lists bool) (end func(), err error) {
+	if !lists || w.stats != nil {
+		return func() {}, nil
+	}
+	return w.TakeTurn(ctx, w.Daemon().Turns().Reload)
+}
+
 // askInTurn makes a request that must not meet an iterator.
 func (w *walker) askInTurn(ctx context.Context, request []byte, replyID int32, decode func(*wire.Reader)) error {
 	end, err := w.takeTurn(ctx)

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,6 +15,7 @@ import (
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
+	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 // once returns a configuration with which a crash of the daemon fails each call.
@@ -165,6 +167,89 @@ func TestWatchesAndReloadsTakeTurnsWithListings(t *testing.T) {
 				_, err := f.c.Get(ctx, key+"0")
 				require.ErrorIs(t, err, ipc.CodeNotExist)
 			}
+		})
+	}
+}
+
+// startPendingReload returns once a reload that adds "app.new" has been sent. The daemon
+// cannot carry it out while node 2 is stopped.
+func startPendingReload(t *testing.T) (_ context.Context, _ fixture, _ *cfg.Client, cancel func(), result func() error) {
+	ctx, f := start(t, &ipctest.Config{Nodes: 2, Settings: map[string]string{"totem.token": "20000"}})
+	var log await.Log
+	config := f.node.IPC()
+	config.Logger = log.Logger()
+	c, err := cfg.Open(ctx, config)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	require.NoError(t, f.cluster.Reconfigure(map[string]string{"app.new": "v"}))
+	require.NoError(t, f.cluster.Node(2).Stop())
+	short, cancel := context.WithCancel(ctx)
+	result = await.Background(func() error { return c.Reload(short) })
+	log.Await(t, "waiting for the daemon's reply")
+	return ctx, f, c, cancel, result
+}
+
+func TestOnlyListingsWaitForAReloadAndUntilItIsAnswered(t *testing.T) {
+	for name, want := range map[string]error{"patient": nil, "cancelled": context.Canceled, "closed": ipc.ErrClosed} {
+		t.Run(name, func(t *testing.T) {
+			ctx, f, admin, cancel, reloaded := startPendingReload(t)
+			switch name {
+			case "cancelled":
+				cancel()
+			case "closed":
+				require.NoError(t, admin.Close())
+			}
+			if want != nil {
+				err := reloaded()
+				require.ErrorIs(t, err, want)
+				require.ErrorIs(t, err, ipc.ErrUnconfirmed)
+			}
+
+			var clientLog, watchLog await.Log
+			clientConfig, watchConfig := f.once(), f.once()
+			clientConfig.Logger, watchConfig.Logger = clientLog.Logger(), watchLog.Logger()
+			watchConfig.GiveUpAfter = 900 * time.Millisecond // A wait is first logged after a second.
+			c := f.open(ctx, clientConfig)
+			listed := await.Go(func() ([]string, error) { return collect(c.Keys(ctx, "app.")) })
+			watched := await.Go(func() (*cmap.Watcher, error) { return cmap.Watch(ctx, "app.", &cmap.Config{IPC: *watchConfig}) })
+			clientLog.Await(t, "reloading keys")
+			watchLog.Await(t, "reloading keys")
+
+			require.NoError(t, cmap.Set(ctx, c, "app.own", "v"))
+			require.NoError(t, c.Delete(ctx, "app.own"))
+			_, snapshot := f.watch(ctx, "app.new", cmap.Config{Exact: true})
+			require.Empty(t, snapshot, "these calls have waited for the reload")
+
+			require.NoError(t, f.cluster.Node(2).Continue())
+			keys, err := listed()
+			require.NoError(t, err)
+			assert.Equal(t, []string{"app.new"}, keys)
+			w, err := watched()
+			require.NoError(t, err)
+			defer w.Close()
+			assert.Len(t, f.next(ctx, w, cmap.Connected).Snapshot, 1)
+			if want == nil {
+				assert.NoError(t, reloaded())
+			}
+		})
+	}
+}
+
+func TestAReloadAndItsTurnEndWithTheDaemon(t *testing.T) {
+	for name, want := range map[string]error{"patient": ipc.ErrDisconnected, "cancelled": context.Canceled} {
+		t.Run(name, func(t *testing.T) {
+			ctx, f, _, cancel, reloaded := startPendingReload(t)
+			if name == "cancelled" {
+				cancel()
+			} else {
+				require.NoError(t, f.node.Kill())
+			}
+			err := reloaded()
+			assert.ErrorIs(t, err, want)
+			assert.ErrorIs(t, err, ipc.ErrUnconfirmed)
+			require.NoError(t, f.cluster.Node(2).Kill())
+			require.NoError(t, f.node.Restart())
+			assert.NoError(t, errorOf(f.c.Nodes(ctx)))
 		})
 	}
 }

@@ -16,8 +16,12 @@ const maxHandshakes = 1024
 // iterator goes wrong if the key that it stands on is removed, or if a name is entered
 // that shares only the beginning of that key.
 type Turns struct {
-	// Config is held by whoever has an iterator on the configuration map, or may add or
-	// remove a name there.
+	// Reload is held until a reload has been answered, which can take a whole membership
+	// change. Whoever wants an iterator on the configuration map takes it first, so
+	// that writers wait neither for a reload nor for a listing that waits for one.
+	Reload wait.Lock
+	// Config is held by whoever has an iterator on the configuration map, or asks cmap to
+	// add or remove a name there.
 	Config wait.Lock
 	// Stats is the same for the statistics, and is held for each read too. Corosync 3.0.0 to
 	// 3.1.3 frees a closed connection's key under an iterator and leaves it in the map,
@@ -34,7 +38,7 @@ var turns sync.Map
 func (d Daemon) Turns() *Turns {
 	t, ok := turns.Load(d.Dir)
 	if !ok {
-		fresh := &Turns{Config: wait.NewLock(), Stats: wait.NewLock(), handshakes: make(chan struct{}, maxHandshakes)}
+		fresh := &Turns{Reload: wait.NewLock(), Config: wait.NewLock(), Stats: wait.NewLock(), handshakes: make(chan struct{}, maxHandshakes)}
 		fresh.allowHandshakes(maxHandshakes)
 		t, _ = turns.LoadOrStore(d.Dir, fresh)
 	}
@@ -64,4 +68,24 @@ func (t *Turns) allowHandshakes(count int) {
 	for range count {
 		t.handshakes <- struct{}{}
 	}
+}
+
+// CloseAfterReply closes a connection that has no call under way, and then calls endTurn.
+// If the reply to a cancelled call is yet to come, it does both in the background, once that
+// reply has come or the daemon has gone.
+func (c *Conn) CloseAfterReply(endTurn func()) {
+	<-c.callLock
+	finish := func() {
+		c.callLock.Release()
+		c.Close()
+		endTurn()
+	}
+	if !c.owed {
+		finish()
+		return
+	}
+	go func() {
+		defer finish()
+		_, _ = c.awaitReply(context.Background(), &wait.Wait{End: c.ctx, Peer: c}, "the reply to a cancelled request")
+	}()
 }

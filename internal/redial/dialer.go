@@ -68,12 +68,38 @@ func (d *dialer) lost(lasted time.Duration) {
 
 var errOutage = errors.New("the outage has lasted too long")
 
+// An outageClock ends an outage's context. That context holds it under [outageKey].
+type outageClock struct {
+	timer *time.Timer
+	due   time.Time
+}
+
+type outageKey struct{}
+
 // outage returns a context that also ends after GiveUpAfter.
 func (d *dialer) outage(ctx context.Context) (context.Context, context.CancelFunc) {
 	if d.cfg.GiveUpAfter == 0 {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeoutCause(ctx, d.cfg.GiveUpAfter, errOutage)
+	ctx, cancel := context.WithCancelCause(ctx)
+	clock := &outageClock{time.AfterFunc(d.cfg.GiveUpAfter, func() { cancel(errOutage) }), time.Now().Add(d.cfg.GiveUpAfter)}
+	return context.WithValue(ctx, outageKey{}, clock), func() {
+		clock.timer.Stop()
+		cancel(nil)
+	}
+}
+
+// pauseOutage stops the clock of a context from outage. It does nothing to other contexts.
+func pauseOutage(ctx context.Context) (resume func()) {
+	clock, ok := ctx.Value(outageKey{}).(*outageClock)
+	if !ok || !clock.timer.Stop() {
+		return func() {}
+	}
+	left := time.Until(clock.due)
+	return func() {
+		clock.due = time.Now().Add(left)
+		clock.timer.Reset(left)
+	}
 }
 
 // connect dials until setup succeeds on a new link, under a context from

@@ -198,6 +198,25 @@ func TestAnOutageGetsAnAttemptHoweverLongTheBackoffHasGrown(t *testing.T) {
 	})
 }
 
+func TestAPauseDoesNotCountTowardAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, err := newDialer("cpg", &ipc.Config{GiveUpAfter: 3 * time.Second})
+		require.NoError(t, err)
+		start := time.Now()
+		ctx, cancel := d.outage(t.Context())
+		defer cancel()
+		for range 2 {
+			time.Sleep(time.Second)
+			resume := pauseOutage(ctx)
+			time.Sleep(time.Minute)
+			resume()
+		}
+		<-ctx.Done()
+		assert.Equal(t, 2*time.Minute+3*time.Second, time.Since(start))
+		assert.ErrorIs(t, d.ended(ctx, nil), ipc.ErrGaveUp)
+	})
+}
+
 func TestDurationsTooShortToBeMeantAreRaised(t *testing.T) {
 	d, err := newDialer("cpg", &ipc.Config{MinBackoff: 1, MaxBackoff: 1, GiveUpAfter: 1, StallTimeout: 1})
 	require.NoError(t, err)

@@ -3,6 +3,7 @@ package redial
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/go-corosync/corosync/internal/conn"
@@ -48,13 +49,40 @@ func (l *Link) SiblingOptions() conn.Options {
 	}
 }
 
-// TakeTurn waits for a lock of the daemon's [conn.Turns]. An error wraps [ipc.ErrNotSent].
+// TakeTurn waits for a lock of the daemon's [conn.Turns]. The wait does not count toward
+// GiveUpAfter. An error wraps [ipc.ErrNotSent].
 func (l *Link) TakeTurn(ctx context.Context, turn wait.Lock) (end func(), err error) {
+	defer pauseOutage(ctx)()
 	w := l.NewWait(l.ctx)
-	if err := turn.Acquire(ctx, &w, "another handle to finish listing or changing keys"); err != nil {
+	if err := turn.Acquire(ctx, &w, "another handle to finish listing, changing or reloading keys"); err != nil {
 		return nil, errs.NotSent(err)
 	}
 	return turn.Release, nil
+}
+
+// CallInTurn makes a request that the daemon carries out later, even if the connection has
+// closed by then. Once it is sent, the turn lasts until the reply comes or the daemon goes.
+// It has a connection of its own, which can outlast both the call and the handle.
+func (l *Link) CallInTurn(ctx context.Context, turn wait.Lock, service string, request []byte) error {
+	endTurn, err := l.TakeTurn(ctx, turn)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := wait.Either(ctx, l.ctx)
+	defer cancel()
+	c, err := conn.Dial(ctx, service, l.SiblingOptions())
+	if err != nil {
+		endTurn()
+		return errs.NotSent(cmp.Or(l.Check(), err))
+	}
+	defer c.CloseAfterReply(endTurn)
+	switch _, err = c.Call(ctx, request, nil); {
+	case l.Err() != nil && errors.Is(err, ipc.ErrNotSent):
+		return errs.NotSent(l.Err())
+	case l.Err() != nil && errors.Is(err, ipc.ErrUnconfirmed):
+		return errs.Unconfirmed(l.Err())
+	}
+	return err
 }
 
 // End ends the epoch, unless it has ended already.

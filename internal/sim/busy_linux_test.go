@@ -84,7 +84,8 @@ func TestDeadlineNamesTryAgain(t *testing.T) {
 	}
 
 	require.NoError(t, n.RefuseRequests(0))
-	assert.NoError(t, client.Reload(await.Context(t)), "the daemon lives, and the connection is usable")
+	_, err := client.LocalNode(await.Context(t))
+	assert.NoError(t, err, "the daemon lives, and the connection is usable")
 	join(t, n)
 }
 
