@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -79,14 +80,17 @@ func requireSurvivesACrash(t *testing.T, program string) {
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
 	lines := bufio.NewScanner(stderr)
-	expect := func(pattern string) {
-		require.True(t, lines.Scan(), "no line for %s", pattern)
-		require.Regexp(t, pattern, lines.Text())
+	// The library's log has a goroutine of its own, so its lines can come in any order with the program's.
+	expect := func(patterns ...string) {
+		for len(patterns) > 0 {
+			require.True(t, lines.Scan(), "no lines for %q", patterns)
+			patterns = slices.DeleteFunc(patterns, func(p string) bool { return regexp.MustCompile(p).MatchString(lines.Text()) })
+		}
 	}
-	expect(`1/\d+ says "hello"`)
+	const hello = `1/\d+ says "hello"`
+	expect(hello)
 	require.NoError(t, node.Restart())
-	expect("disconnected from corosync")
-	expect(`1/\d+ says "hello"`)
+	expect("disconnected from corosync", hello)
 	cancel()
 	_ = await.Result(t, cmd.Wait) // it was killed
 }
