@@ -60,7 +60,7 @@ func (s *Space) readCluster(ctx context.Context, nodes bool) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.cluster.Outage = time.Duration(outage)*time.Millisecond; nodes {
+	if s.cluster.Outage = time.Duration(outage) * time.Millisecond; nodes {
 		s.cluster.Nodes, s.cluster.TwoNode = make([]ipc.NodeID, len(list)), twoNode
 		for i, n := range list {
 			s.cluster.Nodes[i], s.names[n.ID] = n.ID, n.Label()

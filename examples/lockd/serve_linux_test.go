@@ -184,10 +184,9 @@ func theSocketIsPrivate(t *testing.T, c *ipctest.Cluster) {
 // A node has a /run of its own, and here a /var/lib too.
 func theSocketHasADefault(t *testing.T, c *ipctest.Cluster) {
 	n := c.Node(1)
-	run := func(name string, args ...string) string {
+	run := func(name string, args ...string) {
 		out, err := n.Command(await.Context(t), name, args...).CombinedOutput()
 		require.NoError(t, err, "%s", out)
-		return string(out)
 	}
 	run("mount", "-t", "tmpfs", "tmpfs", "/var/lib")
 	defer run("umount", "-l", "/var/lib")

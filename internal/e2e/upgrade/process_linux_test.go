@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -107,16 +106,6 @@ func (p *process) running() bool {
 	default:
 		return true
 	}
-}
-
-// awaitOutput waits until the process has written a text.
-func (p *process) awaitOutput(text string) {
-	p.t.Helper()
-	await.Until(p.t, "the process writes "+text, func() bool {
-		running, found := p.running(), strings.Contains(p.output(), text)
-		require.True(p.t, running || found, "%q has ended without writing %q: %s", p.cmd.Args, text, p.output())
-		return found
-	})
 }
 
 // wait returns the exit status.

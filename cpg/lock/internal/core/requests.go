@@ -14,9 +14,10 @@ import (
 // This file serves the member's own callers.
 
 const (
-	// MaxRequestBytes bounds a member's requests. Each counts as its name, its value and
-	// RequestOverhead.
-	MaxRequestBytes, RequestOverhead = 60 << 20, 40
+	// MaxRequestBytes bounds a member's requests.
+	MaxRequestBytes = 60 << 20
+	// RequestOverhead is what each counts beyond its name and its value.
+	RequestOverhead = 40
 	// maxUnsent bounds the messages that wait for an exchange to finish, or for room.
 	maxUnsent = 1 << 20
 	// slowEcho is far less than corosync takes to drop a node from the ring.
