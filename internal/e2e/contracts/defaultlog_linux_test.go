@@ -108,7 +108,9 @@ func TestAHealthyProgramLogsNothing(t *testing.T) {
 			opened = append(opened, closing(h, err)(t))
 			switch h := h.(type) {
 			case *lock.Space:
-				require.NoError(t, errorOf(h.Lock(ctx, node.Name(), lock.Exclusive)), name)
+				held, err := h.Lock(ctx, node.Name(), lock.Exclusive)
+				require.NoError(t, err, name)
+				held.Unlock() // To close with a lock is a crash, which is logged.
 			case *cpg.Group:
 				require.NoError(t, h.SendConfirmed(ctx, []byte("text")), name)
 			case *quorum.Watcher:
