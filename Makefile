@@ -15,7 +15,7 @@ RELEASE ?= 9671314
 
 # These tests are long searches through models. They meet no daemon, so the runs on other
 # transports and daemons skip them.
-export MODEL_TESTS := TestRandomSchedules|TestRandomSingleFaults
+export MODEL_TESTS := TestRandomSchedules|TestRandomSingleFaults|TestRandomRollbacks
 
 PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64
 
@@ -72,7 +72,7 @@ soak-replica:
 	go -C $(REPLICA) test -timeout=0 -run '^$$' -bench . -benchtime 1x ./internal/e2e
 
 test-socket:
-	COROSYNC_TEST_TRANSPORT=socket $(MAKE) test PKGS='./cpg/... ./quorum/... ./cfg/... ./ipc' \
+	COROSYNC_TEST_TRANSPORT=socket $(MAKE) test PKGS='./cpg ./cpg/view ./cpg/lock ./cpg/replica/internal/e2e ./quorum/... ./cfg/... ./ipc' \
 		TESTFLAGS="-skip '$(MODEL_TESTS)' $(TESTFLAGS)"
 
 # These tests need the git history.

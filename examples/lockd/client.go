@@ -64,6 +64,8 @@ func (c *client) receive() (r reply, err error) {
 	return r, err
 }
 
+var errSilent = errors.New("the lock daemon has not answered")
+
 // A deniedError is the daemon's reason for not granting a lock.
 type deniedError string
 
@@ -86,7 +88,7 @@ func (c *client) ask(ctx context.Context, r request, want string, limit time.Dur
 	case ctx.Err() != nil:
 		err = ctx.Err()
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		err = fmt.Errorf("the lock daemon has not answered within %v", limit)
+		err = fmt.Errorf("%w within %v", errSilent, limit)
 	case err == nil && answer.Event == eventDenied:
 		err = deniedError(answer.Error)
 	case err == nil && answer.Event != want:

@@ -102,6 +102,26 @@ func (r *request) setTimeout(text string) error {
 	return nil
 }
 
+// awaitSilence returns when ctx ends, or when the daemon does not answer after a request's
+// answer is due. One that does answer may be waiting for a lease to run out, which can take long.
+func awaitSilence(ctx context.Context, path string, due time.Duration) error {
+	for pause := due + time.Second; ; pause = answerSlack / 2 {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+		c, err := dial(ctx, path, answerSlack)
+		if err != nil {
+			continue // If it has ended, the request's connection tells.
+		}
+		_, err = c.ask(ctx, request{Op: opStatus}, eventStatus, answerSlack)
+		if _ = c.Close(); errors.Is(err, errSilent) {
+			return err
+		}
+	}
+}
+
 // run waits for the lock, and then runs the command.
 func (j *job) run(ctx context.Context, path string, giveUpAfter time.Duration) error {
 	if _, err := child.LookPath(j.args[0]); err != nil {
@@ -113,11 +133,15 @@ func (j *job) run(ctx context.Context, path string, giveUpAfter time.Duration) e
 		return err
 	}
 	defer c.Close()
-	var limit time.Duration
+	waiting, stop := context.WithCancelCause(ctx)
 	if j.want.Try || j.want.TimeoutMS > 0 {
-		limit = time.Duration(j.want.TimeoutMS)*time.Millisecond + answerSlack
+		go func() { stop(awaitSilence(waiting, path, time.Duration(j.want.TimeoutMS)*time.Millisecond)) }()
 	}
-	grant, err := c.ask(ctx, j.want, eventGranted, limit)
+	grant, err := c.ask(waiting, j.want, eventGranted, 0)
+	if waiting.Err() != nil && ctx.Err() == nil {
+		err = context.Cause(waiting)
+	}
+	stop(nil)
 	if err != nil {
 		return fmt.Errorf("did not get the lock %q: %w", j.want.Name, err)
 	}
