@@ -18,6 +18,7 @@ import (
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/wait"
@@ -111,6 +112,14 @@ func TestAHealthyProgramLogsNothing(t *testing.T) {
 				held, err := h.Lock(ctx, node.Name(), lock.Exclusive)
 				require.NoError(t, err, name)
 				held.Unlock() // To close with a lock is a crash, which is logged.
+			case *view.Group:
+				go func() { // It ends with the group.
+					for e := range h.Events(ctx) {
+						if e.Kind == view.Exchange {
+							_ = h.HandOver(e.View.ID, nil)
+						}
+					}
+				}()
 			case *cpg.Group:
 				require.NoError(t, h.SendConfirmed(ctx, []byte("text")), name)
 			case *quorum.Watcher:
