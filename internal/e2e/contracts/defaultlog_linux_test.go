@@ -18,6 +18,7 @@ import (
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/wait"
