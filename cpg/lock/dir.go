@@ -24,7 +24,7 @@ const (
 	tokensFile  = "tokens"
 	holdersFile = "holders"
 
-	holderFormat = "%d:%x:%x:%d:%d:%d:%t:%t:%t:%t"
+	holderFormat = "%d:%x:%x:%d:%d:%d:%t:%t:%t:%t:%t"
 
 	// maxMark is far above every floor, and far enough below the end of the range.
 	maxMark = 7 << 61
@@ -137,7 +137,7 @@ func (d *dir) readHolders() error {
 			h = core.Holder{Node: ipc.NodeID(node), Incarnation: lineage + node, Own: true}
 		} else {
 			_, err = fmt.Sscanf(strings.ReplaceAll(field, ":", " "), strings.ReplaceAll(holderFormat, ":", " "),
-				&h.Node, &h.Process, &h.Incarnation, &h.Lease, &h.StopTime, &h.GuardDelay, &h.Guard, &h.Fence, &h.Own, &h.FenceDue)
+				&h.Node, &h.Process, &h.Incarnation, &h.Lease, &h.StopTime, &h.GuardDelay, &h.Guard, &h.Fence, &h.SharesLease, &h.Own, &h.FenceDue)
 		}
 		if err != nil {
 			return d.damaged(d.holders, err)
@@ -161,7 +161,7 @@ func (d *dir) write(s *core.Saved) (err error) {
 	if !s.Equal(d.written.Record) {
 		line := fmt.Sprint("2 ", s.Lineage)
 		for _, h := range s.Holders {
-			line += fmt.Sprintf(" "+holderFormat, h.Node, h.Process, h.Incarnation, h.Lease, h.StopTime, h.GuardDelay, h.Guard, h.Fence, h.Own, h.FenceDue)
+			line += fmt.Sprintf(" "+holderFormat, h.Node, h.Process, h.Incarnation, h.Lease, h.StopTime, h.GuardDelay, h.Guard, h.Fence, h.SharesLease, h.Own, h.FenceDue)
 		}
 		if len(s.Holders) > 0 {
 			err = d.Replace(d.holders, []byte(withChecksum(line)), false)

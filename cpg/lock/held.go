@@ -91,8 +91,8 @@ func (c leaseContext) Value(key any) any { return c.check().Value(key) }
 
 // Expiry returns the present end of the lease, which each renewal moves on. It is zero once
 // the lock is lost or unlocked. Pass it to what must stop without this process, such as a
-// child or an address, and allow for that in [Config.StopTime]. If this process dies and its
-// node runs on, the others wait for the lease only if it has a [Guard] or a Fence.
+// child or an address, and allow for that in [Config.StopTime]. Set [Config.SharesLease] if
+// you do. A call turns that on too, but only for the members that hear of it.
 func (h *Held) Expiry() time.Time {
 	if h.isZero() {
 		return time.Time{}
@@ -103,7 +103,10 @@ func (h *Held) Expiry() time.Time {
 	if h.cause != nil {
 		return time.Time{}
 	}
-	return clock.Time(h.space.core.Expiry())
+	expiry := h.space.core.Expiry()
+	h.space.core.ShareLease()
+	h.space.flush()
+	return clock.Time(expiry)
 }
 
 // Value returns the lock's value block as of the grant or the last conversion to a stronger

@@ -45,6 +45,11 @@ type Config struct {
 	// nothing wait for the longest StopTime that they know of, so give all the same, or a Dir.
 	StopTime time.Duration
 
+	// SharesLease says that work outside this process goes on until [Held.Expiry] or
+	// [Stats.Expiry]. The others then always wait for the whole lease, also when this process or
+	// corosync has ended. Set it on all members, so that those that remember nothing wait too.
+	SharesLease bool
+
 	// Guard, if not nil, ends this member's holders if they have not unlocked StopTime after
 	// their locks were lost. Package fence has guards.
 	Guard Guard
@@ -186,7 +191,7 @@ func Join(ctx context.Context, name string, cfg *Config) (*Space, error) {
 
 func (c *Config) settings() (core.Config, error) {
 	wait := func(d, byDefault time.Duration) time.Duration { return min(max(cmp.Or(d, byDefault), 0), maxWait) }
-	terms := core.Terms{StopTime: cmp.Or(c.StopTime, defaultStopTime), Guard: c.Guard != nil, Fence: c.Fence != nil}
+	terms := core.Terms{StopTime: cmp.Or(c.StopTime, defaultStopTime), Guard: c.Guard != nil, Fence: c.Fence != nil, SharesLease: c.SharesLease}
 	if terms.Guard {
 		terms.GuardDelay = c.Guard.Delay()
 	}

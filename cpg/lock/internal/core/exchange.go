@@ -25,7 +25,8 @@ type memory struct {
 	// not know can have granted anything, since that would have waited for the lease.
 	unbroken bool
 	suspects []*suspect
-	// allTold is set if the last view lets StopTime do for the suspects of a first view.
+	// allTold is set if the last view has all nodes, so that any earlier member that is not
+	// in the group has lost its connection.
 	allTold bool
 
 	members       []view.Member // those that become suspects if they go
@@ -184,8 +185,7 @@ func (c *Core) mergeSuspects(states []state, best *state) {
 		m.lineage = max(v.Members[0].Incarnation+uint64(v.ID), 1)
 		c.suspectAnybody(states, nodes)
 	}
-	m.allTold = len(nodes) > 0 && !ofMembers.Guard && !ofMembers.Fence &&
-		!slices.ContainsFunc(nodes, func(n ipc.NodeID) bool { return !slices.Contains(v.Nodes, n) })
+	m.allTold = len(nodes) > 0 && !slices.ContainsFunc(nodes, func(n ipc.NodeID) bool { return !slices.Contains(v.Nodes, n) })
 
 	for _, s := range m.suspects {
 		if s.is(anybody) {

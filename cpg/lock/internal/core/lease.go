@@ -42,6 +42,8 @@ type Terms struct {
 	// GuardDelay is how long after its deadline the guard has acted at the latest.
 	GuardDelay   time.Duration
 	Guard, Fence bool
+	// SharesLease is set if work outside the process goes on until the lease ends.
+	SharesLease bool
 }
 
 // takeover is the time from a member's last proof to when its holders have stopped.
@@ -49,7 +51,7 @@ func (t Terms) takeover() time.Duration { return stretch(t.Lease + t.StopTime + 
 
 // merge returns terms that allow for both.
 func (t Terms) merge(o Terms) Terms {
-	return Terms{max(t.Lease, o.Lease), max(t.StopTime, o.StopTime), max(t.GuardDelay, o.GuardDelay), t.Guard || o.Guard, t.Fence || o.Fence}
+	return Terms{max(t.Lease, o.Lease), max(t.StopTime, o.StopTime), max(t.GuardDelay, o.GuardDelay), t.Guard || o.Guard, t.Fence || o.Fence, t.SharesLease || o.SharesLease}
 }
 
 // A lease is what a member knows of time. It ends with the connection.
@@ -98,6 +100,14 @@ type peer struct {
 
 // Expiry returns the end of the lease, or 0 if there is none.
 func (c *Core) Expiry() time.Duration { return c.lease.expiry }
+
+// ShareLease has the others wait for this member's whole lease from now on.
+func (c *Core) ShareLease() {
+	if !c.cfg.Terms.SharesLease {
+		c.cfg.Terms.SharesLease, c.lease.due = true, true
+		c.updateRecord()
+	}
+}
 
 func (c *Core) terms() Terms {
 	t := c.cfg.Terms

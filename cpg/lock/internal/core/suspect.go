@@ -153,10 +153,10 @@ func (c *Core) verdict(s *suspect) (op uint64, at time.Duration) {
 		return dueOp, s.since + c.cfg.StartupGrace
 	case s.present && !s.Guard && !s.Fence:
 		return 0, never // Nothing has stopped it.
-	case s.Guard || s.Fence:
+	case s.Guard || s.Fence || s.SharesLease: // The end of its connection does not stop its work.
 	case s.is(hungUp):
 		return expiredOp, s.since + stretch(noticeTime+s.StopTime)
-	case s.is(atFirstView) && c.memory.allTold:
+	case s.is(anybody) && c.memory.allTold:
 		return expiredOp, max(s.since, l.ringSince) + stretch(noticeTime+s.StopTime)
 	}
 	lastProof, terms := max(s.since, l.ringSince), s.Terms

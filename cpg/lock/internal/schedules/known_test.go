@@ -420,3 +420,34 @@ func TestADeadlockThroughAThirdModeIsRefused(t *testing.T) {
 	assert.False(t, reader.converting)
 	assert.Equal(t, table.ConcurrentRead, reader.Mode)
 }
+
+func TestAFrozenHolderThatIsKnownKeepsItsLeaseThroughARestartOfAllDaemons(t *testing.T) {
+	for _, s := range []setup{plain, {Terms: plain.Terms, dir: true}} {
+		w := newWorld(t, 1, 3)
+		p := w.startAll(s)
+		old, next := w.hold(p[0], "x"), p[1].lock("x", table.Exclusive)
+		w.run(3 * time.Second)
+		p[0].frozen = true
+		for _, n := range w.nodes {
+			w.killDaemon(n)
+			w.startDaemon(n)
+		}
+		w.granted(next)
+		p[0].flush()
+		assert.ErrorIs(t, old.err, core.ErrExpired)
+	}
+}
+
+func TestASharedLeaseIsWaitedForAfterItsMembersDeath(t *testing.T) {
+	for _, witness := range []bool{false, true} {
+		w := newWorld(t, 1, 3)
+		old := w.start(1, sharing)
+		if witness {
+			w.start(3, plain)
+		}
+		w.hold(old, "x")
+		old.crash()
+		w.hold(w.start(2, sharing), "x")
+		assert.Greater(t, old.clock(), old.core.Expiry()+stopTime)
+	}
+}

@@ -28,6 +28,7 @@ const (
 
 var (
 	plain   = setup{Terms: core.Terms{StopTime: stopTime}}
+	sharing = setup{Terms: core.Terms{StopTime: stopTime, SharesLease: true}}
 	guarded = setup{Terms: core.Terms{StopTime: stopTime, Guard: true, GuardDelay: 3 * time.Second}, dir: true}
 	fencing = setup{Terms: core.Terms{StopTime: stopTime, Fence: true}, dir: true, fenceTakes: 300 * time.Millisecond}
 )
@@ -166,6 +167,8 @@ func (h *holder) works() bool {
 		return true
 	case p.Guard:
 		return p.guard == 0 || now < p.guard+p.GuardDelay
+	case p.SharesLease:
+		return now < p.w.lastExpiry[p]+p.StopTime
 	case p.frozen && p.link == apart: // It is told as soon as it runs again.
 		return p.w.now < p.hungUpAt+p.StopTime && now < told+p.StopTime
 	}
