@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-corosync/corosync/cpg/lock/internal/core"
 	"github.com/go-corosync/corosync/internal/statedir"
@@ -22,8 +23,10 @@ import (
 // is the version of the format, and from version 2 on the last is a checksum of the others.
 const (
 	tokensFile  = "tokens"
+	termsFile   = "terms"
 	holdersFile = "holders"
 
+	termsFormat  = "%d %d %t %t"
 	holderFormat = "%d:%x:%x:%d:%d:%d:%t:%t:%t:%t:%t"
 
 	// maxMark is far above every floor, and far enough below the end of the range.
@@ -60,7 +63,7 @@ func openDir(parent, name string) (*dir, error) {
 	if d.Dir, err = lockDir(path); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(d.readTokens(), d.readHolders()); err != nil {
+	if err := errors.Join(d.readTokens(), d.readTerms(), d.readHolders()); err != nil {
 		d.close()
 		return nil, err
 	}
@@ -114,6 +117,19 @@ func (d *dir) readTokens() error {
 		return d.damaged(tokensFile, errors.New("it does not hold a token"))
 	}
 	return err
+}
+
+func (d *dir) readTerms() error {
+	version, lease, rest, err := d.read(termsFile)
+	if version == "" {
+		return err
+	}
+	t := &d.written.Longest
+	t.Lease = time.Duration(lease)
+	if _, err := fmt.Sscanf(strings.Join(rest, " "), termsFormat, &t.StopTime, &t.GuardDelay, &t.Guard, &t.SharesLease); err != nil {
+		return d.damaged(termsFile, err)
+	}
+	return nil
 }
 
 // readHolders ignores a record from an earlier boot, which no holder here has outlived.
@@ -172,6 +188,13 @@ func (d *dir) write(s *core.Saved) (err error) {
 			return err
 		}
 		d.written.Record = s.Record
+	}
+	if t := s.Longest; t != d.written.Longest {
+		line := fmt.Sprintf("2 %d "+termsFormat, t.Lease, t.StopTime, t.GuardDelay, t.Guard, t.SharesLease)
+		if err := d.Replace(termsFile, []byte(withChecksum(line)), true); err != nil {
+			return err
+		}
+		d.written.Longest = t
 	}
 	if s.Mark != d.written.Mark {
 		if err := d.Replace(tokensFile, []byte(withChecksum(fmt.Sprint("2 ", s.Mark))), true); err != nil {

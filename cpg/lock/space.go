@@ -41,8 +41,9 @@ type Config struct {
 	IPC ipc.Config
 
 	// StopTime is what this member's holders need to stop once they are told. If the member is
-	// lost, the others wait that long beyond its lease. The default is 2 s. Members that remember
-	// nothing wait for the longest StopTime that they know of, so give all the same, or a Dir.
+	// lost, the others wait that long beyond its lease. The default is 2 s. Give all members the
+	// same: if none is left that knows a holder, the next ones can only wait for the longest
+	// StopTime that they have, or that they or their Dirs have seen.
 	StopTime time.Duration
 
 	// SharesLease says that work outside this process goes on until [Held.Expiry] or
@@ -81,8 +82,8 @@ type Config struct {
 	ExcludeAfter time.Duration
 
 	// Dir, if set, is a directory for what must outlive a restart of all members: a
-	// high-water mark of tokens, and a record of who may hold locks or must be fenced. It
-	// is created if need be. Spaces of different names can share one, but two members
+	// high-water mark of tokens, the longest StopTime seen, and a record of who may hold locks
+	// or must be fenced. It is created if need be. Spaces of different names can share one, but two members
 	// of one space cannot. The first grants of a view wait for a write to it, and
 	// after a crash Join can wait for a second, until the clock has passed the mark.
 	Dir string
@@ -213,7 +214,8 @@ func (s *Space) connect(ctx context.Context, settings core.Config) (err error) {
 		if s.dir, err = openDir(s.config.Dir, s.name); err != nil {
 			return err
 		}
-		settings.Dir = &core.Saved{Mark: s.dir.written.Mark, Record: s.dir.written.Record}
+		found := s.dir.written
+		settings.Dir = &found
 		select {
 		case <-time.After(core.UntilClockPasses(settings.Dir.Mark, time.Now())):
 		case <-ctx.Done():

@@ -27,6 +27,8 @@ const (
 type Saved struct {
 	// Mark is at least as high as each token that this member has handed out.
 	Mark uint64
+	// Longest allows for each member that was seen, but has no fence.
+	Longest Terms
 	Record
 }
 
@@ -75,6 +77,15 @@ func (c *Core) noteHolder(owner int) {
 			c.owners[owner].active = true
 			c.updateRecord()
 		}
+	}
+}
+
+// noteTerms remembers a member's terms for a view without memory, since that member may
+// take locks while this one is away.
+func (c *Core) noteTerms(t Terms) {
+	t.Fence = false
+	if d := &c.disk; d.wanted.Longest.merge(t) != d.wanted.Longest {
+		d.wanted.Longest, d.due = d.wanted.Longest.merge(t), true
 	}
 }
 

@@ -79,7 +79,7 @@ func (c *Core) Exchange(e *view.Event, frozen []cpg.Member, now time.Duration, c
 	s := state{
 		process: c.cfg.Process, Terms: c.announcedTerms(), hasDir: c.cfg.Dir != nil, clock: clock, nodes: c.cluster.Nodes,
 		lineage: m.lineage, last: m.last, unbroken: m.unbroken, suspects: m.suspects, fences: c.fencing.fences,
-		record: c.disk.found.Record, frozen: frozen,
+		record: c.disk.found.Record, frozen: frozen, longest: c.disk.wanted.Longest,
 	}
 	_, s.token = c.table.Tokens()
 	// The owner has waited for the clock to pass a mark that was just ahead of it, so this
@@ -138,6 +138,7 @@ func (c *Core) decodeStates(handed []view.State) []state {
 			}
 		}
 		states[i] = s
+		c.noteTerms(s.Terms)
 		c.owners = append(c.owners, owner{Member: theirs.From, process: s.process, canFence: s.Fence})
 	}
 	if c.unreadable != nil && (before == nil || before.Error() != c.unreadable.Error()) {
@@ -165,7 +166,7 @@ func (c *Core) mergeSuspects(states []state, best *state) {
 	var nodes []ipc.NodeID
 	for i := range states {
 		s := &states[i]
-		ofMembers, nodes = ofMembers.merge(s.Terms), append(nodes, s.nodes...)
+		ofMembers, longest, nodes = ofMembers.merge(s.Terms), longest.merge(s.longest), append(nodes, s.nodes...)
 		// A minority suspects the majority's members, which may have left in good order since.
 		if !slices.ContainsFunc(states, func(o state) bool { return s.lineage != 0 && o.lineage == s.lineage && compareStates(o, *s) > 0 }) {
 			for _, theirs := range s.suspects {

@@ -105,6 +105,7 @@ func (c *Core) Expiry() time.Duration { return c.lease.expiry }
 func (c *Core) ShareLease() {
 	if !c.cfg.Terms.SharesLease {
 		c.cfg.Terms.SharesLease, c.lease.due = true, true
+		c.noteTerms(c.terms())
 		c.updateRecord()
 	}
 }
@@ -232,6 +233,7 @@ func (c *Core) hear(from view.Member, r *renewal) {
 	l.due = l.due || p.number == 0 || c.now >= p.neededUntil
 	p.heardAt(c.now, r.process, r.Terms)
 	p.number = r.number
+	c.noteTerms(r.Terms)
 	if i >= 0 {
 		if s := l.find(r.acks[i].number); s != nil {
 			if p.limit = max(p.limit, s.at+s.lease); s.at >= l.woke {

@@ -60,6 +60,7 @@ type state struct {
 	frozen           []cpg.Member
 	claims           []table.Claim
 	blocks           []namedBlock
+	longest          Terms
 }
 
 type namedBlock struct {
@@ -151,7 +152,8 @@ func (s *state) encode() []byte {
 		return varint.AppendUints(b, varint.Bit(h.Own), varint.Bit(h.FenceDue))
 	})
 	b = varint.AppendList(varint.AppendList(b, s.frozen, appendProcess), s.claims, appendClaim)
-	return varint.AppendList(b, s.blocks, func(b []byte, n namedBlock) []byte { return appendBlock(varint.AppendBytes(b, n.name), n.Block) })
+	b = varint.AppendList(b, s.blocks, func(b []byte, n namedBlock) []byte { return appendBlock(varint.AppendBytes(b, n.name), n.Block) })
+	return appendTerms(b, s.longest)
 }
 
 func decodeState(data []byte, owner int) (state, error) {
@@ -173,7 +175,7 @@ func decodeState(data []byte, owner int) (state, error) {
 	})
 	s.frozen, s.claims = varint.List(d, readProcess), readClaims(d, owner)
 	s.blocks = varint.List(d, func(d *varint.Decoder) namedBlock { return namedBlock{string(d.Bytes()), readBlock(d)} })
-	if s.process == 0 {
+	if s.longest = readTerms(d); s.process == 0 {
 		d.Fail(varint.ErrMalformed)
 	}
 	if d.Err != nil {

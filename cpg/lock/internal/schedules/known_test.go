@@ -451,3 +451,14 @@ func TestASharedLeaseIsWaitedForAfterItsMembersDeath(t *testing.T) {
 		assert.Greater(t, old.clock(), old.core.Expiry()+stopTime)
 	}
 }
+
+func TestADirRemembersTheLongestStopTime(t *testing.T) {
+	w, short := newWorld(t, 1, 3), setup{Terms: plain.Terms, dir: true}
+	long, other := w.start(1, setup{Terms: core.Terms{StopTime: time.Minute}, dir: true}), w.start(2, short)
+	w.settle()
+	other.leave()
+	w.hold(long, "x")
+	long.crash()
+	died := w.now
+	assert.Greater(t, w.hold(w.start(2, short), "x").grantedAt-died, time.Minute)
+}
