@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,6 +26,7 @@ const (
 	tokensFile  = "tokens"
 	termsFile   = "terms"
 	holdersFile = "holders"
+	fencesFile  = "fences"
 
 	termsFormat  = "%d %d %t %t"
 	holderFormat = "%d:%x:%x:%d:%d:%d:%t:%t:%t:%t:%t"
@@ -132,7 +134,8 @@ func (d *dir) readTerms() error {
 	return nil
 }
 
-// readHolders ignores a record from an earlier boot, which no holder here has outlived.
+// readHolders ignores a record from an earlier boot, which no holder here has outlived. The
+// due fences of other nodes count in any boot.
 func (d *dir) readHolders() error {
 	files, _ := d.List()
 	for _, file := range files {
@@ -140,11 +143,23 @@ func (d *dir) readHolders() error {
 			_ = d.Remove(file) // It does no harm if it stays.
 		}
 	}
-	version, lineage, fields, err := d.read(d.holders)
-	if version != "" && len(fields) == 0 {
-		return d.damaged(d.holders, errors.New("it is cut short"))
+	r, err := d.readRecord(d.holders)
+	due, dueErr := d.readRecord(fencesFile)
+	for _, h := range due.Holders {
+		if !slices.Contains(r.Holders, h) {
+			r.Lineage, r.Holders = due.Lineage, append(r.Holders, h)
+		}
 	}
-	d.written.Lineage = lineage
+	d.written.Record, d.written.Due = r, due
+	return errors.Join(err, dueErr)
+}
+
+func (d *dir) readRecord(name string) (r core.Record, _ error) {
+	version, lineage, fields, err := d.read(name)
+	if version != "" && len(fields) == 0 {
+		return r, d.damaged(name, errors.New("it is cut short"))
+	}
+	r.Lineage = lineage
 	for _, field := range fields {
 		var h core.Holder
 		if version == "1" { // It has only nodes, and any of them may stand for the member that wrote it.
@@ -156,16 +171,34 @@ func (d *dir) readHolders() error {
 				&h.Node, &h.Process, &h.Incarnation, &h.Lease, &h.StopTime, &h.GuardDelay, &h.Guard, &h.Fence, &h.SharesLease, &h.Own, &h.FenceDue)
 		}
 		if err != nil {
-			return d.damaged(d.holders, err)
+			return r, d.damaged(name, err)
 		}
-		d.written.Holders = append(d.written.Holders, h)
+		r.Holders = append(r.Holders, h)
 	}
-	return err
+	return r, err
 }
 
-// write brings the files up to date. The record matters only within one boot, so it
-// is not synced.
-func (d *dir) write(s *core.Saved) (err error) {
+// writeRecord removes the file if the record is empty.
+func (d *dir) writeRecord(name string, r core.Record, sync bool) error {
+	if len(r.Holders) == 0 {
+		if err := d.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if sync {
+			return d.Sync()
+		}
+		return nil
+	}
+	line := fmt.Sprint("2 ", r.Lineage)
+	for _, h := range r.Holders {
+		line += fmt.Sprintf(" "+holderFormat, h.Node, h.Process, h.Incarnation, h.Lease, h.StopTime, h.GuardDelay, h.Guard, h.Fence, h.SharesLease, h.Own, h.FenceDue)
+	}
+	return d.Replace(name, []byte(withChecksum(line)), sync)
+}
+
+// write brings the files up to date. The holders matter only within one boot, so they
+// are not synced.
+func (d *dir) write(s *core.Saved) error {
 	if d.IsRemoved() {
 		again, err := lockDir(d.Path(""))
 		if err != nil {
@@ -174,17 +207,14 @@ func (d *dir) write(s *core.Saved) (err error) {
 		d.close()
 		d.Dir, d.written = again, core.Saved{}
 	}
+	if !s.Due.Equal(d.written.Due) {
+		if err := d.writeRecord(fencesFile, s.Due, true); err != nil {
+			return err
+		}
+		d.written.Due = s.Due
+	}
 	if !s.Equal(d.written.Record) {
-		line := fmt.Sprint("2 ", s.Lineage)
-		for _, h := range s.Holders {
-			line += fmt.Sprintf(" "+holderFormat, h.Node, h.Process, h.Incarnation, h.Lease, h.StopTime, h.GuardDelay, h.Guard, h.Fence, h.SharesLease, h.Own, h.FenceDue)
-		}
-		if len(s.Holders) > 0 {
-			err = d.Replace(d.holders, []byte(withChecksum(line)), false)
-		} else if err = d.Remove(d.holders); errors.Is(err, fs.ErrNotExist) {
-			err = nil
-		}
-		if err != nil {
+		if err := d.writeRecord(d.holders, s.Record, false); err != nil {
 			return err
 		}
 		d.written.Record = s.Record

@@ -30,6 +30,8 @@ type Saved struct {
 	// Longest allows for each member that was seen, but has no fence.
 	Longest Terms
 	Record
+	// Due is the part of the record that outlasts a boot: the due fences of other nodes.
+	Due Record
 }
 
 // A Record names the members that may hold locks, or are yet to be fenced.
@@ -124,6 +126,7 @@ func (c *Core) updateRecord() {
 	})
 	if !r.Equal(d.wanted.Record) {
 		d.wanted.Record, d.due = r, true
+		d.wanted.Due = Record{r.Lineage, slices.DeleteFunc(slices.Clone(r.Holders), func(h Holder) bool { return !h.FenceDue || h.Node == c.self.Node })}
 	}
 }
 

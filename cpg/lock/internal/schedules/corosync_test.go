@@ -284,6 +284,6 @@ func (w *world) powerOff(n *node) {
 	w.killDaemon(n)
 	w.work = slices.DeleteFunc(w.work, func(h *holder) bool { return h.proc.node == n })
 	if n.off = true; n.dir != nil {
-		n.dir.Record = core.Record{}
+		n.dir.Record = n.dir.Due
 	}
 }

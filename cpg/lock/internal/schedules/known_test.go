@@ -462,3 +462,17 @@ func TestADirRemembersTheLongestStopTime(t *testing.T) {
 	died := w.now
 	assert.Greater(t, w.hold(w.start(2, short), "x").grantedAt-died, time.Minute)
 }
+
+func TestADueFenceOutlastsARebootOfItsWitness(t *testing.T) {
+	w, broken := newWorld(t, 1, 3), fencing
+	broken.fenceBroken = true
+	one, three := w.start(1, broken), w.start(3, broken)
+	w.hold(three, "x")
+	three.crash()
+	w.run(5 * time.Second)
+	w.powerOff(one.node)
+	w.run(20 * time.Second)
+	w.startDaemon(one.node)
+	w.hold(w.start(1, fencing), "x")
+	assert.Equal(t, nodes(3), w.fenced)
+}
