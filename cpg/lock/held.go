@@ -123,7 +123,7 @@ func (h *Held) Value() (value []byte, valid bool) {
 }
 
 // SetValue sets the value block, to at most [MaxBlockBytes]. That takes ProtectedWrite or
-// Exclusive. Others see it from the unlock or the next conversion to a weaker mode.
+// Exclusive. Others see it from the unlock, [Space.Leave] or the next conversion to a weaker mode.
 func (h *Held) SetValue(value []byte) error {
 	const op = "set value"
 	if h.isZero() {

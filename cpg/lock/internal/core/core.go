@@ -332,6 +332,10 @@ func (c *Core) Close(why error, leave bool, now time.Duration) {
 	for _, r := range c.callers.sorted() {
 		if r.state == waiting {
 			c.Unlock(r, why)
+		} else if leave && r.state == holding && r.Mode.Writes() {
+			// The others take a writer that leaves without a release for one that was lost.
+			c.send(message{op: releaseOp, id: r.ID, block: c.takeBlock(r)})
+			r.dropped = true
 		}
 	}
 	c.loseQuorum(why)

@@ -40,7 +40,7 @@ type Request struct {
 	state   requestState
 	want    table.Mode // the mode of the conversion that it waits for, or 0
 	written bool       // Block has yet to be sent.
-	dropped bool       // It is a try that the table has refused.
+	dropped bool       // It needs no release: it is a try that the table has refused, or a leave has sent one.
 	listed  bool       // It is in ready or delayed.
 	serial  uint64     // counts its conversions in this view
 	asked   time.Duration

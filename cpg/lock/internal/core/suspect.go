@@ -116,12 +116,29 @@ func (c *Core) suspectDeparted(e *view.Event, unseenGrants bool) {
 	}
 	m.members = slices.DeleteFunc(m.members, func(member view.Member) bool { return !slices.Contains(e.View.Members, member) })
 	for _, d := range e.Left {
+		if d.Reason == cpg.ReasonLeave {
+			c.invalidateWrites(d.Incarnation)
+		}
 		switch s := m.find(d.Incarnation); {
 		case s == nil:
 		case d.Reason == cpg.ReasonLeave && !s.is(fenceDue):
 			m.suspects = slices.DeleteFunc(m.suspects, func(o *suspect) bool { return o == s })
 		case d.Reason == cpg.ReasonProcDown && e.View.Ring == m.announcedRing:
 			s.flags, s.since = s.flags|hungUp, c.now
+		}
+	}
+}
+
+// invalidateWrites is for a member that has left. If the table still has it as a writer, its
+// last value may not have arrived.
+func (c *Core) invalidateWrites(incarnation uint64) {
+	i := slices.IndexFunc(c.owners, func(o owner) bool { return o.Incarnation == incarnation })
+	if i < 0 || c.table.Holding(i) == 0 {
+		return
+	}
+	for _, claim := range c.table.Owned(i) {
+		if claim.Mode.Writes() {
+			c.table.Write(claim.Key, table.Block{Invalid: true})
 		}
 	}
 }

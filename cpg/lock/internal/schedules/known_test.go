@@ -476,3 +476,21 @@ func TestADueFenceOutlastsARebootOfItsWitness(t *testing.T) {
 	w.hold(w.start(1, fencing), "x")
 	assert.Equal(t, nodes(3), w.fenced)
 }
+
+func TestALeaveDeliversTheValueBlockOrSpoilsIt(t *testing.T) {
+	for _, arrives := range []bool{true, false} {
+		w := newWorld(t, 1, 3)
+		p := w.startAll(plain)
+		h := w.hold(p[0], "x")
+		next := p[1].lock("x", table.Exclusive)
+		w.run(time.Second)
+		h.SetBlock("last")
+		h.forget()
+		if p[0].core.Close(ipc.ErrClosed, true, p[0].clock()); arrives {
+			p[0].flush()
+		}
+		p[0].end(cpg.ReasonLeave)
+		assert.Equal(t, !arrives, w.granted(next).Block.Invalid)
+		assert.Equal(t, arrives, next.Block.Value == "last")
+	}
+}
