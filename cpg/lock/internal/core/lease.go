@@ -153,7 +153,7 @@ func (c *Core) renew(wanted time.Duration) {
 	}
 	r := renewal{process: c.cfg.Process, number: last.number + 1, Terms: c.announcedTerms()}
 	if l.reach = c.now + r.Lease; c.now-last.at > maxPause {
-		l.woke = c.now
+		l.woke, r.woke = c.now, true
 	}
 	for incarnation, p := range l.peers {
 		if l.woke == c.now {
@@ -231,8 +231,14 @@ func (c *Core) hear(from view.Member, r *renewal) {
 	l, p := &c.lease, c.peer(from)
 	i := slices.IndexFunc(r.acks, func(a ack) bool { return a.incarnation == c.self.Incarnation })
 	l.due = l.due || p.number == 0 || c.now >= p.neededUntil
-	p.heardAt(c.now, r.process, r.Terms)
-	p.number = r.number
+	if r.woke && p.number != 0 {
+		// Its old acknowledgement would not last through a new window. This renewal is never
+		// acknowledged, so the peer cannot rely on one.
+		p.Terms, p.heard = r.Terms, c.now
+	} else {
+		p.heardAt(c.now, r.process, r.Terms)
+		p.number = r.number
+	}
 	c.noteTerms(r.Terms)
 	if i >= 0 {
 		if s := l.find(r.acks[i].number); s != nil {

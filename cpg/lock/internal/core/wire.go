@@ -39,6 +39,8 @@ type renewal struct {
 	process, number uint64
 	Terms
 	acks []ack
+	// woke is set for the first after a pause, whose acknowledgements may be old.
+	woke bool
 }
 
 // An ack names the last renewal that was heard from a peer.
@@ -92,13 +94,15 @@ func newDecoder(data []byte) *varint.Decoder {
 
 func (r *renewal) encode() []byte {
 	b := appendTerms(varint.AppendUints(nil, version, r.process, r.number), r.Terms)
-	return varint.AppendList(b, r.acks, func(b []byte, a ack) []byte { return varint.AppendUints(b, a.incarnation, a.number) })
+	b = varint.AppendList(b, r.acks, func(b []byte, a ack) []byte { return varint.AppendUints(b, a.incarnation, a.number) })
+	return varint.AppendUints(b, varint.Bit(r.woke))
 }
 
 func decodeRenewal(data []byte) (renewal, error) {
 	d := newDecoder(data)
 	r := renewal{process: d.Uint(), number: d.Uint(), Terms: readTerms(d)}
 	r.acks = varint.List(d, func(d *varint.Decoder) ack { return ack{d.Uint(), d.Uint()} })
+	r.woke = d.Bool()
 	return r, d.Err
 }
 

@@ -43,7 +43,7 @@ func TestTheManualHasTheBytes(t *testing.T) {
 	manual, err := os.ReadFile("../../../../docs/view-format.md")
 	require.NoError(t, err)
 	for _, data := range [][]byte{
-		(&renewal{0x11, 4, terms, []ack{{2, 3}}}).encode(), sample.encode(), bytesOf(message{op: acquireOp, claim: &claim}),
+		(&renewal{0x11, 4, terms, []ack{{2, 3}}, false}).encode(), sample.encode(), bytesOf(message{op: acquireOp, claim: &claim}),
 		bytesOf(message{op: releaseOp, id: 8, block: &table.Block{Value: "a", Version: 1}}), bytesOf(message{op: expiredOp, id: 2}),
 	} {
 		assert.True(t, slices.Contains(strings.Fields(string(manual)), hex.EncodeToString(data)), "%x", data)

@@ -494,3 +494,16 @@ func TestALeaveDeliversTheValueBlockOrSpoilsIt(t *testing.T) {
 		assert.Equal(t, arrives, next.Block.Value == "last")
 	}
 }
+
+func TestAMemberThatFreezesTwiceCostsNoOtherItsLock(t *testing.T) {
+	for awake := 100 * time.Millisecond; awake < 2*time.Second; awake += 200 * time.Millisecond {
+		w := newWorld(t, 1, 3)
+		p := w.startAll(plain)
+		h := w.hold(p[0], "x")
+		for _, d := range []time.Duration{3 * time.Second, 2 * time.Second, awake, 4 * lease} {
+			w.run(d)
+			p[2].frozen = !p[2].frozen
+		}
+		assert.NoError(t, h.err, awake)
+	}
+}
