@@ -160,7 +160,7 @@ func (c *Core) answersForItself(s *suspect) bool {
 // mergeSuspects works out whom a quorate view waits for. All members come to the same result.
 func (c *Core) mergeSuspects(states []state, best *state) {
 	m, v := &c.memory, c.view
-	own := memory{suspects: m.suspects}
+	own := memory{suspects: m.suspects, lineage: m.lineage}
 	m.suspects = nil
 	var longest, ofMembers Terms
 	var nodes []ipc.NodeID
@@ -206,6 +206,9 @@ func (c *Core) mergeSuspects(states []state, best *state) {
 			s.flags |= fenceDue
 		}
 		s.since = c.now
+		if s.is(atFirstView) && own.lineage != m.lineage {
+			continue // Its startup grace begins now, however long it has been missed.
+		}
 		if old := own.find(s.Incarnation); old != nil && old.is(hungUp) == s.is(hungUp) && (s.present || !old.present) {
 			s.since = old.since
 		}

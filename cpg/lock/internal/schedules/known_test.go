@@ -507,3 +507,17 @@ func TestAMemberThatFreezesTwiceCostsNoOtherItsLock(t *testing.T) {
 		assert.NoError(t, h.err, awake)
 	}
 }
+
+func TestTheStartupGraceBeginsAtTheFirstViewAfterALongOutage(t *testing.T) {
+	w := newWorld(t, 1, 5)
+	w.startAll(fencing)
+	w.partition(nodes(1), nodes(2), nodes(3), nodes(4))
+	w.run(2 * startupGrace)
+	w.partition(nodes(4), nodes(5))
+	w.run(4 * time.Second)
+	w.partition(nodes(5))
+	w.run(4 * time.Second)
+	w.partition()
+	w.settle()
+	assert.Empty(t, w.fenced)
+}
