@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/go-corosync/corosync/cpg/lock/internal/core"
 	"github.com/go-corosync/corosync/internal/statedir"
@@ -28,8 +27,8 @@ const (
 	holdersFile = "holders"
 	fencesFile  = "fences"
 
-	termsFormat  = "%d %d %t %t"
-	holderFormat = "%d:%x:%x:%d:%d:%d:%t:%t:%t:%t:%t"
+	termsFormat  = "%d %d %d %t %t"
+	holderFormat = "%d:%x:%x:%d:%d:%d:%t:%t:%t:%x:%t:%t"
 
 	// maxMark is far above every floor, and far enough below the end of the range.
 	maxMark = 7 << 61
@@ -122,13 +121,13 @@ func (d *dir) readTokens() error {
 }
 
 func (d *dir) readTerms() error {
-	version, lease, rest, err := d.read(termsFile)
+	version, id, rest, err := d.read(termsFile)
 	if version == "" {
 		return err
 	}
 	t := &d.written.Longest
-	t.Lease = time.Duration(lease)
-	if _, err := fmt.Sscanf(strings.Join(rest, " "), termsFormat, &t.StopTime, &t.GuardDelay, &t.Guard, &t.SharesLease); err != nil {
+	d.written.ID = id
+	if _, err := fmt.Sscanf(strings.Join(rest, " "), termsFormat, &t.Lease, &t.StopTime, &t.GuardDelay, &t.Guard, &t.SharesLease); err != nil {
 		return d.damaged(termsFile, err)
 	}
 	return nil
@@ -168,7 +167,7 @@ func (d *dir) readRecord(name string) (r core.Record, _ error) {
 			h = core.Holder{Node: ipc.NodeID(node), Incarnation: lineage + node, Own: true}
 		} else {
 			_, err = fmt.Sscanf(strings.ReplaceAll(field, ":", " "), strings.ReplaceAll(holderFormat, ":", " "),
-				&h.Node, &h.Process, &h.Incarnation, &h.Lease, &h.StopTime, &h.GuardDelay, &h.Guard, &h.Fence, &h.SharesLease, &h.Own, &h.FenceDue)
+				&h.Node, &h.Process, &h.Incarnation, &h.Lease, &h.StopTime, &h.GuardDelay, &h.Guard, &h.Fence, &h.SharesLease, &h.Dir, &h.Own, &h.FenceDue)
 		}
 		if err != nil {
 			return r, d.damaged(name, err)
@@ -191,7 +190,7 @@ func (d *dir) writeRecord(name string, r core.Record, sync bool) error {
 	}
 	line := fmt.Sprint("2 ", r.Lineage)
 	for _, h := range r.Holders {
-		line += fmt.Sprintf(" "+holderFormat, h.Node, h.Process, h.Incarnation, h.Lease, h.StopTime, h.GuardDelay, h.Guard, h.Fence, h.SharesLease, h.Own, h.FenceDue)
+		line += fmt.Sprintf(" "+holderFormat, h.Node, h.Process, h.Incarnation, h.Lease, h.StopTime, h.GuardDelay, h.Guard, h.Fence, h.SharesLease, h.Dir, h.Own, h.FenceDue)
 	}
 	return d.Replace(name, []byte(withChecksum(line)), sync)
 }
@@ -219,12 +218,12 @@ func (d *dir) write(s *core.Saved) error {
 		}
 		d.written.Record = s.Record
 	}
-	if t := s.Longest; t != d.written.Longest {
-		line := fmt.Sprintf("2 %d "+termsFormat, t.Lease, t.StopTime, t.GuardDelay, t.Guard, t.SharesLease)
+	if t := s.Longest; t != d.written.Longest || s.ID != d.written.ID {
+		line := fmt.Sprintf("2 %d "+termsFormat, s.ID, t.Lease, t.StopTime, t.GuardDelay, t.Guard, t.SharesLease)
 		if err := d.Replace(termsFile, []byte(withChecksum(line)), true); err != nil {
 			return err
 		}
-		d.written.Longest = t
+		d.written.ID, d.written.Longest = s.ID, t
 	}
 	if s.Mark != d.written.Mark {
 		if err := d.Replace(tokensFile, []byte(withChecksum(fmt.Sprint("2 ", s.Mark))), true); err != nil {

@@ -12,7 +12,7 @@ import (
 func TestAllButTheHoldersOutlastsABoot(t *testing.T) {
 	parent, terms := t.TempDir(), core.Terms{Lease: 9, StopTime: 2, GuardDelay: 3, Guard: true, SharesLease: true}
 	due := core.Record{Lineage: 7, Holders: []core.Holder{{Node: 3, Process: 0xa, Incarnation: 0xb, Terms: terms, FenceDue: true}}}
-	saved := core.Saved{Mark: 5, Longest: terms, Due: due, Record: core.Record{Lineage: 7, Holders: []core.Holder{{Node: 1, Own: true}, due.Holders[0]}}}
+	saved := core.Saved{ID: 4, Mark: 5, Longest: terms, Due: due, Record: core.Record{Lineage: 7, Holders: []core.Holder{{Node: 1, Terms: core.Terms{Dir: 0xc}, Own: true}, due.Holders[0]}}}
 	d, err := openDir(parent, "x")
 	require.NoError(t, err)
 	reopen := func() core.Saved {

@@ -7,6 +7,7 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"math"
@@ -141,6 +142,8 @@ func New(cfg Config) *Core {
 	c.callers.requests, c.lease.peers, c.fencing.attempts = map[uint64]*Request{}, map[uint64]*peer{}, map[ipc.NodeID]*attempt{}
 	if cfg.Dir != nil {
 		c.disk = disk{found: *cfg.Dir, wanted: *cfg.Dir, mark: cfg.Dir.Mark}
+		c.disk.wanted.ID = cmp.Or(cfg.Dir.ID, cfg.Process)
+		c.cfg.Terms.Dir = c.disk.wanted.ID
 	}
 	return c
 }

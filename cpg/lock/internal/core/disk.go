@@ -25,6 +25,8 @@ const (
 
 // Saved is the content of the directory, which outlives the process.
 type Saved struct {
+	// ID tells this directory from all others. It is 0 in a new one.
+	ID uint64
 	// Mark is at least as high as each token that this member has handed out.
 	Mark uint64
 	// Longest allows for each member that was seen, but has no fence.
@@ -104,7 +106,8 @@ func (c *Core) updateRecord() {
 	}
 	r := Record{Lineage: c.memory.lineage}
 	for _, s := range c.memory.suspects {
-		if s.is(fenceDue) || s.is(busy) && s.mayHold() && s.process != c.cfg.Process {
+		// The next member with this directory speaks for all that have had it.
+		if s.is(fenceDue) || (s.is(busy) || s.Dir == d.wanted.ID) && s.mayHold() && s.process != c.cfg.Process {
 			r.Holders = append(r.Holders, Holder{s.Node, s.process, s.Incarnation, s.Terms, s.Node == c.self.Node && s.is(hungUp), s.is(fenceDue)})
 		}
 	}

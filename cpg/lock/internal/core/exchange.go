@@ -103,8 +103,9 @@ func (c *Core) Install(e *view.Event, trusted bool, now time.Duration) error {
 		c.loseLease(errMissed) // Its lease would protect it, unless a fence has been taken for done.
 	}
 	m.members, m.foreign, m.announced, m.grantRing = slices.Clone(v.Members), nil, nil, ipc.RingID{}
+	unknownWriter := !best.unbroken
 	if v.Quorate {
-		c.mergeSuspects(states, &best)
+		unknownWriter = c.mergeSuspects(states, &best) || unknownWriter
 		m.last, m.grantRing, m.unbroken = viewName{v.Ring, v.ID}, v.Ring, c.lease.expiry != 0
 		c.disk.found.Record = Record{}
 		if trusted && c.closed == nil {
@@ -113,7 +114,7 @@ func (c *Core) Install(e *view.Event, trusted bool, now time.Duration) error {
 	} else {
 		m.suspects = slices.DeleteFunc(m.suspects, c.answersForItself)
 	}
-	c.buildTable(states, &best)
+	c.buildTable(states, &best, unknownWriter)
 	c.installFences(states)
 	c.forgetPeers()
 	c.extendLease()
@@ -158,7 +159,8 @@ func (c *Core) answersForItself(s *suspect) bool {
 }
 
 // mergeSuspects works out whom a quorate view waits for. All members come to the same result.
-func (c *Core) mergeSuspects(states []state, best *state) {
+// It reports whether a directory has cleared a suspect, which may have written value blocks.
+func (c *Core) mergeSuspects(states []state, best *state) (cleared bool) {
 	m, v := &c.memory, c.view
 	own := memory{suspects: m.suspects, lineage: m.lineage}
 	m.suspects = nil
@@ -178,6 +180,9 @@ func (c *Core) mergeSuspects(states []state, best *state) {
 		c.addRecord(&states[i].record, v.Members[i].Node, states, best)
 	}
 	m.suspects = slices.DeleteFunc(m.suspects, c.answersForItself)
+	before := len(m.suspects)
+	m.suspects = slices.DeleteFunc(m.suspects, func(s *suspect) bool { return c.isClearedByItsDir(s, states) })
+	cleared = len(m.suspects) < before
 	for _, s := range m.suspects {
 		longest = longest.merge(s.Terms)
 	}
@@ -216,6 +221,22 @@ func (c *Core) mergeSuspects(states []state, best *state) {
 	m.suspects = slices.DeleteFunc(m.suspects, func(s *suspect) bool {
 		return !s.mayHold() && !s.present || s.is(anybody) && !s.is(fenceDue) && c.hasDirOn(s.Node, states)
 	})
+	return cleared
+}
+
+// isClearedByItsDir reports whether a member has taken over a suspect's own directory, and
+// knows nothing against it. The suspect would have named itself there before any grant.
+func (c *Core) isClearedByItsDir(s *suspect, states []state) bool {
+	if s.Dir == 0 || s.is(fenceDue) {
+		return false
+	}
+	for i := range states {
+		if heir := &states[i]; heir.Dir == s.Dir && c.view.Members[i].Node == s.Node {
+			return !slices.ContainsFunc(heir.record.Holders, func(h Holder) bool { return h.Process == s.process }) &&
+				!slices.ContainsFunc(heir.suspects, func(o *suspect) bool { return o.process == s.process })
+		}
+	}
+	return false
 }
 
 func (m *memory) awaitsAnybodyOn(node ipc.NodeID) bool {
@@ -251,7 +272,7 @@ func (c *Core) addRecord(r *Record, node ipc.NodeID, states []state, best *state
 		if old := c.memory.find(s.Incarnation); old == nil || s.is(fenceDue) {
 			c.memory.add(s)
 		} else if s.is(hungUp) {
-			old.flags |= hungUp
+			old.flags |= hungUp | busy
 		}
 	}
 }
@@ -279,7 +300,7 @@ func (c *Core) suspectAnybody(states []state, nodes []ipc.NodeID) {
 }
 
 // buildTable also adds the suspects of a quorate view to the owners.
-func (c *Core) buildTable(states []state, best *state) {
+func (c *Core) buildTable(states []state, best *state, unknownWriter bool) {
 	var claims []*table.Claim
 	for i := range states {
 		s := &states[i]
@@ -291,7 +312,6 @@ func (c *Core) buildTable(states []state, best *state) {
 			claims = append(claims, &s.claims[j])
 		}
 	}
-	unknownWriter := !best.unbroken
 	for _, s := range c.memory.suspects {
 		if !c.view.Quorate {
 			break // Members differ in their suspects.

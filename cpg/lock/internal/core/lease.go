@@ -44,14 +44,16 @@ type Terms struct {
 	Guard, Fence bool
 	// SharesLease is set if work outside the process goes on until the lease ends.
 	SharesLease bool
+	// Dir is the random number of the member's directory, or 0.
+	Dir uint64
 }
 
 // takeover is the time from a member's last proof to when its holders have stopped.
 func (t Terms) takeover() time.Duration { return stretch(t.Lease + t.StopTime + t.GuardDelay) }
 
-// merge returns terms that allow for both.
+// merge returns terms that allow for both, with the directory of t.
 func (t Terms) merge(o Terms) Terms {
-	return Terms{max(t.Lease, o.Lease), max(t.StopTime, o.StopTime), max(t.GuardDelay, o.GuardDelay), t.Guard || o.Guard, t.Fence || o.Fence, t.SharesLease || o.SharesLease}
+	return Terms{max(t.Lease, o.Lease), max(t.StopTime, o.StopTime), max(t.GuardDelay, o.GuardDelay), t.Guard || o.Guard, t.Fence || o.Fence, t.SharesLease || o.SharesLease, t.Dir}
 }
 
 // A lease is what a member knows of time. It ends with the connection.

@@ -189,12 +189,12 @@ func decodeState(data []byte, owner int) (state, error) {
 }
 
 func appendTerms(b []byte, t Terms) []byte {
-	return varint.AppendUints(b, uint64(t.Lease), uint64(t.StopTime), uint64(t.GuardDelay), varint.Bit(t.Guard), varint.Bit(t.Fence), varint.Bit(t.SharesLease))
+	return varint.AppendUints(b, uint64(t.Lease), uint64(t.StopTime), uint64(t.GuardDelay), varint.Bit(t.Guard), varint.Bit(t.Fence), varint.Bit(t.SharesLease), t.Dir)
 }
 
 func readTerms(d *varint.Decoder) Terms {
 	read := func() time.Duration { return time.Duration(d.AtMost(uint64(maxTime))) }
-	return Terms{read(), read(), read(), d.Bool(), d.Bool(), d.Bool()}
+	return Terms{read(), read(), read(), d.Bool(), d.Bool(), d.Bool(), d.Uint()}
 }
 
 func appendProcess(b []byte, p cpg.Member) []byte {

@@ -521,3 +521,60 @@ func TestTheStartupGraceBeginsAtTheFirstViewAfterALongOutage(t *testing.T) {
 	w.settle()
 	assert.Empty(t, w.fenced)
 }
+
+func TestACleanDirSparesItsNodeAFence(t *testing.T) {
+	for name, before := range map[string]func(*world, []*proc){
+		"a stale record": func(w *world, p []*proc) {
+			w.hold(p[0], "x")
+			w.run(time.Second)
+			p[1].crash()
+			w.run(time.Minute)
+			p[0].leave()
+			w.run(time.Second)
+			p[2].leave()
+		},
+		"a leave while apart": func(w *world, p []*proc) {
+			w.partition(nodes(1), nodes(2))
+			w.run(10 * time.Second)
+			p[0].leave()
+		},
+	} {
+		w := newWorld(t, 1, 3)
+		before(w, w.startAll(fencing))
+		w.run(time.Second)
+		w.startMissing(fencing)
+		w.run(time.Second)
+		w.partition()
+		w.run(2 * startupGrace)
+		assert.Empty(t, w.fenced, name)
+	}
+}
+
+func TestAMinorityDoesNotFenceTheRestartedMajority(t *testing.T) {
+	w, slow := newWorld(t, 1, 3), fencing
+	slow.fenceTakes = 20 * time.Second
+	p := w.startAll(slow)
+	w.run(3 * time.Second)
+	w.partition(nodes(3))
+	w.run(6 * time.Second)
+	p[0].leave()
+	p[1].leave()
+	w.run(time.Second)
+	w.startMissing(slow)
+	w.run(2 * time.Second)
+	w.partition()
+	w.run(2 * time.Minute)
+	assert.Equal(t, nodes(3), w.fenced)
+}
+
+func TestAnotherDirOnItsNodeDoesNotClearAHolder(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.startAll(fencing)
+	w.hold(p[2], "x")
+	w.run(time.Second)
+	p[2].crash()
+	p[2].node.dir = nil
+	w.start(3, fencing)
+	w.hold(p[0], "x")
+	assert.Equal(t, nodes(3), w.fenced)
+}
