@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -398,4 +399,19 @@ func TestWhileTheDirCannotBeWrittenTheStatusSaysSoAndThenItRecovers(t *testing.T
 	hold(t, s, "x", lock.Exclusive)
 	assert.Len(t, records(t, dir), 1)
 	assert.FileExists(t, spaceFile(t, dir, "tokens"))
+}
+
+func TestTheEndOfCorosyncIsNotReportedAsInquorate(t *testing.T) {
+	t.Parallel()
+	c := simulate(t, 1)
+	s := joinAll(t, c, lock.Config{})[0]
+	var kill sync.Once
+	for status, err := range s.Watch(await.Context(t)) {
+		require.NoError(t, err)
+		kill.Do(func() { require.NoError(t, c.Node(1).Kill()) })
+		if status.State != lock.StateGranting {
+			assert.Equal(t, lock.StateDisconnected, status.State, status.Err)
+			break
+		}
+	}
 }

@@ -58,7 +58,8 @@ func (s *Space) Lock(ctx context.Context, name string, mode Mode) (*Held, error)
 // TryLock is [Space.Lock] that fails with [ErrTaken] if it would have to wait for other
 // holders or waiters, and with [ErrUnavailable] if nothing can be granted. It does wait
 // for the cluster's answer, for up to 5 s through a change of members, and for the time
-// that a space's first members give earlier holders to stop.
+// that a space's first members give earlier holders to stop. It does not wait for a fence,
+// or through [Config.StartupGrace]: the error then names the node.
 func (s *Space) TryLock(ctx context.Context, name string, mode Mode) (*Held, error) {
 	return s.acquire(ctx, Request{Name: name, Mode: mode, Try: true, PID: ownPID})
 }

@@ -86,7 +86,7 @@ func (c *Core) Status() Status {
 // state also returns why some or all locks cannot be granted.
 func (c *Core) state() (State, error) {
 	switch {
-	case c.closed != nil, c.phase == disconnected:
+	case c.closed != nil, c.phase == disconnected, errors.Is(c.suspended, ipc.ErrDisconnected) && c.view != nil:
 		return Disconnected, cmp.Or(c.closed, c.suspended)
 	case c.overdue != nil && c.overdue.Err != nil:
 		return Incompatible, reason(c.overdue.Err)
@@ -108,8 +108,13 @@ func (c *Core) state() (State, error) {
 		return Failing, err
 	}
 	for _, s := range c.memory.suspects {
+		if s.mayHold() && s.Fence && c.isAway(s) {
+			return Waiting, fmt.Errorf("node %d is absent, and is fenced unless it comes within the startup grace of %v", s.Node, c.cfg.StartupGrace)
+		}
+	}
+	for _, s := range c.memory.suspects {
 		if s.mayHold() {
-			return Waiting, c.whyAwaited(s)
+			return Waiting, whyAwaited(s)
 		}
 	}
 	if c.lease.expiry == 0 {
@@ -118,10 +123,8 @@ func (c *Core) state() (State, error) {
 	return Granting, nil
 }
 
-func (c *Core) whyAwaited(s *suspect) error {
+func whyAwaited(s *suspect) error {
 	switch {
-	case s.Fence && c.isAway(s):
-		return fmt.Errorf("node %d is absent, and is fenced unless it comes within %v of the first view", s.Node, c.cfg.StartupGrace)
 	case s.is(anybody):
 		return errors.New("no member remembers an earlier view, so its holders are given time to stop")
 	case s.present && !s.Guard:

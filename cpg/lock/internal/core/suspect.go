@@ -235,8 +235,10 @@ func (c *Core) silence(incarnation uint64) {
 	c.memory.add(s)
 	c.memory.members = slices.DeleteFunc(c.memory.members, func(m view.Member) bool { return m == member })
 	c.table.Suspend(i)
-	c.log(slog.LevelWarn, "a member has stopped renewing its lease, and is granted nothing more", slog.Any("member", member), slog.Int("locks", len(s.claims)))
-	if i == c.index {
+	if i != c.index {
+		c.log(slog.LevelWarn, "a member has stopped renewing its lease, and is granted nothing more", slog.Any("member", member), slog.Int("locks", len(s.claims)))
+	} else {
+		c.log(slog.LevelWarn, "this member was silent for longer than its lease, and asks for a new view")
 		c.loseLease(errSilent)
 		c.out.NewView = true
 	}

@@ -578,3 +578,25 @@ func TestAnotherDirOnItsNodeDoesNotClearAHolder(t *testing.T) {
 	w.hold(p[0], "x")
 	assert.Equal(t, nodes(3), w.fenced)
 }
+
+func TestATryDuringTheStartupGraceNamesTheAbsentNode(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	w.powerOff(w.nodes[2])
+	w.run(10 * time.Second)
+	p := w.start(1, fencing)
+	try := p.ask(core.Request{Name: "x", Mode: table.Exclusive, Try: true})
+	w.run(time.Second)
+	assert.ErrorContains(t, try.err, "node 3 is absent")
+	assert.ErrorContains(t, p.core.Status().Err, "node 3 is absent")
+}
+
+func TestAMemberThatWakesSaysThatItWasSilentItself(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.startAll(plain)
+	p[0].frozen = true
+	w.run(2 * lease)
+	p[0].frozen, w.log = false, nil
+	w.run(time.Second)
+	assert.Contains(t, fmt.Sprint(w.log), "this member was silent")
+	assert.NotContains(t, fmt.Sprint(w.log), "a member has stopped")
+}
