@@ -203,15 +203,15 @@ func (c *Core) mergeSuspects(states []state, best *state) (cleared bool) {
 		s.present = !s.is(hungUp) && slices.Contains(v.Excluded, s.Member.Member)
 		switch {
 		case s.present, s.is(hungUp):
-			s.flags &^= atFirstView
+			s.flags &^= mayReturn
 		case !best.unbroken, m.awaitsAnybodyOn(s.Node):
-			s.flags |= atFirstView
+			s.flags |= mayReturn
 		}
-		if s.Fence && s.mayHold() && !s.is(atFirstView) {
+		if s.Fence && s.mayHold() && !s.is(mayReturn) {
 			s.flags |= fenceDue
 		}
 		s.since = c.now
-		if s.is(atFirstView) && own.lineage != m.lineage {
+		if s.is(mayReturn) && own.lineage != m.lineage {
 			continue // Its startup grace begins now, however long it has been missed.
 		}
 		if old := own.find(s.Incarnation); old != nil && old.is(hungUp) == s.is(hungUp) && (s.present || !old.present) {

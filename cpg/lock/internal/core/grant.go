@@ -72,7 +72,7 @@ func (c *Core) takeChanges() {
 // waitsForFirstView reports whether only time keeps the table closed, and no fence or member.
 func (c *Core) waitsForFirstView() bool {
 	for _, s := range c.memory.suspects {
-		if s.is(unknownLocks) && (s.is(fenceDue) || !s.is(atFirstView|hungUp) || s.Fence && c.isAway(s)) {
+		if s.is(unknownLocks) && (s.is(fenceDue) || !s.is(mayReturn|hungUp) || s.Fence && c.isAway(s)) {
 			return false
 		}
 	}

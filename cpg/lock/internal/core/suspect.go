@@ -39,7 +39,7 @@ const (
 	unknownLocks suspectFlags = 1 << iota // It may hold any lock.
 	hungUp                                // Its connection has ended on a node that runs on, so it has been told.
 	fenceDue                              // Only a fence ends the wait.
-	atFirstView                           // It was missing at a view without memory, and may be on its way.
+	mayReturn                             // It was missing at a view without memory, or has died idle between two rings. Its fence can wait.
 	anybody                               // It stands for whoever may have been on its node before such a view.
 	busy                                  // It is known to have held or awaited locks.
 )
@@ -125,6 +125,10 @@ func (c *Core) suspectDeparted(e *view.Event, unseenGrants bool) {
 			m.suspects = slices.DeleteFunc(m.suspects, func(o *suspect) bool { return o == s })
 		case d.Reason == cpg.ReasonProcDown && e.View.Ring == m.announcedRing:
 			s.flags, s.since = s.flags|hungUp, c.now
+		case d.Reason == cpg.ReasonProcDown && len(s.claims) == 0:
+			// Corosync can miss a restart of its daemon between two rings, so it may have had
+			// unseen grants. But its successor gets the time to bring its directory.
+			s.flags |= mayReturn
 		}
 	}
 }

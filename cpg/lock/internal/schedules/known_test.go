@@ -600,3 +600,16 @@ func TestAMemberThatWakesSaysThatItWasSilentItself(t *testing.T) {
 	assert.Contains(t, fmt.Sprint(w.log), "this member was silent")
 	assert.NotContains(t, fmt.Sprint(w.log), "a member has stopped")
 }
+
+func TestAnIdleMemberThatDiesDuringAnOutageIsClearedByItsSuccessor(t *testing.T) {
+	w := newWorld(t, 1, 5)
+	p := w.startAll(fencing)
+	w.run(3 * time.Second)
+	w.powerOff(p[4].node)
+	w.run(time.Second)
+	p[1].crash()
+	w.run(outage + 2*time.Second)
+	w.start(2, fencing)
+	w.settle()
+	assert.Equal(t, nodes(5), w.fenced)
+}
