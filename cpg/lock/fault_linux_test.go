@@ -415,3 +415,24 @@ func TestTheEndOfCorosyncIsNotReportedAsInquorate(t *testing.T) {
 		}
 	}
 }
+
+func TestALeaveWithoutAnUnlockDeliversTheValue(t *testing.T) {
+	t.Parallel()
+	s := joinAll(t, simulate(t, 2), lock.Config{})
+	h, next := hold(t, s[0], "x", lock.Exclusive), queue(t, s[1], "x", lock.Shared)
+	require.NoError(t, h.SetValue([]byte("last")))
+	require.NoError(t, s[0].Leave(await.Context(t)))
+	value, valid := granted(t, next).Value()
+	assert.Equal(t, "last", string(value))
+	assert.True(t, valid)
+}
+
+func TestAnExpiryThatWasHandedOutIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	s := joinAll(t, simulate(t, 2), lock.Config{})
+	expiry := hold(t, s[0], "x", lock.Exclusive).Expiry()
+	hold(t, s[0], "y", lock.Exclusive) // The renewal that says so is ahead of this request.
+	require.NoError(t, s[0].Close())
+	hold(t, s[1], "x", lock.Exclusive)
+	assert.True(t, time.Now().After(expiry))
+}

@@ -316,6 +316,8 @@ type holder struct {
 	err        error
 	// toldAt is when it was told to stop, on its own clock.
 	toldAt time.Duration
+	// expiry is the end that its lease had then.
+	expiry time.Duration
 	// outlivesTime is set if only a fence stops it.
 	outlivesTime bool
 }
@@ -369,7 +371,8 @@ func (h *holder) take(n core.Notice) {
 // tell notes when the context has ended. For a process that was frozen, that is the lease's end.
 func (h *holder) tell() {
 	if h.toldAt == 0 {
-		h.toldAt = min(h.proc.clock(), h.proc.w.lastExpiry[h.proc])
+		h.expiry = h.proc.w.lastExpiry[h.proc]
+		h.toldAt = min(h.proc.clock(), h.expiry)
 	}
 }
 

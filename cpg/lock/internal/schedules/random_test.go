@@ -26,7 +26,7 @@ func eachSeed(t *testing.T, test func(*testing.T, *world, setup)) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			withDir := plain
 			withDir.dir = true
-			test(t, newWorld(t, seed, 3+2*int(seed/4%2)), []setup{plain, withDir, guarded, fencing}[seed%4])
+			test(t, newWorld(t, seed, 3+2*int(seed/4%2)), []setup{plain, withDir, guarded, fencing, sharing}[seed%5])
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package schedules
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -168,7 +169,7 @@ func (h *holder) works() bool {
 	case p.Guard:
 		return p.guard == 0 || now < p.guard+p.GuardDelay
 	case p.SharesLease:
-		return now < p.w.lastExpiry[p]+p.StopTime
+		return now < cmp.Or(h.expiry, told)+p.StopTime
 	case p.frozen && p.link == apart: // It is told as soon as it runs again.
 		return p.w.now < p.hungUpAt+p.StopTime && now < told+p.StopTime
 	}
