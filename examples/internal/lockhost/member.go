@@ -46,7 +46,8 @@ type Member struct {
 // NewMember returns a member, which takes part while [Member.Run] runs.
 func NewMember(env *cli.Env, c Config, report *Reporter) *Member {
 	m := &Member{name: c.Group, grace: c.Grace, holder: c.Holder, report: report, events: make(chan lock.Event, 1024), next: make(chan struct{})}
-	m.config = lock.Config{IPC: env.IPC, Dir: c.Dir, Events: m.events, SharesLease: true}
+	m.config = lock.Config{IPC: env.IPC, Dir: c.Dir, Events: m.events}
+	m.config.SharesLease = c.Holder == nil // The holders are clients, which follow the lease.
 	m.config.IPC.Logger = report.Log
 	c.Fence.configure(&m.config)
 	return m
