@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,9 +23,12 @@ import (
 // is the version of the format, and from version 2 on the last is a checksum of the others.
 const (
 	tokensFile  = "tokens"
+	termsFile   = "terms"
 	holdersFile = "holders"
+	fencesFile  = "fences"
 
-	holderFormat = "%d:%x:%x:%d:%d:%d:%t:%t:%t:%t"
+	termsFormat  = "%d %d %d %t %t"
+	holderFormat = "%d:%x:%x:%d:%d:%d:%t:%t:%t:%x:%t:%t"
 
 	// maxMark is far above every floor, and far enough below the end of the range.
 	maxMark = 7 << 61
@@ -60,7 +64,7 @@ func openDir(parent, name string) (*dir, error) {
 	if d.Dir, err = lockDir(path); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(d.readTokens(), d.readHolders()); err != nil {
+	if err := errors.Join(d.readTokens(), d.readTerms(), d.readHolders()); err != nil {
 		d.close()
 		return nil, err
 	}
@@ -116,7 +120,21 @@ func (d *dir) readTokens() error {
 	return err
 }
 
-// readHolders ignores a record from an earlier boot, which no holder here has outlived.
+func (d *dir) readTerms() error {
+	version, id, rest, err := d.read(termsFile)
+	if version == "" {
+		return err
+	}
+	t := &d.written.Longest
+	d.written.ID = id
+	if _, err := fmt.Sscanf(strings.Join(rest, " "), termsFormat, &t.Lease, &t.StopTime, &t.GuardDelay, &t.Guard, &t.SharesLease); err != nil {
+		return d.damaged(termsFile, err)
+	}
+	return nil
+}
+
+// readHolders ignores a record from an earlier boot, which no holder here has outlived. The
+// due fences of other nodes count in any boot.
 func (d *dir) readHolders() error {
 	files, _ := d.List()
 	for _, file := range files {
@@ -124,11 +142,23 @@ func (d *dir) readHolders() error {
 			_ = d.Remove(file) // It does no harm if it stays.
 		}
 	}
-	version, lineage, fields, err := d.read(d.holders)
-	if version != "" && len(fields) == 0 {
-		return d.damaged(d.holders, errors.New("it is cut short"))
+	r, err := d.readRecord(d.holders)
+	due, dueErr := d.readRecord(fencesFile)
+	for _, h := range due.Holders {
+		if !slices.Contains(r.Holders, h) {
+			r.Lineage, r.Holders = due.Lineage, append(r.Holders, h)
+		}
 	}
-	d.written.Lineage = lineage
+	d.written.Record, d.written.Due = r, due
+	return errors.Join(err, dueErr)
+}
+
+func (d *dir) readRecord(name string) (r core.Record, _ error) {
+	version, lineage, fields, err := d.read(name)
+	if version != "" && len(fields) == 0 {
+		return r, d.damaged(name, errors.New("it is cut short"))
+	}
+	r.Lineage = lineage
 	for _, field := range fields {
 		var h core.Holder
 		if version == "1" { // It has only nodes, and any of them may stand for the member that wrote it.
@@ -137,19 +167,37 @@ func (d *dir) readHolders() error {
 			h = core.Holder{Node: ipc.NodeID(node), Incarnation: lineage + node, Own: true}
 		} else {
 			_, err = fmt.Sscanf(strings.ReplaceAll(field, ":", " "), strings.ReplaceAll(holderFormat, ":", " "),
-				&h.Node, &h.Process, &h.Incarnation, &h.Lease, &h.StopTime, &h.GuardDelay, &h.Guard, &h.Fence, &h.Own, &h.FenceDue)
+				&h.Node, &h.Process, &h.Incarnation, &h.Lease, &h.StopTime, &h.GuardDelay, &h.Guard, &h.Fence, &h.SharesLease, &h.Dir, &h.Own, &h.FenceDue)
 		}
 		if err != nil {
-			return d.damaged(d.holders, err)
+			return r, d.damaged(name, err)
 		}
-		d.written.Holders = append(d.written.Holders, h)
+		r.Holders = append(r.Holders, h)
 	}
-	return err
+	return r, err
 }
 
-// write brings the files up to date. The record matters only within one boot, so it
-// is not synced.
-func (d *dir) write(s *core.Saved) (err error) {
+// writeRecord removes the file if the record is empty.
+func (d *dir) writeRecord(name string, r core.Record, sync bool) error {
+	if len(r.Holders) == 0 {
+		if err := d.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if sync {
+			return d.Sync()
+		}
+		return nil
+	}
+	line := fmt.Sprint("2 ", r.Lineage)
+	for _, h := range r.Holders {
+		line += fmt.Sprintf(" "+holderFormat, h.Node, h.Process, h.Incarnation, h.Lease, h.StopTime, h.GuardDelay, h.Guard, h.Fence, h.SharesLease, h.Dir, h.Own, h.FenceDue)
+	}
+	return d.Replace(name, []byte(withChecksum(line)), sync)
+}
+
+// write brings the files up to date. The holders matter only within one boot, so they
+// are not synced.
+func (d *dir) write(s *core.Saved) error {
 	if d.IsRemoved() {
 		again, err := lockDir(d.Path(""))
 		if err != nil {
@@ -158,20 +206,24 @@ func (d *dir) write(s *core.Saved) (err error) {
 		d.close()
 		d.Dir, d.written = again, core.Saved{}
 	}
+	if !s.Due.Equal(d.written.Due) {
+		if err := d.writeRecord(fencesFile, s.Due, true); err != nil {
+			return err
+		}
+		d.written.Due = s.Due
+	}
 	if !s.Equal(d.written.Record) {
-		line := fmt.Sprint("2 ", s.Lineage)
-		for _, h := range s.Holders {
-			line += fmt.Sprintf(" "+holderFormat, h.Node, h.Process, h.Incarnation, h.Lease, h.StopTime, h.GuardDelay, h.Guard, h.Fence, h.Own, h.FenceDue)
-		}
-		if len(s.Holders) > 0 {
-			err = d.Replace(d.holders, []byte(withChecksum(line)), false)
-		} else if err = d.Remove(d.holders); errors.Is(err, fs.ErrNotExist) {
-			err = nil
-		}
-		if err != nil {
+		if err := d.writeRecord(d.holders, s.Record, false); err != nil {
 			return err
 		}
 		d.written.Record = s.Record
+	}
+	if t := s.Longest; t != d.written.Longest || s.ID != d.written.ID {
+		line := fmt.Sprintf("2 %d "+termsFormat, s.ID, t.Lease, t.StopTime, t.GuardDelay, t.Guard, t.SharesLease)
+		if err := d.Replace(termsFile, []byte(withChecksum(line)), true); err != nil {
+			return err
+		}
+		d.written.ID, d.written.Longest = s.ID, t
 	}
 	if s.Mark != d.written.Mark {
 		if err := d.Replace(tokensFile, []byte(withChecksum(fmt.Sprint("2 ", s.Mark))), true); err != nil {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -398,4 +399,40 @@ func TestWhileTheDirCannotBeWrittenTheStatusSaysSoAndThenItRecovers(t *testing.T
 	hold(t, s, "x", lock.Exclusive)
 	assert.Len(t, records(t, dir), 1)
 	assert.FileExists(t, spaceFile(t, dir, "tokens"))
+}
+
+func TestTheEndOfCorosyncIsNotReportedAsInquorate(t *testing.T) {
+	t.Parallel()
+	c := simulate(t, 1)
+	s := joinAll(t, c, lock.Config{})[0]
+	var kill sync.Once
+	for status, err := range s.Watch(await.Context(t)) {
+		require.NoError(t, err)
+		kill.Do(func() { require.NoError(t, c.Node(1).Kill()) })
+		if status.State != lock.StateGranting {
+			assert.Equal(t, lock.StateDisconnected, status.State, status.Err)
+			break
+		}
+	}
+}
+
+func TestALeaveWithoutAnUnlockDeliversTheValue(t *testing.T) {
+	t.Parallel()
+	s := joinAll(t, simulate(t, 2), lock.Config{})
+	h, next := hold(t, s[0], "x", lock.Exclusive), queue(t, s[1], "x", lock.Shared)
+	require.NoError(t, h.SetValue([]byte("last")))
+	require.NoError(t, s[0].Leave(await.Context(t)))
+	value, valid := granted(t, next).Value()
+	assert.Equal(t, "last", string(value))
+	assert.True(t, valid)
+}
+
+func TestAnExpiryThatWasHandedOutIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	s := joinAll(t, simulate(t, 2), lock.Config{})
+	expiry := hold(t, s[0], "x", lock.Exclusive).Expiry()
+	hold(t, s[0], "y", lock.Exclusive) // The renewal that says so is ahead of this request.
+	require.NoError(t, s[0].Close())
+	hold(t, s[1], "x", lock.Exclusive)
+	assert.True(t, time.Now().After(expiry))
 }

@@ -7,6 +7,7 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"math"
@@ -141,6 +142,8 @@ func New(cfg Config) *Core {
 	c.callers.requests, c.lease.peers, c.fencing.attempts = map[uint64]*Request{}, map[uint64]*peer{}, map[ipc.NodeID]*attempt{}
 	if cfg.Dir != nil {
 		c.disk = disk{found: *cfg.Dir, wanted: *cfg.Dir, mark: cfg.Dir.Mark}
+		c.disk.wanted.ID = cmp.Or(cfg.Dir.ID, cfg.Process)
+		c.cfg.Terms.Dir = c.disk.wanted.ID
 	}
 	return c
 }
@@ -332,6 +335,10 @@ func (c *Core) Close(why error, leave bool, now time.Duration) {
 	for _, r := range c.callers.sorted() {
 		if r.state == waiting {
 			c.Unlock(r, why)
+		} else if leave && r.state == holding && r.Mode.Writes() {
+			// The others take a writer that leaves without a release for one that was lost.
+			c.send(message{op: releaseOp, id: r.ID, block: c.takeBlock(r)})
+			r.dropped = true
 		}
 	}
 	c.loseQuorum(why)

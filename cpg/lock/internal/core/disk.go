@@ -25,9 +25,15 @@ const (
 
 // Saved is the content of the directory, which outlives the process.
 type Saved struct {
+	// ID tells this directory from all others. It is 0 in a new one.
+	ID uint64
 	// Mark is at least as high as each token that this member has handed out.
 	Mark uint64
+	// Longest allows for each member that was seen, but has no fence.
+	Longest Terms
 	Record
+	// Due is the part of the record that outlasts a boot: the due fences of other nodes.
+	Due Record
 }
 
 // A Record names the members that may hold locks, or are yet to be fenced.
@@ -78,6 +84,15 @@ func (c *Core) noteHolder(owner int) {
 	}
 }
 
+// noteTerms remembers a member's terms for a view without memory, since that member may
+// take locks while this one is away.
+func (c *Core) noteTerms(t Terms) {
+	t.Fence = false
+	if d := &c.disk; d.wanted.Longest.merge(t) != d.wanted.Longest {
+		d.wanted.Longest, d.due = d.wanted.Longest.merge(t), true
+	}
+}
+
 func (c *Core) reserveTokens() {
 	if _, token := c.table.Tokens(); c.cfg.Dir != nil && c.view.Quorate && token+tokenReserve/2 > c.disk.wanted.Mark {
 		c.disk.wanted.Mark, c.disk.due = token+tokenReserve, true
@@ -91,7 +106,8 @@ func (c *Core) updateRecord() {
 	}
 	r := Record{Lineage: c.memory.lineage}
 	for _, s := range c.memory.suspects {
-		if s.is(fenceDue) || s.is(busy) && s.mayHold() && s.process != c.cfg.Process {
+		// The next member with this directory speaks for all that have had it.
+		if s.is(fenceDue) || (s.is(busy) || s.Dir == d.wanted.ID) && s.mayHold() && s.process != c.cfg.Process {
 			r.Holders = append(r.Holders, Holder{s.Node, s.process, s.Incarnation, s.Terms, s.Node == c.self.Node && s.is(hungUp), s.is(fenceDue)})
 		}
 	}
@@ -113,6 +129,7 @@ func (c *Core) updateRecord() {
 	})
 	if !r.Equal(d.wanted.Record) {
 		d.wanted.Record, d.due = r, true
+		d.wanted.Due = Record{r.Lineage, slices.DeleteFunc(slices.Clone(r.Holders), func(h Holder) bool { return !h.FenceDue || h.Node == c.self.Node })}
 	}
 }
 

@@ -25,7 +25,8 @@ type memory struct {
 	// not know can have granted anything, since that would have waited for the lease.
 	unbroken bool
 	suspects []*suspect
-	// allTold is set if the last view lets StopTime do for the suspects of a first view.
+	// allTold is set if the last view has all nodes, so that any earlier member that is not
+	// in the group has lost its connection.
 	allTold bool
 
 	members       []view.Member // those that become suspects if they go
@@ -78,7 +79,7 @@ func (c *Core) Exchange(e *view.Event, frozen []cpg.Member, now time.Duration, c
 	s := state{
 		process: c.cfg.Process, Terms: c.announcedTerms(), hasDir: c.cfg.Dir != nil, clock: clock, nodes: c.cluster.Nodes,
 		lineage: m.lineage, last: m.last, unbroken: m.unbroken, suspects: m.suspects, fences: c.fencing.fences,
-		record: c.disk.found.Record, frozen: frozen,
+		record: c.disk.found.Record, frozen: frozen, longest: c.disk.wanted.Longest,
 	}
 	_, s.token = c.table.Tokens()
 	// The owner has waited for the clock to pass a mark that was just ahead of it, so this
@@ -102,8 +103,9 @@ func (c *Core) Install(e *view.Event, trusted bool, now time.Duration) error {
 		c.loseLease(errMissed) // Its lease would protect it, unless a fence has been taken for done.
 	}
 	m.members, m.foreign, m.announced, m.grantRing = slices.Clone(v.Members), nil, nil, ipc.RingID{}
+	unknownWriter := !best.unbroken
 	if v.Quorate {
-		c.mergeSuspects(states, &best)
+		unknownWriter = c.mergeSuspects(states, &best) || unknownWriter
 		m.last, m.grantRing, m.unbroken = viewName{v.Ring, v.ID}, v.Ring, c.lease.expiry != 0
 		c.disk.found.Record = Record{}
 		if trusted && c.closed == nil {
@@ -112,7 +114,7 @@ func (c *Core) Install(e *view.Event, trusted bool, now time.Duration) error {
 	} else {
 		m.suspects = slices.DeleteFunc(m.suspects, c.answersForItself)
 	}
-	c.buildTable(states, &best)
+	c.buildTable(states, &best, unknownWriter)
 	c.installFences(states)
 	c.forgetPeers()
 	c.extendLease()
@@ -137,6 +139,7 @@ func (c *Core) decodeStates(handed []view.State) []state {
 			}
 		}
 		states[i] = s
+		c.noteTerms(s.Terms)
 		c.owners = append(c.owners, owner{Member: theirs.From, process: s.process, canFence: s.Fence})
 	}
 	if c.unreadable != nil && (before == nil || before.Error() != c.unreadable.Error()) {
@@ -156,15 +159,16 @@ func (c *Core) answersForItself(s *suspect) bool {
 }
 
 // mergeSuspects works out whom a quorate view waits for. All members come to the same result.
-func (c *Core) mergeSuspects(states []state, best *state) {
+// It reports whether a directory has cleared a suspect, which may have written value blocks.
+func (c *Core) mergeSuspects(states []state, best *state) (cleared bool) {
 	m, v := &c.memory, c.view
-	own := memory{suspects: m.suspects}
+	own := memory{suspects: m.suspects, lineage: m.lineage}
 	m.suspects = nil
 	var longest, ofMembers Terms
 	var nodes []ipc.NodeID
 	for i := range states {
 		s := &states[i]
-		ofMembers, nodes = ofMembers.merge(s.Terms), append(nodes, s.nodes...)
+		ofMembers, longest, nodes = ofMembers.merge(s.Terms), longest.merge(s.longest), append(nodes, s.nodes...)
 		// A minority suspects the majority's members, which may have left in good order since.
 		if !slices.ContainsFunc(states, func(o state) bool { return s.lineage != 0 && o.lineage == s.lineage && compareStates(o, *s) > 0 }) {
 			for _, theirs := range s.suspects {
@@ -176,6 +180,9 @@ func (c *Core) mergeSuspects(states []state, best *state) {
 		c.addRecord(&states[i].record, v.Members[i].Node, states, best)
 	}
 	m.suspects = slices.DeleteFunc(m.suspects, c.answersForItself)
+	before := len(m.suspects)
+	m.suspects = slices.DeleteFunc(m.suspects, func(s *suspect) bool { return c.isClearedByItsDir(s, states) })
+	cleared = len(m.suspects) < before
 	for _, s := range m.suspects {
 		longest = longest.merge(s.Terms)
 	}
@@ -184,8 +191,7 @@ func (c *Core) mergeSuspects(states []state, best *state) {
 		m.lineage = max(v.Members[0].Incarnation+uint64(v.ID), 1)
 		c.suspectAnybody(states, nodes)
 	}
-	m.allTold = len(nodes) > 0 && !ofMembers.Guard && !ofMembers.Fence &&
-		!slices.ContainsFunc(nodes, func(n ipc.NodeID) bool { return !slices.Contains(v.Nodes, n) })
+	m.allTold = len(nodes) > 0 && !slices.ContainsFunc(nodes, func(n ipc.NodeID) bool { return !slices.Contains(v.Nodes, n) })
 
 	for _, s := range m.suspects {
 		if s.is(anybody) {
@@ -197,14 +203,17 @@ func (c *Core) mergeSuspects(states []state, best *state) {
 		s.present = !s.is(hungUp) && slices.Contains(v.Excluded, s.Member.Member)
 		switch {
 		case s.present, s.is(hungUp):
-			s.flags &^= atFirstView
+			s.flags &^= mayReturn
 		case !best.unbroken, m.awaitsAnybodyOn(s.Node):
-			s.flags |= atFirstView
+			s.flags |= mayReturn
 		}
-		if s.Fence && s.mayHold() && !s.is(atFirstView) {
+		if s.Fence && s.mayHold() && !s.is(mayReturn) {
 			s.flags |= fenceDue
 		}
 		s.since = c.now
+		if s.is(mayReturn) && own.lineage != m.lineage {
+			continue // Its startup grace begins now, however long it has been missed.
+		}
 		if old := own.find(s.Incarnation); old != nil && old.is(hungUp) == s.is(hungUp) && (s.present || !old.present) {
 			s.since = old.since
 		}
@@ -212,6 +221,22 @@ func (c *Core) mergeSuspects(states []state, best *state) {
 	m.suspects = slices.DeleteFunc(m.suspects, func(s *suspect) bool {
 		return !s.mayHold() && !s.present || s.is(anybody) && !s.is(fenceDue) && c.hasDirOn(s.Node, states)
 	})
+	return cleared
+}
+
+// isClearedByItsDir reports whether a member has taken over a suspect's own directory, and
+// knows nothing against it. The suspect would have named itself there before any grant.
+func (c *Core) isClearedByItsDir(s *suspect, states []state) bool {
+	if s.Dir == 0 || s.is(fenceDue) {
+		return false
+	}
+	for i := range states {
+		if heir := &states[i]; heir.Dir == s.Dir && c.view.Members[i].Node == s.Node {
+			return !slices.ContainsFunc(heir.record.Holders, func(h Holder) bool { return h.Process == s.process }) &&
+				!slices.ContainsFunc(heir.suspects, func(o *suspect) bool { return o.process == s.process })
+		}
+	}
+	return false
 }
 
 func (m *memory) awaitsAnybodyOn(node ipc.NodeID) bool {
@@ -247,7 +272,7 @@ func (c *Core) addRecord(r *Record, node ipc.NodeID, states []state, best *state
 		if old := c.memory.find(s.Incarnation); old == nil || s.is(fenceDue) {
 			c.memory.add(s)
 		} else if s.is(hungUp) {
-			old.flags |= hungUp
+			old.flags |= hungUp | busy
 		}
 	}
 }
@@ -275,7 +300,7 @@ func (c *Core) suspectAnybody(states []state, nodes []ipc.NodeID) {
 }
 
 // buildTable also adds the suspects of a quorate view to the owners.
-func (c *Core) buildTable(states []state, best *state) {
+func (c *Core) buildTable(states []state, best *state, unknownWriter bool) {
 	var claims []*table.Claim
 	for i := range states {
 		s := &states[i]
@@ -287,7 +312,6 @@ func (c *Core) buildTable(states []state, best *state) {
 			claims = append(claims, &s.claims[j])
 		}
 	}
-	unknownWriter := !best.unbroken
 	for _, s := range c.memory.suspects {
 		if !c.view.Quorate {
 			break // Members differ in their suspects.

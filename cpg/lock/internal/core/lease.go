@@ -42,14 +42,18 @@ type Terms struct {
 	// GuardDelay is how long after its deadline the guard has acted at the latest.
 	GuardDelay   time.Duration
 	Guard, Fence bool
+	// SharesLease is set if work outside the process goes on until the lease ends.
+	SharesLease bool
+	// Dir is the random number of the member's directory, or 0.
+	Dir uint64
 }
 
 // takeover is the time from a member's last proof to when its holders have stopped.
 func (t Terms) takeover() time.Duration { return stretch(t.Lease + t.StopTime + t.GuardDelay) }
 
-// merge returns terms that allow for both.
+// merge returns terms that allow for both, with the directory of t.
 func (t Terms) merge(o Terms) Terms {
-	return Terms{max(t.Lease, o.Lease), max(t.StopTime, o.StopTime), max(t.GuardDelay, o.GuardDelay), t.Guard || o.Guard, t.Fence || o.Fence}
+	return Terms{max(t.Lease, o.Lease), max(t.StopTime, o.StopTime), max(t.GuardDelay, o.GuardDelay), t.Guard || o.Guard, t.Fence || o.Fence, t.SharesLease || o.SharesLease, t.Dir}
 }
 
 // A lease is what a member knows of time. It ends with the connection.
@@ -99,6 +103,15 @@ type peer struct {
 // Expiry returns the end of the lease, or 0 if there is none.
 func (c *Core) Expiry() time.Duration { return c.lease.expiry }
 
+// ShareLease has the others wait for this member's whole lease from now on.
+func (c *Core) ShareLease() {
+	if !c.cfg.Terms.SharesLease {
+		c.cfg.Terms.SharesLease, c.lease.due = true, true
+		c.noteTerms(c.terms())
+		c.updateRecord()
+	}
+}
+
 func (c *Core) terms() Terms {
 	t := c.cfg.Terms
 	t.Lease = c.cluster.Outage + leaseMargin
@@ -142,7 +155,7 @@ func (c *Core) renew(wanted time.Duration) {
 	}
 	r := renewal{process: c.cfg.Process, number: last.number + 1, Terms: c.announcedTerms()}
 	if l.reach = c.now + r.Lease; c.now-last.at > maxPause {
-		l.woke = c.now
+		l.woke, r.woke = c.now, true
 	}
 	for incarnation, p := range l.peers {
 		if l.woke == c.now {
@@ -220,8 +233,15 @@ func (c *Core) hear(from view.Member, r *renewal) {
 	l, p := &c.lease, c.peer(from)
 	i := slices.IndexFunc(r.acks, func(a ack) bool { return a.incarnation == c.self.Incarnation })
 	l.due = l.due || p.number == 0 || c.now >= p.neededUntil
-	p.heardAt(c.now, r.process, r.Terms)
-	p.number = r.number
+	if r.woke && p.number != 0 {
+		// Its old acknowledgement would not last through a new window. This renewal is never
+		// acknowledged, so the peer cannot rely on one.
+		p.Terms, p.heard = r.Terms, c.now
+	} else {
+		p.heardAt(c.now, r.process, r.Terms)
+		p.number = r.number
+	}
+	c.noteTerms(r.Terms)
 	if i >= 0 {
 		if s := l.find(r.acks[i].number); s != nil {
 			if p.limit = max(p.limit, s.at+s.lease); s.at >= l.woke {

@@ -39,7 +39,7 @@ const (
 	unknownLocks suspectFlags = 1 << iota // It may hold any lock.
 	hungUp                                // Its connection has ended on a node that runs on, so it has been told.
 	fenceDue                              // Only a fence ends the wait.
-	atFirstView                           // It was missing at a view without memory, and may be on its way.
+	mayReturn                             // It was missing at a view without memory, or has died idle between two rings. Its fence can wait.
 	anybody                               // It stands for whoever may have been on its node before such a view.
 	busy                                  // It is known to have held or awaited locks.
 )
@@ -116,12 +116,33 @@ func (c *Core) suspectDeparted(e *view.Event, unseenGrants bool) {
 	}
 	m.members = slices.DeleteFunc(m.members, func(member view.Member) bool { return !slices.Contains(e.View.Members, member) })
 	for _, d := range e.Left {
+		if d.Reason == cpg.ReasonLeave {
+			c.invalidateWrites(d.Incarnation)
+		}
 		switch s := m.find(d.Incarnation); {
 		case s == nil:
 		case d.Reason == cpg.ReasonLeave && !s.is(fenceDue):
 			m.suspects = slices.DeleteFunc(m.suspects, func(o *suspect) bool { return o == s })
 		case d.Reason == cpg.ReasonProcDown && e.View.Ring == m.announcedRing:
 			s.flags, s.since = s.flags|hungUp, c.now
+		case d.Reason == cpg.ReasonProcDown && len(s.claims) == 0:
+			// Corosync can miss a restart of its daemon between two rings, so it may have had
+			// unseen grants. But its successor gets the time to bring its directory.
+			s.flags |= mayReturn
+		}
+	}
+}
+
+// invalidateWrites is for a member that has left. If the table still has it as a writer, its
+// last value may not have arrived.
+func (c *Core) invalidateWrites(incarnation uint64) {
+	i := slices.IndexFunc(c.owners, func(o owner) bool { return o.Incarnation == incarnation })
+	if i < 0 || c.table.Holding(i) == 0 {
+		return
+	}
+	for _, claim := range c.table.Owned(i) {
+		if claim.Mode.Writes() {
+			c.table.Write(claim.Key, table.Block{Invalid: true})
 		}
 	}
 }
@@ -153,10 +174,10 @@ func (c *Core) verdict(s *suspect) (op uint64, at time.Duration) {
 		return dueOp, s.since + c.cfg.StartupGrace
 	case s.present && !s.Guard && !s.Fence:
 		return 0, never // Nothing has stopped it.
-	case s.Guard || s.Fence:
+	case s.Guard || s.Fence || s.SharesLease: // The end of its connection does not stop its work.
 	case s.is(hungUp):
 		return expiredOp, s.since + stretch(noticeTime+s.StopTime)
-	case s.is(atFirstView) && c.memory.allTold:
+	case s.is(anybody) && c.memory.allTold:
 		return expiredOp, max(s.since, l.ringSince) + stretch(noticeTime+s.StopTime)
 	}
 	lastProof, terms := max(s.since, l.ringSince), s.Terms
@@ -218,8 +239,10 @@ func (c *Core) silence(incarnation uint64) {
 	c.memory.add(s)
 	c.memory.members = slices.DeleteFunc(c.memory.members, func(m view.Member) bool { return m == member })
 	c.table.Suspend(i)
-	c.log(slog.LevelWarn, "a member has stopped renewing its lease, and is granted nothing more", slog.Any("member", member), slog.Int("locks", len(s.claims)))
-	if i == c.index {
+	if i != c.index {
+		c.log(slog.LevelWarn, "a member has stopped renewing its lease, and is granted nothing more", slog.Any("member", member), slog.Int("locks", len(s.claims)))
+	} else {
+		c.log(slog.LevelWarn, "this member was silent for longer than its lease, and asks for a new view")
 		c.loseLease(errSilent)
 		c.out.NewView = true
 	}

@@ -39,6 +39,8 @@ type renewal struct {
 	process, number uint64
 	Terms
 	acks []ack
+	// woke is set for the first after a pause, whose acknowledgements may be old.
+	woke bool
 }
 
 // An ack names the last renewal that was heard from a peer.
@@ -60,6 +62,7 @@ type state struct {
 	frozen           []cpg.Member
 	claims           []table.Claim
 	blocks           []namedBlock
+	longest          Terms
 }
 
 type namedBlock struct {
@@ -91,13 +94,15 @@ func newDecoder(data []byte) *varint.Decoder {
 
 func (r *renewal) encode() []byte {
 	b := appendTerms(varint.AppendUints(nil, version, r.process, r.number), r.Terms)
-	return varint.AppendList(b, r.acks, func(b []byte, a ack) []byte { return varint.AppendUints(b, a.incarnation, a.number) })
+	b = varint.AppendList(b, r.acks, func(b []byte, a ack) []byte { return varint.AppendUints(b, a.incarnation, a.number) })
+	return varint.AppendUints(b, varint.Bit(r.woke))
 }
 
 func decodeRenewal(data []byte) (renewal, error) {
 	d := newDecoder(data)
 	r := renewal{process: d.Uint(), number: d.Uint(), Terms: readTerms(d)}
 	r.acks = varint.List(d, func(d *varint.Decoder) ack { return ack{d.Uint(), d.Uint()} })
+	r.woke = d.Bool()
 	return r, d.Err
 }
 
@@ -151,7 +156,8 @@ func (s *state) encode() []byte {
 		return varint.AppendUints(b, varint.Bit(h.Own), varint.Bit(h.FenceDue))
 	})
 	b = varint.AppendList(varint.AppendList(b, s.frozen, appendProcess), s.claims, appendClaim)
-	return varint.AppendList(b, s.blocks, func(b []byte, n namedBlock) []byte { return appendBlock(varint.AppendBytes(b, n.name), n.Block) })
+	b = varint.AppendList(b, s.blocks, func(b []byte, n namedBlock) []byte { return appendBlock(varint.AppendBytes(b, n.name), n.Block) })
+	return appendTerms(b, s.longest)
 }
 
 func decodeState(data []byte, owner int) (state, error) {
@@ -173,7 +179,7 @@ func decodeState(data []byte, owner int) (state, error) {
 	})
 	s.frozen, s.claims = varint.List(d, readProcess), readClaims(d, owner)
 	s.blocks = varint.List(d, func(d *varint.Decoder) namedBlock { return namedBlock{string(d.Bytes()), readBlock(d)} })
-	if s.process == 0 {
+	if s.longest = readTerms(d); s.process == 0 {
 		d.Fail(varint.ErrMalformed)
 	}
 	if d.Err != nil {
@@ -183,12 +189,12 @@ func decodeState(data []byte, owner int) (state, error) {
 }
 
 func appendTerms(b []byte, t Terms) []byte {
-	return varint.AppendUints(b, uint64(t.Lease), uint64(t.StopTime), uint64(t.GuardDelay), varint.Bit(t.Guard), varint.Bit(t.Fence))
+	return varint.AppendUints(b, uint64(t.Lease), uint64(t.StopTime), uint64(t.GuardDelay), varint.Bit(t.Guard), varint.Bit(t.Fence), varint.Bit(t.SharesLease), t.Dir)
 }
 
 func readTerms(d *varint.Decoder) Terms {
 	read := func() time.Duration { return time.Duration(d.AtMost(uint64(maxTime))) }
-	return Terms{read(), read(), read(), d.Bool(), d.Bool()}
+	return Terms{read(), read(), read(), d.Bool(), d.Bool(), d.Bool(), d.Uint()}
 }
 
 func appendProcess(b []byte, p cpg.Member) []byte {

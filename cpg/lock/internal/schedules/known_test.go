@@ -420,3 +420,196 @@ func TestADeadlockThroughAThirdModeIsRefused(t *testing.T) {
 	assert.False(t, reader.converting)
 	assert.Equal(t, table.ConcurrentRead, reader.Mode)
 }
+
+func TestAFrozenHolderThatIsKnownKeepsItsLeaseThroughARestartOfAllDaemons(t *testing.T) {
+	for _, s := range []setup{plain, {Terms: plain.Terms, dir: true}} {
+		w := newWorld(t, 1, 3)
+		p := w.startAll(s)
+		old, next := w.hold(p[0], "x"), p[1].lock("x", table.Exclusive)
+		w.run(3 * time.Second)
+		p[0].frozen = true
+		for _, n := range w.nodes {
+			w.killDaemon(n)
+			w.startDaemon(n)
+		}
+		w.granted(next)
+		p[0].flush()
+		assert.ErrorIs(t, old.err, core.ErrExpired)
+	}
+}
+
+func TestASharedLeaseIsWaitedForAfterItsMembersDeath(t *testing.T) {
+	for _, witness := range []bool{false, true} {
+		w := newWorld(t, 1, 3)
+		old := w.start(1, sharing)
+		if witness {
+			w.start(3, plain)
+		}
+		w.hold(old, "x")
+		old.crash()
+		w.hold(w.start(2, sharing), "x")
+		assert.Greater(t, old.clock(), old.core.Expiry()+stopTime)
+	}
+}
+
+func TestADirRemembersTheLongestStopTime(t *testing.T) {
+	w, short := newWorld(t, 1, 3), setup{Terms: plain.Terms, dir: true}
+	long, other := w.start(1, setup{Terms: core.Terms{StopTime: time.Minute}, dir: true}), w.start(2, short)
+	w.settle()
+	other.leave()
+	w.hold(long, "x")
+	long.crash()
+	died := w.now
+	assert.Greater(t, w.hold(w.start(2, short), "x").grantedAt-died, time.Minute)
+}
+
+func TestADueFenceOutlastsARebootOfItsWitness(t *testing.T) {
+	w, broken := newWorld(t, 1, 3), fencing
+	broken.fenceBroken = true
+	one, three := w.start(1, broken), w.start(3, broken)
+	w.hold(three, "x")
+	three.crash()
+	w.run(5 * time.Second)
+	w.powerOff(one.node)
+	w.run(20 * time.Second)
+	w.startDaemon(one.node)
+	w.hold(w.start(1, fencing), "x")
+	assert.Equal(t, nodes(3), w.fenced)
+}
+
+func TestALeaveDeliversTheValueBlockOrSpoilsIt(t *testing.T) {
+	for _, arrives := range []bool{true, false} {
+		w := newWorld(t, 1, 3)
+		p := w.startAll(plain)
+		h := w.hold(p[0], "x")
+		next := p[1].lock("x", table.Exclusive)
+		w.run(time.Second)
+		h.SetBlock("last")
+		h.forget()
+		if p[0].core.Close(ipc.ErrClosed, true, p[0].clock()); arrives {
+			p[0].flush()
+		}
+		p[0].end(cpg.ReasonLeave)
+		assert.Equal(t, !arrives, w.granted(next).Block.Invalid)
+		assert.Equal(t, arrives, next.Block.Value == "last")
+	}
+}
+
+func TestAMemberThatFreezesTwiceCostsNoOtherItsLock(t *testing.T) {
+	for awake := 100 * time.Millisecond; awake < 2*time.Second; awake += 200 * time.Millisecond {
+		w := newWorld(t, 1, 3)
+		p := w.startAll(plain)
+		h := w.hold(p[0], "x")
+		for _, d := range []time.Duration{3 * time.Second, 2 * time.Second, awake, 4 * lease} {
+			w.run(d)
+			p[2].frozen = !p[2].frozen
+		}
+		assert.NoError(t, h.err, awake)
+	}
+}
+
+func TestTheStartupGraceBeginsAtTheFirstViewAfterALongOutage(t *testing.T) {
+	w := newWorld(t, 1, 5)
+	w.startAll(fencing)
+	w.partition(nodes(1), nodes(2), nodes(3), nodes(4))
+	w.run(2 * startupGrace)
+	w.partition(nodes(4), nodes(5))
+	w.run(4 * time.Second)
+	w.partition(nodes(5))
+	w.run(4 * time.Second)
+	w.partition()
+	w.settle()
+	assert.Empty(t, w.fenced)
+}
+
+func TestACleanDirSparesItsNodeAFence(t *testing.T) {
+	for name, before := range map[string]func(*world, []*proc){
+		"a stale record": func(w *world, p []*proc) {
+			w.hold(p[0], "x")
+			w.run(time.Second)
+			p[1].crash()
+			w.run(time.Minute)
+			p[0].leave()
+			w.run(time.Second)
+			p[2].leave()
+		},
+		"a leave while apart": func(w *world, p []*proc) {
+			w.partition(nodes(1), nodes(2))
+			w.run(10 * time.Second)
+			p[0].leave()
+		},
+	} {
+		w := newWorld(t, 1, 3)
+		before(w, w.startAll(fencing))
+		w.run(time.Second)
+		w.startMissing(fencing)
+		w.run(time.Second)
+		w.partition()
+		w.run(2 * startupGrace)
+		assert.Empty(t, w.fenced, name)
+	}
+}
+
+func TestAMinorityDoesNotFenceTheRestartedMajority(t *testing.T) {
+	w, slow := newWorld(t, 1, 3), fencing
+	slow.fenceTakes = 20 * time.Second
+	p := w.startAll(slow)
+	w.run(3 * time.Second)
+	w.partition(nodes(3))
+	w.run(6 * time.Second)
+	p[0].leave()
+	p[1].leave()
+	w.run(time.Second)
+	w.startMissing(slow)
+	w.run(2 * time.Second)
+	w.partition()
+	w.run(2 * time.Minute)
+	assert.Equal(t, nodes(3), w.fenced)
+}
+
+func TestAnotherDirOnItsNodeDoesNotClearAHolder(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.startAll(fencing)
+	w.hold(p[2], "x")
+	w.run(time.Second)
+	p[2].crash()
+	p[2].node.dir = nil
+	w.start(3, fencing)
+	w.hold(p[0], "x")
+	assert.Equal(t, nodes(3), w.fenced)
+}
+
+func TestATryDuringTheStartupGraceNamesTheAbsentNode(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	w.powerOff(w.nodes[2])
+	w.run(10 * time.Second)
+	p := w.start(1, fencing)
+	try := p.ask(core.Request{Name: "x", Mode: table.Exclusive, Try: true})
+	w.run(time.Second)
+	assert.ErrorContains(t, try.err, "node 3 is absent")
+	assert.ErrorContains(t, p.core.Status().Err, "node 3 is absent")
+}
+
+func TestAMemberThatWakesSaysThatItWasSilentItself(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.startAll(plain)
+	p[0].frozen = true
+	w.run(2 * lease)
+	p[0].frozen, w.log = false, nil
+	w.run(time.Second)
+	assert.Contains(t, fmt.Sprint(w.log), "this member was silent")
+	assert.NotContains(t, fmt.Sprint(w.log), "a member has stopped")
+}
+
+func TestAnIdleMemberThatDiesDuringAnOutageIsClearedByItsSuccessor(t *testing.T) {
+	w := newWorld(t, 1, 5)
+	p := w.startAll(fencing)
+	w.run(3 * time.Second)
+	w.powerOff(p[4].node)
+	w.run(time.Second)
+	p[1].crash()
+	w.run(outage + 2*time.Second)
+	w.start(2, fencing)
+	w.settle()
+	assert.Equal(t, nodes(5), w.fenced)
+}
