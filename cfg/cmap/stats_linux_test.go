@@ -78,12 +78,13 @@ func TestHandlesCanListConnectionsWhileOthersClose(t *testing.T) {
 	for name, config := range map[string]*ipctest.Config{"real": nil, "3.1.2": {Simulated: true, Version: ipctest.Corosync312}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ctx, ipcConfig := await.Context(t), testcluster.Start(t, config).Node(1).IPC()
+			ipcConfig := testcluster.Start(t, config).Node(1).IPC()
 			ipcConfig.NoReconnect = true
 			var listing sync.WaitGroup
 			for range 3 {
 				listing.Go(func() {
 					for range 40 {
+						ctx := await.Context(t) // The deadline is for a hang. All rounds together take long on the socket transport.
 						s, err := cmap.OpenStats(ctx, ipcConfig)
 						if !assert.NoError(t, err) {
 							return
