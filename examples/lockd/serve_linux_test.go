@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -23,13 +24,15 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// onOneCluster runs tests in turn. Each has a group of its own.
+// onOneCluster runs tests all at once, since many of them first wait for a lease. Each has a group of its own.
 func onOneCluster(t *testing.T, nodes int, tests map[string]func(*testing.T, *ipctest.Cluster)) {
 	t.Parallel()
 	c := startStableCluster(t, nodes)
+	var running sync.WaitGroup
 	for name, test := range tests {
-		t.Run(name, func(t *testing.T) { test(t, c) })
+		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, c) }) })
 	}
+	running.Wait()
 }
 
 func TestOnOneNode(t *testing.T) {
