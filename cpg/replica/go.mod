@@ -4,7 +4,7 @@ go 1.26
 
 require (
 	github.com/anishathalye/porcupine v1.1.0
-	github.com/go-corosync/corosync v0.0.0-20261231173346-b2d1e46855f3
+	github.com/go-corosync/corosync v0.0.0-20261231181220-f2eacffa7e16
 	github.com/stretchr/testify v1.11.1
 	github.com/syndtr/goleveldb v1.0.1-0.20220721030215-126854af5e6d
 	go.etcd.io/raft/v3 v3.7.0

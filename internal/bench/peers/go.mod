@@ -3,7 +3,7 @@ module github.com/go-corosync/corosync/internal/bench/peers
 go 1.26.0
 
 require (
-	github.com/go-corosync/corosync v0.0.0-20261231173346-b2d1e46855f3
+	github.com/go-corosync/corosync v0.0.0-20261231181220-f2eacffa7e16
 	github.com/hashicorp/go-hclog v1.6.2
 	github.com/hashicorp/raft v1.7.3
 	github.com/hashicorp/raft-wal v0.4.0
