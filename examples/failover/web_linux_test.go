@@ -280,6 +280,7 @@ func BenchmarkMove(b *testing.B) {
 	r := newRig(b, testcluster.Start(b, &ipctest.Config{Nodes: 3}))
 	r.args = []string{"sleep", "300"}
 	r.start(servers...)
+	r.awaitRunning(1)
 	for i := 0; b.Loop(); i++ { // Each move passes a standby.
 		r.subcommand(1, "move", "-to", fmt.Sprint(3-i%3)).RequireExit(0)
 	}
