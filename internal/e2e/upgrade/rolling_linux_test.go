@@ -37,9 +37,10 @@ type rollout struct {
 }
 
 func newRollout(t *testing.T, release, today build, fence bool) *rollout {
+	dir := tempDir(t) // It is removed after the cluster, whose end stops the last writer.
 	// With this token timeout, a busy machine does not change the ring.
 	c := testcluster.Start(t, &ipctest.Config{Nodes: nodes, Settings: map[string]string{"totem.token": "10000"}})
-	return &rollout{t: t, cluster: c, release: release, today: today, fence: fence, dir: tempDir(t)}
+	return &rollout{t: t, cluster: c, release: release, today: today, fence: fence, dir: dir}
 }
 
 func withAndWithoutFence(t *testing.T, test func(*testing.T, *rollout)) {
