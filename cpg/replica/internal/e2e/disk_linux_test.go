@@ -126,10 +126,14 @@ func TestStatsCountTheWork(t *testing.T) {
 	members := openAll(t, simulated(t, 3))
 	require.NoError(t, members[2].Close())
 	ids := members[0].apply(t, 1, 40)
+	for _, old := range members[:2] { // After a restart, they have no entries from before their snapshots.
+		awaitSnapshot(t, old.Replica)
+		require.NoError(t, old.Close())
+		open(t, old.node, old.dir)
+	}
 	m := open(t, members[2].node, t.TempDir())
 	require.NoError(t, m.WaitVoter(await.Context(t)))
 	m.has(t, ids)
-	closeAll(t, append(members, m))
 	s := members[0].Stats()
 	assert.Equal(t, uint64(40), s.Commands)
 	assert.GreaterOrEqual(t, s.Syncs, uint64(20))

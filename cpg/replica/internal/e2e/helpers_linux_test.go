@@ -117,6 +117,12 @@ func closeAll(t *testing.T, members []*member) {
 	}
 }
 
+// awaitSnapshot returns once a replica's stored log begins with a snapshot.
+func awaitSnapshot(t *testing.T, r *replica.Replica) {
+	await.Until(t, "a snapshot is taken", func() bool { return r.Stats().Snapshots > 0 })
+	require.NoError(t, r.WaitVoter(await.Context(t))) // Its entry is written after the new log.
+}
+
 // apply applies the commands from first to last, and returns their ids.
 func (m *member) apply(t *testing.T, first, last uint64) (ids []uint64) {
 	for id := first; id <= last; id++ {

@@ -68,8 +68,12 @@ func TestABackupThatCannotBeWrittenSaysWhy(t *testing.T) {
 	ctx, cancel := context.WithCancel(await.Context(t))
 	assert.ErrorIs(t, m.Backup(ctx, &slowWriter{before: cancel}), context.Canceled)
 
+	awaitSnapshot(t, m.Replica)
 	require.NoError(t, m.Close())
-	m = open(t, m.node, m.dir)
+	var err error
+	m.list = new(list)
+	m.Replica, err = tryOpen(await.Context(t), t, m.node, m.dir, m.list) // With these limits, the snapshot stays.
+	require.NoError(t, err)
 	m.has(t, upTo(40))
 	require.NoError(t, flip(onlyFile(t, m.dir, "snapshot-*"), 20))
 	assert.ErrorIs(t, m.Backup(await.Context(t), io.Discard), replica.ErrDamaged)

@@ -68,14 +68,17 @@ func hasSomeLeases(t *testing.T, s *replica.State[leases, lease, int]) {
 
 func TestAStateComesBackExactlyFromSnapshotsAndFromAStoredBackup(t *testing.T) {
 	c := simulated(t, 3)
-	first := openState(t, c.Node(1), t.TempDir(), grant)
-	openState(t, c.Node(2), t.TempDir(), grant)
+	dirs := []string{t.TempDir(), t.TempDir()}
+	first, second := openState(t, c.Node(1), dirs[0], grant), openState(t, c.Node(2), dirs[1], grant)
 	third := openState(t, c.Node(3), t.TempDir(), grant)
 	for i, l := range someLeases() {
 		assert.Equal(t, i+1, do(t, first, l))
 	}
-	for range 60 { // The leader then keeps too little of its log for a new replica.
-		do(t, first, someLeases()[0])
+	// After a restart, these two have no entries from before their snapshots.
+	for i, s := range []*replica.State[leases, lease, int]{first, second} {
+		awaitSnapshot(t, s.Replica)
+		require.NoError(t, s.Close())
+		openState(t, c.Nodes()[i], dirs[i], grant)
 	}
 	require.NoError(t, third.Close())
 	third = openState(t, c.Node(3), t.TempDir(), grant)
