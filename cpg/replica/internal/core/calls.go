@@ -164,7 +164,7 @@ func (c *Core) outcome(call *Call) (reached bool, err error) {
 		return false, nil
 	case call.Kind == WaitVoter, call.Kind == Bootstrap, call.Kind == AddVoter && call.Node == c.cfg.Node:
 		// A replica that is no member yet has an old roster, in which its node may have a vote.
-		return r.Member(c.head.ID).Votes(), nil
+		return c.votes(), nil
 	case call.Kind == AddVoter:
 		return voter.Votes(), nil
 	case voter.Votes() && len(r.IDs(format.Voter)) == 1:

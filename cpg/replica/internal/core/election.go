@@ -2,7 +2,6 @@ package core
 
 import (
 	"log/slog"
-	"slices"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/tracker"
@@ -15,9 +14,16 @@ func (c *Core) majority() int   { return len(c.roster.IDs(format.Voter))/2 + 1 }
 func (c *Core) hasLeader() bool { return c.leading() || c.peer(c.soft.Lead) != nil }
 
 // hasMajority reports whether enough voters are heard to elect a leader.
-func (c *Core) hasMajority() bool {
-	present := slices.DeleteFunc(c.roster.IDs(format.Voter), func(id uint64) bool { return !c.present(id) })
-	return len(present) >= c.majority()
+func (c *Core) hasMajority() bool { return c.mostPresent(c.roster.IDs(format.Voter)) }
+
+func (c *Core) mostPresent(ids []uint64) bool {
+	present := 0
+	for _, id := range ids {
+		if c.present(id) {
+			present++
+		}
+	}
+	return present > len(ids)/2
 }
 
 func (c *Core) resetElectionTimer() {

@@ -18,9 +18,11 @@ import (
 // covers elections, and restarts that take its majority for a moment.
 const establishedTicks = 60 * TicksPerSecond
 
+func (c *Core) hadLeaderLately() bool { return c.hasLeader() || c.leaderlessTicks < establishedTicks }
+
+// established also takes the word of the cluster's other replicas.
 func (c *Core) established() bool {
-	return c.hasLeader() || c.leaderlessTicks < establishedTicks ||
-		c.findPeer(func(p *peer) bool { return c.ours(p.header) && p.hello.Is(format.Established) }) != nil
+	return c.hadLeaderLately() || c.findPeer(func(p *peer) bool { return c.ours(p.header) && p.hello.Is(format.Established) }) != nil
 }
 
 // recovered reports whether this replica's cluster comes from Recover, and has never had a leader.

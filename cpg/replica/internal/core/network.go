@@ -167,7 +167,7 @@ func (c *Core) hello() format.Hello {
 	set(format.Active, true)
 	set(format.Voting, c.votes())
 	set(format.Leading, c.leading())
-	set(format.Established, c.hasLeader() || c.leaderlessTicks < establishedTicks)
+	set(format.Established, c.hadLeaderLately())
 	set(format.Recovered, c.recovered())
 	set(format.Backlogged, c.backlogged())
 	h.Voters, h.Term, h.Commit = c.roster.Nodes(format.Voter), c.log.state.Term, c.log.state.Commit

@@ -56,7 +56,7 @@ func (c *Core) problems(s Status) (lines []Line) {
 		add(slog.LevelWarn, "%s", c.firstStartObstacle(s))
 	case p != nil:
 		add(slog.LevelError, "%s", c.disputeText(p))
-	case !s.Voting && c.roster.Member(c.head.ID).Roles == 0 && s.Leader != 0 && !slices.Contains(s.Voters, s.Node):
+	case c.roster.Member(c.head.ID).Roles == 0 && s.Leader != 0 && !slices.Contains(s.Voters, s.Node):
 		add(slog.LevelWarn, "this node is no voter, and gets no state until AddVoter is called")
 	case s.Voting && !c.hasMajority():
 		add(slog.LevelError, "there is no majority, so nothing is committed%s", c.missingText(s))

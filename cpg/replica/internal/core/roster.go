@@ -150,7 +150,7 @@ func (c *Core) removable(node ipc.NodeID) format.Member {
 	}
 	voter := c.roster.On(node, format.Voter)
 	others := slices.DeleteFunc(c.roster.IDs(format.Voter), func(id uint64) bool { return id == voter.ID })
-	if needed := len(others)/2 + 1; len(slices.DeleteFunc(others, func(id uint64) bool { return !c.present(id) })) < needed {
+	if !c.mostPresent(others) {
 		return format.Member{}
 	}
 	return voter

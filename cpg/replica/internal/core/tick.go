@@ -52,12 +52,14 @@ func (c *Core) busy() bool {
 		return true
 	case c.hasLeader() && c.log.applied < c.log.lastIndex(), c.log.current != nil, n.announced != c.log.applied:
 		return true
+	case !c.leading():
+		return false
 	}
 	behind := false
 	c.raft.WithProgress(func(id uint64, _ raft.ProgressType, pr tracker.Progress) {
 		behind = behind || c.present(id) && (pr.Match < c.log.lastIndex() || pr.IsLearner)
 	})
-	return behind && c.leading()
+	return behind
 }
 
 // countTick does nothing until the last counted tick's hello has come back. While corosync
