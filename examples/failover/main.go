@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/examples/failover/internal/resource"
 	"github.com/go-corosync/corosync/examples/internal/child"
 	"github.com/go-corosync/corosync/examples/internal/cli"
 	"github.com/go-corosync/corosync/examples/internal/lockhost"
-	"github.com/go-corosync/corosync/examples/internal/resource"
 )
 
 // A prefix and a service's name make the names of its two groups: that of its lock,

@@ -12,9 +12,9 @@ import (
 
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/examples/failover/internal/resource"
 	"github.com/go-corosync/corosync/examples/internal/cli"
 	"github.com/go-corosync/corosync/examples/internal/lockhost"
-	"github.com/go-corosync/corosync/examples/internal/resource"
 	"github.com/go-corosync/corosync/ipc"
 )
 

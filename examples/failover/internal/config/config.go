@@ -1,0 +1,78 @@
+// Package config reads failover's file, or its flags, into one validated value.
+package config
+
+import (
+	"net/netip"
+	"time"
+)
+
+// A Config is all that one failover process is to do. All defaults are filled in.
+type Config struct {
+	// Watchdog is the device, or empty.
+	Watchdog string
+	Fence    Fence
+	// StopTime bounds the stop of all services after the loss of their locks.
+	StopTime time.Duration
+	// StartupGrace is how long absent nodes may take to boot before they are fenced.
+	StartupGrace time.Duration
+	// Services are sorted by name.
+	Services []*Service
+}
+
+// A Fence says how a node is switched off. At most one of Agent, Command and None is set.
+type Fence struct {
+	// Agent is a stock fence agent, and Nodes has its settings by the name of a node.
+	Agent string
+	Nodes map[string]map[string]string
+	// Command is run by the shell.
+	Command string
+	// None is the operator's word that a double run does no harm.
+	None bool
+	// Timeout bounds each try. If it is zero, the limit grows with each try that exceeds it.
+	Timeout time.Duration
+	// Delay is the unit of the waits under two_node.
+	Delay time.Duration
+}
+
+// A Service is a list of resources that run together on one node.
+type Service struct {
+	Name string
+
+	// Nodes are the names or ids of the nodes where it may run, best first. Empty means all.
+	Nodes    []string
+	Failback bool
+	// With is the service on whose node it runs, or empty. Avoid are those on whose nodes it does not.
+	With  string
+	Avoid []string
+
+	// Resources start in this order, and stop in reverse.
+	Resources []Resource
+	// Monitor is a health check for the shell, or empty.
+	Monitor      string
+	MonitorEvery time.Duration
+	// Grace is a command's time from SIGTERM to SIGKILL in a planned stop.
+	Grace time.Duration
+	// Timeouts override the agents' advice for start, stop and monitor. The empty name stands for all.
+	Timeouts map[string]time.Duration
+
+	MaxFailures        int
+	StableAfter, Delay time.Duration
+}
+
+// A Resource is a part of a service. Exactly one of Agent, Address, Unit and Command is set.
+type Resource struct {
+	// Agent has the form ocf:PROVIDER:TYPE.
+	Agent  string
+	Params map[string]string
+
+	// Address has a prefix length, as in 10.77.0.50/24. Interface is empty if the subnet tells.
+	Address   netip.Prefix
+	Interface string
+
+	// Unit is the name of a systemd unit.
+	Unit string
+
+	// Command stays in the foreground. Stop, if not empty, is run by the shell after each end of it.
+	Command []string
+	Stop    string
+}
