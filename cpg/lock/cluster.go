@@ -44,7 +44,8 @@ func (s *Space) readCluster(ctx context.Context, nodes bool) error {
 	}
 	token := number("runtime.config.totem.token", 3000)
 	outage := token + number("runtime.config.totem.consensus", token+token/5)
-	if get("quorum.device.model").Type() != 0 {
+	device := get("quorum.device.model").Type() != 0
+	if device {
 		outage += number("quorum.device.sync_timeout", 30000)
 	}
 	var twoNode bool
@@ -60,7 +61,7 @@ func (s *Space) readCluster(ctx context.Context, nodes bool) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.cluster.Outage = time.Duration(outage) * time.Millisecond; nodes {
+	if s.cluster.Outage, s.cluster.QuorumDevice = time.Duration(outage)*time.Millisecond, device; nodes {
 		s.cluster.Nodes, s.cluster.TwoNode = make([]ipc.NodeID, len(list)), twoNode
 		for i, n := range list {
 			s.cluster.Nodes[i], s.names[n.ID] = n.ID, n.Label()

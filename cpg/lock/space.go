@@ -52,7 +52,7 @@ type Config struct {
 	SharesLease bool
 
 	// Guard, if not nil, ends this member's holders if they have not unlocked StopTime after
-	// their locks were lost. Package fence has guards.
+	// the end of the lease under which they lost their locks. Package fence has guards.
 	Guard Guard
 
 	// Fence must return nil only when the node can do no more harm, as when its power is off.

@@ -41,9 +41,9 @@ type Config struct {
 // Cluster is what matters of corosync's configuration.
 type Cluster struct {
 	// Outage is how long the loss of one node can hold up all messages.
-	Outage  time.Duration
-	Nodes   []ipc.NodeID
-	TwoNode bool
+	Outage                time.Duration
+	Nodes                 []ipc.NodeID
+	TwoNode, QuorumDevice bool
 }
 
 // Output is the work that inputs have caused. Its lists last until the next input.

@@ -60,11 +60,11 @@ func (c *Core) Remembers() bool { return c.memory.unbroken }
 // leaves out, frozen are those that have joined through package lock.
 func (c *Core) Exchange(e *view.Event, frozen []cpg.Member, now time.Duration, clock time.Time) []byte {
 	c.advance(now)
-	c.noteRing(e.View.Ring)
+	c.noteRing(e.View)
 	m := &c.memory
 	// A member that loses quorum during an exchange does not install the view, but others can.
 	missed := m.unbroken && len(m.announced) > 0 && c.suspended != nil
-	c.suspectDeparted(e, m.grantRing != ipc.RingID{} && (missed || m.grantRing != e.View.Ring))
+	c.suspectDeparted(e, missed)
 	c.endView()
 	if !e.View.Quorate {
 		c.loseQuorum(errNoQuorum)
@@ -77,7 +77,7 @@ func (c *Core) Exchange(e *view.Event, frozen []cpg.Member, now time.Duration, c
 	c.updateRecord()
 
 	s := state{
-		process: c.cfg.Process, Terms: c.announcedTerms(), hasDir: c.cfg.Dir != nil, clock: clock, nodes: c.cluster.Nodes,
+		process: c.cfg.Process, Terms: c.announcedTerms(), clock: clock, nodes: c.cluster.Nodes,
 		lineage: m.lineage, last: m.last, unbroken: m.unbroken, suspects: m.suspects, fences: c.fencing.fences,
 		record: c.disk.found.Record, frozen: frozen, longest: c.disk.wanted.Longest,
 	}
@@ -135,7 +135,7 @@ func (c *Core) decodeStates(handed []view.State) []state {
 			c.unreadable = unreadable("the state", theirs.From, err)
 		} else if theirs.From != c.self {
 			if p := c.peer(theirs.From); p.number == 0 {
-				p.heardAt(c.now, s.process, s.Terms)
+				p.heardAt(c.now, s.process, s.Terms, s.Lease-ackMargin)
 			}
 		}
 		states[i] = s
@@ -247,7 +247,7 @@ func (m *memory) awaitsAnybodyOn(node ipc.NodeID) bool {
 // may hold anything, that has named it.
 func (c *Core) hasDirOn(node ipc.NodeID, states []state) bool {
 	for i := range states {
-		if states[i].hasDir && c.view.Members[i].Node == node {
+		if states[i].Dir != 0 && c.view.Members[i].Node == node {
 			return true
 		}
 	}

@@ -20,9 +20,12 @@ const (
 	// leaseMargin is what a lease has beyond [Cluster.Outage]. When an outage begins, the
 	// last proof can be two renewals old, and after it the next takes two round trips.
 	leaseMargin = 3600 * time.Millisecond
-	// A member needs a peer's acknowledgements until that has been silent for its lease
-	// less ackMargin. The last of them is a renewal old, and the rest is for the next proof.
-	ackMargin = 1600 * time.Millisecond
+	// A member needs a peer's acknowledgements until that has been silent for its window. A long
+	// one is its lease less ackMargin: the last of them is a renewal old, and the rest is for the
+	// next proof. A short one leaves enough of the lease for an outage that begins within it.
+	ackMargin, shortWindow = 1600 * time.Millisecond, 2 * time.Second
+	// ringStep is what corosync adds to the highest ring sequence of the nodes that form a ring.
+	ringStep = 4
 	// maxPause is the longest time between two renewals that is not taken for a pause of
 	// this process. It is below the shortest time in which others can leave it out.
 	maxPause = renewEvery + 240*time.Millisecond
@@ -61,7 +64,8 @@ type lease struct {
 	expiry time.Duration // It is 0 while there is no lease.
 
 	ring      ipc.RingID
-	ringSince time.Duration // when this member first saw that ring
+	nodes     []ipc.NodeID  // of that ring
+	ringSince time.Duration // when this member first saw it
 	quorate   bool          // The last own renewal that came back found it quorate.
 
 	sent   []sentRenewal // the latest last
@@ -71,6 +75,7 @@ type lease struct {
 	echo   proof         // the last own renewal that came back in this ring
 	proof  proof         // the last such that was followed by another, which was sent after its return
 	lateAt time.Duration // when one last came back late
+	acked  time.Duration // when the last was sent that a peer on another node has acknowledged
 
 	peers map[uint64]*peer // by incarnation
 }
@@ -85,6 +90,7 @@ type proof struct {
 type sentRenewal struct {
 	proof
 	follows proof // the last that had come back when this one was sent
+	window  time.Duration
 }
 
 // A peer is another member that this one has heard from.
@@ -94,8 +100,9 @@ type peer struct {
 	process uint64
 	number  uint64        // of its last renewal
 	heard   time.Duration // when that came
-	// The lease must not go beyond limit, unless it rests on a proof from neededUntil on.
-	limit, neededUntil time.Duration
+	// It has acknowledged a lease of the length known, which ends at limit. That matters
+	// until there is a proof from neededUntil on.
+	known, limit, neededUntil time.Duration
 	// Before trustedUntil, the peer's lease rests only on renewals that this member has heard.
 	trustedUntil time.Duration
 }
@@ -121,10 +128,40 @@ func (c *Core) terms() Terms {
 // announcedTerms also cover what is left of a longer lease from before a reload.
 func (c *Core) announcedTerms() Terms { return c.terms().merge(Terms{Lease: c.lease.reach - c.now}) }
 
-func (c *Core) noteRing(ring ipc.RingID) {
-	if l := &c.lease; l.ring != ring {
-		l.ring, l.ringSince, l.echo, l.proof, l.due = ring, c.now, proof{}, proof{}, true
+// window is how long the peers must wait for this member's acknowledgements. Only a long one
+// makes a takeover quick. But if this member freezes and its node is lost, a peer keeps its
+// lease through a long one only if a third node acknowledges.
+func (c *Core) window() time.Duration {
+	t, alone := c.terms(), true
+	var other ipc.NodeID
+	for _, m := range c.memory.members {
+		if m.Node != c.self.Node {
+			alone, other = alone && (other == 0 || other == m.Node), m.Node
+		}
 	}
+	watchdog := t.GuardDelay >= time.Second && c.callers.held > 0
+	if t.Fence || c.cluster.QuorumDevice || watchdog && alone {
+		return shortWindow
+	}
+	return t.Lease - ackMargin
+}
+
+// follows reports whether no node of a ring has been in another since an earlier one. The
+// nodes that are in both have then delivered the same messages.
+func follows(ring, earlier ipc.RingID) bool { return ring.Seq == earlier.Seq+ringStep }
+
+func (c *Core) noteRing(v *view.View) {
+	l := &c.lease
+	if l.ring == v.Ring {
+		return
+	}
+	for _, p := range l.peers {
+		// The peer may have relied on a node whose messages this one has not got.
+		if !follows(v.Ring, l.ring) || slices.ContainsFunc(l.nodes, func(n ipc.NodeID) bool { return n != p.Node && !slices.Contains(v.Nodes, n) }) {
+			p.trustedUntil = 0
+		}
+	}
+	l.ring, l.nodes, l.ringSince, l.echo, l.proof, l.due = v.Ring, v.Nodes, c.now, proof{}, proof{}, true
 }
 
 // renew sends a renewal if that is due. It sends them back to back while there is no
@@ -153,7 +190,7 @@ func (c *Core) renew(wanted time.Duration) {
 	if !l.due && !hurry && !c.reached(last.at+renewEvery) {
 		return
 	}
-	r := renewal{process: c.cfg.Process, number: last.number + 1, Terms: c.announcedTerms()}
+	r := renewal{process: c.cfg.Process, number: last.number + 1, Terms: c.announcedTerms(), window: c.window()}
 	if l.reach = c.now + r.Lease; c.now-last.at > maxPause {
 		l.woke, r.woke = c.now, true
 	}
@@ -166,7 +203,7 @@ func (c *Core) renew(wanted time.Duration) {
 		}
 	}
 	slices.SortFunc(r.acks, func(a, b ack) int { return cmp.Compare(a.incarnation, b.incarnation) })
-	l.sent = append(l.sent[max(0, len(l.sent)-maxUnanswered):], sentRenewal{proof{number: r.number, at: c.now, lease: r.Lease}, l.echo})
+	l.sent = append(l.sent[max(0, len(l.sent)-maxUnanswered):], sentRenewal{proof{number: r.number, at: c.now, lease: r.Lease}, l.echo, r.window})
 	l.due, c.out.Renewal = false, r.encode()
 	c.reached(c.now + renewEvery)
 }
@@ -180,7 +217,7 @@ func (l *lease) find(number uint64) *sentRenewal {
 
 func (c *Core) receiveRenewal(e *view.Event) error {
 	l := &c.lease
-	c.noteRing(e.View.Ring)
+	c.noteRing(e.View)
 	if errors.Is(e.Err, quorum.ErrInquorate) {
 		c.loseQuorum(reason(e.Err))
 	}
@@ -224,9 +261,8 @@ func (c *Core) peer(m view.Member) *peer {
 	return l.peers[m.Incarnation]
 }
 
-func (p *peer) heardAt(now time.Duration, process uint64, terms Terms) {
-	p.process, p.Terms, p.heard = process, terms, now
-	p.neededUntil = max(p.neededUntil, now+terms.Lease-ackMargin)
+func (p *peer) heardAt(now time.Duration, process uint64, terms Terms, window time.Duration) {
+	p.process, p.Terms, p.heard, p.neededUntil = process, terms, now, max(p.neededUntil, now+window)
 }
 
 func (c *Core) hear(from view.Member, r *renewal) {
@@ -238,14 +274,17 @@ func (c *Core) hear(from view.Member, r *renewal) {
 		// acknowledged, so the peer cannot rely on one.
 		p.Terms, p.heard = r.Terms, c.now
 	} else {
-		p.heardAt(c.now, r.process, r.Terms)
+		p.heardAt(c.now, r.process, r.Terms, r.window)
 		p.number = r.number
 	}
 	c.noteTerms(r.Terms)
 	if i >= 0 {
 		if s := l.find(r.acks[i].number); s != nil {
-			if p.limit = max(p.limit, s.at+s.lease); s.at >= l.woke {
-				p.trustedUntil = s.at + shrink(s.lease-ackMargin)
+			if p.known, p.limit = s.lease, max(p.limit, s.at+s.lease); s.at >= l.woke {
+				p.trustedUntil = s.at + shrink(s.window)
+			}
+			if from.Node != c.self.Node {
+				l.acked = max(l.acked, s.at)
 			}
 		}
 	}
@@ -263,7 +302,7 @@ func (c *Core) extendLease() {
 	end := l.proof.at + l.proof.lease
 	for _, p := range l.peers {
 		if l.proof.at < p.neededUntil {
-			end = min(end, p.limit)
+			end = min(end, max(p.limit, l.acked+p.known))
 		}
 	}
 	if end > max(l.expiry, c.now) {
@@ -287,7 +326,7 @@ func (c *Core) whyExpired() error {
 		return fmt.Errorf("%w: %w", ErrExpired, c.suspended)
 	}
 	for _, m := range c.memory.members {
-		if p := l.peers[m.Incarnation]; p != nil && l.proof.at < p.neededUntil && p.limit < l.proof.at+l.proof.lease-2*renewEvery {
+		if p := l.peers[m.Incarnation]; p != nil && l.proof.at < p.neededUntil && max(p.limit, l.acked+p.known) < l.proof.at+l.proof.lease-2*renewEvery {
 			return fmt.Errorf("%w, since node %d has not acknowledged its renewals", ErrExpired, p.Node)
 		}
 	}

@@ -247,7 +247,7 @@ func (c *Core) loseAll(why error) {
 		return
 	}
 	if s.losing == 0 {
-		s.stopBy = min(c.now, c.lease.expiry) + c.cfg.Terms.StopTime
+		s.stopBy = c.lease.expiry + c.cfg.Terms.StopTime // The others wait that long in any case.
 	}
 	if !s.promised {
 		c.stats.Losses += uint64(lost)

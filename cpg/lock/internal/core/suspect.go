@@ -100,14 +100,15 @@ func (c *Core) suspectOf(m view.Member) *suspect {
 }
 
 // suspectDeparted makes suspects of the members that an exchange lacks.
-func (c *Core) suspectDeparted(e *view.Event, unseenGrants bool) {
+func (c *Core) suspectDeparted(e *view.Event, missed bool) {
 	m := &c.memory
 	for _, member := range m.members {
 		if slices.Contains(e.View.Members, member) {
 			continue
 		}
 		s := c.suspectOf(member)
-		if unseenGrants || slices.Contains(m.foreign, member) {
+		inStep := m.grantRing == e.View.Ring || follows(e.View.Ring, m.grantRing) && slices.Contains(e.View.Nodes, member.Node)
+		if unseenGrants := m.grantRing != (ipc.RingID{}) && (missed || !inStep); unseenGrants || slices.Contains(m.foreign, member) {
 			s.flags |= unknownLocks
 		}
 		if s.mayHold() || slices.Contains(e.View.Excluded, member.Member) {

@@ -40,7 +40,8 @@ type renewal struct {
 	Terms
 	acks []ack
 	// woke is set for the first after a pause, whose acknowledgements may be old.
-	woke bool
+	woke   bool
+	window time.Duration
 }
 
 // An ack names the last renewal that was heard from a peer.
@@ -50,19 +51,19 @@ type ack struct{ incarnation, number uint64 }
 type state struct {
 	process uint64
 	Terms
-	hasDir, unbroken bool
-	token            uint64
-	clock            time.Time
-	nodes            []ipc.NodeID
-	lineage          uint64
-	last             viewName
-	suspects         []*suspect
-	fences           []fence
-	record           Record
-	frozen           []cpg.Member
-	claims           []table.Claim
-	blocks           []namedBlock
-	longest          Terms
+	unbroken bool
+	token    uint64
+	clock    time.Time
+	nodes    []ipc.NodeID
+	lineage  uint64
+	last     viewName
+	suspects []*suspect
+	fences   []fence
+	record   Record
+	frozen   []cpg.Member
+	claims   []table.Claim
+	blocks   []namedBlock
+	longest  Terms
 }
 
 type namedBlock struct {
@@ -95,14 +96,14 @@ func newDecoder(data []byte) *varint.Decoder {
 func (r *renewal) encode() []byte {
 	b := appendTerms(varint.AppendUints(nil, version, r.process, r.number), r.Terms)
 	b = varint.AppendList(b, r.acks, func(b []byte, a ack) []byte { return varint.AppendUints(b, a.incarnation, a.number) })
-	return varint.AppendUints(b, varint.Bit(r.woke))
+	return varint.AppendUints(b, varint.Bit(r.woke), uint64(r.window))
 }
 
 func decodeRenewal(data []byte) (renewal, error) {
 	d := newDecoder(data)
 	r := renewal{process: d.Uint(), number: d.Uint(), Terms: readTerms(d)}
 	r.acks = varint.List(d, func(d *varint.Decoder) ack { return ack{d.Uint(), d.Uint()} })
-	r.woke = d.Bool()
+	r.woke, r.window = d.Bool(), readTime(d)
 	return r, d.Err
 }
 
@@ -141,7 +142,7 @@ func decodeMessage(data []byte, owner int) (m message, _ error) {
 func (s *state) encode() []byte {
 	b := make([]byte, 0, 256+RequestOverhead*len(s.claims))
 	b = appendTerms(varint.AppendUints(b, version, s.process), s.Terms)
-	b = varint.AppendUints(b, varint.Bit(s.hasDir), varint.Bit(s.unbroken), s.token, uint64(max(s.clock.UnixMicro(), 0)))
+	b = varint.AppendUints(b, varint.Bit(s.unbroken), s.token, uint64(max(s.clock.UnixMicro(), 0)))
 	b = varint.AppendUints(b, s.lineage, uint64(s.last.ring.Node), s.last.ring.Seq, uint64(s.last.id))
 	b = varint.AppendList(b, s.nodes, varint.AppendUint)
 	b = varint.AppendList(b, s.suspects, func(b []byte, s *suspect) []byte {
@@ -162,7 +163,7 @@ func (s *state) encode() []byte {
 
 func decodeState(data []byte, owner int) (state, error) {
 	d := newDecoder(data)
-	s := state{process: d.Uint(), Terms: readTerms(d), hasDir: d.Bool(), unbroken: d.Bool(), token: d.Uint(), clock: time.UnixMicro(d.Int64())}
+	s := state{process: d.Uint(), Terms: readTerms(d), unbroken: d.Bool(), token: d.Uint(), clock: time.UnixMicro(d.Int64())}
 	s.lineage, s.last = d.Uint(), viewName{ipc.RingID{Node: readNode(d), Seq: d.Uint()}, view.ID(d.Uint())}
 	s.nodes = varint.List(d, readNode)
 	s.suspects = varint.List(d, func(d *varint.Decoder) *suspect {
@@ -193,9 +194,10 @@ func appendTerms(b []byte, t Terms) []byte {
 }
 
 func readTerms(d *varint.Decoder) Terms {
-	read := func() time.Duration { return time.Duration(d.AtMost(uint64(maxTime))) }
-	return Terms{read(), read(), read(), d.Bool(), d.Bool(), d.Bool(), d.Uint()}
+	return Terms{readTime(d), readTime(d), readTime(d), d.Bool(), d.Bool(), d.Bool(), d.Uint()}
 }
+
+func readTime(d *varint.Decoder) time.Duration { return time.Duration(d.AtMost(uint64(maxTime))) }
 
 func appendProcess(b []byte, p cpg.Member) []byte {
 	return varint.AppendUints(b, uint64(p.Node), uint64(p.PID))

@@ -22,7 +22,7 @@ var (
 	terms  = Terms{Lease: 9, StopTime: 2, Fence: true}
 	claim  = table.Claim{Key: table.Key{ID: 8}, Name: "db", Mode: table.Exclusive, PID: 99}
 	sample = state{
-		process: 0x11, Terms: terms, hasDir: true, token: 300, clock: time.UnixMicro(1), nodes: []ipc.NodeID{1, 2},
+		process: 0x11, Terms: terms, token: 300, clock: time.UnixMicro(1), nodes: []ipc.NodeID{1, 2},
 		lineage: 5, last: viewName{ipc.RingID{Node: 1, Seq: 9}, 7},
 		suspects: []*suspect{{Member: member(2), Terms: terms, process: 0x22, flags: fenceDue, claims: []table.Claim{claim}}},
 		fences:   []fence{{2, 0x11, []uint64{0x33}}},
@@ -43,7 +43,7 @@ func TestTheManualHasTheBytes(t *testing.T) {
 	manual, err := os.ReadFile("../../../../docs/view-format.md")
 	require.NoError(t, err)
 	for _, data := range [][]byte{
-		(&renewal{0x11, 4, terms, []ack{{2, 3}}, false}).encode(), sample.encode(), bytesOf(message{op: acquireOp, claim: &claim}),
+		(&renewal{0x11, 4, terms, []ack{{2, 3}}, false, 7}).encode(), sample.encode(), bytesOf(message{op: acquireOp, claim: &claim}),
 		bytesOf(message{op: releaseOp, id: 8, block: &table.Block{Value: "a", Version: 1}}), bytesOf(message{op: expiredOp, id: 2}),
 	} {
 		assert.True(t, slices.Contains(strings.Fields(string(manual)), hex.EncodeToString(data)), "%x", data)

@@ -28,6 +28,7 @@ type node struct {
 	stalled  bool
 	hasToken bool          // The daemon has woken with its old ring's token.
 	lossy    time.Duration // Until then the ring goes on, but no other node gets what this one sends.
+	deaf     bool          // Until its next ring it passes the token on, but neither gets nor sends a message.
 
 	ring     *ring
 	seq      uint64
@@ -51,6 +52,7 @@ type packet struct {
 	data   []byte
 	reason cpg.Reason
 	at     time.Duration
+	common bool // Only a deaf node has missed it.
 }
 
 func (r *ring) ids() (ids []ipc.NodeID) {
@@ -130,13 +132,17 @@ func (w *world) deliver(n *node, k packet) {
 // transmit is a node's turn with the token.
 func (w *world) transmit(n *node) {
 	r := n.ring
-	if len(n.outgoing) == 0 || !n.runs() || !r.works() && !n.hasToken {
+	if len(n.outgoing) == 0 || n.deaf || !n.runs() || !r.works() && !n.hasToken {
 		return
 	}
 	for _, k := range n.outgoing {
 		for _, to := range r.nodes {
 			switch {
 			case to != n && !r.works():
+			case to.deaf:
+				missed := k
+				missed.common = n.lossy == 0
+				to.held = append(to.held, missed)
 			case len(to.held) > 0, to != n && n.lossy != 0:
 				to.held = append(to.held, k)
 			default:
@@ -179,7 +185,7 @@ func (w *world) stepDaemon(n *node) {
 	switch {
 	case !n.runs(), reachable[0] != n, n.ring.brokenAt == 0 && len(n.held) == 0 && slices.Equal(reachable, n.ring.nodes):
 		n.formAt = 0
-	case n.ring.brokenAt == 0 && slices.Equal(reachable, n.ring.nodes) && slices.ContainsFunc(reachable, func(o *node) bool { return o.lossy != 0 }):
+	case n.ring.brokenAt == 0 && slices.Equal(reachable, n.ring.nodes) && slices.ContainsFunc(reachable, func(o *node) bool { return o.lossy != 0 || o.deaf }):
 	case n.formAt == 0 && n.ring.brokenAt != 0:
 		n.formAt = max(n.ring.brokenAt+n.notices, w.now+200*time.Millisecond)
 	case n.formAt == 0:
@@ -205,8 +211,9 @@ func (w *world) form(nodes []*node) {
 		apart := func(m cpg.Member) bool {
 			return !slices.ContainsFunc(nodes, func(o *node) bool { return o.id == m.Node && o.ring == n.ring })
 		}
+		recovers := slices.ContainsFunc(nodes, func(o *node) bool { return o.ring == n.ring && !o.deaf })
 		for _, k := range slices.Concat(n.held, last[n.ring]) {
-			if !apart(k.from) {
+			if !apart(k.from) || k.common && recovers {
 				w.deliver(n, k)
 			}
 		}
@@ -214,7 +221,7 @@ func (w *world) form(nodes []*node) {
 		all = append(all, slices.DeleteFunc(slices.Clone(n.listed), func(m cpg.Member) bool { return m.Node != n.id })...)
 	}
 	for _, n := range nodes {
-		n.ring, n.seq, n.held, n.formAt, n.hasToken, n.notices = r, r.id.Seq, nil, 0, false, outage
+		n.ring, n.seq, n.held, n.formAt, n.hasToken, n.deaf, n.notices = r, r.id.Seq, nil, 0, false, false, outage
 		w.setListed(n, slices.Clone(all), cpg.ReasonNodeUp)
 		w.tell(n, cpg.Event{Kind: cpg.RingChanged, Ring: r.id, Nodes: r.ids()})
 		w.tellQuorum(n, r.state())
@@ -261,7 +268,7 @@ func (w *world) killDaemon(n *node) {
 			p.hangUp(ipc.ErrDisconnected)
 		}
 	}
-	n.dead, n.pausedAt, n.stalled, n.lossy, n.ring, n.listed, n.outgoing, n.held = true, 0, false, 0, nil, nil, nil, nil
+	n.dead, n.pausedAt, n.stalled, n.deaf, n.lossy, n.ring, n.listed, n.outgoing, n.held = true, 0, false, false, 0, nil, nil, nil, nil
 }
 
 func (w *world) startDaemon(n *node) {

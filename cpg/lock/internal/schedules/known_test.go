@@ -601,15 +601,84 @@ func TestAMemberThatWakesSaysThatItWasSilentItself(t *testing.T) {
 	assert.NotContains(t, fmt.Sprint(w.log), "a member has stopped")
 }
 
-func TestAnIdleMemberThatDiesDuringAnOutageIsClearedByItsSuccessor(t *testing.T) {
+func TestAnIdleMemberThatDiesDuringTwoOutagesIsClearedByItsSuccessor(t *testing.T) {
 	w := newWorld(t, 1, 5)
 	p := w.startAll(fencing)
 	w.run(3 * time.Second)
 	w.powerOff(p[4].node)
 	w.run(time.Second)
 	p[1].crash()
+	p[3].node.seq += 4 // It has tried another ring meanwhile.
 	w.run(outage + 2*time.Second)
 	w.start(2, fencing)
 	w.settle()
 	assert.Equal(t, nodes(5), w.fenced)
+}
+
+func TestAnIdleMemberThatDiesDuringAnOutageGetsNobodyFenced(t *testing.T) {
+	w := newWorld(t, 1, 5)
+	p := w.startAll(fencing)
+	w.run(3 * time.Second)
+	w.powerOff(p[4].node)
+	w.run(time.Second)
+	p[1].crash()
+	w.run(2 * startupGrace)
+	w.settle()
+	assert.Equal(t, nodes(5), w.fenced)
+}
+
+// A watchdog does that to a frozen holder.
+func TestAMemberThatFreezesBeforeItsNodeIsLostCostsNoOtherItsLock(t *testing.T) {
+	for _, c := range []struct {
+		setup
+		members ipc.NodeID
+	}{{plain, 3}, {guarded, 3}, {guarded, 2}, {fencing, 2}} {
+		for frozen := time.Duration(0); frozen < lease; frozen += 310 * time.Millisecond {
+			w := newWorld(t, 1, 3)
+			for id := range c.members {
+				w.start(id+1, c.setup)
+			}
+			victim, h := w.procs[0], w.hold(w.procs[1], "x")
+			w.hold(victim, "y")
+			w.run(lease)
+			victim.frozen = true
+			w.run(frozen)
+			w.powerOff(victim.node)
+			w.run(2 * lease)
+			require.NoError(t, h.err, "%+v after %v", c, frozen)
+		}
+	}
+}
+
+// The holder goes on renewing with node 2's acknowledgements, and the heir on node 3 hears none of that.
+func TestATakeoverAllowsForRenewalsThatOnlyAThirdNodeHasHeard(t *testing.T) {
+	for name, c := range map[string]struct {
+		nodes      int
+		partitions [][]ipc.NodeID
+	}{
+		"it stays":              {3, [][]ipc.NodeID{{1}}},
+		"it is lost too":        {5, [][]ipc.NodeID{{1, 2}}},
+		"it changes sides late": {3, [][]ipc.NodeID{{3}, {1}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 1, c.nodes)
+			old, _, heir := w.start(1, plain), w.start(2, plain), w.start(3, plain)
+			w.hold(old, "x")
+			next := heir.lock("x", table.Exclusive)
+			w.run(2 * time.Second)
+			for _, n := range w.nodes[2:] {
+				n.deaf = true
+			}
+			for i, side := range c.partitions {
+				w.run(2 * time.Second)
+				w.partition(side)
+				for _, n := range w.nodes {
+					if n.notices = 0; slices.Contains(c.partitions[i], n.id) {
+						n.notices = time.Hour
+					}
+				}
+			}
+			w.granted(next)
+		})
+	}
 }

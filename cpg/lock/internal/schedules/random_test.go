@@ -74,7 +74,9 @@ func (w *world) repair(s setup) {
 		if n.lossy != 0 {
 			n.lossy = w.now
 		}
-		w.resume(n)
+		if w.resume(n); n.deaf {
+			w.form([]*node{n})
+		}
 		w.startDaemon(n)
 	}
 	for _, p := range w.procs {
@@ -90,7 +92,7 @@ func (w *world) fault(s setup) {
 		p = w.procs[i]
 	}
 	idle := !slices.ContainsFunc(w.work, func(h *holder) bool { return h.proc.node == n && h.works() })
-	switch kind := w.rng.IntN(20); {
+	switch kind := w.rng.IntN(21); {
 	case kind == 0:
 		w.partition([]ipc.NodeID{n.id})
 	case kind == 1:
@@ -138,7 +140,10 @@ func (w *world) fault(s setup) {
 		w.powerOff(n)
 	case kind == 15:
 		w.startMissing(s)
-	case kind >= 16:
+	case kind == 16 && n.runs() && !slices.ContainsFunc(w.nodes, func(o *node) bool { return o.deaf }):
+		w.logf("node %d is deaf", n.id)
+		n.deaf = true
+	case kind >= 17:
 		w.repair(s)
 	}
 }
