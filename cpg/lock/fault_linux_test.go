@@ -274,7 +274,7 @@ func TestAGuardIsArmedExactlyWhileLocksAreHeld(t *testing.T) {
 	g.broken.Store(false)
 	h = hold(t, s, "x", lock.Exclusive)
 	require.NoError(t, s.Close())
-	assert.WithinRange(t, *g.deadline.Load(), time.Now(), time.Now().Add(time.Hour))
+	assert.WithinRange(t, *g.deadline.Load(), time.Now().Add(time.Hour), time.Now().Add(time.Hour+s.Stats().Lease))
 	h.Unlock()
 	assert.Nil(t, g.deadline.Load())
 }
