@@ -97,7 +97,7 @@ func (c Command) Start() (*Process, error) {
 	}
 	lease := cmp.Or(c.Lease, new(Lease))
 	p, err := c.start(job{
-		Expiry: lease.Expiry, Margin: lease.Margin,
+		Expiry: lease.Expiry, Margin: lease.Margin, SharedLease: lease.Shared != nil,
 		Path: path, Args: c.Args, Env: (&exec.Cmd{Env: append(os.Environ(), c.Env...)}).Environ(), Ignored: ignoredAtStart,
 		Grace: c.Grace, Daemonizes: c.Daemonizes, Foreground: c.Foreground, Starter: os.Getpid(),
 	})
@@ -171,7 +171,7 @@ func (c Command) startSupervisor() (supervisor *os.Process, orders, reports *os.
 		}
 		files := slices.Concat([]uintptr{fd(c.Stdin), fd(c.Stdout), fd(cmp.Or(c.Stderr, os.Stderr))}, inherited)
 		pid, err = syscall.ForkExec(self, []string{outerName, strconv.Itoa(len(files))}, &syscall.ProcAttr{
-			Files: append(files, fd(theirOrders), fd(theirReports), fd(c.Hold), fd(cmp.Or(c.Lease, new(Lease)).Renewals)), Sys: &syscall.SysProcAttr{Setsid: !c.Foreground},
+			Files: append(files, fd(theirOrders), fd(theirReports), fd(c.Hold), fd(cmp.Or(c.Lease, new(Lease)).file())), Sys: &syscall.SysProcAttr{Setsid: !c.Foreground},
 		})
 	}
 	if err != nil {

@@ -35,6 +35,7 @@ type job struct {
 	Ignored                []syscall.Signal
 	Grace, Expiry, Margin  time.Duration
 	Daemonizes, Foreground bool
+	SharedLease            bool
 	Starter                int
 }
 
@@ -49,7 +50,7 @@ type report struct {
 }
 
 // init turns a copy of this program into a supervisor. Its argument is the first of
-// four descriptors: the orders, the reports, [Command.Hold] and [Lease.Renewals].
+// four descriptors: the orders, the reports, [Command.Hold] and the file of the [Lease].
 func init() {
 	if len(os.Args) != 2 || os.Args[0] != outerName && os.Args[0] != innerName {
 		return
@@ -98,8 +99,11 @@ func superviseInner(t *tree, first int, reportPipe *os.File) {
 	if orders.Decode(&j) != nil {
 		return // The starter is dead.
 	}
-	var err error
-	if t.root, err = j.start(); err != nil {
+	expired, err := j.watchLease(os.NewFile(uintptr(first+3), "lease"))
+	if err == nil {
+		t.root, err = j.start()
+	}
+	if err != nil {
 		_ = reports.Encode(report{Error: err.Error()})
 		return
 	}
@@ -118,13 +122,6 @@ func superviseInner(t *tree, first int, reportPipe *os.File) {
 		go func() {
 			awaitInputWhileStopped(hold, j.Starter)
 			close(unread)
-		}()
-	}
-	expired := make(chan struct{})
-	if j.Expiry != 0 {
-		go func() {
-			Lease{os.NewFile(uintptr(first+3), "renewals"), j.Expiry, j.Margin}.await()
-			close(expired)
 		}()
 	}
 
@@ -161,6 +158,7 @@ func superviseInner(t *tree, first int, reportPipe *os.File) {
 	}
 	end.Status = t.status
 	_ = reports.Encode(end)
+	_ = syscall.Kill(os.Getppid(), syscall.SIGCONT) // The outer one may have been stopped too.
 }
 
 func (j job) start() (pid int, err error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strconv"
 	"syscall"
 	"time"
@@ -64,6 +65,39 @@ func (t *tree) kill() {
 // signal sends signals to all descendants, and returns their ids. Parents come first,
 // so that a shell does not go on to its next command.
 func (t *tree) signal(signals ...syscall.Signal) []int {
+	children := listChildren
+	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
+		children = scanChildren()
+	}
+	found := children(os.Getpid())
+	for i := 0; i < len(found); i++ {
+		found = append(found, children(found[i])...)
+	}
+	for _, pid := range found {
+		for _, sig := range signals {
+			_ = syscall.Kill(pid, sig) // It may have ended, or belong to another user.
+		}
+	}
+	return found
+}
+
+// listChildren takes no longer on a machine with many processes, where hundreds of
+// supervisors may have to kill at the same moment.
+func listChildren(parent int) (children []int) {
+	files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
+	for _, file := range files {
+		list, _ := os.ReadFile(file)
+		for word := range bytes.FieldsSeq(list) {
+			if pid, err := strconv.Atoi(string(word)); err == nil {
+				children = append(children, pid)
+			}
+		}
+	}
+	return children
+}
+
+// scanChildren reads all processes, for a kernel without CONFIG_PROC_CHILDREN.
+func scanChildren() func(parent int) []int {
 	children := map[int][]int{}
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
@@ -72,14 +106,7 @@ func (t *tree) signal(signals ...syscall.Signal) []int {
 			children[parent] = append(children[parent], pid)
 		}
 	}
-	found := children[os.Getpid()]
-	for i := 0; i < len(found); i++ {
-		for _, sig := range signals {
-			_ = syscall.Kill(found[i], sig) // It may have ended, or belong to another user.
-		}
-		found = append(found, children[found[i]]...)
-	}
-	return found
+	return func(parent int) []int { return children[parent] }
 }
 
 // readStat returns a process's state and parent, or zero values if it is gone.

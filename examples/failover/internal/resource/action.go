@@ -8,15 +8,19 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-corosync/corosync/examples/internal/child"
+	"github.com/go-corosync/corosync/examples/internal/cli"
 )
 
 const (
-	// defaultLimit bounds an action for which neither a flag nor the agent gives a limit.
+	// defaultLimit bounds an action for which neither the service nor the agent gives a limit.
 	defaultLimit = 20 * time.Second
+	// minKillLimit is the least time that processes get to end after SIGKILL.
+	minKillLimit = 5 * time.Second
 	// outputLimit is how long the end of an action's output is waited for. Only a daemon
 	// that has inherited the pipe holds that up.
 	outputLimit = time.Second
@@ -37,8 +41,13 @@ type action struct {
 	read  func(io.Reader) error
 }
 
+// A notRun is the error of an action that has not begun.
+type notRun struct{ error }
+
+func (e notRun) Unwrap() error { return e.error }
+
 func (g *Group) limit(name string, advice time.Duration) time.Duration {
-	return cmp.Or(g.Timeouts[name], g.Timeouts[""], advice, defaultLimit)
+	return cmp.Or(g.service.Timeouts[name], g.service.Timeouts[""], advice, defaultLimit)
 }
 
 // shellAction returns the action for -stop or -monitor.
@@ -56,7 +65,15 @@ func (g *Group) run(ctx context.Context, a action) error {
 
 func (g *Group) execute(ctx context.Context, a action) error {
 	if ctx.Err() != nil {
-		return context.Cause(ctx)
+		return notRun{context.Cause(ctx)}
+	}
+	if a.name == "monitor" && !g.stopping {
+		began := time.Now()
+		release, err := g.host.checks.take(ctx)
+		if g.waited += time.Since(began); err != nil {
+			return notRun{err}
+		}
+		defer release()
 	}
 	// With pipes of its own, a stop gets through also if this program's output is blocked.
 	stdout, outcome, err := pipeTo(func(r io.Reader) error {
@@ -66,19 +83,22 @@ func (g *Group) execute(ctx context.Context, a action) error {
 		return a.read(r)
 	})
 	if err != nil {
-		return err
+		return notRun{err}
 	}
 	defer stdout.Close()
-	stderr, reason, err := pipeTo(func(r io.Reader) error { return g.logLines(a, r) })
+	secrets := g.service.Secrets()
+	stderr, reason, err := pipeTo(func(r io.Reader) error { return g.logLines(a, secrets, r) })
 	if err != nil {
-		return err
+		return notRun{err}
 	}
 	defer stderr.Close()
-	p, err := child.Command{
-		Args: a.args, Env: append(a.env, g.tokenEnv()...), Stdout: stdout, Stderr: stderr, Hold: g.guard, Daemonizes: a.ocf,
-	}.Start()
+	c := child.Command{Args: a.args, Env: append(a.env, g.tokenEnv()...), Stdout: stdout, Stderr: stderr, Hold: g.host.guard.hold, Daemonizes: a.ocf}
+	if a.name == "start" {
+		c.Lease = &child.Lease{Shared: g.host.lease}
+	}
+	p, err := c.Start()
 	if err != nil {
-		return err
+		return notRun{err}
 	}
 	_, _ = stdout.Close(), stderr.Close()
 
@@ -91,14 +111,16 @@ func (g *Group) execute(ctx context.Context, a action) error {
 	}
 	if err != nil {
 		if !g.kill(p) && (a.name == "start" || a.name == "stop") {
-			g.unkillable = append(g.unkillable, unkillable{a.label, p})
+			g.unkillable = p
 		}
 		return err
 	}
 	switch status := p.Wait(); {
+	case p.Expired():
+		return errNoLease
 	case status == 0 && a.read != nil:
 		return outcome()
-	case status == 0, a.ocf && ocfStatus(status) == degraded:
+	case status == 0, a.ocf && a.name == "monitor" && ocfStatus(status) == degraded:
 		return nil
 	case a.ocf:
 		err = ocfStatus(status)
@@ -109,6 +131,16 @@ func (g *Group) execute(ctx context.Context, a action) error {
 		return fmt.Errorf("%w: %w", err, why)
 	}
 	return err
+}
+
+// kill kills a tree, and reports whether it has ended within the time limit of a stop.
+func (g *Group) kill(p *child.Process) bool {
+	go p.Kill()
+	select {
+	case <-p.Done():
+	case <-time.After(max(g.limit("stop", 0), minKillLimit)):
+	}
+	return p.Ended()
 }
 
 // pipeTo returns a pipe that is given to read, and then drained until its last writer
@@ -134,14 +166,32 @@ func pipeTo(read func(io.Reader) error) (*os.File, func() error, error) {
 	}, nil
 }
 
-// logLines logs an action's diagnostics, and returns the reason that it gives for a failure.
-func (g *Group) logLines(a action, r io.Reader) (reason error) {
+// logLines logs an action's diagnostics. It returns the reason that it gives for a failure, or else its last line.
+func (g *Group) logLines(a action, secrets []string, r io.Reader) error {
+	var reason, last error
 	for lines := bufio.NewScanner(r); lines.Scan(); {
-		if text, ok := strings.CutPrefix(lines.Text(), reasonPrefix); ok {
+		text, isReason := strings.CutPrefix(lines.Text(), reasonPrefix)
+		switch text = cli.Escape(blank(text, secrets)); {
+		case text == "":
+		case isReason:
 			reason = errors.New(text)
-		} else if !a.quiet && text != "" {
-			g.log.Info(a.label + ": " + text)
+		default:
+			if last = errors.New(text); !a.quiet {
+				g.log.Info(a.label + ": " + text)
+			}
 		}
 	}
-	return reason
+	return cmp.Or(reason, last)
+}
+
+// blank hides the secrets in a line. It looks for each of their words, since a shell that
+// echoes a value changes the space between them.
+func blank(line string, secrets []string) string {
+	words := strings.Fields(strings.Join(secrets, " "))
+	slices.SortFunc(words, func(a, b string) int { return len(b) - len(a) })
+	var pairs []string
+	for _, word := range words {
+		pairs = append(pairs, word, "***")
+	}
+	return strings.NewReplacer(pairs...).Replace(line)
 }

@@ -1,231 +1,309 @@
-// Package resource starts, monitors and stops what makes up a service on one node: OCF
-// resource agents, and a command on top of them. It knows nothing of the cluster.
 package resource
 
 import (
 	"cmp"
 	"context"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
-	"regexp"
+	"slices"
+	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
+	"github.com/go-corosync/corosync/examples/failover/internal/config"
 	"github.com/go-corosync/corosync/examples/internal/child"
 )
 
-// A Group is a service's parts, which start in order and stop in reverse. Its methods
-// are for one goroutine, and Open comes first.
+// A resource is an agent, a unit, an address or a command.
+type resource interface {
+	// ready says why it cannot run on this node now.
+	ready(ctx context.Context) error
+	// probe returns its state. Where it cannot tell, that is the one that was known.
+	probe(ctx context.Context, known state) (state, error)
+	// start returns the state that it leaves, also with an error.
+	start(urgent context.Context) (state, error)
+	monitor(ctx context.Context) error
+	stop(urgent context.Context) error
+}
+
+// A leased resource is a command or an address. It ends with the lease, and its failure needs no check.
+type leased interface {
+	// failure ends when it fails. It is nil before the start.
+	failure() context.Context
+	// abandon makes it end soon, without waiting for its turn to be stopped.
+	abandon()
+}
+
+// A state is what is known of a resource. A stop is due in all but the first.
+type state int
+
+const (
+	stopped state = iota
+	refused       // The agent has answered its start by saying that it cannot work here.
+	active        // It may be running.
+	running       // The last probe has found it running, and nothing has been done since.
+)
+
+// Found is how much of a service a probe has found on this node.
+type Found int
+
+// Partly is also the result for a resource that has failed, or does not answer.
+const (
+	Stopped Found = iota
+	Partly
+	Running
+)
+
+// A Group is a service's resources, which start in order and stop in reverse. Its methods
+// are for one goroutine at a time.
 type Group struct {
-	Agents []*Agent
-	// Command is started last. It is optional, and so are the two shell commands.
-	Command                     []string
-	StopCommand, MonitorCommand string
-	MonitorEvery, Grace         time.Duration
-	// Timeouts override the agents' advice, by action. The empty name stands for all.
-	Timeouts map[string]time.Duration
-	// Token is passed to all parts in LOCKD_TOKEN, unless it is zero.
-	Token uint64
+	host      *Host
+	service   *config.Service
+	log       *slog.Logger
+	resources []resource
+	states    []state
+	token     uint64
+	claim     *os.File // see claimName
+	probed    bool
+	stopping  bool          // Actions do not wait for a slot.
+	waited    time.Duration // for slots, in all
+	// unkillable is a start or a stop that has outlasted SIGKILL, as on a dead disk.
+	unkillable *child.Process
 
-	log     *slog.Logger
-	claim   *os.File // see claimNode
-	guard   *os.File // see startGuard
-	orders  *gob.Encoder
-	process *child.Process
-	stops   []action // for the parts that may be running, in the order of their starts
-
-	unkillable []unkillable
+	pid   atomic.Int64
+	ended atomic.Pointer[child.Process] // the first command that has ended since the start
 }
 
-// agentStateDir is where agents expect to keep their state. It exists only after the
-// first boot that follows their installation.
-const agentStateDir = "/run/resource-agents"
-
-// unsafeInName matches what agents, which put an instance's name into paths, cannot take.
-var unsafeInName = regexp.MustCompile(`[^\w.-]`)
-
-// Open checks that the parts can be run, and looks for those that are running already.
-// Services of the same name and cluster take turns on a node.
-func (g *Group) Open(ctx context.Context, cluster, name string, log *slog.Logger) (err error) {
-	g.log = log
-	for _, a := range g.Agents {
-		if _, err := child.LookPath(a.path()); err != nil {
-			return fmt.Errorf("the agent %s is not installed: %w", a.Label, errors.Unwrap(err))
-		}
-		a.Instance = unsafeInName.ReplaceAllStringFunc(name, func(s string) string { return fmt.Sprintf("_%x", s) }) + "-" + a.Instance
-		if err := g.readMetaData(ctx, a); err != nil && ctx.Err() == nil {
-			log.Warn("going on without the agent's advice on time limits", "cause", err)
-		}
-		_ = os.Mkdir(agentStateDir, 0o755) // An agent that needs it says so.
-	}
-	if len(g.allStops()) == 0 {
-		return nil
-	}
-	if g.claim, err = claimNode(ctx, cluster+"\x00"+name, log); err != nil {
-		return err
-	}
-	if err := cmp.Or(g.probe(ctx), ctx.Err()); err != nil {
-		return err
-	}
-	if g.Active() {
-		return g.startGuard()
-	}
-	return nil
-}
-
-// probe marks all parts as active if any may be running. The error is that of an agent
-// which cannot work here.
-func (g *Group) probe(ctx context.Context) error {
-	var setupErr error
-	for _, a := range g.Agents {
-		switch err := g.run(ctx, g.agentAction(a, "monitor", 0)); {
-		case errors.Is(err, notRunning), ctx.Err() != nil:
-		case isSetupError(err):
-			setupErr = cmp.Or(setupErr, err)
-		case err != nil:
-			g.log.Warn("a resource may be running, so the service is stopped first", "cause", err)
-			g.stops = g.allStops()
+// NewGroup returns a group that is taken to be stopped. It does no I/O.
+func (h *Host) NewGroup(s *config.Service) *Group {
+	g := &Group{host: h, service: s, log: h.log.With("service", s.Name), states: make([]state, len(s.Resources))}
+	for i, r := range s.Resources {
+		switch {
+		case r.Agent != "":
+			g.resources = append(g.resources, newAgent(g, r))
+		case r.Unit != "":
+			g.resources = append(g.resources, &unit{g, r.Unit})
+		case r.Address.IsValid():
+			g.resources = append(g.resources, newAddress(g, r))
 		default:
-			g.log.Warn(a.Label + " is running, so the service is stopped first")
-			g.stops = g.allStops()
+			provided := slices.ContainsFunc(s.Resources[:i], func(r config.Resource) bool { return r.Agent != "" || r.Unit != "" })
+			g.resources = append(g.resources, &command{g: g, args: r.Command, undo: r.Stop, followsAgent: provided})
 		}
 	}
-	if g.StopCommand != "" && g.MonitorCommand != "" && !g.Active() && g.run(ctx, g.quietCheck()) == nil {
-		g.log.Warn("the -monitor command succeeds, so the service is stopped first")
-		g.stops = g.allStops()
+	return g
+}
+
+// Redefine takes a definition with the same resources.
+func (g *Group) Redefine(s *config.Service) {
+	g.service = s
+	if g.host.guard.knows(g) {
+		g.tellGuardOrWarn()
 	}
-	if setupErr != nil {
-		if err := g.Stop(ctx); err != nil {
-			g.log.Warn("the service may still be running", "cause", err)
+}
+
+func (g *Group) active() bool {
+	return slices.ContainsFunc(g.states, func(s state) bool { return s != stopped })
+}
+
+func (g *Group) stuck() bool { return g.unkillable != nil && !g.unkillable.Ended() }
+
+// Probe looks for the service's resources, and Stop is due for what it finds. The error says
+// why this node cannot take the service now, and the result is valid beside it.
+func (g *Group) Probe(ctx context.Context) (Found, error) {
+	if err := g.claimName(); err != nil {
+		return Stopped, err
+	}
+	var obstacle error
+	for i, r := range g.resources {
+		notReady := r.ready(ctx)
+		found, err := r.probe(ctx, min(g.states[i], active))
+		if obstacle = cmp.Or(obstacle, notReady, err); !g.stuck() {
+			g.states[i] = found
 		}
 	}
-	return setupErr
-}
-
-// allStops returns the stop of each agent, and then the command's.
-func (g *Group) allStops() (stops []action) {
-	for _, a := range g.Agents {
-		stops = append(stops, g.agentAction(a, "stop", 0))
+	g.probed = g.probed || ctx.Err() == nil
+	// Without a lease, what was found may be running under maintenance, and must outlive this process.
+	if g.host.leased() || g.host.guard.knows(g) {
+		obstacle = cmp.Or(obstacle, g.tellGuard())
 	}
-	if g.StopCommand != "" {
-		stops = append(stops, g.shellAction("stop", g.StopCommand))
+	switch obstacle = cmp.Or(context.Cause(ctx), obstacle); {
+	case !g.active():
+		return Stopped, obstacle
+	case slices.Min(g.states) == running:
+		return Running, obstacle
 	}
-	return stops
+	return Partly, obstacle
 }
 
-func (g *Group) quietCheck() action {
-	check := g.shellAction("monitor", g.MonitorCommand)
-	check.quiet = true
-	return check
+// Start starts the resources, except those that a probe has just found running. After the
+// end of ctx no further one is started, and that of urgent or of the lease kills a start that
+// is under way. Stop is due also after an error.
+func (g *Group) Start(ctx, urgent context.Context, token uint64) error {
+	if !g.host.leased() {
+		return errNoLease
+	}
+	if err := g.claimName(); err != nil {
+		return err
+	}
+	g.token, g.probed = token, true
+	g.ended.Store(nil)
+	ctx, cancel := either(ctx, urgent)
+	defer cancel()
+	for i := range g.resources {
+		if err := g.start(ctx, urgent, i); err != nil {
+			return cmp.Or(context.Cause(urgent), err)
+		}
+	}
+	return context.Cause(ctx)
 }
 
-func (g *Group) tokenEnv() []string {
-	if g.Token == 0 {
+func (g *Group) start(ctx, urgent context.Context, i int) error {
+	r, before := g.resources[i], g.states[i]
+	if _, isAddress := r.(*address); before == running && !isAddress { // An address needs its lifetime.
+		g.states[i] = active
+		return g.tellGuard()
+	}
+	if err := r.ready(ctx); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	release, err := g.host.starts.take(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	after := stopped
+	g.states[i] = active
+	if err = cmp.Or(g.tellGuard(), context.Cause(ctx)); err == nil && g.host.expired() {
+		err = errNoLease
+	} else if err == nil {
+		after, err = r.start(urgent)
+	}
+	if g.states[i] = max(after, min(before, active)); g.states[i] != active {
+		g.tellGuardOrWarn()
+	}
+	return err
+}
+
+// PID returns the process id of the last command from its start to its stop, or else 0. Any goroutine may call it.
+func (g *Group) PID() int { return int(g.pid.Load()) }
+
+// Status returns the exit status of the first command that has ended since the last Start.
+func (g *Group) Status() (status int, ended bool) {
+	if p := g.ended.Load(); p != nil {
+		return p.Wait(), true
+	}
+	return 0, false
+}
+
+// untilFailure returns a context that also ends when a command or an address fails.
+func (g *Group) untilFailure(ctx context.Context) (context.Context, func()) {
+	var failures []context.Context
+	for _, r := range g.resources {
+		if r, ok := r.(leased); ok {
+			failures = append(failures, r.failure())
+		}
+	}
+	return either(ctx, failures...)
+}
+
+// AwaitHealth repeats the health check until it passes, for as long as the limit of a start.
+func (g *Group) AwaitHealth(ctx context.Context) error {
+	ctx, cancel := g.untilFailure(ctx)
+	defer cancel()
+	began, waited := time.Now(), g.waited
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		// Earlier releases gave a server the pause between two checks, so a longer one still counts.
+		left := g.limit("start", max(defaultLimit, g.service.MonitorEvery)) + g.waited - waited - time.Since(began)
+		if err := g.checkHealth(ctx, left > 0); err == nil || left <= 0 || !sleep(ctx, min(pause, left)) {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+	}
+}
+
+func (g *Group) checkHealth(ctx context.Context, quiet bool) error {
+	if g.service.Monitor == "" {
 		return nil
 	}
-	return []string{fmt.Sprint("LOCKD_TOKEN=", g.Token)}
+	check := g.shellAction("monitor", g.service.Monitor)
+	check.quiet = quiet
+	return g.run(ctx, check)
 }
 
-// Active reports whether some part may be running, so that Stop is due.
-func (g *Group) Active() bool {
-	return len(g.stops) > 0 || g.process != nil || len(g.unkillable) > 0
-}
-
-// Process returns the command's process, from its start until a Stop has ended it, or nil.
-func (g *Group) Process() *child.Process { return g.process }
-
-// Start starts the parts of a group that is not active. After the end of ctx no further
-// part is started, and that of urgent kills a start that is under way. Stop is due also
-// after an error.
-func (g *Group) Start(ctx, urgent context.Context) (err error) {
-	stops := g.allStops()
-	if len(stops) > 0 {
-		if err := g.startGuard(); err != nil {
-			return err
-		}
-	}
-	for i, a := range g.Agents {
-		if ctx.Err() != nil {
-			break
-		}
-		g.stops = stops[:i+1]
-		if err := g.run(urgent, g.agentAction(a, "start", 0)); err != nil {
-			return err
-		}
-	}
-	if len(g.Command) > 0 && ctx.Err() == nil {
-		g.stops = stops
-		g.process, err = child.Command{Args: g.Command, Env: g.tokenEnv(), Stdout: os.Stderr, Hold: g.guard, Grace: g.Grace}.Start()
-	}
-	return cmp.Or(err, context.Cause(ctx))
-}
-
-// Watch returns why the group has failed, or the cause of the end of ctx. It calls
-// healthy once the first health check has passed.
-func (g *Group) Watch(ctx context.Context, healthy func()) error {
-	if p := g.process; p != nil {
-		var cancel context.CancelCauseFunc
-		ctx, cancel = context.WithCancelCause(ctx)
-		defer cancel(nil)
-		go func() {
-			<-p.Done()
-			cancel(explainEnd(p))
-		}()
-	}
-	err := g.awaitHealth(ctx)
-	if err == nil {
-		healthy()
-	}
-	for err == nil && sleep(ctx, g.MonitorEvery) {
+// Watch returns why the service has failed, or the cause of the end of ctx.
+func (g *Group) Watch(ctx context.Context) (err error) {
+	ctx, cancel := g.untilFailure(ctx)
+	defer cancel()
+	for err == nil && sleep(ctx, g.service.MonitorEvery) {
 		err = g.monitor(ctx)
 	}
 	return cmp.Or(context.Cause(ctx), err)
 }
 
-func explainEnd(p *child.Process) error {
-	if p.LeftBehind() && p.Wait() == 0 {
-		return errors.New("the command has exited and left processes behind, which were ended; it must stay in the foreground, and not daemonize")
-	}
-	return errors.New("the command has ended")
-}
-
-// awaitHealth repeats the health check, so that a server has the time to come up.
-func (g *Group) awaitHealth(ctx context.Context) error {
-	if g.MonitorCommand == "" {
-		return nil
-	}
-	deadline := time.Now().Add(g.limit("start", g.MonitorEvery))
-	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(10*time.Millisecond), backoff.WithMaxInterval(time.Second),
-		backoff.WithMultiplier(2), backoff.WithRandomizationFactor(0), backoff.WithMaxElapsedTime(0))
-	for time.Now().Before(deadline) {
-		if !sleep(ctx, min(pauses.NextBackOff(), time.Until(deadline))) || g.run(ctx, g.quietCheck()) == nil {
-			return ctx.Err()
-		}
-	}
-	return g.run(ctx, g.shellAction("monitor", g.MonitorCommand))
-}
-
 func (g *Group) monitor(ctx context.Context) error {
-	for _, a := range g.Agents {
-		if err := g.run(ctx, g.agentAction(a, "monitor", g.MonitorEvery)); err != nil {
+	for _, r := range g.resources {
+		if err := r.monitor(ctx); err != nil {
 			return err
 		}
 	}
-	if g.MonitorCommand == "" {
-		return nil
-	}
-	return g.run(ctx, g.shellAction("monitor", g.MonitorCommand))
+	return g.checkHealth(ctx, false)
 }
 
-// sleep reports whether ctx has lasted for d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
+// Stop stops the resources that may be running, and halts at the first that fails, where the
+// next call goes on. The end of urgent kills all commands, and lets the addresses expire.
+func (g *Group) Stop(urgent context.Context) error {
+	g.stopping = true
+	defer func() { g.stopping = false }()
+	defer context.AfterFunc(urgent, g.abandon)()
+	if urgent.Err() != nil {
+		g.abandon()
 	}
-	return ctx.Err() == nil
+	for i, r := range slices.Backward(g.resources) {
+		if g.states[i] == stopped {
+			continue
+		}
+		if g.stuck() {
+			return errors.New("a start or a stop has left processes that cannot be killed")
+		}
+		g.states[i] = min(g.states[i], active)
+		if !g.host.guard.knows(g) {
+			g.tellGuardOrWarn()
+		}
+		if err := r.stop(urgent); err != nil {
+			if found, _ := r.probe(context.Background(), g.states[i]); found != stopped || g.stuck() {
+				return err
+			}
+			g.log.Warn("a stop has failed, but the resource is not running", "cause", err)
+		}
+		g.states[i] = stopped
+		g.tellGuardOrWarn()
+	}
+	return nil
+}
+
+func (g *Group) abandon() {
+	for _, r := range g.resources {
+		if r, ok := r.(leased); ok {
+			r.abandon()
+		}
+	}
+}
+
+// Close frees the name on this node. It stops nothing, nor will the guard, and its addresses are no longer renewed.
+func (g *Group) Close() {
+	for _, r := range g.resources {
+		if a, ok := r.(*address); ok {
+			a.abandon()
+		}
+	}
+	clear(g.states)
+	g.tellGuardOrWarn()
+	g.freeName()
+}
+
+func (g *Group) tokenEnv() []string {
+	if g.token == 0 {
+		return nil
+	}
+	return []string{fmt.Sprint("LOCKD_TOKEN=", g.token)}
 }

@@ -1,0 +1,124 @@
+// Package resource starts, monitors and stops what makes up services on one node: OCF
+// resource agents, systemd units, addresses and commands. It knows nothing of the cluster.
+package resource
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/go-corosync/corosync/examples/internal/child"
+)
+
+var errNoLease = errors.New("the lease has run out")
+
+// A Host is what the groups of one process share. Its methods are safe for concurrent use.
+type Host struct {
+	cluster string
+	log     *slog.Logger
+	lease   *child.SharedTime // its end: zero before the first, and child.Never while the host is suspended
+
+	starts, checks slots
+	guard          guardian
+	network        network
+	systemd        systemd
+}
+
+func newHost(log *slog.Logger) *Host {
+	n := max(8, 2*runtime.GOMAXPROCS(0))
+	h := &Host{log: log, starts: make(slots, n), checks: make(slots, n)}
+	h.network.init(h)
+	return h
+}
+
+// NewHost returns a host without a lease. Services of the same name and cluster take turns on a node.
+func NewHost(cluster string, log *slog.Logger) (h *Host, err error) {
+	h = newHost(log)
+	h.cluster = cluster
+	if h.lease, err = child.NewSharedTime(); err != nil {
+		return nil, err
+	}
+	if err := h.guard.init(h); err != nil {
+		_ = h.lease.File.Close()
+		return nil, err
+	}
+	return h, nil
+}
+
+// Renew sets the end of the lease, with which commands and addresses end. It never blocks.
+func (h *Host) Renew(expiry time.Time) {
+	now := child.BootTime() // It is read first, so that a pause makes the result earlier.
+	h.lease.Store(now + max(time.Until(expiry), 1-now))
+	notify(h.network.renewed)
+}
+
+// Suspend lifts the lease until the next [Host.Renew]. Addresses become permanent, commands
+// last as long as this process, and nothing is stopped when it ends.
+func (h *Host) Suspend() {
+	h.lease.Store(child.Never)
+	h.network.refresh(true)
+}
+
+func (h *Host) suspended() bool { return h.lease.Load() == child.Never }
+func (h *Host) expired() bool   { return h.lease.Load() <= child.BootTime() }
+func (h *Host) leased() bool    { return !h.suspended() && !h.expired() }
+
+// Close is for the end of the process. Unless the host is suspended, the guard then stops
+// the groups that are still active and have not been closed.
+func (h *Host) Close() {
+	h.guard.close()
+	h.network.close()
+	h.systemd.close()
+	_ = h.lease.File.Close()
+}
+
+// slots bound how many actions run at once. They are given in the order of the requests.
+type slots chan struct{}
+
+// slotTime is how long an action counts toward the bound. One that takes longer is waiting
+// for something other than the processor, and must not hold up the rest.
+const slotTime = time.Second
+
+func (s slots) take(ctx context.Context) (release func(), err error) {
+	select {
+	case s <- struct{}{}:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	free := sync.OnceFunc(func() { <-s })
+	timer := time.AfterFunc(slotTime, free)
+	return func() { timer.Stop(); free() }, nil
+}
+
+func notify(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// sleep reports whether ctx has lasted for d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// either returns a context that ends with the first of several, and has its cause. It ignores those that are nil.
+func either(parent context.Context, others ...context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	for _, other := range others {
+		if other = cmp.Or(other, context.Background()); other.Err() != nil {
+			cancel(context.Cause(other))
+		}
+		stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
+		context.AfterFunc(ctx, func() { stop() })
+	}
+	return ctx, func() { cancel(nil) }
+}

@@ -1,0 +1,94 @@
+package resource
+
+import (
+	"cmp"
+	"context"
+	"encoding/xml"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// metaData is the part of an agent's description that is of use here.
+type metaData struct {
+	Params []struct {
+		Name     string `xml:"name,attr"`
+		Required string `xml:"required,attr"`
+		Content  struct {
+			Default string `xml:"default,attr"`
+		} `xml:"content"`
+	} `xml:"parameters>parameter"`
+	Actions []struct {
+		Name    string `xml:"name,attr"`
+		Timeout string `xml:"timeout,attr"`
+	} `xml:"actions>action"`
+}
+
+// descriptions has a *description by the path of each agent, which hundreds of services may share.
+var descriptions sync.Map
+
+type description struct {
+	lock     chan struct{}
+	modified time.Time // of the agent when it gave meta
+	meta     metaData
+}
+
+func (a *agent) metaData(ctx context.Context) (metaData, error) {
+	file, err := os.Stat(a.path())
+	if err != nil {
+		return metaData{}, err
+	}
+	entry, _ := descriptions.LoadOrStore(a.path(), &description{lock: make(chan struct{}, 1)})
+	d := entry.(*description)
+	select {
+	case d.lock <- struct{}{}:
+		defer func() { <-d.lock }()
+	case <-ctx.Done():
+		return metaData{}, context.Cause(ctx)
+	}
+	if d.modified.Equal(file.ModTime()) {
+		return d.meta, nil
+	}
+	var meta metaData
+	describe := a.action("meta-data", 0)
+	describe.read = func(r io.Reader) error {
+		d := xml.NewDecoder(r)
+		d.Strict, d.CharsetReader = false, func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
+		return d.Decode(&meta)
+	}
+	if err := a.g.run(ctx, describe); err != nil {
+		return metaData{}, err
+	}
+	d.meta, d.modified = meta, file.ModTime()
+	return meta, nil
+}
+
+func (m metaData) advice() map[string]time.Duration {
+	advice := map[string]time.Duration{}
+	for _, action := range m.Actions { // There can be a monitor for each role and depth.
+		advice[action.Name] = cmp.Or(advice[action.Name], parseTimeout(action.Timeout))
+	}
+	return advice
+}
+
+var (
+	timeoutSyntax = regexp.MustCompile(`^\s*(\d+)\s*([a-z]*)\s*$`)
+	timeoutUnits  = map[string]time.Duration{
+		"ms": time.Millisecond, "msec": time.Millisecond, "": time.Second, "s": time.Second, "sec": time.Second,
+		"m": time.Minute, "min": time.Minute, "h": time.Hour, "hr": time.Hour,
+	}
+)
+
+// parseTimeout returns zero for what it cannot read.
+func parseTimeout(text string) time.Duration {
+	match := timeoutSyntax.FindStringSubmatch(strings.ToLower(text))
+	if match == nil {
+		return 0
+	}
+	n, _ := strconv.ParseUint(match[1], 10, 20) // It gives the largest value for one that is out of range.
+	return time.Duration(n) * timeoutUnits[match[2]]
+}
