@@ -2,7 +2,12 @@
 package config
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"net/netip"
+	"regexp"
+	"slices"
 	"time"
 )
 
@@ -17,6 +22,10 @@ type Config struct {
 	StartupGrace time.Duration
 	// Services are sorted by name.
 	Services []*Service
+
+	// file and source give errors their positions. The file is empty for flags.
+	file   string
+	source *value
 }
 
 // A Fence says how a node is switched off. At most one of Agent, Command and None is set.
@@ -75,4 +84,61 @@ type Resource struct {
 	// Command stays in the foreground. Stop, if not empty, is run by the shell after each end of it.
 	Command []string
 	Stop    string
+}
+
+// Protection names what keeps a service from running twice: "lease", "none",
+// "watchdog", "fence", or "watchdog and fence".
+func (c *Config) Protection() string {
+	switch fence := c.Fence.Agent != "" || c.Fence.Command != ""; {
+	case fence && c.Watchdog != "":
+		return "watchdog and fence"
+	case fence:
+		return "fence"
+	case c.Watchdog != "":
+		return "watchdog"
+	case c.Fence.None:
+		return "none"
+	}
+	return "lease"
+}
+
+// NeedsStop reports whether the service has a part that does not end with the lease.
+func (s *Service) NeedsStop() bool {
+	return slices.ContainsFunc(s.Resources, func(r Resource) bool { return r.Agent != "" || r.Unit != "" || r.Stop != "" })
+}
+
+// Digest sums up what must be the same on all nodes: the name, the resources and the placement.
+func (s *Service) Digest() string {
+	avoid := slices.Compact(slices.Sorted(slices.Values(s.Avoid)))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%+q %+q %t %+q %+q %+q", s.Name, s.Nodes, s.Failback, s.With, avoid, s.resourceTexts()))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+// SameResources reports whether a reload from one service to the other can leave it running.
+func (s *Service) SameResources(other *Service) bool {
+	return slices.Equal(s.resourceTexts(), other.resourceTexts())
+}
+
+// resourceTexts quotes in ASCII, so that the result does not depend on Go's version of Unicode.
+func (s *Service) resourceTexts() (texts []string) {
+	for _, r := range s.Resources {
+		texts = append(texts, fmt.Sprintf("%+q %+q %+q %+q %+q %+q %+q", r.Agent, r.Params, r.Address.AppendTo(nil), r.Interface, r.Unit, r.Command, r.Stop))
+	}
+	return texts
+}
+
+var secretName = regexp.MustCompile(`(?i)pass|pwd|pw$|secret|token|key|credential`)
+
+// Secrets returns the values of the params whose names look like those of passwords.
+// The longest is first, so that blanking them in order leaves no part of one.
+func (s *Service) Secrets() (secrets []string) {
+	for _, r := range s.Resources {
+		for name, text := range r.Params {
+			if text != "" && secretName.MatchString(name) {
+				secrets = append(secrets, text)
+			}
+		}
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
+	return slices.Compact(secrets)
 }

@@ -1,0 +1,114 @@
+package config
+
+import (
+	"context"
+	"encoding/xml"
+	"os/exec"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/go-corosync/corosync/cfg/cmap"
+)
+
+const metadataLimit = 30 * time.Second
+
+// Program returns the path of the agent, which is in PATH or else in /usr/sbin.
+// If it is in neither, it returns Agent as it is.
+func (f Fence) Program() string {
+	for _, name := range []string{f.Agent, "/usr/sbin/" + f.Agent} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	return f.Agent
+}
+
+// Settings returns the agent's settings for a node, which the file may name by its label or its id.
+func (f Fence) Settings(node cmap.Node) (map[string]string, bool) {
+	settings, ok := f.Nodes[idText(node)]
+	if !ok {
+		settings, ok = f.Nodes[node.Label()]
+	}
+	return settings, ok
+}
+
+// CheckFence looks for mistakes in the fence agent or command, and switches nothing.
+func (c *Config) CheckFence() error {
+	check := checker{Config: c}
+	if c.Fence.Agent != "" {
+		check.checkFenceAgent()
+	} else if c.Fence.Command != "" {
+		check.checkFenceCommand()
+	}
+	return check.err()
+}
+
+func (c *checker) checkFenceAgent() {
+	at := c.source.find("fence", "agent")
+	program, err := exec.LookPath(c.Fence.Program())
+	if err != nil {
+		// What follows a space could be a password.
+		name, _, _ := strings.Cut(c.Fence.Agent, " ")
+		c.fail(at, "the fence agent %q is not a program in PATH or /usr/sbin; give only its name, and install fence-agents", name)
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), metadataLimit)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, "-o", "metadata")
+	cmd.WaitDelay = time.Second
+	var metadata struct {
+		XMLName    xml.Name `xml:"resource-agent"`
+		Parameters []struct {
+			Name string `xml:"name,attr"`
+		} `xml:"parameters>parameter"`
+	}
+	out, err := cmd.Output()
+	if err == nil {
+		err = xml.Unmarshal(out, &metadata)
+	}
+	if err != nil {
+		c.fail(at, "%s -o metadata does not describe a fence agent (%v); for another kind of program, use command", program, err)
+		return
+	}
+	// The agents take a dash in a name for an underscore.
+	plain, declared := strings.NewReplacer("-", "_").Replace, map[string]bool{}
+	for _, p := range metadata.Parameters {
+		declared[plain(p.Name)] = true
+	}
+	for _, node := range sortedKeys(c.Fence.Nodes) {
+		for _, name := range sortedKeys(c.Fence.Nodes[node]) {
+			switch at, text := c.source.find("fence", "node", node, name), c.Fence.Nodes[node][name]; {
+			case name == "action":
+				c.fail(at, "failover sets the action itself; remove it")
+			case !declared[plain(name)]:
+				c.fail(at, "%s has no setting %q; %[1]s -o metadata lists those that it has", program, name)
+			case strings.ContainsAny(text, "\r\n") || strings.TrimSpace("="+text) != "="+text:
+				c.fail(at, "%s has a line break, or a space at its end, which the agent cannot read from a line; remove it", name)
+			}
+		}
+	}
+}
+
+// firstWord matches a command that begins with a plain word, after any plain assignments.
+// A word before a parenthesis is the name of a new function.
+var firstWord = regexp.MustCompile(`^\s*(?:[A-Za-z_]\w*=[\w./:,@+-]*[ \t]+)*([\w./][\w./+-]*)(?:[ \t]*(?:$|[;&|\n])|[ \t]+[^ \t(\\])`)
+
+func (c *checker) checkFenceCommand() {
+	at, command := c.source.find("fence", "command"), c.Fence.Command
+	// The shell's own message is left out, since it quotes the command.
+	if err := exec.Command("/bin/sh", "-n", "-c", command).Run(); err != nil {
+		c.fail(at, "sh -n does not accept the fence command (%v); check its quotes and brackets", err)
+		return
+	}
+	// A command can work without its first word if it has a PATH of its own, or an alternative.
+	match := firstWord.FindStringSubmatch(command)
+	if match == nil || strings.Contains(match[0], "PATH=") || strings.Contains(command, "||") {
+		return
+	}
+	// For a path, command -v does not ask whether it can be run.
+	const found = `case $1 in */*) test -f "$1" && test -x "$1";; *) command -v "$1";; esac`
+	if exec.Command("/bin/sh", "-c", found, "sh", match[1]).Run() != nil {
+		c.fail(at, "the fence command begins with %q, which is not found or not executable; correct it, or give its whole path", match[1])
+	}
+}
