@@ -24,13 +24,15 @@ func (f Fence) Program() string {
 	return f.Agent
 }
 
-// Settings returns the agent's settings for a node, which the file may name by its label or its id.
-func (f Fence) Settings(node cmap.Node) (map[string]string, bool) {
-	settings, ok := f.Nodes[idText(node)]
-	if !ok {
-		settings, ok = f.Nodes[node.Label()]
+// Settings returns the agent's settings by the label of each node, also where the file gives its id.
+func (f Fence) Settings(nodes cmap.NodeList) map[string]map[string]string {
+	byLabel := map[string]map[string]string{}
+	for name, label := range labelsOf(nodes) {
+		if settings, ok := f.Nodes[name]; ok {
+			byLabel[label] = settings
+		}
 	}
-	return settings, ok
+	return byLabel
 }
 
 // CheckFence looks for mistakes in the fence agent or command, and switches nothing.
@@ -43,6 +45,9 @@ func (c *Config) CheckFence() error {
 	}
 	return check.err()
 }
+
+// notALine matches the values that an agent does not read back from a line of NAME=VALUE.
+var notALine = regexp.MustCompile(`[\r\n]|[\s\pZ]$|^".*"$`)
 
 func (c *checker) checkFenceAgent() {
 	at := c.source.find("fence", "agent")
@@ -79,12 +84,13 @@ func (c *checker) checkFenceAgent() {
 	for _, node := range sortedKeys(c.Fence.Nodes) {
 		for _, name := range sortedKeys(c.Fence.Nodes[node]) {
 			switch at, text := c.source.find("fence", "node", node, name), c.Fence.Nodes[node][name]; {
-			case name == "action":
-				c.fail(at, "failover sets the action itself; remove it")
+			case name == "action", name == "option": // The agent is always told to switch off.
+			case name == "help", name == "version":
+				c.fail(at, "with %s the agent would not fence; remove it", name)
 			case !declared[plain(name)]:
 				c.fail(at, "%s has no setting %q; %[1]s -o metadata lists those that it has", program, name)
-			case strings.ContainsAny(text, "\r\n") || strings.TrimSpace("="+text) != "="+text:
-				c.fail(at, "%s has a line break, or a space at its end, which the agent cannot read from a line; remove it", name)
+			case notALine.MatchString(text):
+				c.fail(at, "%s has a line break, a space at its end or quotes within its quotes, which the agent would drop; remove them", name)
 			}
 		}
 	}

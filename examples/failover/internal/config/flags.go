@@ -3,7 +3,7 @@ package config
 import (
 	"flag"
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -11,6 +11,8 @@ import (
 	"github.com/go-corosync/corosync/examples/internal/child"
 	"github.com/go-corosync/corosync/examples/internal/cli"
 )
+
+var subcommands = strings.Fields("status serve check history move enable disable restart clear drain undrain maintenance reload fence-test confirm-fenced")
 
 // A commandLine gives the flags the shape of a file with one service, so that both are validated alike.
 type commandLine struct {
@@ -127,7 +129,7 @@ func (l *commandLine) config(name string, args []string) (*Config, error) {
 	case notFound != nil && assigns && paramName.MatchString(word):
 		return nil, cli.BadUsage(fmt.Sprintf("%s=... would be CMD; each parameter needs a -param of its own, as in -param %[1]s=VALUE, and a variable for CMD needs env before it", word))
 	case name == "" && len(args) > 0:
-		return nil, cli.BadUsage(fmt.Sprintf("-name is required before CMD, which here is %q; a subcommand, such as serve or status, comes first", program))
+		return nil, cli.BadUsage(fmt.Sprintf("-name is required before CMD, which here is %q; the subcommands are %s, and come first", program, strings.Join(subcommands, ", ")))
 	case name == "" || len(name) > MaxName:
 		return nil, cli.BadUsage(fmt.Sprintf("-name is required, and has at most %d bytes", MaxName))
 	case program == "" && (len(args) > 0 || len(l.resources.items) == 0 || l.service.keys["stop"] != nil):
@@ -138,12 +140,10 @@ func (l *commandLine) config(name string, args []string) (*Config, error) {
 	switch {
 	case err != nil:
 		return nil, cli.BadUsage(err.Error())
-	case notFound != nil && subcommand.MatchString(program):
+	case notFound != nil && slices.Contains(subcommands, program):
 		return nil, fmt.Errorf("%w; a subcommand comes before the flags, as in: failover %s -name NAME", notFound, program)
 	case notFound != nil:
 		return nil, notFound
 	}
 	return c, nil
 }
-
-var subcommand = regexp.MustCompile(`^(serve|check|status|history|move|enable|disable|restart|clear|drain|undrain|maintenance|reload|fence-test|confirm-fenced)$`)

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"slices"
@@ -13,20 +14,22 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-func idText(n cmap.Node) string { return strconv.FormatUint(uint64(n.ID), 10) }
+// labelsOf maps the label and the id of each node to its label.
+func labelsOf(nodes cmap.NodeList) map[string]string {
+	labels := map[string]string{}
+	for _, n := range nodes {
+		labels[n.Label()] = cmp.Or(labels[n.Label()], n.Label())
+		if n.ID != 0 {
+			labels[strconv.FormatUint(uint64(n.ID), 10)] = n.Label()
+		}
+	}
+	return labels
+}
 
 // CheckNodes checks that the Config names only configured nodes, and that a fence agent has settings for all of them.
 func (c *Config) CheckNodes(nodes cmap.NodeList) error {
-	check, labels := checker{Config: c}, map[string]string{}
-	var all []string
-	for _, n := range nodes {
-		labels[n.Label()], all = n.Label(), append(all, n.Label())
-	}
-	for _, n := range nodes {
-		if n.ID != 0 {
-			labels[idText(n)] = n.Label()
-		}
-	}
+	check, labels := checker{Config: c}, labelsOf(nodes)
+	all := slices.Compact(slices.Sorted(maps.Values(labels)))
 	// note adds a node to those that one list has named.
 	note := func(seen map[string]bool, name string, at *value) {
 		if labels[name] == "" {
