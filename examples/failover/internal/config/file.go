@@ -56,11 +56,12 @@ func Load(path string) (*Config, error) {
 		return nil, err
 	}
 	p := &parser{checker: checker{Config: &Config{file: path, source: newTable("", 1)}}}
-	if len(data) > maxFileBytes {
+	switch {
+	case len(data) > maxFileBytes:
 		p.fail(p.source, "the file is larger than the limit of %d MiB; is it the right one?", maxFileBytes>>20)
-	} else if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) || bytes.Count(data, []byte{0}) > len(data)/4 {
+	case bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) || bytes.Count(data, []byte{0}) > len(data)/4:
 		p.fail(p.source, "the file is in UTF-16 or UTF-32, or is not text; save it as UTF-8")
-	} else {
+	default:
 		p.parse(bytes.ReplaceAll(bytes.TrimPrefix(data, []byte("\ufeff")), []byte("\r\n"), []byte("\n")))
 	}
 	if err := p.err(); err != nil {
