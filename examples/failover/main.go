@@ -1,103 +1,129 @@
-// Failover keeps a service running on exactly one quorate node of a corosync
+// Failover keeps each of a set of services running on exactly one quorate node of a corosync
 // cluster. docs/failover.md is its manual.
 package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
-	"math"
+	"io/fs"
 	"os"
-	"time"
+	"slices"
+	"strings"
 
-	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/lock/fence"
+	"github.com/go-corosync/corosync/examples/failover/internal/config"
+	"github.com/go-corosync/corosync/examples/failover/internal/control"
+	"github.com/go-corosync/corosync/examples/failover/internal/node"
 	"github.com/go-corosync/corosync/examples/failover/internal/resource"
-	"github.com/go-corosync/corosync/examples/internal/child"
 	"github.com/go-corosync/corosync/examples/internal/cli"
-	"github.com/go-corosync/corosync/examples/internal/lockhost"
 )
 
-// A prefix and a service's name make the names of its two groups: that of its lock,
-// and that in which the subcommands ask.
-const lockPrefix, controlPrefix = "failover/", "failover:"
+const (
+	defaultFile  = "/etc/failover/failover.toml"
+	corosyncConf = "/etc/corosync/corosync.conf"
+	about        = "Keeps each service running on exactly one quorate node."
+)
 
-const maxName = cpg.MaxNameBytes - len(lockPrefix)
-
-var errName = cli.BadUsage(fmt.Sprintf("-name is required, and has at most %d bytes", maxName))
-
-var subcommands = map[string]func() cli.Command{"status": statusCommand, "move": moveCommand, "confirm-fenced": confirmCommand}
+// options has a field that tests replace.
+var options = node.Options{Watchdog: fence.Watchdog}
 
 func main() {
 	resource.RunGuard("failover")
-	// CMD cannot come first, since it must follow -name. So it may have any name.
-	if len(os.Args) > 1 && subcommands[os.Args[1]] != nil {
-		subcommands[os.Args[1]]().Main(os.Args[2:])
+	commands := append([]cli.Command{serveCommand(), checkCommand()}, control.Commands()...)
+	if len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-") { // CMD must follow -name, so it may have any name.
+		cli.Subcommands("failover", about+"\nFor one service without a file, see failover -h.", os.Args[1:], commands...)
 	}
-	serviceCommand().Main(os.Args[1:])
+	oneServiceCommand(commands).Main(os.Args[1:])
 }
 
-func serviceCommand() cli.Command {
-	s := new(service)
-	memberships := make(chan *lockhost.Membership)
-	config := lockhost.Config{Holder: memberships, Grace: time.Second}
+func fileFlag(flags *flag.FlagSet) {
+	flags.StringVar(&options.Path, "config", defaultFile, "read the services from `FILE`")
+}
+
+func stateFlag(flags *flag.FlagSet) {
+	flags.StringVar(&options.StateDir, "state-dir", "", "keep the settings, the history and the locks' state in `DIR` (default: /var/lib/failover for root, and else ~/.local/state/failover)")
+}
+
+func load(args []string) (*config.Config, error) {
+	if len(args) > 0 || options.Path == "" {
+		return nil, cli.BadUsage("the file is given as -config FILE")
+	}
+	return config.Load(options.Path)
+}
+
+func serveCommand() cli.Command {
 	return cli.Command{
-		Name: "failover",
-		Args: "[CMD...]",
-		About: "Keeps a service, made of OCF resources and CMD, running on exactly one quorate node.\n" +
-			"Start it with the same -name on each node that may run the service.\n" +
-			"Without -fence, a service that takes over 2 s to stop can run twice for a while.\n\n" +
-			"These work on any node, and have a -h of their own:\n" +
-			"  failover status -name NAME\n  failover move -name NAME -to NODE\n  failover confirm-fenced -name NAME NODE",
-		LongRunning: true,
-		Flags: func(flags *flag.FlagSet) {
-			nameFlag(flags, &s.name)
-			s.group.Flags(flags)
-			lockhost.FenceFlag(flags, &config.Fence)
-			flags.StringVar(&config.Dir, "state-dir", "", "keep the tokens' high-water mark and the record of holders in `DIR`")
-			flags.IntVar(&s.maxFailures, "max-failures", 3, "hand over when the service has failed `N` times in a row")
-			flags.DurationVar(&s.stableAfter, "stable-after", time.Minute, "forget earlier failures once the service has run for this `DURATION`")
-			flags.DurationVar(&s.delay, "delay", 500*time.Millisecond, "wait for this `DURATION` before each start, except after a move")
+		Name: "serve", About: "Runs this node's part of the services in a file.\nSIGHUP has it read the file again.", LongRunning: true,
+		Flags: func(flags *flag.FlagSet) { fileFlag(flags); stateFlag(flags) },
+		Run: func(ctx context.Context, env *cli.Env, args []string) (err error) {
+			if options.Config, err = load(args); err != nil {
+				return err
+			}
+			// A resource that is missing here only has this node passed over, but a fence must work.
+			if err := options.Config.CheckFence(); err != nil {
+				return err
+			}
+			return node.Run(ctx, env, options)
 		},
+	}
+}
+
+func checkCommand() cli.Command {
+	return cli.Command{
+		Name: "check", About: "Checks a file, and what it needs on this node. It needs no cluster, and starts nothing.", Flags: fileFlag,
 		Run: func(ctx context.Context, env *cli.Env, args []string) error {
-			s.group.Command, s.canFence, config.Group = args, config.Fence.Command != "", lockPrefix+s.name
-			if err := s.checkUsage(); err != nil {
+			env.FailOnSignal()
+			c, err := load(args)
+			if err != nil {
 				return err
 			}
-			env.ExtendExit(math.MaxInt64) // Each step of a stop has a limit of its own.
-			s.report = lockhost.NewReporter(env)
-			defer s.report.Close()
-			if err := s.group.Open(ctx, env.IPC.SocketDir, s.name, s.report.Log); err != nil {
+			nodes, err := config.ReadNodes(corosyncConf)
+			if err == nil {
+				err = c.CheckNodes(nodes)
+			} else if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+				env.Log.Warn("the names of nodes are not checked", "cause", err)
+				err = nil
+			}
+			if c.Watchdog != "" { // Opening it would arm it.
+				if _, missing := os.Stat(c.Watchdog); missing != nil {
+					err = errors.Join(err, fmt.Errorf("%s: the watchdog is missing; modprobe softdog gives one: %w", options.Path, missing))
+				}
+			}
+			if err := errors.Join(err, c.CheckFence(), node.CheckResources(ctx, c, env.Log)); err != nil {
 				return err
 			}
-			s.member = lockhost.NewMember(env, config, s.report)
-			return s.run(ctx, memberships, cli.QuietIPC(env.IPC))
+			if env.JSON {
+				return cli.PrintJSON(struct {
+					Services   int    `json:"services"`
+					Protection string `json:"protection"`
+				}{len(c.Services), c.Protection()})
+			}
+			return cli.Printf("%s is good (services: %d, protection: %s)\n", options.Path, len(c.Services), c.Protection())
 		},
 	}
 }
 
-func nameFlag(flags *flag.FlagSet, name *string) {
-	flags.StringVar(name, "name", "", "the service's `NAME` (required)")
-}
-
-func (s *service) checkUsage() error {
-	switch g := &s.group; {
-	case s.name == "" && len(g.Command) > 0:
-		return cli.BadUsage(fmt.Sprintf("-name is required before CMD, which here is %q; the subcommands are status, move and confirm-fenced, and come first", g.Command[0]))
-	case s.name == "" || len(s.name) > maxName:
-		return errName
-	case s.maxFailures < 1 || s.stableAfter < 0 || s.delay < 0 || g.Grace < 0:
-		return cli.BadUsage("-max-failures must be at least 1, and durations must not be negative")
-	case g.MonitorEvery <= 0:
-		return cli.BadUsage("-monitor-every must be positive")
-	case len(g.Command) == 0 && (len(g.Agents) == 0 || g.StopCommand != ""):
-		return cli.BadUsage("CMD is missing")
-	case len(g.Command) == 0:
-		return nil
+// oneServiceCommand is the short way to write a file with one service.
+func oneServiceCommand(others []cli.Command) cli.Command {
+	var read func([]string) (*config.Config, error)
+	return cli.Command{
+		Name: "failover", Args: "[CMD...]", LongRunning: true,
+		About: about + "\nWith -name it runs one service, made of addresses, OCF resources and CMD; start it on each node.\n\n" +
+			"These commands have a -h of their own:\n" + cli.Summaries(others),
+		Flags: func(flags *flag.FlagSet) { read = config.Flags(flags); stateFlag(flags) },
+		Run: func(ctx context.Context, env *cli.Env, args []string) (err error) {
+			if options.Config, err = read(args); err == nil {
+				err = errors.Join(options.Config.CheckFence(), node.CheckResources(ctx, options.Config, env.Log))
+			}
+			if err != nil && len(args) > 0 && slices.ContainsFunc(others, func(c cli.Command) bool { return c.Name == args[0] }) {
+				return fmt.Errorf("%w; a subcommand comes before the flags, as in: failover %s -name NAME", err, args[0])
+			}
+			if err != nil {
+				return err
+			}
+			return node.Run(ctx, env, options)
+		},
 	}
-	program := s.group.Command[0]
-	_, err := child.LookPath(program)
-	if err != nil && subcommands[program] != nil {
-		return fmt.Errorf("%w; a subcommand comes before the flags, as in: failover %s -name NAME", err, program)
-	}
-	return err
 }

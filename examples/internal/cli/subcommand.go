@@ -7,12 +7,19 @@ import (
 	"strings"
 )
 
-// Subcommands runs the command that the first argument names, and exits.
-func Subcommands(name, about string, args []string, commands ...Command) {
-	about += "\n\nEach command has flags of its own, which follow its name; see COMMAND -h.\n"
+// Summaries lists commands for a usage text, each on a new line.
+func Summaries(commands []Command) (list string) {
 	for _, c := range commands {
 		summary, _, _ := strings.Cut(c.About, "\n")
-		about += fmt.Sprintf("\n  %-14s  %s", c.Name, summary)
+		list += fmt.Sprintf("\n  %-14s  %s", c.Name, summary)
+	}
+	return list
+}
+
+// Subcommands runs the command that the first argument names, and exits.
+func Subcommands(name, about string, args []string, commands ...Command) {
+	about += "\n\nEach command has flags of its own, which follow its name; see COMMAND -h.\n" + Summaries(commands)
+	for _, c := range commands {
 		if len(args) > 0 && args[0] == c.Name {
 			c.Name = name + " " + c.Name
 			c.Main(args[1:])

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cpg/lock"
-	"github.com/go-corosync/corosync/cpg/lock/fence"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -54,12 +53,8 @@ func FenceFlag(flags *flag.FlagSet, f *Fence) {
 	flags.Func("startup-grace", "at a first start, give absent nodes this `DURATION` to boot before they are fenced (default 1m)", wait(&f.StartupGrace))
 }
 
-// configure sets the fields that concern fencing.
-func (f Fence) configure(c *lock.Config) {
-	if f.Command == "" {
-		return
-	}
-	command := fence.Command(f.Command)
+// Configure sets the fields that concern fencing, given what carries a fence out.
+func (f Fence) Configure(c *lock.Config, command func(context.Context, ipc.NodeID) error) {
 	c.Fence, c.FenceDelay, c.StartupGrace = command, cmp.Or(f.Delay, -1), cmp.Or(f.StartupGrace, -1)
 	if f.Timeout > 0 {
 		c.Fence = func(ctx context.Context, node ipc.NodeID) error {

@@ -8,24 +8,20 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/cpg/lock/fence"
 	"github.com/go-corosync/corosync/examples/internal/cli"
 )
 
 // Config is what a command's flags say about its lock space.
 type Config struct {
 	// Grace is how long holders have after a signal, before they are told that their
-	// locks are lost. With a Holder, it only adds to the time that the leave may take.
+	// locks are lost.
 	Grace time.Duration
 
 	Group string
 	Fence Fence
 	// Dir is [lock.Config.Dir].
 	Dir string
-	// Holder, if not nil, is for a command that holds the lock itself, and limits the
-	// time of its own stop. It gets each membership with BeginUse already called, and the
-	// leave waits for its EndUse without limit. Expired ends before that only if corosync
-	// is waiting to shut down.
-	Holder chan<- *Membership
 }
 
 // A Member is a command's part in a lock space. It has one [Membership] after another,
@@ -36,7 +32,6 @@ type Member struct {
 	config lock.Config
 	report *Reporter
 	events chan lock.Event
-	holder chan<- *Membership
 
 	mu      sync.Mutex
 	current *Membership
@@ -45,11 +40,12 @@ type Member struct {
 
 // NewMember returns a member, which takes part while [Member.Run] runs.
 func NewMember(env *cli.Env, c Config, report *Reporter) *Member {
-	m := &Member{name: c.Group, grace: c.Grace, holder: c.Holder, report: report, events: make(chan lock.Event, 1024), next: make(chan struct{})}
-	m.config = lock.Config{IPC: env.IPC, Dir: c.Dir, Events: m.events}
-	m.config.SharesLease = c.Holder == nil // The holders are clients, which follow the lease.
+	m := &Member{name: c.Group, grace: c.Grace, report: report, events: make(chan lock.Event, 1024), next: make(chan struct{})}
+	m.config = lock.Config{IPC: env.IPC, Dir: c.Dir, Events: m.events, SharesLease: true} // The holders are clients.
 	m.config.IPC.Logger = report.Log
-	c.Fence.configure(&m.config)
+	if c.Fence.Command != "" {
+		c.Fence.Configure(&m.config, fence.Command(c.Fence.Command))
+	}
 	return m
 }
 

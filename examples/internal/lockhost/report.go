@@ -20,6 +20,7 @@ import (
 // A Report is a line of a service's output.
 type Report struct {
 	Kind     string       `json:"kind"`
+	Service  string       `json:"service,omitzero"`
 	View     view.ID      `json:"view,omitzero"`
 	Quorate  *bool        `json:"quorate,omitzero"`
 	Members  []cli.Member `json:"members,omitzero"`
@@ -105,8 +106,8 @@ func (r *Reporter) Report(report Report, cause error) {
 	})
 }
 
-// event reports what has happened in the lock space.
-func (r *Reporter) event(e lock.Event) {
+// Event reports what has happened in the lock space.
+func (r *Reporter) Event(e lock.Event) {
 	switch e.Kind {
 	case lock.Installed:
 		report := Report{Kind: "view", View: e.View.ID, Quorate: &e.View.Quorate, Members: ViewMembers(e.View.Members), Fencing: append([]ipc.NodeID{}, e.Fencing...)}

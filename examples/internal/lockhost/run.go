@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
 	"sync"
@@ -17,20 +16,21 @@ import (
 )
 
 const (
-	// shutdownGrace is [Config.Grace] for a shutdown of corosync. With the two times
+	// ShutdownGrace is [Config.Grace] for a shutdown of corosync. With the two times
 	// below, it fits in the 5 s that corosync waits for an answer.
-	shutdownGrace = 3 * time.Second
+	ShutdownGrace = 3 * time.Second
 	// After their grace, holders have killTime to unlock. At least leaveTime is then
 	// left for leaving the group.
 	killTime, leaveTime = 400 * time.Millisecond, 500 * time.Millisecond
-	// vetoedAfter is how long after a shutdown question the shutdown counts as
+	// VetoedAfter is how long after a shutdown question the shutdown counts as
 	// vetoed, if corosync is still running.
-	vetoedAfter = 10 * time.Second
+	VetoedAfter = 10 * time.Second
 )
 
+// These are the reasons for which holders are asked to finish.
 var (
-	errStopping = errors.New("the service on this node is stopping")
-	errShutdown = errors.New("corosync is shutting down")
+	ErrStopping = errors.New("the service on this node is stopping")
+	ErrShutdown = errors.New("corosync is shutting down")
 )
 
 // Run takes part in the service until ctx ends or corosync is given up on. It then
@@ -38,7 +38,7 @@ var (
 // down, so that the node is not fenced, and joins again after a restart or a veto.
 func (m *Member) Run(ctx context.Context) error {
 	child.IgnoreSuspend()
-	defer stopOnHangUp()()
+	defer StopOnHangUp()()
 	var running sync.WaitGroup
 	defer running.Wait()
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -55,7 +55,7 @@ func (m *Member) Run(ctx context.Context) error {
 		running.Go(func() { relay(background, w, daemon) })
 	}
 	if m.config.Fence == nil {
-		running.Go(func() { m.warnOfTwoNode(background) })
+		running.Go(func() { WarnOfTwoNode(background, m.config.IPC, func() bool { return m.Current() != nil }) })
 	}
 
 	for {
@@ -67,9 +67,9 @@ func (m *Member) Run(ctx context.Context) error {
 	}
 }
 
-// stopOnHangUp makes SIGHUP act as SIGTERM, so that closing a terminal does not get
+// StopOnHangUp makes SIGHUP act as SIGTERM, so that closing a terminal does not get
 // the node fenced. Under nohup it does nothing.
-func stopOnHangUp() (undo func()) {
+func StopOnHangUp() (undo func()) {
 	if signal.Ignored(syscall.SIGHUP) {
 		return func() {}
 	}
@@ -98,7 +98,7 @@ func (m *Member) reportEvents(ctx context.Context) {
 	for ctx.Err() == nil || len(m.events) > 0 {
 		select {
 		case e := <-m.events:
-			m.report.event(e)
+			m.report.Event(e)
 		case <-ctx.Done():
 		}
 	}
@@ -109,31 +109,28 @@ func (m *Member) reportEvents(ctx context.Context) {
 func (m *Member) runMembership(ctx context.Context, daemon <-chan cfg.Event) (*cfg.Question, error) {
 	space, err := lock.Join(ctx, m.name, &m.config)
 	if err != nil {
-		return nil, explain(err)
+		return nil, Explain(err)
 	}
 	ms := m.begin(space)
-	if m.holder != nil {
-		ms.BeginUse() // Only this goroutine recalls.
-		m.holder <- ms
-	}
 	for {
 		select {
 		case <-ctx.Done():
-			m.leave(ms, errStopping, m.grace)
+			m.leave(ms, ErrStopping, m.grace)
 			return nil, context.Cause(ctx)
 		case <-space.Done():
-			m.leave(ms, errStopping, 0)
-			return nil, explain(space.Err())
+			m.leave(ms, ErrStopping, 0)
+			return nil, Explain(space.Err())
 		case e := <-daemon:
 			if e.Kind == cfg.ShutdownAsked {
-				m.leave(ms, errShutdown, shutdownGrace)
+				m.leave(ms, ErrShutdown, ShutdownGrace)
 				return e.Question, nil
 			}
 		}
 	}
 }
 
-func explain(err error) error {
+// Explain puts an error of a lock space into the words of the commands.
+func Explain(err error) error {
 	if errors.Is(err, lock.ErrFenceRequired) {
 		return errTwoNode
 	}
@@ -145,13 +142,6 @@ func explain(err error) error {
 func (m *Member) leave(ms *Membership, why error, grace time.Duration) {
 	defer ms.Close()
 	ms.recall(why)
-	if m.holder != nil {
-		if errors.Is(why, errShutdown) {
-			ms.awaitIdle(grace)
-			ms.expire(why)
-		}
-		ms.awaitIdle(math.MaxInt64)
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), grace+killTime+leaveTime)
 	defer cancel()
 	held := ms.awaitIdle(grace)
@@ -170,7 +160,7 @@ func (m *Member) leave(ms *Membership, why error, grace time.Duration) {
 // allowShutdown allows a shutdown, and waits for it. Corosync tells nobody if another
 // program has vetoed it.
 func (m *Member) allowShutdown(ctx context.Context, question *cfg.Question, daemon <-chan cfg.Event) {
-	for vetoed := time.After(vetoedAfter); ; {
+	for vetoed := time.After(VetoedAfter); ; {
 		if question != nil {
 			if err := question.Allow(ctx); err != nil {
 				m.report.Log.Warn("could not allow the shutdown", "cause", err)

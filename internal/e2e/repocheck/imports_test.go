@@ -54,8 +54,8 @@ func TestImportsPointOneWay(t *testing.T) {
 				allowed = dir == "internal/shm" || name == "cpg/lock/fence/process_linux.go" // x/sys has no timer_create.
 			case dir == "examples/internal/clitest": // only tests import it
 				allowed = !strings.HasPrefix(ours, "internal/") || strings.HasPrefix(ours, "internal/testutil/")
-			case strings.HasPrefix(dir, "examples/"): // The log queue knows nothing of corosync.
-				allowed = !strings.HasPrefix(ours, "internal/") || ours == "internal/logqueue"
+			case strings.HasPrefix(dir, "examples/"): // The log queue and the state directory know nothing of corosync.
+				allowed = !strings.HasPrefix(ours, "internal/") || ours == "internal/logqueue" || ours == "internal/statedir"
 			case strings.HasPrefix(dir, "cpg/replica/examples/"):
 				allowed = !strings.Contains(ours, "internal/")
 			case strings.HasPrefix(dir, "cpg/replica") && !strings.HasPrefix(ours, "cpg/replica") && strings.Contains(first, "."):

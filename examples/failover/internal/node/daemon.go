@@ -1,0 +1,207 @@
+// Package node is the daemon on one node. It gives package policy the cluster's events and
+// the time, and carries out what that asks for.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/examples/failover/internal/config"
+	"github.com/go-corosync/corosync/examples/failover/internal/control"
+	"github.com/go-corosync/corosync/examples/failover/internal/policy"
+	"github.com/go-corosync/corosync/examples/failover/internal/resource"
+	"github.com/go-corosync/corosync/examples/internal/child"
+	"github.com/go-corosync/corosync/examples/internal/cli"
+	"github.com/go-corosync/corosync/examples/internal/lockhost"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// renewEvery is how often the lease is passed on to commands and addresses.
+const renewEvery = 250 * time.Millisecond
+
+// Options say what a daemon is to run.
+type Options struct {
+	// Path is the file of serve. Without one, Config is from the flags.
+	Path   string
+	Config *config.Config
+	// StateDir is empty for the default.
+	StateDir string
+	// Watchdog opens that device.
+	Watchdog func(device string) (lock.Guard, error)
+}
+
+// A process is the daemon. Only its loop touches its fields, and other goroutines post functions to that.
+type process struct {
+	Options
+	env    *cli.Env
+	out    *lockhost.Reporter
+	ipc    ipc.Config
+	began  time.Time
+	ctx    context.Context // It ends when the loop has.
+	inputs chan func()
+
+	policy  *policy.Node
+	host    *resource.Host
+	state   *state
+	workers map[string]*worker
+	space   space
+	peers   peers
+	nodes   cmap.NodeList
+	// readings counts those of the file, and reloaded is the last that was taken over.
+	readings, reloaded int
+
+	// exit is why the process ends once its services have stopped, or nil.
+	exit error
+	// shutdown is corosync's question, from when it is asked until corosync has gone or was vetoed.
+	shutdown *shutdown
+}
+
+// Run manages the services until ctx ends, and then until they have stopped.
+func Run(ctx context.Context, env *cli.Env, o Options) (err error) {
+	env.ExtendExit(math.MaxInt64) // Each step of a stop has a limit of its own.
+	child.IgnoreSuspend()
+	p := &process{Options: o, env: env, out: lockhost.NewReporter(env), began: time.Now(), inputs: make(chan func(), 1024), workers: map[string]*worker{}}
+	defer p.out.Close()
+	p.ipc = env.IPC
+	p.ipc.Logger = p.out.Log
+	var end context.CancelFunc
+	p.ctx, end = context.WithCancel(context.Background())
+	defer end()
+	defer p.handleHangUp()()
+
+	if err := p.protect(p.Config); err != nil {
+		return err
+	}
+	if p.state, err = openState(ctx, o, p.out.Log); err != nil {
+		return err
+	}
+	defer p.state.close()
+	if p.host, err = resource.NewHost(env.IPC.SocketDir, p.out.Log); err != nil {
+		return err
+	}
+	defer p.host.Close()
+	p.policy = policy.NewNode(p.state.settings)
+	p.policy.Define(p.Config)
+	p.peers.init()
+	context.AfterFunc(ctx, func() { p.post(func() { p.quit(context.Cause(ctx)) }) })
+	go p.talk()
+	go p.followCorosync()
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // Without systemd it does nothing.
+	p.loop()
+	p.peers.leave()
+	return p.exit
+}
+
+// post has the loop call f.
+func (p *process) post(f func()) {
+	select {
+	case p.inputs <- f:
+	case <-p.ctx.Done():
+	}
+}
+
+func (p *process) now() time.Duration { return time.Since(p.began) }
+
+func (p *process) loop() {
+	renewals := time.NewTicker(renewEvery)
+	defer renewals.Stop()
+	for {
+		began := p.now()
+		p.policy.SetLock(p.space.describe())
+		p.policy.Leave(p.whyLeave())
+		out := p.policy.Step(began)
+		p.carryOut(out)
+		if out.Idle && p.space.isOut() {
+			if p.exit != nil {
+				return
+			}
+			p.allowShutdown()
+		}
+		// With many services, this makes the inputs come in batches and leaves the processor to their starts.
+		time.Sleep(p.now() - began)
+		for wake := time.After(out.Wake - p.now()); wake != nil; {
+			select {
+			case f := <-p.inputs:
+				f()
+				wake = nil
+			case <-wake:
+				wake = nil
+			case <-renewals.C:
+				p.renew()
+			}
+		}
+		for len(p.inputs) > 0 {
+			(<-p.inputs)()
+		}
+	}
+}
+
+func (p *process) carryOut(out policy.Output) {
+	for _, e := range out.Events {
+		p.log(e)
+	}
+	p.space.suspended = p.space.suspended && out.Report.Released
+	p.renew()
+	for _, a := range out.Actions {
+		p.act(a)
+	}
+	if settings := out.Store; settings != nil {
+		go func() {
+			err := p.state.storeSettings(settings)
+			p.post(func() { p.policy.Stored(err) })
+		}()
+	}
+	p.steerSpace(out)
+	p.peers.send(out.Report, p.policy.View())
+}
+
+// quit ends the process once its services have stopped.
+func (p *process) quit(why error) {
+	if p.exit == nil && !errors.Is(why, context.Canceled) {
+		p.out.Log.Error("stopping all services, in order to exit", "cause", why)
+	}
+	p.exit = cmp.Or(p.exit, why)
+}
+
+func (p *process) whyLeave() string {
+	switch {
+	case p.exit != nil:
+		return lockhost.ErrStopping.Error()
+	case p.shutdown != nil && !p.space.suspended:
+		return lockhost.ErrShutdown.Error()
+	}
+	return ""
+}
+
+// eventTexts has the words for people of each kind of event. The subject is the service or its process.
+var eventTexts = map[string]string{
+	"started": "started %s", "failed": "%s failed", "stopped": "%s stopped", "stop-failed": "%s may still be running",
+	"handover": "%s keeps failing, so it is the next node's turn", "found": "%s is running here without its lock, so it is stopped",
+	"unable": "this node cannot take %s", "able": "this node can take %s again",
+}
+
+// log prints an event of a service, and adds it to the history.
+func (p *process) log(e policy.Event) {
+	r, subject := lockhost.Report{Kind: e.Kind, Token: e.Token, Error: e.Why}, "the service"
+	if w := p.workers[e.Service]; w != nil && w.pid != 0 && (e.Kind == "started" || e.Kind == "failed" || e.Kind == "stopped") {
+		r.PID, r.Status, subject = w.pid, w.status, fmt.Sprint("process ", w.pid)
+	}
+	if r.Text = fmt.Sprintf(eventTexts[e.Kind], subject); p.Path != "" {
+		r.Service, r.Text = e.Service, cli.Escape(e.Service)+": "+r.Text
+	}
+	if r.Token != 0 {
+		r.Text += fmt.Sprint(" with token ", r.Token)
+	} else if r.Status != nil {
+		r.Text += fmt.Sprint(" with status ", *r.Status)
+	}
+	p.out.Report(r, nil)
+	p.record(control.Event{Kind: e.Kind, Service: e.Service, Why: e.Why})
+}

@@ -1,0 +1,106 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/examples/failover/internal/config"
+	"github.com/go-corosync/corosync/examples/failover/internal/control"
+	"github.com/go-corosync/corosync/examples/failover/internal/policy"
+	"github.com/go-corosync/corosync/examples/failover/internal/resource"
+	"github.com/go-corosync/corosync/examples/internal/lockhost"
+)
+
+// CheckResources returns what is wrong with the services on this node, and logs what may be harmless.
+func CheckResources(ctx context.Context, c *config.Config, log *slog.Logger) (err error) {
+	for _, s := range c.Services {
+		for _, problem := range resource.Check(ctx, s) {
+			if placed := c.At(s, problem.Resource, problem.Err); problem.Warning {
+				log.Warn(placed.Error())
+			} else {
+				err = errors.Join(err, placed)
+			}
+		}
+	}
+	return err
+}
+
+// handleHangUp makes SIGHUP reload a file. Without one it stops the daemon.
+func (p *process) handleHangUp() (undo func()) {
+	if p.Path == "" {
+		return lockhost.StopOnHangUp()
+	}
+	hungUp := make(chan os.Signal, 1)
+	signal.Notify(hungUp, syscall.SIGHUP)
+	go func() {
+		for range hungUp {
+			p.post(func() { p.reload(control.Message{Op: control.OpReload}) })
+		}
+	}()
+	return func() { signal.Stop(hungUp) }
+}
+
+// reload reads the file in the background. Unless the request is only a check, it then takes it over.
+func (p *process) reload(request control.Message) {
+	if p.Path == "" {
+		p.answer(request, nil)
+		return
+	}
+	p.readings++
+	nodes, old, number := p.nodes, p.Config, p.readings
+	go func() {
+		c, err := p.read(old, nodes)
+		p.post(func() {
+			if err == nil && !p.space.isOut() && !sameTerms(c, p.Config) {
+				err = errors.New("the watchdog, the kind of protection and the times of fencing can change only in maintenance, or by a restart")
+			}
+			if err == nil && request.Op == control.OpReload && number > p.reloaded {
+				if err = p.protect(c); err == nil {
+					p.Config, p.reloaded = c, number
+					p.policy.Define(c)
+					p.out.Report(lockhost.Report{Kind: "reloaded", Text: "read the file again"}, nil)
+					p.record(control.Event{Kind: "reloaded"})
+				}
+			}
+			if err != nil {
+				p.out.Log.Error("the file is refused, and nothing changes", "cause", err)
+			}
+			p.answer(request, err)
+		})
+	}()
+}
+
+// read checks only the resources that have changed. What was missing before is no reason to refuse a file.
+func (p *process) read(old *config.Config, nodes cmap.NodeList) (*config.Config, error) {
+	c, err := config.Load(p.Path)
+	if err != nil {
+		return nil, err
+	}
+	if nodes != nil {
+		err = c.CheckNodes(nodes)
+	}
+	known := map[string]*config.Service{}
+	for _, s := range old.Services {
+		known[s.Name] = s
+	}
+	changed := *c
+	changed.Services = nil
+	for _, s := range c.Services {
+		if was := known[s.Name]; (was == nil || !was.SameResources(s) || was.Monitor != s.Monitor) && MayRunHere(s, nodes) {
+			changed.Services = append(changed.Services, s)
+		}
+	}
+	return c, errors.Join(err, c.CheckFence(), CheckResources(p.ctx, &changed, p.out.Log))
+}
+
+// MayRunHere reports whether a service's nodes include the local one, or that cannot be told.
+func MayRunHere(s *config.Service, nodes cmap.NodeList) bool {
+	rules := policy.Service{Nodes: s.Nodes}
+	return !slices.ContainsFunc(nodes, func(n cmap.Node) bool { return n.Local && !rules.MayRunOn(nodes, n.ID) })
+}

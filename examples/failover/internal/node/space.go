@@ -1,0 +1,234 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/examples/failover/internal/control"
+	"github.com/go-corosync/corosync/examples/failover/internal/policy"
+	"github.com/go-corosync/corosync/examples/internal/lockhost"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// This file joins and leaves the lock space, and passes its lease on.
+
+const (
+	spaceName  = "failover"
+	leaveLimit = 2 * time.Second
+)
+
+// A space is this process's part in the lock space.
+type space struct {
+	*lock.Space // It is nil while the process is not a member.
+	protection
+	busy      bool               // A join, a leave or the taking of a lock is under way.
+	stopJoin  context.CancelFunc // It is nil unless that is a join.
+	joined    atomic.Bool        // It has been a member.
+	online    []cpg.Member
+	renewals  uint64
+	suspended bool // The services do not follow the lease.
+	// abandoned is set from when the space was closed over a failed stop until all services have stopped.
+	abandoned bool
+	marker    *lock.Held // see abandon
+}
+
+func (s *space) isOut() bool { return s.Space == nil && !s.busy }
+
+func (s *space) describe() policy.Lock {
+	if s.Space == nil {
+		if s.online = nil; s.busy {
+			return policy.Lock{State: lock.StateChanging.String()}
+		}
+		return policy.Lock{State: lock.StateDisconnected.String()}
+	}
+	now := s.Status()
+	switch now.State {
+	case lock.StateChanging: // The last members stand.
+	case lock.StateDisconnected, lock.StateInquorate, lock.StateIncompatible:
+		s.online = nil
+	default:
+		s.online = nil
+		for _, m := range now.Members {
+			if !slices.Contains(now.Silent, m.Member) {
+				s.online = append(s.online, m.Member)
+			}
+		}
+	}
+	return policy.Lock{State: now.State.String(), Problem: lockhost.Problem(now), View: now.View, Online: s.online, Fencing: now.Fencing}
+}
+
+func (p *process) renew() {
+	s := &p.space
+	if stats := s.Stats(); !s.suspended && !stats.Expiry.IsZero() && stats.Renewals != s.renewals {
+		s.renewals = stats.Renewals
+		p.host.Renew(stats.Expiry)
+	}
+}
+
+func (p *process) steerSpace(out policy.Output) {
+	s := &p.space
+	if !out.Blocked {
+		s.marker.Unlock()
+		s.marker = nil
+	}
+	if s.abandoned && !out.Blocked && !p.holdsLocks() {
+		s.abandoned = false
+	}
+	switch {
+	case !out.Join && s.stopJoin != nil:
+		s.stopJoin()
+	case s.busy, s.abandoned:
+	case s.Space == nil:
+		if out.Join && p.peers.connected {
+			p.join()
+		}
+	case !out.Join:
+		p.leave()
+	case out.Blocked:
+		p.abandon()
+	}
+}
+
+func (p *process) holdsLocks() bool {
+	for _, w := range p.workers {
+		if w.request != nil {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *process) join() {
+	s := &p.space
+	events := make(chan lock.Event, 1024)
+	c := p.lockConfig(events)
+	ctx, cancel := context.WithCancel(p.ctx)
+	s.busy, s.stopJoin = true, cancel
+	go func() {
+		defer cancel()
+		joined, err := lock.Join(ctx, spaceName, &c)
+		cancelled := ctx.Err() != nil
+		p.post(func() {
+			s.Space, s.busy, s.stopJoin, s.renewals = joined, false, nil, 0
+			if err != nil && !cancelled {
+				p.quit(lockhost.Explain(err))
+			}
+		})
+		if err == nil {
+			s.joined.Store(true)
+			go p.reportEvents(joined, events)
+			p.follow(joined)
+		}
+	}()
+}
+
+// follow has the loop look at each change of a space's status, until that ends.
+func (p *process) follow(joined *lock.Space) {
+	for range joined.Watch(p.ctx) {
+		p.post(func() {})
+	}
+	<-joined.Done()
+	p.post(func() {
+		if p.space.Space == joined {
+			p.space.Space = nil
+			p.quit(lockhost.Explain(joined.Err()))
+		}
+	})
+}
+
+func (p *process) reportEvents(joined *lock.Space, events <-chan lock.Event) {
+	for {
+		select {
+		case e := <-events:
+			if p.out.Event(e); e.Kind == lock.Fenced {
+				p.post(func() {
+					p.policy.Fenced(e.Node)
+					p.record(control.Event{Kind: "fenced", Node: e.Node, Why: "by " + p.nodes.Label(p.peers.self.Node)})
+				})
+			}
+		case <-joined.Done():
+			if len(events) == 0 {
+				return
+			}
+		}
+	}
+}
+
+// end takes the space away from the loop, and ends it in the background.
+func (p *process) end(how func(*lock.Space)) {
+	s := &p.space
+	joined := s.Space
+	s.Space, s.busy = nil, true
+	go func() {
+		how(joined)
+		p.post(func() { s.busy = false })
+	}()
+}
+
+func (p *process) leave() {
+	p.end(func(joined *lock.Space) {
+		ctx, cancel := context.WithTimeout(p.ctx, leaveLimit)
+		defer cancel()
+		if err := joined.Leave(ctx); err != nil {
+			p.out.Log.Warn("could not leave cleanly, so the other nodes may fence this one", "cause", err)
+		}
+		<-joined.Done()
+	})
+}
+
+// abandon stops renewing after a failed stop, so that this node is reset or fenced. If nothing
+// could do that, it keeps its locks.
+func (p *process) abandon() {
+	s := &p.space
+	witnessed := slices.ContainsFunc(s.online, func(m cpg.Member) bool { return m.Node != p.peers.self.Node })
+	switch {
+	case p.Config.Watchdog == "" && (s.fence.Load() == nil || !witnessed):
+	case s.Stats().Held > 0:
+		p.out.Log.Error("a stop has failed, so this node stops renewing its lease, and is reset or fenced")
+		s.abandoned = true
+		p.end(func(joined *lock.Space) { _ = joined.Close() })
+	case s.online != nil: // A member that holds nothing is left alone.
+		joined, name := s.Space, fmt.Sprint("\x00blocked/", p.peers.self)
+		s.busy = true
+		go func() {
+			ctx, cancel := context.WithTimeout(p.ctx, time.Second)
+			defer cancel()
+			marker, err := joined.Lock(ctx, name, lock.Shared)
+			if err != nil {
+				<-ctx.Done()
+			}
+			p.post(func() { s.marker, s.busy = marker, false })
+		}()
+	}
+}
+
+// confirm takes an operator's word that a node is off.
+func (p *process) confirm(request control.Message) {
+	s, label := &p.space, p.nodes.Label(request.Node)
+	if s.Status().View != request.View {
+		p.answer(request, errors.New("the members have changed meanwhile; look at the status, and try again"))
+		return
+	}
+	joined, afterMaintenance := s.Space, p.policy.Fenced(request.Node)
+	go func() {
+		ctx, cancel := context.WithTimeout(p.ctx, 30*time.Second)
+		defer cancel()
+		err := joined.ConfirmFenced(ctx, request.Node)
+		p.post(func() {
+			switch {
+			case err == nil || afterMaintenance:
+				p.record(control.Event{Kind: "confirmed", Node: request.Node, Why: "an operator has said that it is off"})
+				err = nil
+			case errors.Is(err, ipc.ErrInvalid):
+				err = fmt.Errorf("%s is not waiting to be fenced; the state is %q", label, joined.Status().State)
+			}
+			p.answer(request, err)
+		})
+	}()
+}

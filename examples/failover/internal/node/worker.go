@@ -1,0 +1,140 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/examples/failover/internal/config"
+	"github.com/go-corosync/corosync/examples/failover/internal/policy"
+	"github.com/go-corosync/corosync/examples/failover/internal/resource"
+)
+
+// This file carries out the actions on one service's lock and resources.
+
+var errInterrupted = errors.New("it is no longer wanted")
+
+type worker struct {
+	group     *resource.Group
+	def       *config.Service
+	interrupt context.CancelCauseFunc // ends the call that is under way
+	pid       int                     // of the last command that was started
+	status    *int                    // of that command, once it has ended
+
+	request *lock.Pending
+	held    *lock.Held
+	// urgent ends when the service must stop at once. That does not wait for the loop.
+	urgent context.Context
+	cancel context.CancelCauseFunc
+}
+
+func (w *worker) hurry(why error) {
+	if w.cancel != nil {
+		w.cancel(why)
+	}
+}
+
+func (p *process) act(a policy.Action) {
+	if a.Kind == policy.Release {
+		p.space.suspended = true
+		p.host.Suspend()
+		return
+	}
+	name := a.Service.Name
+	w := p.workers[name]
+	if w == nil {
+		w = &worker{urgent: context.Background()}
+		p.workers[name] = w
+	}
+	switch a.Kind {
+	case policy.Acquire:
+		p.acquire(name, w)
+	case policy.Unlock:
+		w.request.Cancel()
+		w.request, w.held, w.urgent, w.cancel = nil, nil, context.Background(), nil
+	case policy.Interrupt:
+		w.interrupt(errInterrupted)
+	case policy.Forget:
+		w.group.Close()
+		if w.group = nil; w.request == nil {
+			delete(p.workers, name)
+		}
+	default:
+		p.call(a, w)
+	}
+}
+
+func (p *process) acquire(name string, w *worker) {
+	request, err := p.space.Enqueue(lock.Request{Name: name, Mode: lock.Exclusive, PID: uint32(os.Getpid())})
+	w.request = request
+	go func() {
+		var held *lock.Held
+		if err == nil {
+			held, err = request.Wait(p.ctx)
+		}
+		p.post(func() {
+			switch {
+			case w.request != request:
+			case err != nil:
+				p.policy.Denied(name, err.Error(), p.now())
+			default:
+				w.held = held
+				w.urgent, w.cancel = context.WithCancelCause(held.Context())
+				p.policy.Granted(name, held.Token(), p.now())
+				context.AfterFunc(held.Context(), func() { p.post(func() { p.noteLoss(name, w) }) })
+			}
+		})
+	}()
+}
+
+func (p *process) noteLoss(name string, w *worker) {
+	if w.held != nil && w.held.Context().Err() != nil {
+		p.policy.Lost(name, context.Cause(w.held.Context()).Error())
+	}
+}
+
+// call runs a method of a service's resources in the background.
+func (p *process) call(a policy.Action, w *worker) {
+	if w.group == nil {
+		w.group = p.host.NewGroup(a.Service)
+	} else if w.def != a.Service {
+		w.group.Redefine(a.Service)
+	}
+	g, urgent, token := w.group, w.urgent, w.held.Token()
+	ctx, interrupt := context.WithCancelCause(context.Background())
+	w.def, w.interrupt = a.Service, interrupt
+	go func() {
+		defer interrupt(nil)
+		var found resource.Found
+		var err error
+		switch a.Kind {
+		case policy.Probe:
+			found, err = g.Probe(ctx)
+		case policy.Start:
+			err = g.Start(ctx, urgent, token)
+		case policy.Await:
+			err = g.AwaitHealth(ctx)
+		case policy.Watch:
+			err = g.Watch(ctx)
+		case policy.Stop:
+			err = g.Stop(urgent)
+		}
+		r := policy.Result{Found: found != resource.Stopped, Partly: found == resource.Partly, NotConfigured: errors.Is(err, resource.ErrNotConfigured)}
+		if asked := errors.Is(err, errInterrupted) || urgent.Err() != nil && errors.Is(err, context.Cause(urgent)); err != nil && (!asked || a.Kind == policy.Stop) {
+			r.Err = err.Error()
+		}
+		pid := g.PID()
+		status, ended := g.Status()
+		p.post(func() {
+			if a.Kind == policy.Start || a.Kind == policy.Probe {
+				w.pid = pid
+			}
+			if w.status = nil; ended {
+				w.status = &status
+			}
+			p.noteLoss(a.Service.Name, w)
+			p.policy.Done(a.Service.Name, r)
+		})
+	}()
+}

@@ -1,0 +1,383 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// A View is all that placement depends on.
+type View struct {
+	Nodes cmap.NodeList
+	// Online are the members that can be given a service.
+	Online   []cpg.Member
+	Reports  map[cpg.Member]*Report
+	Settings Settings
+}
+
+// A Placement says where a service should run.
+type Placement struct {
+	// Target is zero if it should run nowhere, and Why then says why.
+	Target cpg.Member
+	Why    string
+	// Wait says why it must not be started yet.
+	Wait string
+	// Standby are the other members that could take it, best first. Passed has the rest, with the reasons.
+	Standby []cpg.Member
+	Passed  map[cpg.Member]string
+	// Root is the service that this one is placed with, or itself.
+	Root string
+}
+
+// An offer is one member's report on a service.
+type offer struct {
+	Service
+	from *Report
+}
+
+func (o *offer) node() ipc.NodeID { return o.from.Member.Node }
+
+// hold ranks how firmly the member has the service already.
+func (o *offer) hold() int {
+	switch {
+	case o.Token != 0:
+		return 3
+	case o.State == Unmanaged && !o.Partly:
+		return 2
+	case o.State == Unmanaged:
+		return 1
+	}
+	return 0
+}
+
+// An entry is all that is known of one service.
+type entry struct {
+	Placement
+	name       string
+	offers     []*offer // of the members that are online, in their order
+	model      *offer   // the one whose definition counts
+	dependents []*entry
+	conflicts  []*entry
+	visited    bool
+}
+
+type planner struct {
+	*View
+	entries map[string]*entry
+	load    map[ipc.NodeID]int
+}
+
+// Decide places each service that an online member offers. All nodes compute the same from the same view.
+func Decide(v *View) map[string]*Placement {
+	p := &planner{View: v, entries: map[string]*entry{}, load: map[ipc.NodeID]int{}}
+	missing := p.collectOffers()
+	names := slices.Sorted(maps.Keys(p.entries))
+	for _, name := range names {
+		e := p.entries[name]
+		e.Wait = cmp.Or(missing, p.whyWait(e))
+		if parent := p.entries[e.model.With]; parent != nil {
+			parent.dependents = append(parent.dependents, e)
+		}
+		for _, avoided := range e.model.Avoid {
+			if other := p.entries[avoided]; other != nil {
+				e.conflicts, other.conflicts = append(e.conflicts, other), append(other.conflicts, e)
+			}
+		}
+	}
+	plan := make(map[string]*Placement, len(names))
+	for _, name := range names {
+		p.visit(p.entries[name])
+		plan[name] = &p.entries[name].Placement
+	}
+	return plan
+}
+
+// collectOffers returns a reason to wait if an online member has not reported.
+func (p *planner) collectOffers() (missing string) {
+	for _, m := range p.Online {
+		r := p.Reports[m]
+		if r == nil {
+			missing = p.Nodes.Label(m.Node) + " has not reported yet"
+			continue
+		}
+		for name, s := range r.Services {
+			if p.entries[name] == nil {
+				p.entries[name] = &entry{name: name, Placement: Placement{Root: name}}
+			}
+			p.entries[name].offers = append(p.entries[name].offers, &offer{s, r})
+		}
+	}
+	for _, e := range p.entries {
+		// The holder's definition counts, or else the most common one.
+		e.model = slices.MaxFunc(e.offers, func(a, b *offer) int {
+			return cmp.Or(cmp.Compare(a.hold(), b.hold()), cmp.Compare(a.Token, b.Token), cmp.Compare(e.agreeing(a), e.agreeing(b)))
+		})
+		p.countLoad(e, 1)
+	}
+	return missing
+}
+
+func (e *entry) agreeing(with *offer) (n int) {
+	for _, o := range e.offers {
+		if o.Leaving == "" && o.Digest == with.Digest && o.from.Protection == with.from.Protection {
+			n++
+		}
+	}
+	return n
+}
+
+// countLoad includes the members that only wait, so that placements stay put while their starts are under way.
+func (p *planner) countLoad(e *entry, sign int) {
+	for _, o := range e.offers {
+		if o.hold() > 0 || o.State == Waiting {
+			p.load[o.node()] += sign
+		}
+	}
+}
+
+func (p *planner) whyWait(e *entry) (why string) {
+	for _, o := range e.offers {
+		if o.State == Probing {
+			why = p.Nodes.Label(o.node()) + " is being probed"
+		} else if o.State.isActive() && o.Token == 0 {
+			why = "it may be running on " + p.Nodes.Label(o.node())
+		}
+	}
+	for m, r := range p.Reports { // Such a member leaves the view in order to be fenced.
+		if s := r.Services[e.name]; s.State == Blocked && s.Token == 0 && why == "" {
+			why = "its stop has failed on " + p.Nodes.Label(m.Node)
+		}
+	}
+	if p.Settings[Unguarded(e.name)].On {
+		if nodes := p.Unprobed(e.name, &e.model.Service); len(nodes) > 0 {
+			return p.Nodes.Label(nodes[0]) + " has not been probed since maintenance; start failover there, or switch it off and run confirm-fenced"
+		}
+		return cmp.Or(why, "maintenance is ending")
+	}
+	return why
+}
+
+// Unprobed returns the nodes on which a service may have been left running by maintenance.
+func (v *View) Unprobed(name string, s *Service) []ipc.NodeID {
+	token := v.Settings[Maintenance].Token
+	return v.lacking(name, s, func(node ipc.NodeID) bool { return v.Settings[Fenced(node)].Token >= token }, func(r *Report) bool {
+		return slices.Contains(v.Online, r.Member) && (r.Services[name].Probed >= token || r.Services[name].Token != 0)
+	})
+}
+
+// Unaware returns the nodes that could start a service, since they have not stored that maintenance is on.
+func (v *View) Unaware(name string, s *Service) []ipc.NodeID {
+	return v.lacking(name, s, func(ipc.NodeID) bool { return false }, func(r *Report) bool {
+		return r.Stored && r.Settings[Maintenance] == v.Settings[Maintenance] && r.Settings[Unguarded(name)].On
+	})
+}
+
+// lacking returns the nodes where a service may run, but for those that are excused, and those
+// on which some process offers it and all that do are fine.
+func (v *View) lacking(name string, s *Service, excused func(ipc.NodeID) bool, fine func(*Report) bool) (nodes []ipc.NodeID) {
+	for _, node := range v.Nodes {
+		offered, allFine := false, true
+		for m, r := range v.Reports {
+			if _, ok := r.Services[name]; ok && m.Node == node.ID {
+				offered, allFine = true, allFine && fine(r)
+			}
+		}
+		if s.MayRunOn(v.Nodes, node.ID) && !excused(node.ID) && (!offered || !allFine) {
+			nodes = append(nodes, node.ID)
+		}
+	}
+	return nodes
+}
+
+// family returns a service and all that are with it, each before its dependents.
+func (e *entry) family() []*entry {
+	all := []*entry{e}
+	for i := 0; i < len(all); i++ {
+		all = append(all, all[i].dependents...)
+	}
+	return all
+}
+
+// visit places a service's family, after those that it avoids.
+func (p *planner) visit(e *entry) {
+	for steps := 0; e.model.With != ""; steps++ {
+		parent := p.entries[e.model.With]
+		if parent == nil || steps > len(p.entries) { // Definitions that differ can make a cycle.
+			e.Why = fmt.Sprintf("it is with %s, which no node can start", e.model.With)
+			return
+		}
+		e = parent
+	}
+	if e.visited {
+		return
+	}
+	e.visited = true
+	family := e.family()
+	for _, member := range family {
+		for _, name := range member.model.Avoid {
+			if other := p.entries[name]; other != nil {
+				p.visit(other)
+			}
+		}
+	}
+	p.place(family)
+}
+
+func (p *planner) place(family []*entry) {
+	root := family[0]
+	for _, e := range family {
+		p.countLoad(e, -1)
+		e.Root, e.Why = root.name, p.whyNowhere(e)
+		for _, o := range e.offers {
+			if why := p.whyNot(e, o); why != "" {
+				if e.Passed == nil {
+					e.Passed = map[cpg.Member]string{}
+				}
+				e.Passed[o.from.Member] = why
+			}
+		}
+	}
+	ranked := p.rank(root)
+	for _, e := range family {
+		parent := p.entries[e.model.With]
+		for i, m := range ranked {
+			switch {
+			case e.offerOf(m) == nil || e.Passed[m] != "":
+			case i == 0 && e.Why == "" && (e == root || parent.Target == m):
+				e.Target = m
+				p.load[m.Node]++
+			default:
+				e.Standby = append(e.Standby, m)
+			}
+		}
+		switch {
+		case e.Target != cpg.Member{}, e.Why != "":
+		case e == root:
+			e.Why = "no node can take it"
+		case parent.Target == cpg.Member{}:
+			e.Why = fmt.Sprintf("it is with %s, which runs nowhere", parent.name)
+		default:
+			e.Why = fmt.Sprintf("it is with %s, whose node cannot take it", parent.name)
+		}
+	}
+}
+
+func (e *entry) offerOf(m cpg.Member) *offer {
+	if i := slices.IndexFunc(e.offers, func(o *offer) bool { return o.from.Member == m }); i >= 0 {
+		return e.offers[i]
+	}
+	return nil
+}
+
+func (p *planner) whyNowhere(e *entry) (why string) {
+	if p.Settings[Disable(e.name)].On {
+		return "it is disabled"
+	}
+	for _, o := range e.offers {
+		if o.Digest == e.model.Digest {
+			why = cmp.Or(why, o.Barred)
+		}
+	}
+	return why
+}
+
+// These reasons for passing over a node follow from what the operator has asked for.
+const (
+	NotListed = "it is not among the service's nodes"
+	Drained   = "it is drained"
+	Avoided   = "a service runs there that must be on another node"
+)
+
+func (p *planner) whyNot(e *entry, o *offer) string {
+	switch {
+	case o.Leaving != "":
+		return o.Leaving
+	case o.Digest != e.model.Digest:
+		return "its definition differs from that on " + p.Nodes.Label(e.model.node())
+	case o.from.Protection != e.model.from.Protection:
+		return "its protection differs from that on " + p.Nodes.Label(e.model.node())
+	case !o.MayRunOn(p.Nodes, o.node()):
+		return NotListed
+	case p.Settings[Drain(o.node())].On:
+		return Drained
+	case slices.ContainsFunc(e.conflicts, func(c *entry) bool { return c.Target.Node == o.node() }):
+		return Avoided
+	case o.State == Blocked:
+		return "a stop has failed there"
+	case o.Paused:
+		return "the service has just failed there"
+	case o.State == Starting, o.State == Running, o.State == Unmanaged:
+		return ""
+	case o.State == Probing && o.Token == 0:
+		return "it is being probed"
+	}
+	return cmp.Or(o.from.Unable, o.Unable)
+}
+
+// rank returns the members that can take a family's root, best first.
+func (p *planner) rank(root *entry) []cpg.Member {
+	type candidate struct {
+		member cpg.Member
+		key    []int // Less is better.
+	}
+	var candidates []candidate
+	move := p.Settings[Move(root.name)]
+	for _, o := range root.offers {
+		m := o.from.Member
+		if root.Passed[m] != "" {
+			continue
+		}
+		stays, handovers, evicted := o.hold(), o.Handovers, root.evicts(m.Node)
+		if stays > 0 {
+			handovers, evicted = 0, 0
+		}
+		if root.model.Failback && !p.Settings[Unguarded(root.name)].On {
+			stays = 0
+		}
+		candidates = append(candidates, candidate{m, []int{
+			-count(move.On && move.Node == m.Node), -root.promising(m), -stays, evicted, handovers,
+			o.preference(p.Nodes, m.Node), -o.hold(), p.load[m.Node], -count(o.State == Waiting),
+		}})
+	}
+	slices.SortStableFunc(candidates, func(a, b candidate) int { return slices.Compare(a.key, b.key) })
+	members := make([]cpg.Member, len(candidates))
+	for i, c := range candidates {
+		members[i] = c.member
+	}
+	return members
+}
+
+func count(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// promising counts the dependents of a service that a member runs, or can take and has not
+// given up. So a dependent that fails everywhere moves its family to each node only once.
+func (e *entry) promising(m cpg.Member) (n int) {
+	for _, d := range e.dependents {
+		switch o := d.offerOf(m); {
+		case o == nil, d.Why != "":
+		case o.State == Blocked, o.State == Probing && e.offerOf(m).hold() > 0, d.Passed[m] == "" && (o.Handovers == 0 || o.hold() > 0):
+			n += 1 + d.promising(m)
+		}
+	}
+	return n
+}
+
+// evicts counts the services that would have to leave a node for this family.
+func (e *entry) evicts(node ipc.NodeID) (n int) {
+	for _, member := range e.family() {
+		for _, c := range member.conflicts {
+			n += count(c.model.hold() > 0 && c.model.node() == node)
+		}
+	}
+	return n
+}

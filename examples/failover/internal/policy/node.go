@@ -1,0 +1,368 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/examples/failover/internal/config"
+	"github.com/go-corosync/corosync/ipc"
+)
+
+const (
+	never = time.Duration(math.MaxInt64)
+	// retryEvery is the pause after a lock was denied, and between two tests of the disk.
+	retryEvery = 2 * time.Second
+	// hungAfter is how long the disk may take.
+	hungAfter = 3 * time.Second
+)
+
+// An Action is work that a [Node] asks for.
+type Action struct {
+	Kind    Kind
+	Service *config.Service
+}
+
+// A Kind is a kind of action.
+type Kind string
+
+// These are calls on a service's resources. A service has one at a time, and [Node.Done] takes its result.
+const (
+	Probe Kind = "probe"
+	Start Kind = "start"
+	Await Kind = "await" // the first health check
+	Watch Kind = "watch"
+	Stop  Kind = "stop"
+)
+
+// These have no result, except that [Node.Granted] or [Node.Denied] follows an Acquire.
+const (
+	Interrupt Kind = "interrupt" // the call that is under way
+	Acquire   Kind = "acquire"
+	Unlock    Kind = "unlock"  // or withdraw the request
+	Forget    Kind = "forget"  // the resources, which are stopped and no longer defined
+	Release   Kind = "release" // all services from the lease, for maintenance
+)
+
+// An Event is a line for the log and the history.
+type Event struct {
+	Kind, Service, Why string
+	Token              uint64
+}
+
+// Output is what a process has to do.
+type Output struct {
+	Actions []Action
+	Events  []Event
+	Report  *Report
+	// Store, unless it is nil, goes to the disk, and the outcome to [Node.Stored].
+	Store Settings
+	// Join is set while the process should be in the lock space.
+	Join bool
+	// Blocked is set while a stop has failed, and Idle while nothing is left to stop before an exit.
+	Blocked, Idle bool
+	// Wake is when Step is due at the latest.
+	Wake time.Duration
+}
+
+// A Node is the state of one process. Its owner gives it inputs, calls Step, and carries out the Output.
+type Node struct {
+	view       View
+	self       cpg.Member
+	lock       Lock
+	protection string
+	services   map[string]*service
+	older      map[string]string
+	leaving    string
+	released   bool
+	wasOnline  bool
+
+	disk struct {
+		stored, writing Settings // The second is nil unless a write is under way.
+		since           time.Duration
+		test            bool
+		failure         string
+	}
+	denial      string
+	deniedUntil time.Duration
+
+	// These belong to the present step.
+	now  time.Duration
+	plan map[string]*Placement
+	out  Output
+}
+
+// NewNode returns a process that has yet to connect, with the settings from its disk.
+func NewNode(stored Settings) *Node {
+	n := &Node{view: View{Reports: map[cpg.Member]*Report{}, Settings: stored.Merge(nil)}, services: map[string]*service{}}
+	n.disk.stored = stored
+	return n
+}
+
+// Define takes the configuration, at the start and at each reload.
+func (n *Node) Define(c *config.Config) {
+	n.protection = c.Protection()
+	for _, s := range n.services {
+		s.next = nil
+	}
+	for _, def := range c.Services {
+		s := n.services[def.Name]
+		if s == nil {
+			s = &service{def: def, state: Probing, cleared: n.view.Settings[Clear(def.Name)].Token}
+			n.services[def.Name] = s
+		}
+		if s.next, s.digest, s.barred, s.foreign = def, def.Digest(), "", 0; s.def.SameResources(def) {
+			s.def = def
+		}
+		if s.call == Watch { // It begins again, with the new checks.
+			n.interrupt(s)
+		}
+	}
+	n.link()
+}
+
+// link ties the services to each other. One that is about to be replaced stops by its old rule.
+func (n *Node) link() {
+	for _, s := range n.services {
+		s.parent, s.dependents, s.conflicts = nil, nil, nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(n.services)) {
+		s := n.services[name]
+		if parent := n.services[s.def.With]; parent != nil && !parent.isWith(s) { // Old and new rules can make a cycle.
+			s.parent, parent.dependents = parent, append(parent.dependents, s)
+		}
+		for _, name := range s.rules().Avoid {
+			if other := n.services[name]; other != nil {
+				s.conflicts, other.conflicts = append(s.conflicts, other), append(other.conflicts, s)
+			}
+		}
+	}
+}
+
+// Connect takes this process's name in the cluster, and the configured nodes.
+func (n *Node) Connect(self cpg.Member, nodes cmap.NodeList) {
+	delete(n.view.Reports, n.self)
+	n.self, n.view.Nodes = self, nodes
+}
+
+// SetLock takes the state of the lock space. A process that comes back probes its standbys.
+func (n *Node) SetLock(l Lock) {
+	was := n.isOnline()
+	if n.lock, n.view.Online = l, l.Online; n.isOnline() && !was && n.wasOnline {
+		for _, s := range n.services {
+			s.stale = true
+		}
+	}
+	n.wasOnline = n.wasOnline || n.isOnline()
+}
+
+func (n *Node) isOnline() bool { return slices.Contains(n.view.Online, n.self) }
+
+// SetOlder takes the services that the last release may be running, each with the reason to give.
+func (n *Node) SetOlder(services map[string]string) { n.older = services }
+
+// Receive takes another process's report.
+func (n *Node) Receive(r *Report) {
+	n.view.Reports[r.Member] = r
+	n.Merge(r.Settings)
+	for name, theirs := range r.Services {
+		switch s := n.services[name]; {
+		case s == nil:
+		case theirs.Token != 0 && (theirs.Digest != s.digest || r.Protection != n.protection):
+			s.foreign = r.Member.Node
+		case theirs.Token != 0, s.foreign == r.Member.Node && theirs.State == Standby:
+			s.foreign = 0
+		}
+	}
+}
+
+// Retain drops the reports of all but these members.
+func (n *Node) Retain(members []cpg.Member) {
+	maps.DeleteFunc(n.view.Reports, func(m cpg.Member, _ *Report) bool { return !slices.Contains(members, m) })
+}
+
+// View returns what this process knows. It must only be read, and only until the next input.
+func (n *Node) View() *View { return &n.view }
+
+// Merge takes settings.
+func (n *Node) Merge(s Settings) {
+	if !n.view.Settings.Covers(s) {
+		n.view.Settings = n.view.Settings.Merge(s)
+	}
+}
+
+// finish notes that the order under a key has been carried out.
+func (n *Node) finish(key Key, done Settings) {
+	if s := n.view.Settings[key]; s.On {
+		done[key] = Setting{Token: s.Token}
+	}
+}
+
+// Fenced takes the news that a node is off. It reports whether a service was waiting for that after maintenance.
+func (n *Node) Fenced(node ipc.NodeID) bool {
+	m := n.view.Settings[Maintenance]
+	for name, s := range n.services {
+		if rules := n.describe(s); !m.On && n.view.Settings[Unguarded(name)].On && slices.Contains(n.view.Unprobed(name, &rules), node) {
+			n.Merge(Settings{Fenced(node): {Token: m.Token, On: true}})
+			return true
+		}
+	}
+	return false
+}
+
+// Leave has all services stop, for a reason. Without one, it lets them start again.
+func (n *Node) Leave(why string) { n.leaving = why }
+
+// Stored takes the outcome of [Output.Store].
+func (n *Node) Stored(err error) {
+	d := &n.disk
+	if d.failure = ""; err != nil {
+		d.failure = "it cannot write to its state directory: " + err.Error()
+	} else {
+		d.stored = d.writing
+	}
+	d.writing = nil
+}
+
+// store writes new settings. It also writes the same again to test a disk that may be why a lock does not come.
+func (n *Node) store() {
+	d := &n.disk
+	switch changed := !d.stored.Covers(n.view.Settings); {
+	case d.writing != nil:
+		if n.reached(d.since + hungAfter) {
+			d.failure = "its state directory does not answer"
+		}
+	case changed && d.failure == "", (d.test || d.failure != "") && n.reached(d.since+retryEvery):
+		d.writing, d.since, d.test, n.out.Store = n.view.Settings, n.now, false, n.view.Settings
+		n.reached(n.now + hungAfter)
+	}
+}
+
+// reached reports whether a moment has come, and otherwise asks for a step at it.
+func (n *Node) reached(moment time.Duration) bool {
+	if n.now < moment {
+		n.out.Wake = min(n.out.Wake, moment)
+	}
+	return n.now >= moment
+}
+
+func (n *Node) inMaintenance() bool { return n.view.Settings[Maintenance].On }
+
+// Step does what is due, and returns the work of all inputs since the last call.
+func (n *Node) Step(now time.Duration) Output {
+	n.now = now
+	names := slices.Sorted(maps.Keys(n.services))
+	for changed := true; changed; {
+		n.out.Wake, changed = never, false
+		n.store()
+		for _, s := range n.services {
+			n.keepTime(s)
+		}
+		n.view.Reports[n.self] = n.report()
+		n.plan = Decide(&n.view)
+		done := Settings{}
+		for _, name := range names {
+			if s := n.services[name]; s != nil {
+				before := *s
+				states[s.state](n, s)
+				n.finishOrders(s, done)
+				changed = changed || s.state != before.state || s.token != before.token || s.def != before.def || n.services[name] == nil
+			}
+		}
+		n.Merge(done)
+		changed = n.release() || changed || len(done) > 0
+	}
+	n.store()
+	out := n.out
+	out.Report, out.Idle, n.out = n.report(), true, Output{}
+	for _, s := range n.services {
+		out.Blocked = out.Blocked || s.state == Blocked
+		out.Idle = out.Idle && !s.asked && s.call == "" && (s.state == Standby || s.state == Unmanaged && !n.mustLeave(s))
+	}
+	out.Join = !n.released && (n.leaving == "" || !out.Idle)
+	return out
+}
+
+// finishOrders ends the settings that last only until something has happened.
+func (n *Node) finishOrders(s *service, done Settings) {
+	name, p := s.def.Name, n.plan[s.def.Name]
+	if p == nil || !n.isOnline() || n.inMaintenance() {
+		return
+	}
+	if move := n.view.Settings[Move(name)]; move.On && (p.Target == n.self && s.token != 0 || p.Wait == "" && p.Target.Node != move.Node) {
+		n.finish(Move(name), done)
+	}
+	if s.token != 0 && s.state != Running {
+		n.finish(Restart(name), done)
+	}
+	if !n.view.Settings[Unguarded(name)].On {
+		return
+	}
+	for _, r := range n.view.Reports {
+		if theirs := r.Services[name]; theirs.Token == 0 && (theirs.State == Probing || theirs.State.isActive()) {
+			return
+		}
+	}
+	if rules := n.describe(s); len(n.view.Unprobed(name, &rules)) == 0 {
+		n.finish(Unguarded(name), done)
+	}
+}
+
+// release gives up all locks once nothing is under way, and no node could start what they guard.
+// It reports whether it has changed anything.
+func (n *Node) release() bool {
+	if n.released || !n.inMaintenance() {
+		was := n.released
+		n.released = n.inMaintenance() && was
+		return n.released != was
+	}
+	for name, s := range n.services {
+		rules := n.describe(s)
+		if s.asked && (s.state != Running || s.call != "" || s.lost != "" || len(n.view.Unaware(name, &rules)) > 0) || s.state == Stopping || s.state == Blocked {
+			return false
+		}
+	}
+	n.released, n.out.Actions = true, append(n.out.Actions, Action{Kind: Release})
+	for _, name := range slices.Sorted(maps.Keys(n.services)) {
+		if s := n.services[name]; s.state == Running {
+			n.unlock(s, Unmanaged)
+		}
+	}
+	return true
+}
+
+func (n *Node) report() *Report {
+	r := &Report{
+		Member: n.self, Lock: n.lock, Protection: n.protection, Unable: n.disk.failure, Settings: n.view.Settings,
+		Stored: n.disk.stored.Covers(n.view.Settings), Released: n.released, Services: make(map[string]Service, len(n.services)),
+	}
+	if !n.reached(n.deniedUntil) {
+		r.Unable = cmp.Or(r.Unable, n.denial)
+	}
+	for name, s := range n.services {
+		r.Services[name] = n.describe(s)
+	}
+	return r
+}
+
+func (n *Node) describe(s *service) Service {
+	def := s.rules()
+	r := Service{
+		Digest: s.digest, Nodes: def.Nodes, Failback: def.Failback, With: def.With, Avoid: def.Avoid,
+		State: s.state, Token: s.token, Probed: s.probed, Partly: s.partly && s.state == Unmanaged,
+		Unable: s.unable, Leaving: cmp.Or(s.lost, n.leaving), Barred: cmp.Or(s.barred, n.older[def.Name]),
+		Failures: s.failures, Failure: s.failure, Handovers: s.handovers, Paused: s.paused, Stable: s.stable,
+	}
+	if s.next == nil {
+		r.Leaving = "the service is no longer in its file"
+	}
+	if s.foreign != 0 && s.token == 0 {
+		r.Unable = fmt.Sprintf("its definition or protection differs from that on %s, which has not stopped the service; to take over all the same, run clear", n.view.Nodes.Label(s.foreign))
+	}
+	return r
+}
