@@ -67,10 +67,9 @@ func (g *Group) execute(ctx context.Context, a action) error {
 	if ctx.Err() != nil {
 		return notRun{context.Cause(ctx)}
 	}
-	if a.name == "monitor" && !g.stopping {
-		began := time.Now()
-		release, err := g.host.checks.take(ctx)
-		if g.waited += time.Since(began); err != nil {
+	if a.name == "monitor" {
+		release, err := g.awaitCheck(ctx)
+		if err != nil {
 			return notRun{err}
 		}
 		defer release()

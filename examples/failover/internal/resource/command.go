@@ -45,7 +45,7 @@ func (c *command) probe(ctx context.Context, known state) (state, error) {
 
 func (c *command) start(urgent context.Context) (state, error) {
 	g := c.g
-	if c.process.Load() != nil { // It has ended while nobody watched, as under maintenance.
+	if c.process.Load() != nil { // It may have ended while nobody watched, as under maintenance.
 		if err := c.stop(urgent); err != nil {
 			return active, err
 		}

@@ -208,12 +208,12 @@ func (g *Group) untilFailure(ctx context.Context) (context.Context, func()) {
 }
 
 // AwaitHealth repeats the health check until it passes, for as long as the limit of a start.
+// By default that is 20 s, or the pause between two checks if that is longer.
 func (g *Group) AwaitHealth(ctx context.Context) error {
 	ctx, cancel := g.untilFailure(ctx)
 	defer cancel()
 	began, waited := time.Now(), g.waited
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		// Earlier releases gave a server the pause between two checks, so a longer one still counts.
 		left := g.limit("start", max(defaultLimit, g.service.MonitorEvery)) + g.waited - waited - time.Since(began)
 		if err := g.checkHealth(ctx, left > 0); err == nil || left <= 0 || !sleep(ctx, min(pause, left)) {
 			return cmp.Or(context.Cause(ctx), err)
@@ -254,10 +254,13 @@ func (g *Group) monitor(ctx context.Context) error {
 func (g *Group) Stop(urgent context.Context) error {
 	g.stopping = true
 	defer func() { g.stopping = false }()
-	defer context.AfterFunc(urgent, g.abandon)()
-	if urgent.Err() != nil {
-		g.abandon()
-	}
+	abandoned := make(chan struct{})
+	cancel := context.AfterFunc(urgent, func() { g.abandon(); close(abandoned) })
+	defer func() {
+		if !cancel() {
+			<-abandoned // It must not reach what the next Start starts.
+		}
+	}()
 	for i, r := range slices.Backward(g.resources) {
 		if g.states[i] == stopped {
 			continue
@@ -299,6 +302,15 @@ func (g *Group) Close() {
 	clear(g.states)
 	g.tellGuardOrWarn()
 	g.freeName()
+}
+
+// awaitCheck waits for a slot for a probe or a monitor, unless that is part of a stop.
+func (g *Group) awaitCheck(ctx context.Context) (release func(), err error) {
+	if g.stopping {
+		return func() {}, nil
+	}
+	defer func(began time.Time) { g.waited += time.Since(began) }(time.Now())
+	return g.host.checks.take(ctx)
 }
 
 func (g *Group) tokenEnv() []string {

@@ -71,6 +71,7 @@ func (k *guardian) close() {
 		<-k.exited
 	}
 	_ = k.conn.Close()
+	k.conn = nil
 }
 
 func (k *guardian) knows(g *Group) bool {

@@ -36,7 +36,8 @@ type holding struct {
 type network struct {
 	host             *Host
 	renewed, changed chan struct{}
-	closed           chan struct{}
+	life             context.Context
+	end              context.CancelFunc
 	workers          sync.WaitGroup
 
 	mu   sync.Mutex
@@ -46,7 +47,8 @@ type network struct {
 
 func (n *network) init(h *Host) {
 	n.host, n.held = h, map[*address]*holding{}
-	n.renewed, n.changed, n.closed = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
+	n.renewed, n.changed = make(chan struct{}, 1), make(chan struct{}, 1)
+	n.life, n.end = context.WithCancel(context.Background())
 }
 
 func (n *network) close() {
@@ -58,7 +60,7 @@ func (n *network) close() {
 		n.conn.close()
 	}
 	n.mu.Unlock()
-	close(n.closed)
+	n.end()
 	n.workers.Wait()
 }
 
@@ -116,7 +118,7 @@ func (n *network) serve() {
 		case <-n.changed:
 			n.refresh(false)
 			n.checkCarrier()
-		case <-n.closed:
+		case <-n.life.Done():
 			return
 		}
 	}

@@ -76,6 +76,11 @@ type unitStatus struct {
 }
 
 func (u *unit) status(ctx context.Context) (s unitStatus, err error) {
+	release, err := u.g.awaitCheck(ctx) // The bus allows a connection only so many open calls.
+	if err != nil {
+		return s, err
+	}
+	defer release()
 	err = u.call(ctx, "monitor", 0, func(ctx context.Context, conn *dbus.Conn) error {
 		properties, err := conn.GetUnitPropertiesContext(ctx, u.name)
 		text := func(name string) string { value, _ := properties[name].(string); return value }

@@ -1,0 +1,112 @@
+package resource
+
+import (
+	"maps"
+	"os"
+	"os/exec"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/godbus/dbus/v5"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/examples/failover/internal/config"
+	"github.com/go-corosync/corosync/internal/testutil/await"
+)
+
+const (
+	busPath, manager, managerPath = "/run/test-bus", "org.freedesktop.systemd1.Manager", "/org/freedesktop/systemd1"
+
+	busConfig = `<busconfig><listen>unix:path=` + busPath + `</listen><auth>EXTERNAL</auth>
+		<policy context="default"><allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/></policy></busconfig>`
+)
+
+// A mockSystemd has one unit, whose jobs last until the test finishes them.
+type mockSystemd struct {
+	t    *testing.T
+	conn *dbus.Conn
+	jobs chan string
+
+	mu         sync.Mutex
+	properties map[string]dbus.Variant
+}
+
+func startSystemd(t *testing.T) *mockSystemd {
+	file := t.TempDir() + "/bus.conf"
+	require.NoError(t, os.WriteFile(file, []byte(busConfig), 0o600))
+	bus := exec.Command("dbus-daemon", "--nofork", "--nosyslog", "--config-file", file)
+	require.NoError(t, bus.Start())
+	t.Cleanup(func() { _, _, _ = bus.Process.Kill(), bus.Wait(), os.Remove(busPath) })
+	m := &mockSystemd{t: t, jobs: make(chan string, 1), properties: map[string]dbus.Variant{}}
+	await.Until(t, "the bus answers", func() bool { m.conn, _ = dbus.Connect("unix:path=" + busPath); return m.conn != nil })
+	enqueue := func(verb string) func(string, string) (dbus.ObjectPath, *dbus.Error) {
+		return func(name, _ string) (dbus.ObjectPath, *dbus.Error) {
+			m.jobs <- verb + " " + name
+			return managerPath + "/job/1", nil
+		}
+	}
+	require.NoError(t, m.conn.ExportMethodTable(map[string]any{"StartUnit": enqueue("start"), "StopUnit": enqueue("stop")}, managerPath, manager))
+	require.NoError(t, m.conn.Export(m, managerPath+"/unit/db_2eservice", "org.freedesktop.DBus.Properties"))
+	_, err := m.conn.RequestName("org.freedesktop.systemd1", 0)
+	require.NoError(t, err)
+	return m
+}
+
+func (m *mockSystemd) GetAll(string) (map[string]dbus.Variant, *dbus.Error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return maps.Clone(m.properties), nil
+}
+
+func (m *mockSystemd) set(name string, value any) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.properties[name] = dbus.MakeVariant(value)
+}
+
+func (m *mockSystemd) finish(job, state, result string, call func() error) error {
+	done := await.Background(call)
+	require.Equal(m.t, job, await.Recv(m.t, m.jobs))
+	m.set("ActiveState", state)
+	require.NoError(m.t, m.conn.Emit(managerPath, manager+".JobRemoved", uint32(1), dbus.ObjectPath(managerPath+"/job/1"), "db.service", result))
+	return done()
+}
+
+func TestAUnitIsRunThroughItsJobs(t *testing.T) {
+	m, n := startSystemd(t), newNode(t)
+	s := service("s", config.Resource{Unit: "db.service"})
+	s.MonitorEvery = time.Millisecond
+	g := n.group(s)
+	start, stop := func() error { return g.Start(n.ctx, n.ctx, 1) }, func() error { return g.Stop(n.ctx) }
+
+	m.set("ActiveState", "inactive")
+	m.set("LoadState", "not-found")
+	found, err := g.Probe(n.ctx)
+	assert.Equal(t, Stopped, found)
+	assert.ErrorContains(t, err, "not-found")
+	m.set("LoadState", "loaded")
+	m.set("UnitFileState", "enabled")
+	problems := Check(n.ctx, s)
+	require.Len(t, problems, 1)
+	assert.ErrorContains(t, problems[0].Err, "systemctl disable db.service")
+	m.set("UnitFileState", "disabled")
+	for id, want := range []Found{Stopped, Partly, Stopped} {
+		m.set("Job", struct {
+			ID   uint32
+			Path dbus.ObjectPath
+		}{uint32(id % 2), "/"})
+		n.expect(want, g)
+	}
+
+	require.ErrorContains(t, m.finish("start db.service", "failed", "dependency", start), `"dependency"`)
+	require.NoError(t, m.finish("stop db.service", "failed", "done", stop))
+	require.NoError(t, m.finish("start db.service", "active", "done", start))
+	n.expect(Running, g)
+	m.set("SubState", "auto-restart")
+	m.set("ActiveState", "activating")
+	assert.EqualError(t, g.Watch(n.ctx), "the unit db.service is activating (auto-restart)")
+	require.ErrorContains(t, m.finish("stop db.service", "deactivating", "timeout", stop), `"timeout"`)
+	require.NoError(t, m.finish("stop db.service", "inactive", "done", stop))
+}
