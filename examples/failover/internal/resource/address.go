@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/mdlayher/arp"
@@ -189,7 +190,9 @@ func sendARP(link *net.Interface, ip netip.Addr) error {
 }
 
 func sendAdvertisement(link *net.Interface, ip netip.Addr) error {
-	conn, _, err := ndp.Listen(link, ndp.Addr(ip.String()))
+	byIndex := *link // The package net remembers a name's index, also after the interface has been made anew.
+	byIndex.Name = strconv.Itoa(link.Index)
+	conn, _, err := ndp.Listen(&byIndex, ndp.Addr(ip.String()))
 	if err != nil {
 		return err
 	}

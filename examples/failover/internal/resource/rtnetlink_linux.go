@@ -4,10 +4,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
-	"slices"
+	"unsafe"
 
 	"github.com/mdlayher/netlink"
+	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 )
 
@@ -24,6 +26,13 @@ func dialRtnetlink() (*rtnetlink, error) {
 		_ = requests.Close()
 		return nil, err
 	}
+	// Without this filter, each renewal of each address would wake the watcher.
+	_ = events.SetBPF([]bpf.RawInstruction{
+		{Op: unix.BPF_LD | unix.BPF_H | unix.BPF_ABS, K: uint32(unsafe.Offsetof(unix.NlMsghdr{}.Type))},
+		{Op: unix.BPF_JMP | unix.BPF_JEQ, Jf: 1, K: uint32(binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, unix.RTM_NEWADDR)))},
+		{Op: unix.BPF_RET, K: 0},
+		{Op: unix.BPF_RET, K: math.MaxUint32},
+	})
 	return &rtnetlink{requests, events}, nil
 }
 
@@ -32,13 +41,10 @@ func (c *rtnetlink) close() { _, _ = c.requests.Close(), c.events.Close() }
 // watch notifies of each change of a link and each removal of an address, until the connection is closed.
 func (c *rtnetlink) watch(changed chan<- struct{}) {
 	for {
-		events, err := c.events.Receive()
-		if err != nil && !errors.Is(err, unix.ENOBUFS) {
+		if _, err := c.events.Receive(); err != nil && !errors.Is(err, unix.ENOBUFS) {
 			return
 		}
-		if err != nil || slices.ContainsFunc(events, func(m netlink.Message) bool { return m.Header.Type != unix.RTM_NEWADDR }) {
-			notify(changed)
-		}
+		notify(changed)
 	}
 }
 

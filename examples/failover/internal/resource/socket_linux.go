@@ -1,0 +1,5 @@
+package resource
+
+import "syscall"
+
+const sockCloexec = syscall.SOCK_CLOEXEC

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package resource
+
+// sockCloexec only lets programs compile.
+const sockCloexec = 0
