@@ -103,7 +103,7 @@ func (a *address) probe(_ context.Context, found state) (state, error) {
 		found = stopped
 		if i := slices.IndexFunc(all, a.owns); i < 0 {
 			n.release(a)
-		} else if found = running; all[i].permanent && n.held[a] == nil {
+		} else if found = running; all[i].lifetime == forever && n.held[a] == nil {
 			n.hold(a, all[i])
 			notify(n.renewed)
 		}

@@ -43,10 +43,13 @@ func TestAnAddressLastsAsLongAsTheLease(t *testing.T) {
 		n.network.refresh(true)
 		assert.Empty(t, shown(t, ip))
 
-		require.NoError(t, g.Start(n.ctx, n.ctx, 1))
-		n.Renew(time.Now().Add(1900 * time.Millisecond))
-		assert.ErrorContains(t, g.Watch(n.ctx), "is gone")
-		require.NoError(t, g.Stop(n.ctx))
+		for _, left := range []time.Duration{1900 * time.Millisecond, 0} {
+			n.Renew(time.Now().Add(time.Hour))
+			require.NoError(t, g.Start(n.ctx, n.ctx, 1))
+			n.Renew(time.Now().Add(left))
+			assert.ErrorContains(t, g.Watch(n.ctx), "is gone")
+			require.NoError(t, g.Stop(n.ctx))
+		}
 	})
 }
 

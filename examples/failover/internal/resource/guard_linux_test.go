@@ -72,11 +72,7 @@ func (n *node) daemon(services ...*config.Service) *daemon {
 	d.input, _ = d.StdinPipe()
 	d.output, _ = d.StdoutPipe()
 	require.NoError(n.t, d.Start())
-	n.t.Cleanup(func() {
-		guards := d.guards()
-		_, _ = d.Process.Kill(), d.Wait()
-		awaitEnd(n.t, guards...)
-	})
+	n.t.Cleanup(func() { _, _ = d.Process.Kill(), d.Wait() })
 	d.renew("")
 	return d
 }
@@ -182,4 +178,9 @@ func TestTheGuardKillsADaemonPastItsLeaseOnlyIfThatIsFrozen(t *testing.T) {
 	require.NoError(t, maintained.Process.Kill())
 	awaitEnd(t, append(guards, maintained.command)...)
 	assert.FileExists(t, n.file("up", "maintained"))
+
+	guards = runs.guards()
+	require.NoError(t, runs.input.Close()) // It closes its host with a group that is active.
+	awaitEnd(t, guards...)
+	assert.NoFileExists(t, n.file("up", "runs"))
 }

@@ -20,10 +20,10 @@ const forever = math.MaxUint32
 
 // An ifAddr is an address of an interface, as the kernel has it.
 type ifAddr struct {
-	prefix    netip.Prefix
-	index     int
-	metric    uint32
-	permanent bool
+	prefix   netip.Prefix
+	index    int
+	metric   uint32
+	lifetime uint32 // the seconds that are left, rounded up
 }
 
 // A holding is an address that is renewed and watched.
@@ -96,7 +96,7 @@ func (n *network) put(e ifAddr) error {
 	if end != child.Never {
 		seconds = uint32(min(max(end-child.BootTime(), 0)/time.Second, forever-1))
 	}
-	if seconds == 0 && !e.permanent {
+	if seconds == 0 && e.lifetime <= 1 {
 		return errNoLease
 	}
 	if seconds > 0 {
@@ -104,7 +104,7 @@ func (n *network) put(e ifAddr) error {
 			return err
 		}
 	}
-	// It would stay for good, or this process was frozen between its look at the clock and the request.
+	// It would outlast the lease, or this process was frozen between its look at the clock and the request.
 	return cmp.Or(n.conn.remove(e), errNoLease)
 }
 

@@ -60,13 +60,15 @@ func (c *rtnetlink) list() (all []ifAddr, err error) {
 		if err != nil {
 			return nil, err
 		}
-		bits, flags, index := m.Data[1], m.Data[2], binary.NativeEndian.Uint32(m.Data[4:])
-		e := ifAddr{index: int(index), permanent: flags&unix.IFA_F_PERMANENT != 0}
+		bits, index := m.Data[1], binary.NativeEndian.Uint32(m.Data[4:])
+		e := ifAddr{index: int(index)}
 		for attrs.Next() {
 			switch kind := attrs.Type(); {
 			case kind == unix.IFA_LOCAL, kind == unix.IFA_ADDRESS && !e.prefix.IsValid():
 				ip, _ := netip.AddrFromSlice(attrs.Bytes())
 				e.prefix = netip.PrefixFrom(ip, int(bits))
+			case kind == unix.IFA_CACHEINFO:
+				e.lifetime = binary.NativeEndian.Uint32(attrs.Bytes()[unsafe.Offsetof(unix.IfaCacheinfo{}.Valid):])
 			case kind == unix.IFA_RT_PRIORITY:
 				e.metric = attrs.Uint32()
 			}
