@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/mdlayher/arp"
@@ -102,7 +103,7 @@ func (a *address) probe(_ context.Context, found state) (state, error) {
 		found = stopped
 		if i := slices.IndexFunc(all, a.owns); i < 0 {
 			n.release(a)
-		} else if found = running; all[i].permanent && n.held[a] == nil {
+		} else if found = running; all[i].lifetime == forever && n.held[a] == nil {
 			n.hold(a, all[i])
 			notify(n.renewed)
 		}
@@ -189,7 +190,9 @@ func sendARP(link *net.Interface, ip netip.Addr) error {
 }
 
 func sendAdvertisement(link *net.Interface, ip netip.Addr) error {
-	conn, _, err := ndp.Listen(link, ndp.Addr(ip.String()))
+	byIndex := *link // The package net remembers a name's index, also after the interface has been made anew.
+	byIndex.Name = strconv.Itoa(link.Index)
+	conn, _, err := ndp.Listen(&byIndex, ndp.Addr(ip.String()))
 	if err != nil {
 		return err
 	}

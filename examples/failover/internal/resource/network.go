@@ -20,10 +20,10 @@ const forever = math.MaxUint32
 
 // An ifAddr is an address of an interface, as the kernel has it.
 type ifAddr struct {
-	prefix    netip.Prefix
-	index     int
-	metric    uint32
-	permanent bool
+	prefix   netip.Prefix
+	index    int
+	metric   uint32
+	lifetime uint32 // the seconds that are left, rounded up
 }
 
 // A holding is an address that is renewed and watched.
@@ -36,7 +36,8 @@ type holding struct {
 type network struct {
 	host             *Host
 	renewed, changed chan struct{}
-	closed           chan struct{}
+	life             context.Context
+	end              context.CancelFunc
 	workers          sync.WaitGroup
 
 	mu   sync.Mutex
@@ -46,7 +47,8 @@ type network struct {
 
 func (n *network) init(h *Host) {
 	n.host, n.held = h, map[*address]*holding{}
-	n.renewed, n.changed, n.closed = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
+	n.renewed, n.changed = make(chan struct{}, 1), make(chan struct{}, 1)
+	n.life, n.end = context.WithCancel(context.Background())
 }
 
 func (n *network) close() {
@@ -58,7 +60,7 @@ func (n *network) close() {
 		n.conn.close()
 	}
 	n.mu.Unlock()
-	close(n.closed)
+	n.end()
 	n.workers.Wait()
 }
 
@@ -94,7 +96,7 @@ func (n *network) put(e ifAddr) error {
 	if end != child.Never {
 		seconds = uint32(min(max(end-child.BootTime(), 0)/time.Second, forever-1))
 	}
-	if seconds == 0 && !e.permanent {
+	if seconds == 0 && e.lifetime <= 1 {
 		return errNoLease
 	}
 	if seconds > 0 {
@@ -102,7 +104,7 @@ func (n *network) put(e ifAddr) error {
 			return err
 		}
 	}
-	// It would stay for good, or this process was frozen between its look at the clock and the request.
+	// It would outlast the lease, or this process was frozen between its look at the clock and the request.
 	return cmp.Or(n.conn.remove(e), errNoLease)
 }
 
@@ -116,7 +118,7 @@ func (n *network) serve() {
 		case <-n.changed:
 			n.refresh(false)
 			n.checkCarrier()
-		case <-n.closed:
+		case <-n.life.Done():
 			return
 		}
 	}
