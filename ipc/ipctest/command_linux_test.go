@@ -2,6 +2,7 @@ package ipctest_test
 
 import (
 	"bufio"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testenv"
+	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -74,4 +76,22 @@ func TestCommand(t *testing.T) {
 	t.Run("is not found", func(t *testing.T) {
 		assert.ErrorIs(t, n.Command(await.Context(t), "no-such-program").Run(), exec.ErrNotFound)
 	})
+}
+
+func TestEachNodeKeepsItsOwnVarLib(t *testing.T) {
+	t.Parallel()
+	c := ipctest.Start(t, &ipctest.Config{Nodes: 2, Down: []ipc.NodeID{1, 2}})
+	dir := "/var/lib/" + rand.Text()
+	for _, n := range c.Nodes() {
+		run(t, n, "sh", "-c", `[ "$(stat -c %d:%i /var/lib)" != "$1" ] && mkdir "$0" /var/lib/lockd && uname -n >"$0/name"`,
+			dir, output(t, exec.CommandContext(await.Context(t), "stat", "-c", "%d:%i", "/var/lib")))
+	}
+	require.NoError(t, c.Node(1).PowerOff())
+	require.NoError(t, c.Node(1).Restart())
+	for _, n := range c.Nodes() {
+		assert.Equal(t, n.Name(), run(t, n, "cat", dir+"/name"))
+	}
+	assert.NoDirExists(t, dir)
+	const shared = `cd /var/lib && for entry in *; do case $entry in lockd|failover|"$0") ;; *) [ ! -e "$entry" ] || stat -Lc "%n %i" "$entry";; esac; done`
+	assert.Equal(t, output(t, exec.CommandContext(await.Context(t), "sh", "-c", shared)), run(t, c.Node(1), "sh", "-c", shared, filepath.Base(dir)))
 }

@@ -13,15 +13,17 @@ import (
 // libqb listens on files, which the test process can reach, if it finds
 // /etc/libqb/force-filesystem-sockets. It puts them in /run, or in /tmp on
 // Debian. So a node's own directory is mounted on both, and the cluster's etc
-// directory on /etc. The host's /etc and /tmp move to hostDir, and symbolic
-// links lead to their entries.
+// directory on /etc. Another directory of the node's is mounted on /var/lib. The
+// host's /etc, /tmp and /var/lib move to hostDir, and symbolic links lead to their entries.
 const mountScript = `
 set -e
-node=$1 etc=$2 name=$3 shm=$4 abstract=$5
+node=$1 etc=$2 name=$3 shm=$4 abstract=$5 lib=$6
 host=$node/` + hostDir + `
 hostname "$name" || :
 mount -n --rbind /tmp "$host/tmp"
 mount -n --rbind /etc "$host/etc"
+mount -n --rbind /var/lib "$host/var/lib"
+mount -n --bind "$lib" /var/lib
 mount -n --rbind "$node" /run
 mount -n --bind "$etc" /etc
 [ "$abstract" = true ] || mount -n --bind "$node" /tmp
@@ -31,9 +33,12 @@ mount -n --bind "$etc" /etc
 // hostDir is a name in a node's directory.
 const hostDir = "ipctest-host"
 
-// ownNames are the entries of a node's directory that must never lead to the
-// host's: a corosync may be running there too.
-var ownNames = []string{"cfg", "cmap", "cpg", "quorum", "votequorum", "pload", "mon", "wd", "corosync.pid"}
+// ownNames are the entries that must never lead to those of a directory of the host's:
+// corosync and this module's commands may be running there too.
+var ownNames = map[string][]string{
+	"/tmp":     {"cfg", "cmap", "cpg", "quorum", "votequorum", "pload", "mon", "wd", "corosync.pid"},
+	"/var/lib": {"failover", "lockd"},
+}
 
 func (c *namespaces) makeEtc() error {
 	if err := makeDirs(c.path("etc"), c.path("etc", "corosync"), c.path("etc", "libqb")); err != nil {
@@ -50,9 +55,12 @@ func (c *namespaces) makeEtc() error {
 func (c *namespaces) addNode(i int) error {
 	name := fmt.Sprintf("node%d", i+1)
 	dir := c.path(name)
-	host := filepath.Join(dir, hostDir)
-	err := makeDirs(dir, host, host+"/tmp", host+"/etc", filepath.Join(dir, filepath.Base(stateDir)))
+	host, lib := filepath.Join(dir, hostDir), dir+".lib"
+	err := makeDirs(dir, host, host+"/tmp", host+"/etc", host+"/var", host+"/var/lib", filepath.Join(dir, filepath.Base(stateDir)), lib)
 	if err != nil {
+		return err
+	}
+	if err := mirror("/var/lib", lib); err != nil {
 		return err
 	}
 
@@ -64,7 +72,7 @@ func (c *namespaces) addNode(i int) error {
 	}
 	holder, err := startScript(detached(append(c.enter(c.bridges, "--mount"),
 		"unshare", "--net", "--mount", "--uts", "sh", "-c", mountScript, "sh",
-		dir, c.path("etc"), hostname, strconv.FormatInt(c.plan.shmSize, 10), strconv.FormatBool(c.plan.abstractSockets))...))
+		dir, c.path("etc"), hostname, strconv.FormatInt(c.plan.shmSize, 10), strconv.FormatBool(c.plan.abstractSockets), lib)...))
 	if err != nil {
 		return err
 	}
@@ -90,7 +98,7 @@ func mirror(host, dir string) error {
 		return err
 	}
 	for _, e := range entries {
-		if slices.Contains(ownNames, e.Name()) {
+		if slices.Contains(ownNames[host], e.Name()) {
 			continue
 		}
 		path := filepath.Join(host, e.Name())

@@ -68,6 +68,10 @@ func (n *Node) Log() string { return n.backend.log() }
 // directories that exist when Command is called, and all that is later put in
 // those directories.
 //
+// What a program creates in /var/lib itself is the node's own too, and outlasts
+// [Node.Restart] and [Node.PowerOff]. The entries that the host has there are
+// shared, except those of this module's lockd and failover.
+//
 // On a simulated node the command fails to start, with [errors.ErrUnsupported].
 // Use [exec.Command] there, and pass the program the SocketDir of [Node.IPC].
 func (n *Node) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
