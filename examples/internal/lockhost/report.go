@@ -106,9 +106,12 @@ func (r *Reporter) Report(report Report, cause error) {
 	})
 }
 
-// Event reports what has happened in the lock space.
+// Event reports what has happened in the lock space, except what follows from this process's own leave.
 func (r *Reporter) Event(e lock.Event) {
-	switch e.Kind {
+	if errors.Is(e.Err, ipc.ErrClosed) {
+		return
+	}
+	switch e.Err = Explain(e.Err); e.Kind {
 	case lock.Installed:
 		report := Report{Kind: "view", View: e.View.ID, Quorate: &e.View.Quorate, Members: ViewMembers(e.View.Members), Fencing: append([]ipc.NodeID{}, e.Fencing...)}
 		if report.Text = fmt.Sprintf("view %d is quorate, with", e.View.ID); !e.View.Quorate {
@@ -133,9 +136,8 @@ func (r *Reporter) Event(e lock.Event) {
 
 // Problem returns the text that a status shows beside a state that does not explain itself, or "".
 func Problem(s lock.Status) string {
-	var op *ipc.OpError
-	if (s.State == lock.StateIncompatible || s.State == lock.StateWaiting || s.State == lock.StateFailing) && errors.As(s.Err, &op) {
-		return op.Err.Error()
+	if (s.State == lock.StateIncompatible || s.State == lock.StateWaiting || s.State == lock.StateFailing) && s.Err != nil {
+		return Explain(s.Err).Error()
 	}
 	return ""
 }

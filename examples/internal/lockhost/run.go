@@ -13,6 +13,7 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/examples/internal/child"
+	"github.com/go-corosync/corosync/ipc"
 )
 
 const (
@@ -129,10 +130,13 @@ func (m *Member) runMembership(ctx context.Context, daemon <-chan cfg.Event) (*c
 	}
 }
 
-// Explain puts an error of a lock space into the words of the commands.
+// Explain puts an error of a lock space into the words of the commands, without the names of the library's calls.
 func Explain(err error) error {
 	if errors.Is(err, lock.ErrFenceRequired) {
 		return errTwoNode
+	}
+	for op := new(ipc.OpError); errors.As(err, &op) && err.Error() == op.Error(); {
+		err = op.Err
 	}
 	return err
 }
@@ -153,7 +157,7 @@ func (m *Member) leave(ms *Membership, why error, grace time.Duration) {
 		err = ms.Leave(ctx)
 	}
 	if err != nil {
-		m.report.Log.Warn("could not leave cleanly, so the other nodes may fence this one", "cause", err)
+		m.report.Log.Warn("could not leave cleanly, so the other nodes may fence this one", "cause", Explain(err))
 	}
 }
 

@@ -165,7 +165,7 @@ func (p *process) carryOut(out policy.Output) {
 
 // quit ends the process once its services have stopped.
 func (p *process) quit(why error) {
-	if p.exit == nil && !errors.Is(why, context.Canceled) {
+	if why = lockhost.Explain(why); p.exit == nil && !errors.Is(why, context.Canceled) {
 		p.out.Log.Error("stopping all services, in order to exit", "cause", why)
 	}
 	p.exit = cmp.Or(p.exit, why)

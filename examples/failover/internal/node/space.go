@@ -117,7 +117,7 @@ func (p *process) join() {
 		p.post(func() {
 			s.Space, s.busy, s.stopJoin, s.renewals = joined, false, nil, 0
 			if err != nil && !cancelled {
-				p.quit(lockhost.Explain(err))
+				p.quit(err)
 			}
 		})
 		if err == nil {
@@ -137,7 +137,7 @@ func (p *process) follow(joined *lock.Space) {
 	p.post(func() {
 		if p.space.Space == joined {
 			p.space.Space = nil
-			p.quit(lockhost.Explain(joined.Err()))
+			p.quit(joined.Err())
 		}
 	})
 }
@@ -176,7 +176,7 @@ func (p *process) leave() {
 		ctx, cancel := context.WithTimeout(p.ctx, leaveLimit)
 		defer cancel()
 		if err := joined.Leave(ctx); err != nil {
-			p.out.Log.Warn("could not leave cleanly, so the other nodes may fence this one", "cause", err)
+			p.out.Log.Warn("could not leave cleanly, so the other nodes may fence this one", "cause", lockhost.Explain(err))
 		}
 		<-joined.Done()
 	})
@@ -228,7 +228,7 @@ func (p *process) confirm(request control.Message) {
 			case errors.Is(err, ipc.ErrInvalid):
 				err = fmt.Errorf("%s is not waiting to be fenced; the state is %q", label, joined.Status().State)
 			}
-			p.answer(request, err)
+			p.answer(request, lockhost.Explain(err))
 		})
 	}()
 }

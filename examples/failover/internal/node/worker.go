@@ -9,6 +9,7 @@ import (
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
 	"github.com/go-corosync/corosync/examples/failover/internal/policy"
 	"github.com/go-corosync/corosync/examples/failover/internal/resource"
+	"github.com/go-corosync/corosync/examples/internal/lockhost"
 )
 
 // This file carries out the actions on one service's lock and resources.
@@ -77,7 +78,7 @@ func (p *process) acquire(name string, w *worker) {
 			switch {
 			case w.request != request:
 			case err != nil:
-				p.policy.Denied(name, err.Error(), p.now())
+				p.policy.Denied(name, lockhost.Explain(err).Error(), p.now())
 			default:
 				w.held = held
 				w.urgent, w.cancel = context.WithCancelCause(held.Context())
@@ -90,7 +91,7 @@ func (p *process) acquire(name string, w *worker) {
 
 func (p *process) noteLoss(name string, w *worker) {
 	if w.held != nil && w.held.Context().Err() != nil {
-		p.policy.Lost(name, context.Cause(w.held.Context()).Error())
+		p.policy.Lost(name, lockhost.Explain(context.Cause(w.held.Context())).Error())
 	}
 }
 
