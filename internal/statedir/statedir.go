@@ -14,6 +14,9 @@ import (
 // newFile is the name under which [Dir.Replace] writes.
 const newFile = "new"
 
+// fsync is replaced in a test, since only a power cut shows its effect.
+var fsync = (*os.File).Sync
+
 // Make makes a directory and its parents, so that they outlast a power cut.
 func Make(path string) error {
 	path = filepath.Clean(path)
@@ -42,7 +45,7 @@ func syncDir(path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.Sync(), f.Close())
+	return errors.Join(fsync(f), f.Close())
 }
 
 // A Dir is a directory that is locked until Close.
@@ -96,7 +99,7 @@ func (d *Dir) Rename(from, to string) error { return os.Rename(d.Path(from), d.P
 func (d *Dir) Remove(name string) error { return os.Remove(d.Path(name)) }
 
 // Sync makes the directory's names durable.
-func (d *Dir) Sync() error { return d.file.Sync() }
+func (d *Dir) Sync() error { return fsync(d.file) }
 
 // Replace gives a file new content, all at once. With sync, a power cut leaves the old
 // or the new content, and the new one after Replace has returned. Without it, that holds
@@ -107,7 +110,7 @@ func (d *Dir) Replace(name string, content []byte, sync bool) error {
 		return err
 	}
 	if _, err = f.Write(content); err == nil && sync {
-		err = f.Sync()
+		err = fsync(f)
 	}
 	if err := errors.Join(err, f.Close()); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -67,4 +68,30 @@ func TestReplaceLeavesTheOldOrTheNewContent(t *testing.T) {
 	require.NoError(t, os.Mkdir(d.Path(newFile), 0o700))
 	assert.Error(t, d.Replace("file", []byte("third"), true))
 	assert.Equal(t, "2nd", content())
+}
+
+func TestContentIsSyncedBeforeItsNameAndEachNameAfterItIsMade(t *testing.T) {
+	root := t.TempDir()
+	var synced []string // Each has the path, and the content or the names at that moment.
+	defer func(old func(*os.File) error) { fsync = old }(fsync)
+	fsync = func(f *os.File) error {
+		content, _ := os.ReadFile(f.Name())
+		names, _ := f.Readdirnames(0)
+		synced = append(synced, "."+strings.TrimPrefix(f.Name(), root)+" has "+string(content)+strings.Join(names, " "))
+		return nil
+	}
+	require.NoError(t, Make(root+"/a/b"))
+	assert.Equal(t, []string{". has a", "./a has b"}, synced[1:])
+	synced = nil
+	require.NoError(t, Make(root+"/a/b"))
+	d, err := Lock(root+"/a/b", "replica")
+	require.NoError(t, err)
+	defer d.Close()
+	require.NoError(t, d.Replace("file", []byte("first"), false))
+	require.NoError(t, d.Replace("file", []byte("second"), true))
+	assert.Equal(t, []string{"./a has b", "./a/b/new has second", "./a/b has file"}, synced)
+
+	fsync = func(*os.File) error { return syscall.EIO }
+	assert.ErrorIs(t, d.Replace("file", nil, true), syscall.EIO)
+	assert.ErrorIs(t, Make(root+"/c"), syscall.EIO)
 }
