@@ -32,6 +32,9 @@ func TestATakeoverWaitsForEachTermOfTheInequality(t *testing.T) {
 				w.nodes[0].rate, w.nodes[1].rate, w.nodes[2].rate = slowest, fastest, fastest
 				heir, _ := w.start(2, plain), w.start(3, plain)
 				w.settle()
+				if lossy == 3*time.Second {
+					w.start(1, plain) // It acknowledges the renewals that no other node gets.
+				}
 				old := w.hold(w.start(1, setup{Terms: terms}), "x")
 				next := heir.lock("x", table.Exclusive)
 				w.run(2*time.Second + phase)
@@ -45,6 +48,52 @@ func TestATakeoverWaitsForEachTermOfTheInequality(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestATakeoverAllowsForTheLeaseFromBeforeAReload(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.startAll(plain)
+	w.hold(p[0], "x")
+	for _, outage := range []time.Duration{time.Minute, outage} {
+		for _, p := range p {
+			p.core.Configure(core.Cluster{Outage: outage, Nodes: nodes(1, 2, 3)})
+		}
+		w.run(3 * time.Second)
+	}
+	w.cutOneWay(p[0].node, time.Hour)
+	w.hold(p[1], "x")
+}
+
+func TestAMemberThatHasPausedCountsFromTheNewRing(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	old, heir := w.start(1, plain), w.start(2, plain)
+	w.hold(old, "x")
+	w.run(2 * time.Second)
+	w.powerOff(old.node)
+	heir.frozen = true
+	w.run(time.Second)
+	heir.frozen = false
+	assert.Greater(t, w.hold(heir, "x").grantedAt-heir.node.ring.formedAt, lease+stopTime)
+}
+
+func TestAFenceDoesNotCountForAMemberThatCameAfterItBegan(t *testing.T) {
+	w, slow := newWorld(t, 1, 3), fencing
+	slow.fenceTakes = time.Hour
+	p := w.startAll(slow)
+	w.hold(p[2], "x")
+	p[2].crash()
+	w.until("the fence begins", func() bool { return len(p[0].fences) > 0 })
+	w.powerOff(p[2].node) // The device has acted, and the call has yet to return.
+	w.run(2 * outage)
+	w.repair(slow)
+	w.hold(w.procs[2], "y").proc.crash()
+	w.run(time.Second)
+	require.Len(t, p[0].fences, 1)
+	for call := range p[0].fences {
+		require.True(t, p[0].core.Fenced(call, nil, p[0].clock()))
+	}
+	p[0].fenceTakes = time.Second
+	w.hold(p[1], "y")
 }
 
 func TestAFrozenHolderOnAFrozenNodeIsToldAtItsFirstLook(t *testing.T) {

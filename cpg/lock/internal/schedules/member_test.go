@@ -43,6 +43,8 @@ type proc struct {
 	view viewhook.Machine[view.Event]
 	core *core.Core
 
+	process uint64
+
 	link         link
 	epoch        ipc.Epoch
 	events       []cpg.Event
@@ -64,7 +66,8 @@ func (w *world) start(id ipc.NodeID, s setup) *proc {
 	for slices.ContainsFunc(w.procs, func(o *proc) bool { return o.Member == p.Member }) {
 		p.PID++
 	}
-	cfg := core.Config{Process: w.rng.Uint64(), Terms: s.Terms, StartupGrace: startupGrace}
+	p.process = w.rng.Uint64()
+	cfg := core.Config{Process: p.process, Terms: s.Terms, StartupGrace: startupGrace}
 	if s.dir {
 		if n.dir == nil {
 			n.dir = new(core.Saved)

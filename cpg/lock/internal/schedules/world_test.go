@@ -182,6 +182,9 @@ func (w *world) check(h *holder) {
 	if w.noteExpiry(h.proc); h.proc.core.Expiry() <= h.proc.clock() || h.proc.Guard && h.proc.guard == 0 {
 		w.t.Fatalf("%v has no lease or no guard", h)
 	}
+	if d := h.proc.node.dir; h.proc.dir && (d.Mark < h.Token || !slices.ContainsFunc(d.Holders, func(o core.Holder) bool { return o.Process == h.proc.process })) {
+		w.t.Fatalf("%v is not in its directory, which has %+v", h, *d)
+	}
 	for _, o := range w.work {
 		if o == h || o.Name != h.Name || o.Mode.Admits(h.Mode) {
 			continue
