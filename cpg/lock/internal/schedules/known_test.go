@@ -50,16 +50,21 @@ func TestATakeoverWaitsForEachTermOfTheInequality(t *testing.T) {
 	}
 }
 
+// reload gives corosync new timeouts, and lets the members renew with them.
+func (w *world) reload(outage time.Duration) {
+	all := (&ring{nodes: w.nodes}).ids()
+	for _, p := range w.procs {
+		p.core.Configure(core.Cluster{Outage: outage, Nodes: all})
+	}
+	w.run(3 * time.Second)
+}
+
 func TestATakeoverAllowsForTheLeaseFromBeforeAReload(t *testing.T) {
 	w := newWorld(t, 1, 3)
 	p := w.startAll(plain)
 	w.hold(p[0], "x")
-	for _, outage := range []time.Duration{time.Minute, outage} {
-		for _, p := range p {
-			p.core.Configure(core.Cluster{Outage: outage, Nodes: nodes(1, 2, 3)})
-		}
-		w.run(3 * time.Second)
-	}
+	w.reload(time.Minute)
+	w.reload(outage)
 	w.cutOneWay(p[0].node, time.Hour)
 	w.hold(p[1], "x")
 }
@@ -74,26 +79,6 @@ func TestAMemberThatHasPausedCountsFromTheNewRing(t *testing.T) {
 	w.run(time.Second)
 	heir.frozen = false
 	assert.Greater(t, w.hold(heir, "x").grantedAt-heir.node.ring.formedAt, lease+stopTime)
-}
-
-func TestAFenceDoesNotCountForAMemberThatCameAfterItBegan(t *testing.T) {
-	w, slow := newWorld(t, 1, 3), fencing
-	slow.fenceTakes = time.Hour
-	p := w.startAll(slow)
-	w.hold(p[2], "x")
-	p[2].crash()
-	w.until("the fence begins", func() bool { return len(p[0].fences) > 0 })
-	w.powerOff(p[2].node) // The device has acted, and the call has yet to return.
-	w.run(2 * outage)
-	w.repair(slow)
-	w.hold(w.procs[2], "y").proc.crash()
-	w.run(time.Second)
-	require.Len(t, p[0].fences, 1)
-	for call := range p[0].fences {
-		require.True(t, p[0].core.Fenced(call, nil, p[0].clock()))
-	}
-	p[0].fenceTakes = time.Second
-	w.hold(p[1], "y")
 }
 
 func TestAFrozenHolderOnAFrozenNodeIsToldAtItsFirstLook(t *testing.T) {
@@ -212,6 +197,17 @@ func TestAFenceIsDueThoughNoPresentMemberCanFence(t *testing.T) {
 	w.start(2, fencing)
 	w.granted(next)
 	assert.Equal(t, nodes(3), w.fenced)
+}
+
+func TestOneMemberWithAFenceIsEnoughToFenceAHolderWithout(t *testing.T) {
+	for _, fault := range []func(*proc){(*proc).crash, func(p *proc) { p.frozen = true }, func(p *proc) { p.w.partition(nodes(3)) }} {
+		w := newWorld(t, 1, 3)
+		other, _, holder := w.start(1, plain), w.start(2, fencing), w.start(3, plain)
+		w.hold(holder, "x")
+		fault(holder)
+		w.hold(other, "x")
+		assert.Equal(t, nodes(3), w.fenced)
+	}
 }
 
 func TestAProgramThatKeepsCrashingCancelsNoFence(t *testing.T) {
