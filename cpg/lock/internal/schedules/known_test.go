@@ -727,3 +727,49 @@ func TestATakeoverAllowsForRenewalsThatOnlyAThirdNodeHasHeard(t *testing.T) {
 		})
 	}
 }
+
+// The heir's ring loses only the holder's node, and each of its rings follows the last. But the
+// holder has had a quorate ring of its own meanwhile, in which node 2 has acknowledged its renewals.
+func TestATakeoverAllowsForARingThatTheHolderHadWhileTheHeirWasAlone(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	w.partition(nodes(2))
+	w.run(2 * outage)
+	one, _, heir := w.start(1, plain), w.start(2, plain), w.start(3, plain)
+	old := w.hold(one, "x")
+	next := heir.lock("x", table.Exclusive)
+	w.run(2 * time.Second)
+	w.partition(nodes(3))
+	w.until("the holder has its ring", func() bool { return old.proc.node.ring == w.nodes[1].ring && len(heir.node.ring.nodes) == 1 })
+	w.run(200 * time.Millisecond)
+	w.cutOneWay(old.proc.node, time.Hour)
+	w.nodes[1].notices = 0 // Corosync can be quicker than its timeouts.
+	w.granted(next)
+}
+
+// The guard's deadline, and work that shares the lease, outlast the connection that the lease had.
+func TestATakeoverAllowsForALongerLeaseFromBeforeARestartOfCorosync(t *testing.T) {
+	for name, s := range map[string]setup{"guarded": guarded, "sharing": sharing} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 1, 3)
+			p := w.startAll(s)
+			w.hold(p[0], "x")
+			w.reload(time.Minute)
+			w.killDaemon(p[0].node)
+			w.startDaemon(p[0].node)
+			w.reload(outage)
+			w.settle()
+			w.cutOneWay(p[0].node, time.Hour)
+			w.hold(p[1], "x")
+		})
+	}
+}
+
+func TestADirRemembersALongerLeaseFromBeforeAReload(t *testing.T) {
+	w := newWorld(t, 1, 1)
+	only := w.start(1, guarded)
+	w.hold(only, "x")
+	w.reload(time.Minute)
+	w.reload(outage)
+	only.crash()
+	w.hold(w.start(1, guarded), "x")
+}
