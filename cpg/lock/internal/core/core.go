@@ -196,7 +196,7 @@ func (c *Core) Observe(e *view.Event, now time.Duration) error {
 		c.suspectBusyMembers()
 		_, token := c.table.Tokens()
 		c.phase, c.view, c.owners, c.overdue, c.table = disconnected, nil, nil, nil, table.New(nil, 0, token, false)
-		c.lease = lease{peers: map[uint64]*peer{}}
+		c.lease = lease{peers: map[uint64]*peer{}, reach: c.lease.reach} // Lost holders may work until then.
 	}
 	return nil
 }

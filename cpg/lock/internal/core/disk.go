@@ -122,7 +122,7 @@ func (c *Core) updateRecord() {
 		}
 	}
 	if own {
-		r.Holders = append(r.Holders, Holder{Node: c.self.Node, Process: c.cfg.Process, Incarnation: c.self.Incarnation, Terms: c.terms(), Own: true})
+		r.Holders = append(r.Holders, Holder{Node: c.self.Node, Process: c.cfg.Process, Incarnation: c.self.Incarnation, Terms: c.announcedTerms(), Own: true})
 	}
 	slices.SortStableFunc(r.Holders, func(a, b Holder) int {
 		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Incarnation, b.Incarnation))

@@ -156,8 +156,9 @@ func (c *Core) noteRing(v *view.View) {
 		return
 	}
 	for _, p := range l.peers {
-		// The peer may have relied on a node whose messages this one has not got.
-		if !follows(v.Ring, l.ring) || slices.ContainsFunc(l.nodes, func(n ipc.NodeID) bool { return n != p.Node && !slices.Contains(v.Nodes, n) }) {
+		// The peer may have relied on a node whose messages this one has not got, or on a ring of its own.
+		if !follows(v.Ring, l.ring) || !slices.Contains(l.nodes, p.Node) ||
+			slices.ContainsFunc(l.nodes, func(n ipc.NodeID) bool { return n != p.Node && !slices.Contains(v.Nodes, n) }) {
 			p.trustedUntil = 0
 		}
 	}
