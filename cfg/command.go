@@ -18,7 +18,8 @@ import (
 // parsed counts as bad. The request is not repeated after a lost connection.
 //
 // Neither the end of ctx nor Close withdraws a request that was sent. Until the daemon
-// has answered it, this process's listings of the configuration map wait.
+// has answered it, this process's listings of the configuration map wait. That wait
+// does not count toward [ipc.Config.GiveUpAfter], and reads and writes go on meanwhile.
 func (c *Client) Reload(ctx context.Context) error {
 	const (
 		request = 7

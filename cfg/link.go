@@ -45,6 +45,7 @@ type Peer struct {
 }
 
 // Links returns the local node's links, in ascending order of their numbers.
+// Before corosync 3.0.4, it needs the daemon's cmap socket to mark a peer as Local.
 func (c *Client) Links(ctx context.Context) ([]Link, error) {
 	var links []Link
 	err := c.c.Do(ctx, "links", func(l *redial.Link) error {

@@ -28,6 +28,10 @@ var (
 // The daemon would count a second answer as another program's, so only the
 // first is sent, and none once the next question has come. The methods are
 // safe for concurrent use.
+//
+// The daemon does not match answers to questions. If the next question is already on its
+// way, a late answer counts for that one. Watchers are not told when somebody else has
+// vetoed.
 type Question struct {
 	// Mode is [ShutdownRequest], or [ShutdownRegardless] if a veto has no effect.
 	Mode ShutdownMode

@@ -19,6 +19,13 @@ import (
 // An error wraps [ipc.ErrNotSent]: no member can get the message. From a loss
 // until the next [Connected] event is taken, it also wraps [ipc.ErrDisconnected].
 // Success does not yet mean delivery; see [Group.Flush].
+//
+// A message of over 1,047,552 bytes goes in fragments, and starts again if the membership
+// changes meanwhile. So it gets through only when the group stays the same for as long as
+// it takes, and later sends wait behind it.
+//
+// In a SendOnly group the error can wrap a [*LossError] about earlier messages. This one
+// has then not been sent.
 func (g *Group) Send(ctx context.Context, data []byte) error {
 	_, err := g.send(ctx, [][]byte{data}, false)
 	return err

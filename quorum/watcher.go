@@ -15,7 +15,8 @@ import (
 // Config configures a [Watcher]. The zero value works, and so does a nil pointer.
 type Config struct {
 	// IPC says where the daemon is. Its StallTimeout also bounds how long a
-	// status stands after a node has left.
+	// status stands after a node has left, which is 2 s if it is negative. If nodes
+	// have only joined, the old status stands until the verdict comes.
 	IPC ipc.Config
 
 	// AllowNoProvider accepts a corosync without a quorum provider. Every

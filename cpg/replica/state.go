@@ -32,6 +32,9 @@ type State[S, C, R any] struct {
 //
 // A later release of the program may add fields. A release that gets a field which it
 // lacks, and which is not zero, ends with an error.
+//
+// Replicas compare the results after each command. They compare the whole value too: each
+// time if it has up to 8 KiB, and less often the larger it is.
 func OpenState[S, C, R any](ctx context.Context, name string, apply func(state *S, command C) R, cfg *Config) (*State[S, C, R], error) {
 	if apply == nil {
 		return nil, opError("open", fmt.Errorf("%w: the apply function is nil", ipc.ErrInvalid))

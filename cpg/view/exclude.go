@@ -18,7 +18,8 @@ import (
 // ErrExcluded means that the other members have gone on without this one, because it
 // did not answer within their [Config.ExcludeAfter]. It is the cause of [Disconnected],
 // and of [QuorumLost] unless a stall has caused that first. The group then joins again
-// as a new member.
+// as a new member. If that keeps happening, it first pauses for 1 s to 30 s, and
+// [ipc.Config.GiveUpAfter] applies.
 var ErrExcluded = errors.New("the other members have left this one out of their view")
 
 // probesToExclude is how many probes are sent in the time of Config.ExcludeAfter.

@@ -42,6 +42,14 @@ type Config struct {
 	//
 	// All members follow the decision, so the shortest value among them counts.
 	// Allow for the longest that a healthy program takes to reach HandOver.
+	//
+	// A silent process is noticed only when a new view is due. Each answer and each piece of
+	// state gives it the whole time again, and time in which corosync delivers nothing does
+	// not count.
+	//
+	// If only new members answer and the silent process is on another node, they disconnect
+	// and join once more after half of this time, in case corosync has lost their join. The
+	// wait then takes half as long again, and a group that has [ipc.Config.NoReconnect] ends.
 	ExcludeAfter time.Duration
 
 	// AllowNoProvider accepts a corosync without a quorum provider. Every view

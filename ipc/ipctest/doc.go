@@ -7,9 +7,7 @@
 // and runs other programs on a node with [Node.Command].
 //
 // With [Config.Simulated] the daemons are simulated inside the test process. They
-// speak the real wire protocol, need no corosync, and start in milliseconds. They
-// leave out the quorum device and some quorum options, for which the error wraps
-// [errors.ErrUnsupported]. Of the statistics they have only a few on connections.
+// speak the real wire protocol, need no corosync, and start in milliseconds.
 //
 // # Faults
 //
@@ -29,6 +27,30 @@
 // ([Node.DropMessages]) or joins and leaves ([Node.DropGroupChanges]), answer
 // TRY_AGAIN ([Node.RefuseRequests]), hold back requests ([Node.SetFlowControl])
 // and imitate an older corosync ([Config.Version], [Node.RestartAs]).
+//
+// A simulated daemon serves what it has been sent before a fault takes effect. So if a
+// send returns before Partition is called, both sides have the message, unless the daemon
+// was stopped or under flow control.
+//
+// # What the simulator lacks
+//
+// These fail with [errors.ErrUnsupported]: the quorum device; the settings
+// auto_tie_breaker, last_man_standing, allow_downscale and expected_votes_tracking;
+// clearing and watching the statistics; [Config.AbstractSockets], [Config.ShmSize] and
+// [Node.Command].
+//
+// Besides corosync.conf, its configuration map has only nodelist.local_node_pos,
+// runtime.members.*, config.* after a reload, runtime.votequorum.* but for ev_barrier and
+// atb_type, and under runtime.config.totem the keys token, consensus, block_unlisted_ips,
+// cancel_token_hold_on_retransmit and knet_mtu. It acts on the keys
+// quorum.cancel_wait_for_all and cfg.shutdown_timeout.
+//
+// Its statistics have only stats.ipcs.global.active, and the count of requests for each
+// connection, under pid 0. Where listing those can crash a real daemon, it always crashes
+// the simulated one.
+//
+// What it does as corosync 3.0 and 2.4, and in [Node.DropGroupChanges], follows corosync's
+// source, and is not compared with a running daemon.
 //
 // # Cleaning up
 //

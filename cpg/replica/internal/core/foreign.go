@@ -13,6 +13,11 @@ import (
 
 // Two clusters of one name never merge, and must not both take commands. This file decides
 // which gives way. Nothing is deleted, so an operator can still choose the other.
+//
+// A recovered replica gives way at its first start to any voter of another cluster. An old
+// one gives way to the cluster that has replaced it, if it is starting or has had no
+// leader for a minute. Any voter gives way to the leader of another cluster with at least
+// as many voters.
 
 // establishedTicks is how long a cluster counts as working after it has had a leader. That
 // covers elections, and restarts that take its majority for a moment.

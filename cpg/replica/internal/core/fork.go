@@ -12,6 +12,8 @@ import (
 // Raft relies on disks that never forget. When directories are rolled back, two logs can have
 // different entries with one index and term. So each message that speaks of a place in the
 // log has the sender's digest there, and nothing is agreed on unless the digests are equal.
+// A vote has the voter's last checkpoint, and counts only for a candidate whose history
+// has that too. The same goes for a snapshot and its receiver.
 
 const rolledBack = "directories were put back from copies, or disks have ignored a sync"
 

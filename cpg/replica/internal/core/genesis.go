@@ -10,6 +10,12 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
+// This file begins a cluster. When all voters are blank and name the same voters, the one
+// on the lowest node stores a genesis: a random cluster id and each node's replica id. The
+// others store it, and repeat it in their hellos. Then the lowest makes it active. A blank
+// replica adopts an active genesis that has its id, or that of a leader. An active one
+// never takes another. No genesis is made while another release is in the group.
+
 // advanceGenesis takes the next step of a replica that has no active genesis. A hello
 // tells only of a genesis that is stored, so it is both proposal and acknowledgement.
 func (c *Core) advanceGenesis() {

@@ -15,6 +15,11 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
+// This file changes the voters. A caller's hellos name the nodes to add or remove until it
+// has seen the change committed. A replica with a new directory becomes a learner if its
+// node is a voter whose old id is not heard. When it has caught up, one joint change swaps
+// the two, and the old id is retired.
+
 // changes is what the leader needs to change the roster, one step at a time.
 type changes struct {
 	// due has the leader look for something to change.
