@@ -2,26 +2,19 @@ package view_test
 
 import (
 	"context"
-	"flag"
+	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg/view"
-	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
-	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
-	"github.com/go-corosync/corosync/ipc/ipctest"
 )
-
-var soakFaults = flag.Int("faults", 5, "how many faults the soak test injects")
 
 // A recorder is a member that sends all the time, and keeps what it sees.
 type recorder struct {
@@ -61,51 +54,41 @@ func (r *recorder) send(ctx context.Context, t *testing.T, counter *atomic.Int64
 	}
 }
 
-func TestSoakKeepsThePromisesOnARealCluster(t *testing.T) {
+func TestSoak(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, &ipctest.Config{Nodes: 5})
-	ctx, stop := context.WithCancel(t.Context())
-	var senders, readers sync.WaitGroup
+	faults.Soak{Nodes: []int{5}, Kinds: faults.DaemonFaults(), Short: faults.DaemonFaults(), Work: soak}.Run(t)
+}
+
+func soak(round *faults.Round) {
 	var recorders []*recorder
 	var counter atomic.Int64
-	for _, m := range joinAll(t, c) {
+	for _, m := range joinAll(round.T, round.Cluster) {
 		r := &recorder{Record: view.Record{Accepted: map[string]view.ID{}}, group: m.Group}
 		recorders = append(recorders, r)
-		readers.Go(func() { r.read(t) })
-		senders.Go(func() { r.send(ctx, t, &counter) })
+		round.Go(func() { r.read(round.T) })
+		round.Go(func() {
+			r.send(round.Ctx, round.T, &counter)
+			round.Fail(r.group.Close())
+		})
 	}
-
-	d := faults.NewDriver(c)
-	assert.NoError(t, d.Run(ctx, faults.Config{Seed: faults.Seed(t), Faults: *soakFaults}))
-	assert.NoError(t, d.Recover(await.Context(t)))
-	assert.Eventually(t, func() bool {
+	round.Unsettled = func(time.Time, []ipc.NodeID) error {
 		first := recorders[0].latest.Load()
 		for _, r := range recorders {
 			if v := r.latest.Load(); v == nil || !v.Quorate || len(v.Members) != len(recorders) || !assert.ObjectsAreEqual(first, v) {
-				return false
+				return errors.New("the members have not found together")
 			}
 		}
-		return true
-	}, await.Timeout, 10*time.Millisecond, "the members do not find together again")
-
-	stop()
-	await.Return(t, senders.Wait)
-	for _, r := range recorders {
-		require.NoError(t, r.group.Close())
+		return nil
 	}
-	await.Return(t, readers.Wait)
+	round.Inject()
+	round.Stop()
 	var records []view.Record
-	seen := map[view.Kind]int{}
 	for _, r := range recorders {
 		records = append(records, r.Record)
 		for _, e := range r.Events {
-			seen[e.Kind]++
+			round.Count(e.Kind.String(), 1)
 		}
 	}
-	t.Log(seen)
-	assert.Positive(t, seen[view.Message])
-	assert.NoError(t, view.Check(records))
-	if t.Failed() {
-		t.Log(d.Log())
-	}
+	assert.Positive(round.T, round.Count(view.Message.String(), 0))
+	round.Fail(view.Check(records))
 }

@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"flag"
-	"fmt"
 	"log"
 	"math/rand/v2"
 	"os"
@@ -20,31 +18,23 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-var soakFaults = flag.Int("faults", 4, "how many faults each soak test injects")
-
-func TestSoakHistoriesAreLinearizable(t *testing.T) {
+func TestSoak(t *testing.T) {
 	t.Parallel()
-	for _, nodes := range []int{3, 5} {
-		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
-			t.Parallel()
-			locksoak.Run(t, locksoak.Config{
-				Nodes: nodes,
-				Programs: func(ctx context.Context, node *ipctest.Node, dir string) []*exec.Cmd {
-					socket := filepath.Join(dir, node.Name())
-					return []*exec.Cmd{
-						clitest.Command(ctx, t, node, "serve", "-listen", socket, "-state-dir", locksoak.StateDir(dir, node.Name()),
-							"-fence", locksoak.FenceCommand(dir, "$LOCKD_NODE")),
-						clitest.Command(ctx, t, node, soakClient, socket),
-					}
-				},
-				First: []faults.Action{faults.ClientFreeze, faults.Kill},
-				Faults: faults.Config{
-					Seed: faults.Seed(t), Faults: *soakFaults, MeanGap: 4 * time.Second,
-					Kinds: append(faults.DaemonFaults(), faults.ClientFreeze, faults.ShortFreeze),
-				},
-			})
-		})
+	// The clients take no notice of a lost lock, so only the fence keeps them apart.
+	w := locksoak.Workload{Fenced: true, First: []faults.Action{faults.ClientFreeze, faults.Kill}}
+	w.Programs = func(ctx context.Context, r *faults.Round, node *ipctest.Node) []*exec.Cmd {
+		socket := filepath.Join(r.Dir, node.Name())
+		return []*exec.Cmd{
+			clitest.Command(ctx, r.T, node, "serve", "-listen", socket, "-state-dir", locksoak.StateDir(r.Dir, node.Name()),
+				"-fence", locksoak.FenceCommand(r.Dir, "$LOCKD_NODE")),
+			clitest.Command(ctx, r.T, node, soakClient, socket),
+		}
 	}
+	faults.Soak{
+		Nodes: []int{3, 5}, Settings: locksoak.Settings, Work: w.Run,
+		Short: []faults.Action{faults.Terminate, faults.LongStall, faults.Partition, faults.ShortFreeze},
+		Kinds: append(faults.DaemonFaults(), faults.ClientFreeze, faults.ShortFreeze, faults.Crash, faults.Leave),
+	}.Run(t)
 }
 
 const soakClient = "soak-client"
@@ -76,7 +66,7 @@ func takeLocks(ctx context.Context, w *locksoak.Worker, socket string) {
 	for err == nil {
 		name, _ := w.Next(ctx)
 		r := request{Op: opLock, Name: name, Shared: rand.IntN(3) == 0, Try: rand.IntN(5) == 0, TimeoutMS: rand.Uint32N(3) * 100}
-		op := locksoak.Op{Name: name, To: lock.Exclusive, Try: r.Try, Outcome: locksoak.Done, Call: locksoak.Now()}
+		op := locksoak.Op{Name: name, To: lock.Exclusive, Try: r.Try, Outcome: locksoak.Done, Call: faults.Now()}
 		if r.Shared {
 			op.To = lock.Shared
 		}
@@ -88,7 +78,7 @@ func takeLocks(ctx context.Context, w *locksoak.Worker, socket string) {
 			log.Panicf("a grant of %v has the token %d", op.To, op.Token)
 		}
 		w.Report(op)
-		w.Hold(ctx)
+		time.Sleep(w.HoldTime())
 		w.Report(locksoak.Op{Name: name, From: op.To, Outcome: locksoak.Done})
 		_, err = until(unlock(0), eventReleased)
 	}

@@ -1,3 +1,3 @@
-// Package locks tests that the histories of package lock are linearizable on real
-// clusters, whose members are processes that get frozen and fenced.
+// Package locks is the soak of package lock. Its members are processes on real clusters,
+// which get frozen, killed and fenced.
 package locks

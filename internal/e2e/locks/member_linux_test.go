@@ -1,113 +1,151 @@
 package locks
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"os/signal"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/cpg/lock/fence"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/internal/testutil/locksoak"
-	"github.com/go-corosync/corosync/internal/testutil/testenv"
-	"github.com/go-corosync/corosync/ipc"
-	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// asMember makes the test binary a member. Its arguments are then the soak's
-// directory and the node's name.
+// asMember makes the test binary a member. Its arguments are then the mode, the soak's
+// directory, the node's name, and its id with the number of nodes.
 const asMember = "GO_COROSYNC_TEST_AS_MEMBER"
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asMember) != "" {
-		runMember(os.Args[1], os.Args[2])
+		runMember(os.Args[1], os.Args[2], os.Args[3], os.Args[4])
 		return
 	}
+	_ = flag.Set("test.parallel", "8") // The rounds mostly wait. The command line overrides this.
 	m.Run()
 }
 
-func memberCommand(ctx context.Context, self string, node *ipctest.Node, dir string) *exec.Cmd {
-	return testenv.Isolate(node.Command(ctx, self, dir, node.Name()), asMember+"=1", "GORACE=atexit_sleep_ms=0")
+type member struct {
+	*lock.Space
+	fenced bool
+	// stopTime is what its holders need to stop.
+	stopTime time.Duration
 }
 
 // runMember takes locks until it gets SIGTERM, and then leaves.
-func runMember(dir, node string) {
+func runMember(mode, dir, name, place string) {
+	log.SetFlags(log.Lmicroseconds)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	events := make(chan lock.Event, 100)
-	go logEvents(events)
-	s, err := lock.Join(ctx, "soak", &lock.Config{
-		Events:       events,
-		ExcludeAfter: faults.ExcludeAfter,
-		Dir:          locksoak.StateDir(dir, node),
-		Fence: func(ctx context.Context, node ipc.NodeID) error {
-			return testenv.Isolate(exec.CommandContext(ctx, "sh", "-c", locksoak.FenceCommand(dir, fmt.Sprint(node)))).Run()
-		},
-	})
-	if err != nil {
+	var node, nodes int
+	_, err := fmt.Sscan(place, &node, &nodes)
+	outcomeOf(err)
+	m, config := member{fenced: mode != zero, stopTime: 1900 * time.Millisecond}, lock.Config{}
+	if m.fenced {
+		config = lock.Config{ExcludeAfter: faults.ExcludeAfter, Dir: locksoak.StateDir(dir, name), Fence: fence.Command(locksoak.FenceCommand(dir, "$LOCKD_NODE"))}
+	}
+	if mode == guards {
+		config.Guard, err = fence.Process()
 		outcomeOf(err)
+	}
+	if mode == fences || mode == guards && rand.IntN(2) == 0 {
+		m.stopTime = 8 * time.Second
+	}
+	if m.Space, err = lock.Join(ctx, "soak", &config); outcomeOf(err) != locksoak.Done {
 		return
 	}
+	go func() {
+		for status := range m.Watch(context.Background()) {
+			log.Printf("%+v", status)
+		}
+	}()
 	locksoak.Work(func(w *locksoak.Worker) {
 		for name, ok := w.Next(ctx); ok; name, ok = w.Next(ctx) {
-			use(ctx, s, w, name)
+			m.use(ctx, w, name)
 		}
-	})
+	}, locksoak.Leaders(node, nodes)...)
 	leaving, cancel := context.WithTimeout(context.Background(), 3*faults.ExcludeAfter)
 	defer cancel()
-	_ = s.Leave(leaving) // It fails during an outage, and then the node is fenced.
+	_ = m.Leave(leaving) // It fails during an outage, and then the node is fenced.
 }
 
-// logEvents writes what the test shows if it fails.
-func logEvents(events <-chan lock.Event) {
-	log.SetFlags(log.Lmicroseconds)
-	for e := range events {
-		log.Printf("%v: node %d, fencing %v, awaited %v, error %v, view %+v", e.Kind, e.Node, e.Fencing, e.Awaited, e.Err, e.View)
+func (m member) ask(ctx context.Context, w *locksoak.Worker, op *locksoak.Op) (*lock.Held, error) {
+	if op.To = lock.Exclusive; !w.Campaigns {
+		var cancel context.CancelFunc
+		ctx, cancel = limitWait(ctx)
+		defer cancel()
+		op.To, op.Try = otherMode(0), rand.IntN(5) == 0
 	}
+	switch {
+	case op.Try:
+		return m.TryLock(ctx, op.Name, op.To)
+	case op.To == lock.Exclusive:
+		return m.Campaign(ctx, op.Name, make([]byte, 1000)) // The value makes a long packet.
+	}
+	return m.Lock(ctx, op.Name, op.To)
 }
 
 // use asks for a lock, converts it any number of times, and unlocks it.
-func use(ctx context.Context, s *lock.Space, w *locksoak.Worker, name string) {
-	op := locksoak.Op{Name: name, To: otherMode(0), Try: rand.IntN(5) == 0, Call: locksoak.Now()}
-	ask := s.Lock
-	if op.Try {
-		ask = s.TryLock
-	}
-	waiting, cancel := limitWait(ctx)
-	h, err := ask(waiting, name, op.To)
-	cancel()
+func (m member) use(ctx context.Context, w *locksoak.Worker, name string) {
+	op := locksoak.Op{Name: name, Call: faults.Now()}
+	h, err := m.ask(ctx, w, &op)
 	op.Outcome, op.Token = outcomeOf(err), h.Token()
-	w.Report(op)
-	if err != nil {
+	if w.Report(op); err != nil {
 		return
 	}
 	defer h.Unlock()
 
-	mode := op.To
-	for w.Hold(ctx); rand.IntN(3) == 0; w.Hold(ctx) {
-		op := locksoak.Op{Name: name, From: mode, To: otherMode(mode), Outcome: locksoak.Begun, Call: locksoak.Now()}
+	// Without a fence, the promise is for the StopTime after the last look that found the
+	// context alive. That holds however late this process runs, and if it is frozen.
+	mode, alive := op.To, op.Call
+	look := func() bool {
+		if now := faults.Now(); h.Context().Err() == nil {
+			alive = now
+		}
+		return h.Context().Err() == nil
+	}
+	work := func() bool {
+		for end := time.Now().Add(w.HoldTime()); look() && ctx.Err() == nil && time.Now().Before(end); {
+			time.Sleep(min(time.Until(end), 100*time.Millisecond))
+		}
+		return look()
+	}
+	unlock := locksoak.Op{Name: name, Outcome: locksoak.Done}
+	for work() && !w.Campaigns && rand.IntN(3) == 0 {
+		op := locksoak.Op{Name: name, From: mode, To: otherMode(mode), Outcome: locksoak.Begun, Call: alive}
 		w.Report(op)
 		waiting, cancel := limitWait(ctx)
 		err := h.Convert(waiting, op.To)
-		cancel()
-		if errors.Is(err, lock.ErrLost) { // The old mode may have ended at any time since the call.
-			w.Report(locksoak.Op{Name: name, From: mode, Outcome: locksoak.Done, Call: op.Call})
-			return
+		if cancel(); errors.Is(err, lock.ErrLost) { // The old mode may have ended at any time since the call.
+			unlock.Call = op.Call
+			break
 		}
 		op.Outcome, op.Token = outcomeOf(err), h.Token()
-		w.Report(op)
-		if err == nil {
+		if w.Report(op); err == nil {
 			mode = op.To
 		}
 	}
-	w.Report(locksoak.Op{Name: name, From: mode, Outcome: locksoak.Done})
+	if !look() {
+		log.Printf("%s: %v", name, context.Cause(h.Context()))
+		lost := locksoak.Op{Name: name, From: mode, Outcome: locksoak.Lost, Call: unlock.Call}
+		if !m.fenced {
+			lost.Call = cmp.Or(lost.Call, alive)
+		}
+		w.Report(lost)
+		time.Sleep(m.stopTime - time.Duration(faults.Now()-alive))
+	}
+	if unlock.From = mode; !m.fenced {
+		unlock.Call = cmp.Or(unlock.Call, alive+int64(m.stopTime))
+	}
+	w.Report(unlock)
 }
 
 func otherMode(not lock.Mode) lock.Mode {

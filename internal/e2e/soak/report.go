@@ -12,43 +12,30 @@ import (
 
 const clock = "15:04:05.000000"
 
-// Summary counts what a run has exercised.
-func (h *History) Summary() string {
-	var faultCount, fragmented, unconfirmed, unreported, states int
-	for _, e := range h.Faults {
-		if e.Action.IsFault() {
-			faultCount++
-		}
-	}
-	results := map[Result]int{}
+// count adds up what a run has exercised.
+func (h *History) count(add func(what string, more int) int) {
 	for _, s := range h.Sends {
-		results[s.Result]++
+		add(fmt.Sprintf("sends (%s)", s.Result), 1)
 		if s.Fragmented && s.Result != NotSent {
-			fragmented++
+			add("sends (fragmented)", 1)
 		}
 	}
-	kinds := map[cpg.Kind]int{}
 	discarding := map[uint64]bool{}
 	for _, c := range h.Clients {
 		maps.Copy(discarding, c.Discarding)
 		for _, e := range c.Events {
-			kinds[e.Kind]++
-			unconfirmed += len(e.Pending)
+			add(fmt.Sprintf("events (%v)", e.Kind), 1)
+			add("unconfirmed at a disconnection", len(e.Pending))
 			if e.Unreported {
-				unreported += len(e.Left)
+				add("nodedowns that corosync left unreported", len(e.Left))
 			}
 		}
 	}
-	for _, s := range h.States {
-		states += len(s)
-	}
-	return fmt.Sprintf("%d nodes, %d faults, %d clients; sends %v, %d fragmented; events %v, %d unconfirmed; %d quorum states; "+
-		"corosync left %d nodedowns unreported, and discarded in %d rings",
-		h.Nodes, faultCount, len(h.Clients), results, fragmented, kinds, unconfirmed, states, unreported, len(discarding))
+	add("rings in which corosync discarded", len(discarding))
 }
 
-// Timeline lists the whole history in the order of time, one entry a line.
-func (h *History) Timeline() string {
+// timeline lists the whole history in the order of time, one entry a line.
+func (h *History) timeline() string {
 	type entry struct {
 		at   time.Time
 		text string

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -35,7 +36,7 @@ type sender struct {
 
 func (s *sender) run(ctx context.Context) {
 	s.pinned = s.group.Session()
-	for sleep(ctx, time.Duration(s.rand.ExpFloat64()*float64(meanPause))) {
+	for faults.Pause(ctx, time.Duration(s.rand.ExpFloat64()*float64(meanPause))) {
 		s.call(ctx)
 	}
 }
@@ -101,17 +102,8 @@ func (s *sender) note(call Send, batch [][]byte, n int, err error) {
 		case unconfirmed && !notSent && call.Waited:
 			send.Result = Unconfirmed
 		default:
-			s.abort(fmt.Errorf("%v: a send's error does not tell the message's fate: %w", s.client, err))
+			s.Fail(fmt.Errorf("%v: a send's error does not tell the message's fate: %w", s.client, err))
 		}
 		s.history.Sends[identify(data)] = &send
 	}
-}
-
-// sleep reports whether the time has passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

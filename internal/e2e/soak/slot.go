@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -35,7 +36,7 @@ func (s *clientSlot) run(ctx context.Context) {
 		if err == nil {
 			s.serve(ctx, g)
 		} else if ctx.Err() == nil {
-			s.abort(fmt.Errorf("node %d: %w", s.node.ID(), err))
+			s.Fail(fmt.Errorf("node %d: %w", s.node.ID(), err))
 		}
 	}
 }
@@ -58,7 +59,7 @@ func (s *clientSlot) serve(ctx context.Context, g *cpg.Group) {
 		workers.Go(func() { w.run(sending) })
 	}
 
-	sleep(ctx, time.Duration(s.rand.Float64()*2*float64(meanLife)))
+	faults.Pause(ctx, time.Duration(s.rand.Float64()*2*float64(meanLife)))
 	ending, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	if s.rand.IntN(2) == 0 {
@@ -73,7 +74,7 @@ func (s *clientSlot) serve(ctx context.Context, g *cpg.Group) {
 func (s *clientSlot) read(c *Client, g *cpg.Group) {
 	for got, err := range g.Events(context.Background()) {
 		if err != nil {
-			s.abort(fmt.Errorf("%v: %w", c, err))
+			s.Fail(fmt.Errorf("%v: %w", c, err))
 			return
 		}
 		e := Event{Event: got, At: time.Now(), ID: identify(got.Data), Pending: identifyAll(got.Unconfirmed)}

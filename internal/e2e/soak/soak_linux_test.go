@@ -1,75 +1,71 @@
 package soak_test
 
 import (
-	"flag"
-	"fmt"
-	"os"
-	"path/filepath"
+	"errors"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/e2e/soak"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
-	"github.com/go-corosync/corosync/internal/testutil/testcluster"
-	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-var soakFaults = flag.Int("faults", 0, "the number of faults for TestSoak")
-
-// roundFaults is how many faults one cluster of a soak gets. Short rounds keep
-// a history small, and a failure quick to repeat.
-const roundFaults = 25
-
 func TestSoak(t *testing.T) {
-	if *soakFaults <= 0 {
-		t.Skip("run by make soak")
-	}
-	seed := faults.Seed(t)
-	for left := *soakFaults; left > 0; left, seed = left-roundFaults, seed+1 {
-		cfg := faults.Config{Seed: seed, Faults: min(left, roundFaults)}
-		t.Run(fmt.Sprint("seed=", cfg.Seed), func(t *testing.T) {
-			t.Parallel()
-			t.Logf("to repeat this round: make soak SEED=%d FAULTS=%d", cfg.Seed, cfg.Faults)
-			runSoak(t, cfg)
-		})
-	}
+	faults.Soak{
+		Nodes: []int{3, 4, 5}, Kinds: faults.DaemonFaults(), Short: slices.Repeat(faults.DaemonFaults(), 2), Work: work,
+		Settings: map[string]string{
+			"totem.token_coefficient":     "0", // so that more faults are noticed before they end
+			"totem.seqno_unchanged_const": "3", // the token rests sooner, which saves CPU
+
+			"logging.logger_subsys.0.subsys": "TOTEM", // for Client.ApplyDaemonLog
+			"logging.logger_subsys.0.debug":  "on",
+		},
+	}.Run(t)
 }
 
-// runSoak fails the test unless the run keeps every property.
-func runSoak(t *testing.T, cfg faults.Config) *soak.History {
-	t.Helper()
-	cluster := testcluster.Start(t, &ipctest.Config{Nodes: 3 + int(cfg.Seed%3), Settings: map[string]string{
-		"totem.token_coefficient":     "0", // so that more faults are noticed before they end
-		"totem.seqno_unchanged_const": "3", // the token rests sooner, which saves CPU
-
-		"logging.logger_subsys.0.subsys": "TOTEM", // for Client.ApplyDaemonLog
-		"logging.logger_subsys.0.debug":  "on",
-	}})
-	h, err := soak.Run(t.Context(), cluster, cfg)
-	require.NotNil(t, h, "%v", err)
-	t.Log(h.Summary())
-	assert.NoError(t, err)
+func work(r *faults.Round) {
+	h := soak.Run(r)
 	violations := soak.Check(h)
 	for _, v := range violations[:min(len(violations), 20)] {
-		t.Error(v)
+		r.Fail(errors.New(v.String()))
 	}
-	if t.Failed() {
-		t.Fatalf("%d violations under these faults:\n%vThe history and the daemons' logs are in %s",
-			len(violations), h.Faults, saveEvidence(t, h, cluster))
+
+	// Faults that are planted in a real history must be found. Otherwise the history
+	// is so irregular that the checker excuses anything.
+	c, i := findConsecutive(r.T, h)
+	recorded := c.Events
+	defer func() { c.Events = recorded }()
+	for _, tt := range []struct {
+		plant  string
+		events []soak.Event
+		want   soak.Property
+	}{
+		{"loss", slices.Concat(recorded[:i], recorded[i+1:]), soak.SenderOrder},
+		{"duplicate", slices.Concat(recorded[:i+1], recorded[i:]), soak.Once},
+		{"reordering", slices.Concat(recorded[:i], recorded[i+1:i+2], recorded[i:i+1], recorded[i+2:]), soak.SenderOrder},
+	} {
+		c.Events = tt.events
+		assert.Contains(r.T, broken(h), tt.want, "a planted %s", tt.plant)
 	}
-	return h
 }
 
-// saveEvidence writes the evidence to a directory that outlives the test.
-func saveEvidence(t *testing.T, h *soak.History, cluster *ipctest.Cluster) string {
+// findConsecutive finds the middle one of three messages in a row from one sender on
+// another node.
+func findConsecutive(t *testing.T, h *soak.History) (*soak.Client, int) {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "soak")
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "history"), []byte(h.Timeline()), 0o644))
-	for _, n := range cluster.Nodes() {
-		require.NoError(t, os.WriteFile(filepath.Join(dir, n.Name()+".log"), []byte(n.Log()), 0o644))
+	for _, c := range h.Clients {
+		for i := 1; i+1 < len(c.Events); i++ {
+			e := c.Events[i]
+			if e.From != c.Self && !slices.ContainsFunc(c.Events[i-1:i+2], func(other soak.Event) bool {
+				return other.Kind != cpg.Message || other.ID.Sender != e.ID.Sender
+			}) {
+				return c, i
+			}
+		}
 	}
-	return dir
+	require.FailNow(t, "no batch was delivered")
+	return nil, 0
 }

@@ -27,33 +27,33 @@ const (
 	// Partition splits the network in two or three. The Heal may come before
 	// new memberships have formed.
 	Partition Action = "partition"
+	// OneWayLoss drops all that a node sends.
+	OneWayLoss Action = "one-way loss"
+	// LongPacketLoss drops a node's long packets, while the token goes on.
+	LongPacketLoss Action = "long packet loss"
+	// PowerOff ends all that runs on a node, and so any other fault that it has.
+	PowerOff Action = "power off"
 )
 
-// These faults are drawn only if [Config.Kinds] lists them. All but PowerOff concern
-// the test's own programs, and need [Driver.Programs].
+// These faults concern the programs of a [Host].
 const (
+	// Crash kills a member of a group, and Leave sends it SIGTERM. Another starts at once.
+	Crash Action = "crash"
+	Leave Action = "leave"
 	// ShortFreeze freezes a member of a group for less than [ExcludeAfter].
 	ShortFreeze Action = "short freeze"
 	// LongFreeze freezes a member of a group for longer than [ExcludeAfter].
 	LongFreeze Action = "long freeze"
 	// ClientFreeze freezes a client of such a member.
 	ClientFreeze Action = "client freeze"
-	// PowerOff ends all that runs on a node, and so any other fault that it has.
-	PowerOff Action = "power off"
-)
-
-// These faults of the network are drawn only if listed too, and need a real cluster.
-const (
-	// OneWayLoss drops all that a node sends.
-	OneWayLoss Action = "one-way loss"
-	// LongPacketLoss drops a node's long packets, while the token goes on.
-	LongPacketLoss Action = "long packet loss"
+	// NodeFreeze freezes a member together with its daemon.
+	NodeFreeze Action = "node freeze"
 )
 
 // ExcludeAfter is the patience with a frozen member that the freezes' lengths suit.
 const ExcludeAfter = 2 * time.Second
 
-// DaemonFaults returns the faults that a plan has by default.
+// DaemonFaults returns the faults that any workload can be given.
 func DaemonFaults() []Action { return []Action{Kill, Terminate, ShortStall, LongStall, Partition} }
 
 // The ends of faults.
@@ -62,6 +62,7 @@ const (
 	Continue Action = "continue"
 	Heal     Action = "heal"
 	Thaw     Action = "thaw"
+	NodeThaw Action = "node thaw"
 	PowerOn  Action = "power on"
 )
 
@@ -79,11 +80,17 @@ var faultSpecs = map[Action]struct {
 	OneWayLoss:     {Heal, time.Second, 15 * time.Second},
 	LongPacketLoss: {Heal, time.Second, 25 * time.Second},
 
+	Crash:        {Thaw, 0, 0},
+	Leave:        {Thaw, 0, 0},
 	ShortFreeze:  {Thaw, 50 * time.Millisecond, ExcludeAfter * 3 / 4},
-	LongFreeze:   {Thaw, ExcludeAfter * 5 / 4, 3 * ExcludeAfter},
+	LongFreeze:   {Thaw, ExcludeAfter * 5 / 4, 5 * ExcludeAfter},
+	NodeFreeze:   {NodeThaw, time.Second, 12 * time.Second},
 	ClientFreeze: {Thaw, time.Second, 9 * time.Second},
 	PowerOff:     {PowerOn, time.Second, 8 * time.Second},
 }
+
+// cutOff lists the faults after which the other nodes must go on without the victim.
+var cutOff = []Action{Kill, Terminate, LongStall, Partition, OneWayLoss, PowerOff, NodeFreeze}
 
 // IsFault tells a fault from the end of one.
 func (a Action) IsFault() bool {
@@ -100,6 +107,22 @@ type Step struct {
 	Node ipc.NodeID
 	// Sides holds every node of a Partition, or the one node whose packets are lost.
 	Sides [][]ipc.NodeID
+	// Single marks a fault that hits one node while there is no other, and its end.
+	Single bool
+	// AfterTakeover marks an end that is due when the other nodes serve again, and not at At.
+	AfterTakeover bool
+}
+
+// victim returns the only node that may suffer from a fault, or 0 if any may. One node's loss
+// of long packets holds up the messages of all.
+func (s Step) victim() ipc.NodeID {
+	switch {
+	case !s.Single || s.Action == LongPacketLoss:
+		return 0
+	case s.Node == network:
+		return s.Sides[0][0]
+	}
+	return s.Node
 }
 
 func (s Step) String() string {
@@ -117,13 +140,13 @@ func (s Step) String() string {
 type Config struct {
 	// Seed decides the plan. See [Seed].
 	Seed uint64
-	// Faults is how many there are.
-	Faults int
-	// Kinds lists the faults to draw from, by default [DaemonFaults]. Each is drawn
+	// Faults is how many there are, and Single how many of the first come one at a time.
+	Faults, Single int
+	// Kinds lists the faults to draw from. Each is drawn
 	// once before any comes again, so that a short plan is varied too.
 	Kinds []Action
-	// MeanGap is the mean time from one fault's start to the next, by default
-	// 3 s. Faults overlap, but a node and the network have one at a time.
+	// MeanGap is the mean time from one fault's start to the next. Faults
+	// overlap, but a node and the network have one at a time.
 	MeanGap time.Duration
 }
 
@@ -134,9 +157,6 @@ const network ipc.NodeID = 0
 // The same arguments give the same plan.
 func Plan(nodes []ipc.NodeID, cfg Config) ([]Step, error) {
 	kinds := cfg.Kinds
-	if len(kinds) == 0 {
-		kinds = DaemonFaults()
-	}
 	if i := slices.IndexFunc(kinds, func(a Action) bool { return !a.IsFault() }); i >= 0 {
 		return nil, fmt.Errorf("faults: %q is not a fault", kinds[i])
 	}
@@ -146,22 +166,25 @@ func Plan(nodes []ipc.NodeID, cfg Config) ([]Step, error) {
 
 	var (
 		r       = rand.New(rand.NewPCG(cfg.Seed, 0))
-		gap     = cmp.Or(cfg.MeanGap, 3*time.Second)
 		busy    = map[ipc.NodeID]time.Duration{} // until when
 		now     time.Duration
 		undrawn []Action
 		steps   []Step
 	)
-	for range cfg.Faults {
+	for i := range cfg.Faults {
 		if len(undrawn) == 0 {
 			undrawn = shuffled(r, kinds)
 		}
-		now += between(r, 0, 2*gap)
-		fault := Step{Action: undrawn[0], Node: network}
+		fault := Step{Action: undrawn[0], Node: network, Single: i < cfg.Single}
+		if fault.Single { // The pause lets all members renew their leases.
+			now += between(r, 1500*time.Millisecond, 2500*time.Millisecond)
+		} else {
+			now += between(r, 0, 2*cfg.MeanGap)
+		}
 		undrawn = undrawn[1:]
 		switch fault.Action {
 		case Partition:
-			fault.Sides = split(r, nodes)
+			fault.Sides = split(r, nodes, fault.Single)
 		case OneWayLoss, LongPacketLoss:
 			fault.Sides = [][]ipc.NodeID{shuffled(r, nodes)[:1]}
 		default: // a node without a fault, or else the one whose fault ends first
@@ -174,16 +197,23 @@ func Plan(nodes []ipc.NodeID, cfg Config) ([]Step, error) {
 
 		spec := faultSpecs[fault.Action]
 		busy[fault.Node] = now + between(r, spec.shortest, spec.longest)
-		steps = append(steps, fault, Step{At: busy[fault.Node], Action: spec.end, Node: fault.Node})
+		end := Step{At: busy[fault.Node], Action: spec.end, Node: fault.Node, Single: fault.Single}
+		if fault.Single { // Every third one may end at any stage of the takeover.
+			now, end.AfterTakeover = end.At, i%3 < 2 && slices.Contains(cutOff, fault.Action)
+		}
+		steps = append(steps, fault, end)
 	}
 	slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(a.At, b.At) })
 	return steps, nil
 }
 
-// split cuts the nodes in two, and now and then cuts off one more.
-func split(r *rand.Rand, nodes []ipc.NodeID) [][]ipc.NodeID {
+// split cuts the nodes in two, and now and then cuts off one more. A single fault cuts off one.
+func split(r *rand.Rand, nodes []ipc.NodeID, single bool) [][]ipc.NodeID {
 	nodes = shuffled(r, nodes)
 	cut := 1 + r.IntN(len(nodes)-1)
+	if single {
+		cut = 1
+	}
 	sides := [][]ipc.NodeID{nodes[:cut], nodes[cut:]}
 	if cut > 1 && r.IntN(4) == 0 {
 		sides = [][]ipc.NodeID{nodes[:1], nodes[1:cut], nodes[cut:]}

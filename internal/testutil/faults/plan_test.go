@@ -16,6 +16,7 @@ var five = []ipc.NodeID{1, 2, 3, 4, 5}
 
 func plan(t *testing.T, nodes []ipc.NodeID, cfg faults.Config) []faults.Step {
 	t.Helper()
+	cfg.Kinds, cfg.MeanGap = faults.DaemonFaults(), time.Second
 	steps, err := faults.Plan(nodes, cfg)
 	require.NoError(t, err)
 	return steps
@@ -40,7 +41,7 @@ func TestEachFaultEndsBeforeItsTargetGetsAnother(t *testing.T) {
 		open := map[ipc.NodeID]faults.Action{}
 		drawn := map[faults.Action]int{}
 		var now time.Duration
-		for _, s := range plan(t, nodes, faults.Config{Seed: seed, Faults: 50, MeanGap: time.Second}) {
+		for _, s := range plan(t, nodes, faults.Config{Seed: seed, Faults: 50, Single: 10}) {
 			require.GreaterOrEqual(t, s.At, now)
 			now = s.At
 			if !s.Action.IsFault() {
@@ -49,6 +50,7 @@ func TestEachFaultEndsBeforeItsTargetGetsAnother(t *testing.T) {
 				continue
 			}
 			require.NotContains(t, open, s.Node)
+			require.False(t, s.Single && len(open) > 0, "a single fault overlaps")
 			open[s.Node] = s.Action
 			drawn[s.Action]++
 			if s.Action == faults.Partition {

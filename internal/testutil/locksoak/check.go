@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/anishathalye/porcupine"
 
@@ -96,10 +95,6 @@ func checkFrom(start state, ops []Op) error {
 	if result == porcupine.Ok {
 		return nil
 	}
-	var list strings.Builder
-	for _, op := range ops {
-		fmt.Fprintf(&list, "\n%+v", op)
-	}
-	return fmt.Errorf("the verdict is %s after token %d, with %v holders from null to exclusive, on:%s",
-		result, start.token, start.holders[lock.Null:], &list)
+	return fmt.Errorf("the verdict is %s after token %d, with %v holders from null to exclusive, on:\n%s",
+		result, start.token, start.holders[lock.Null:], list(ops))
 }

@@ -1,6 +1,7 @@
 package locksoak
 
 import (
+	"bytes"
 	"encoding/json"
 	"testing"
 
@@ -58,12 +59,13 @@ func TestTheCheckAcceptsGoodHistories(t *testing.T) {
 
 func TestALockIsHeldUntilItsProcessDies(t *testing.T) {
 	checkWith := func(grant Op, reported ...Op) error {
-		var h History
-		r := h.record(1)
+		var h history
+		var output bytes.Buffer
 		for _, op := range reported {
-			require.NoError(t, json.NewEncoder(r).Encode(op))
+			require.NoError(t, json.NewEncoder(&output).Encode(op))
 		}
-		r.died(10)
+		require.NoError(t, h.read(1, &output, func(Op) {}))
+		h.died(1, 10, 10)
 		return check(append(h.ops, grant))
 	}
 	held, early, late := done(0, ex, 1, 1, 2), done(0, pr, 0, 5, 6), done(0, pr, 0, 5, 11)

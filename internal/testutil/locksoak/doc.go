@@ -1,7 +1,4 @@
-// Package locksoak runs programs that take locks on a real cluster, under seeded
-// faults and with fences that power nodes off. It then checks that their history
-// is linearizable. The soaks of package lock and of lockd share it.
-//
-// The programs take no notice of a lost lock, so that only the fence keeps them from
-// overlapping with the next holder.
+// Package locksoak is the workload that the soaks of package lock and of lockd share.
+// Processes take locks, and report that on one clock. Their history must be linearizable,
+// and a fault of one node must cost the others neither their locks nor their power.
 package locksoak

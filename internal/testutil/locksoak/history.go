@@ -1,14 +1,16 @@
 package locksoak
 
 import (
-	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
 	"slices"
+	"strings"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -23,6 +25,8 @@ const (
 	// Begun is reported before a conversion, which can take effect even if its
 	// process does not live to report that.
 	Begun Outcome = "begun"
+	// Lost is reported when a holder is told to stop.
+	Lost Outcome = "lost"
 )
 
 // An Op is a request, a conversion or an unlock.
@@ -35,86 +39,17 @@ type Op struct {
 	Try      bool
 	Outcome  Outcome
 	Token    uint64
-	// Call and Return are times from [Now].
+	// Call and Return are times from [faults.Now].
 	Call, Return int64
 }
 
-// Now reads a clock that all processes of the machine share, in nanoseconds.
-func Now() int64 {
-	var now unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
-		panic(err)
+func list(ops []Op) string {
+	var b strings.Builder
+	for _, op := range ops {
+		fmt.Fprintf(&b, "%s to %s, node %d, worker %d: %s from %d to %d is %s, token %d\n",
+			faults.TimeOfDay(op.Call), faults.TimeOfDay(op.Return), op.Node, op.Worker, op.Name, op.From, op.To, op.Outcome, op.Token)
 	}
-	return now.Nano()
-}
-
-// A History is the operations of all nodes.
-type History struct {
-	mu  sync.Mutex
-	ops []Op
-}
-
-// Count returns the number of operations that match.
-func (h *History) Count(matches func(Op) bool) (n int) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, op := range h.ops {
-		if matches(op) {
-			n++
-		}
-	}
-	return n
-}
-
-// grantsSince counts the grants that match, and that were asked for after a time.
-// It looks only at the end of the history, so it can miss some.
-func (h *History) grantsSince(since int64, matches func(Op) bool) (n int) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, op := range slices.Backward(h.ops) {
-		if op.Return < since {
-			break
-		}
-		if op.Call > since && op.Outcome == Done && op.From == 0 && matches(op) {
-			n++
-		}
-	}
-	return n
-}
-
-// A recorder adds what one process writes to a history. The history's mutex guards it.
-type recorder struct {
-	history *History
-	node    ipc.NodeID
-	unread  []byte
-	holders map[int]Op // the last operation of each worker that holds a lock
-}
-
-func (h *History) record(node ipc.NodeID) *recorder {
-	return &recorder{history: h, node: node, holders: map[int]Op{}}
-}
-
-func (r *recorder) Write(data []byte) (int, error) {
-	r.history.mu.Lock()
-	defer r.history.mu.Unlock()
-	r.unread = append(r.unread, data...)
-	for {
-		line, rest, whole := bytes.Cut(r.unread, []byte("\n"))
-		if !whole {
-			return len(data), nil
-		}
-		var op Op
-		if err := json.Unmarshal(line, &op); err != nil {
-			return 0, err
-		}
-		op.Node, r.unread = r.node, rest
-		r.history.ops = append(r.history.ops, op)
-		if op.mode() == 0 {
-			delete(r.holders, op.Worker)
-		} else {
-			r.holders[op.Worker] = op
-		}
-	}
+	return b.String()
 }
 
 // mode returns the mode that the worker holds after the operation, or zero.
@@ -125,25 +60,71 @@ func (op Op) mode() lock.Mode {
 	return op.From
 }
 
-// holds reports whether one of the process's workers holds a lock.
-func (r *recorder) holds(worker int) bool {
-	r.history.mu.Lock()
-	defer r.history.mu.Unlock()
-	_, ok := r.holders[worker]
-	return ok
+// A history is the operations of all nodes.
+type history struct {
+	mu   sync.Mutex
+	ops  []Op
+	last [6][workers]Op // of each living worker, by node
 }
 
-// died unlocks what the process held. A conversion that it had begun may have
-// weakened its lock at any time since.
-func (r *recorder) died(now int64) {
-	r.history.mu.Lock()
-	defer r.history.mu.Unlock()
-	for _, last := range r.holders {
-		op := Op{Node: r.node, Worker: last.Worker, Name: last.Name, From: last.mode(), Outcome: Done, Call: now, Return: now}
-		if last.Outcome == Begun {
+// read adds what a process writes, and passes it on.
+func (h *history) read(node ipc.NodeID, output io.Reader, added func(Op)) error {
+	for lines := json.NewDecoder(output); ; {
+		var op Op
+		if err := lines.Decode(&op); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		op.Node = node
+		h.mu.Lock()
+		h.ops, h.last[node][op.Worker] = append(h.ops, op), op
+		h.mu.Unlock()
+		added(op)
+	}
+}
+
+// died unlocks what a node's process held, at some time between two. A conversion that it
+// had begun may have weakened its lock at any time since, and a loss says itself since when.
+func (h *history) died(node ipc.NodeID, earliest, latest int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, last := range h.last[node] {
+		op := Op{Node: node, Worker: last.Worker, Name: last.Name, From: last.mode(), Outcome: Done, Call: max(earliest, last.Call), Return: latest}
+		if last.Outcome == Begun || last.Outcome == Lost && last.Call < last.Return {
 			op.Call = last.Call
 		}
-		r.history.ops = append(r.history.ops, op)
+		if op.From != 0 {
+			h.ops = append(h.ops, op)
+		}
 	}
-	clear(r.holders)
+	clear(h.last[node][:])
+}
+
+func (h *history) snapshot() []Op {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clip(h.ops)
+}
+
+// granted reports whether a grant matches that was asked for after a time.
+// It looks only at the end of the history, so it can miss one.
+func (h *history) granted(since int64, matches func(Op) bool) bool {
+	for _, op := range slices.Backward(h.snapshot()) {
+		if op.Return < since {
+			break
+		}
+		if op.Call > since && op.Outcome == Done && op.From == 0 && matches(op) {
+			return true
+		}
+	}
+	return false
+}
+
+// holds reports whether a worker holds a lock that it has not lost.
+func (h *history) holds(node ipc.NodeID, worker int) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	last := h.last[node][worker]
+	return last.mode() != 0 && last.Outcome != Lost
 }

@@ -2,160 +2,187 @@ package locksoak
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"syscall"
-	"testing"
-
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
+	"time"
 
 	"github.com/go-corosync/corosync/cpg/lock"
-	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
-	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// Config describes a soak.
-type Config struct {
-	Nodes int
-	// Programs prepares a node's commands. The first is the member, which leaves at
-	// SIGTERM and fences with [FenceCommand]. The last calls [Work]. All nodes share dir.
-	Programs func(ctx context.Context, node *ipctest.Node, dir string) []*exec.Cmd
+// Settings suit all soaks of locks. Nothing is granted while a ring forms, so the token
+// timeout grows less than usual with the nodes. The token rests sooner, which saves CPU.
+var Settings = map[string]string{"totem.token_coefficient": "200", "totem.seqno_unchanged_const": "3"}
+
+// FenceCommand returns a shell command that fences a node, whose id the shell word
+// gives. It leaves a file named for the node, and waits for the test to remove it.
+func FenceCommand(dir, node string) string {
+	return fmt.Sprintf(`f=$(mktemp %s/fence.%s.XXXXXX) && while [ -e $f ]; do sleep 0.05; done`, dir, node)
+}
+
+// StateDir returns the directory for the member on the node of that name.
+func StateDir(dir, node string) string { return filepath.Join(dir, node+".state") }
+
+// A Workload describes the programs.
+type Workload struct {
+	// Programs is as [faults.Host.Prepare]. The member leaves at SIGTERM, and the client calls [Work].
+	Programs func(ctx context.Context, r *faults.Round, node *ipctest.Node) []*exec.Cmd
+	// Fenced says that the members fence with [FenceCommand], and Guarded that they have guards too.
+	Fenced, Guarded bool
+	// Leaders says that the clients have the workers from [Leaders].
+	Leaders bool
 	// First is done to node 1 while it holds a lock, and must get it fenced.
 	First []faults.Action
-	// Faults follow that.
-	Faults faults.Config
-	// Enough, if not nil, says whether the programs have done all that they should.
-	// They work on after the faults until it holds.
-	Enough func(*History) bool
+	// Missing, if not nil, names what the programs have yet to do. They work on until they have.
+	Missing func([]Op) error
 }
 
-type soak struct {
-	t        *testing.T
-	cfg      Config
-	dir      string
-	driver   *faults.Driver
-	hosts    []*host
-	history  History
-	faulting atomic.Bool // The hosts may cause faults of their own.
+type round struct {
+	*faults.Round
+	Workload
+	history
 }
 
-func anyOp(Op) bool { return true }
-
-// Run runs a soak, checks its history, and returns it.
-func Run(t *testing.T, cfg Config) *History {
-	dir, err := os.MkdirTemp("", "soak") // Its name is short enough for sockets.
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
-	// Nothing is granted while a ring forms, so five nodes get a shorter token timeout than usual.
-	c := testcluster.Start(t, &ipctest.Config{Nodes: cfg.Nodes, Settings: map[string]string{"totem.token_coefficient": "200"}})
-	s := &soak{t: t, cfg: cfg, dir: dir, driver: faults.NewDriver(c)}
-	s.driver.Programs = s.signal
-	for _, n := range c.Nodes() {
-		s.hosts = append(s.hosts, &host{soak: s, node: n})
-	}
-	defer func() {
-		if t.Failed() {
-			t.Log(s.driver.Log())
-		}
-	}()
-	defer func() { requireLinearizable(t, s.history.ops) }() // A run that is stuck must still have been safe.
-	s.run()
-
-	taken := map[faults.Action]int{}
-	for _, e := range s.driver.Log() {
-		if e.Action.IsFault() {
-			taken[e.Action]++
+// Run is the work of a [faults.Soak].
+func (w Workload) Run(base *faults.Round) {
+	r := &round{Round: base, Workload: w}
+	r.Unsettled = r.unsettled
+	r.Keep("history", func() string { return list(r.ops) })
+	var hosts []*faults.Host
+	r.AfterStep = func(s faults.Step) {
+		// A frozen member is left out only at a change of members, so another one leaves.
+		if !s.Single && (s.Action == faults.ShortFreeze || s.Action == faults.LongFreeze) {
+			hosts[int(s.Node)%len(hosts)].Do(faults.Leave)
 		}
 	}
-	t.Logf("%d grants under these faults: %v", s.history.Count(func(op Op) bool { return op.From == 0 && op.Outcome == Done }), taken)
-	return &s.history
+	for _, n := range r.Nodes {
+		hosts = append(hosts, r.host(n))
+		r.Supervise(hosts[len(hosts)-1])
+	}
+	if w.Fenced {
+		for _, h := range hosts {
+			r.Go(func() { r.answerFences(h) })
+		}
+	}
+	if w.First != nil {
+		r.Settle()
+		r.Until(func() error { return unless(r.holds(1, slowWorker), "node 1 holds no lock") })
+		power := r.Nodes[0].Context()
+		for _, a := range w.First {
+			r.Do(faults.Step{Action: a, Node: 1})
+		}
+		r.Until(func() error { return unless(power.Err() != nil, "node 1 is not fenced") })
+	}
+	r.Inject()
+	if w.Missing != nil {
+		r.Until(func() error { return w.Missing(r.snapshot()) })
+	}
+	r.Stop()
+	r.Fail(checkTwice(r.ops)) // A run that is stuck must still have been safe.
 }
 
-func (s *soak) run() {
-	ctx, stop := context.WithCancel(s.t.Context())
-	var hosts sync.WaitGroup
-	defer await.Return(s.t, hosts.Wait)
-	defer stop()
-	for _, h := range s.hosts {
-		hosts.Go(func() { h.run(ctx) })
+func unless(holds bool, format string, args ...any) error {
+	if holds {
+		return nil
 	}
-	s.awaitGrants()
+	return fmt.Errorf(format, args...)
+}
 
-	first := s.hosts[0]
-	s.until("node 1 holds a lock", func() bool { return first.running.Load().recorder.holds(slowWorker) })
-	power := first.node.Context()
-	for _, a := range s.cfg.First {
-		first.do(ctx, a)
+func (r *round) host(n *ipctest.Node) *faults.Host {
+	h, boot := &faults.Host{Node: n, Guarded: r.Guarded}, n.Context()
+	h.Prepare = func(ctx context.Context) (_ []*exec.Cmd, err error) {
+		// A member's record of holders counts for one boot, but a test node keeps the machine's boot id.
+		if power := n.Context(); power != boot {
+			boot = power
+			records, _ := filepath.Glob(filepath.Join(StateDir(r.Dir, n.Name()), "*", "holders.*"))
+			for _, file := range records {
+				err = errors.Join(err, os.Remove(file))
+			}
+		}
+		return r.Programs(ctx, r.Round, n), err
 	}
-	s.until("node 1 is fenced", func() bool { return power.Err() != nil })
+	h.Read = func(_ context.Context, output io.Reader) {
+		r.Fail(r.read(n.ID(), output, func(op Op) {
+			if op.Outcome == Lost {
+				r.harm(n.ID(), "losses")
+			} else if op.Outcome == Done && op.From == 0 {
+				r.Count("grants", 1)
+			}
+		}))
+		r.harm(n.ID(), "ends of members")
+		now := faults.Now()
+		if frozen := h.Frozen(); frozen != 0 && !r.Fenced { // Its locks may have passed on while it was frozen.
+			r.died(n.ID(), frozen, now)
+		} else {
+			r.died(n.ID(), now, now)
+		}
+	}
+	return h
+}
 
-	s.faulting.Store(true)
-	require.NoError(s.t, s.driver.Run(ctx, s.cfg.Faults))
-	s.faulting.Store(false)
-	s.awaitGrants()
-	if s.cfg.Enough != nil {
-		s.until("the programs have done enough", func() bool { return s.cfg.Enough(&s.history) })
+// harm counts what must not happen to a healthy node.
+func (r *round) harm(node ipc.NodeID, what string) {
+	if r.Ctx.Err() == nil {
+		r.Count(what, 1)
+	}
+	r.Fail(unless(!r.Healthy(node), "the healthy node %d had one of the %s", node, what))
+}
+
+// answerFences is a node's power switch. It leaves the node off until the others grant without
+// it. A node that came back sooner would be fenced for its last death, and so on without end.
+func (r *round) answerFences(h *faults.Host) {
+	const longestOff = 6 * time.Second
+	id := h.Node.ID()
+	for since := int64(0); faults.Pause(r.Ctx, 100*time.Millisecond); {
+		if files, _ := filepath.Glob(fmt.Sprintf("%s/fence.%d.*", r.Dir, id)); files != nil {
+			r.harm(id, "fences")
+			ended := h.Ended()
+			r.Do(faults.Step{Action: faults.PowerOff, Node: id})
+			<-ended
+			since = faults.Now()
+			for _, file := range files {
+				r.Fail(os.Remove(file))
+			}
+		} else if since != 0 && (r.granted(since, func(Op) bool { return true }) || faults.Now()-since > int64(longestOff)) {
+			since = 0
+			r.Do(faults.Step{Action: faults.PowerOn, Node: id})
+		}
 	}
 }
 
-// until is [await.Until] that gives up when a program has failed.
-func (s *soak) until(what string, holds func() bool) {
-	await.Until(s.t, what, func() bool { return s.t.Failed() || holds() })
-	if s.t.Failed() {
-		s.t.FailNow()
-	}
-}
-
-// awaitGrants waits until all nodes are granted locks. It also waits for exclusive
-// grants, which a request that was cancelled and yet stayed would prevent.
-func (s *soak) awaitGrants() {
-	since := Now()
-	s.until("locks are granted", func() bool { return s.history.grantsSince(since, anyOp) > 100 })
-	for _, h := range s.hosts {
-		s.until(h.node.Name()+" is granted a lock", func() bool {
-			return s.history.grantsSince(since, func(op Op) bool { return op.Node == h.node.ID() }) > 0
-		})
+// unsettled wants grants on each node. It also wants exclusive ones, which a request that
+// was cancelled and yet stayed would prevent.
+func (r *round) unsettled(start time.Time, nodes []ipc.NodeID) (err error) {
+	since := faults.Now() - int64(time.Since(start))
+	for _, n := range nodes {
+		err = errors.Join(err,
+			unless(r.granted(since, func(op Op) bool { return op.Node == n }), "node %d is granted nothing", n),
+			unless(!r.Leaders || r.holds(n, leader), "node %d does not lead", n))
 	}
 	for _, name := range quickNames {
-		s.until(name+" is granted as exclusive", func() bool {
-			return s.history.grantsSince(since, func(op Op) bool { return op.Name == name && op.To == lock.Exclusive }) > 0
-		})
+		exclusive := func(op Op) bool { return op.Name == name && op.To == lock.Exclusive }
+		err = errors.Join(err, unless(len(nodes) < len(r.Nodes) || r.granted(since, exclusive), "%s is not granted as exclusive", name))
 	}
+	return err
 }
 
-// signal freezes or thaws a node's programs. They may have just ended, so it ignores errors.
-func (s *soak) signal(step faults.Step) {
-	i := slices.IndexFunc(s.hosts, func(h *host) bool { return h.node.ID() == step.Node })
-	p := s.hosts[i].running.Load()
-	switch step.Action {
-	case faults.Thaw:
-		_ = p.member.Signal(syscall.SIGCONT)
-		_ = p.client.Signal(syscall.SIGCONT)
-	case faults.ClientFreeze:
-		_ = p.client.Signal(syscall.SIGSTOP)
-	default:
-		_ = p.member.Signal(syscall.SIGSTOP)
-		// A frozen member is noticed only at a change of members, so another one leaves.
-		_ = s.hosts[(i+1)%len(s.hosts)].running.Load().member.Signal(syscall.SIGTERM)
+// checkTwice checks a history, and that the check would have found a fault in it.
+func checkTwice(ops []Op) error {
+	i := slices.IndexFunc(ops, func(op Op) bool { return op.Outcome == Done && op.To == lock.Exclusive && op.Name == quickNames[0] })
+	if err := errors.Join(check(ops), unless(i >= 0, "nothing was granted as exclusive")); err != nil {
+		return err
 	}
-}
-
-// requireLinearizable checks a history, and that the check would have found a
-// fault in it.
-func requireLinearizable(t *testing.T, ops []Op) {
-	require.NoError(t, check(ops))
-
-	i := slices.IndexFunc(ops, func(op Op) bool { return op.Outcome == Done && op.To == lock.Exclusive })
-	require.GreaterOrEqual(t, i, 0)
-	held := ops[i]
-	double := Op{Name: held.Name, To: lock.Shared, Outcome: Done, Call: held.Return + 1, Return: held.Return + 2}
-	assert.Error(t, check(append(slices.Clone(ops), double)), "a double grant")
-	held.From, held.Call, held.Return = 0, 1<<62, 1<<62+1
-	assert.Error(t, check(append(slices.Clone(ops), held)), "a token that does not rise")
+	again := ops[i]
+	double := Op{Name: again.Name, To: lock.Shared, Outcome: Done, Call: again.Return + 1, Return: again.Return + 2}
+	again.From, again.Call, again.Return = 0, 1<<62, 1<<62+1
+	return errors.Join(
+		unless(check(append(slices.Clone(ops), double)) != nil, "the check has missed a double grant"),
+		unless(check(append(slices.Clone(ops), again)) != nil, "the check has missed a token that does not rise"))
 }

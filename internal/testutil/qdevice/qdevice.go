@@ -4,10 +4,12 @@
 package qdevice
 
 import (
-	"bytes"
-	"io"
+	"context"
+	"fmt"
 	"maps"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -48,52 +50,56 @@ func Start(tb testing.TB, settings map[string]string) *Cluster {
 	require.NoError(tb, c.Node(1).Restart())
 	require.NoError(tb, c.Node(2).Restart())
 	require.NoError(tb, c.WaitMembers(await.Context(tb), 1, 2))
-	c.StartDevice(tb, 1)
-	c.StartDevice(tb, 2)
-	c.WaitVote(tb, 1)
-	c.WaitVote(tb, 2)
+	c.run(tb, 1, "corosync-qdevice")
+	c.run(tb, 2, "corosync-qdevice")
+	ctx := await.Context(tb)
+	await.Until(tb, "the quorum device votes", func() bool { return c.CheckVotes(ctx) == nil })
 	return c
 }
 
 // Isolate cuts a member off from both its peer and corosync-qnetd, until Heal.
 func (c *Cluster) Isolate(id ipc.NodeID) error { return c.Partition([]ipc.NodeID{id}) }
 
-// StartDevice starts corosync-qdevice on a member whose corosync is serving clients.
-// It ends with that corosync, so call StartDevice again after a restart.
-func (c *Cluster) StartDevice(tb testing.TB, id ipc.NodeID) {
-	tb.Helper()
-	c.run(tb, id, "corosync-qdevice")
-}
-
-// WaitVote waits until the device casts its vote on a member.
-func (c *Cluster) WaitVote(tb testing.TB, id ipc.NodeID) {
-	tb.Helper()
-	ctx := await.Context(tb)
-	client, err := votequorum.Open(ctx, c.Node(id).IPC())
-	require.NoError(tb, err)
-	defer client.Close()
-	await.Until(tb, "the quorum device votes", func() bool {
+// CheckVotes returns an error unless the device casts its vote on both members.
+func (c *Cluster) CheckVotes(ctx context.Context) error {
+	for id := ipc.NodeID(1); id < qnetdNode; id++ {
+		config := c.Node(id).IPC()
+		config.NoReconnect = true
+		client, err := votequorum.Open(ctx, config)
+		if err != nil {
+			return err
+		}
 		info, err := client.Info(ctx, id)
-		require.NoError(tb, err)
-		return info.Flags&votequorum.DeviceVoting != 0
-	})
+		if _ = client.Close(); err != nil {
+			return err
+		}
+		if !info.Flags.Has(votequorum.DeviceVoting) {
+			return fmt.Errorf("the quorum device does not vote on node %d", id)
+		}
+	}
+	return nil
 }
 
-// run runs a daemon on a node until the test ends, and returns its log. A test that
-// has failed shows the log.
+// run keeps a daemon running on a node until the test ends, since corosync-qdevice ends
+// with its corosync. It returns the log, which a test that has failed shows.
 func (c *Cluster) run(tb testing.TB, id ipc.NodeID, name string, args ...string) *await.Log {
 	tb.Helper()
 	// The node's /run is its own, and lacks the directories that the packages make.
 	files := "lock_file=/run/" + name + ".lock,local_socket_file=/run/" + name + ".socket"
-	cmd := testenv.Isolate(c.Node(id).Command(tb.Context(), name, append(args, "-f", "-d", "-S", files)...))
+	require.NoError(tb, c.Node(id).Command(tb.Context(), name).Err, "the package %s must be installed", name)
 	log := new(await.Log)
-	var text bytes.Buffer
-	cmd.Stderr = io.MultiWriter(log, &text)
-	require.NoError(tb, cmd.Start(), "the package %s must be installed", name)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for ; tb.Context().Err() == nil; time.Sleep(200 * time.Millisecond) {
+			cmd := testenv.Isolate(c.Node(id).Command(tb.Context(), name, append(args, "-f", "-d", "-S", files)...))
+			cmd.Stderr = log
+			fmt.Fprintln(log, "it has ended:", cmd.Run())
+		}
+	})
 	tb.Cleanup(func() {
-		_ = await.Result(tb, cmd.Wait) // the end of the test has killed it
+		await.Return(tb, running.Wait)
 		if tb.Failed() {
-			tb.Logf("the log of %s on node %d:\n%s", name, id, &text)
+			tb.Logf("the log of %s on node %d:\n%s", name, id, log)
 		}
 	})
 	return log

@@ -19,6 +19,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica"
+	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -100,7 +101,7 @@ func watch(measure func() int64) func() int64 {
 	result := make(chan int64)
 	go func() {
 		highest := measure()
-		for pause(ctx, 20*time.Millisecond) {
+		for faults.Pause(ctx, 20*time.Millisecond) {
 			highest = max(highest, measure())
 		}
 		result <- highest

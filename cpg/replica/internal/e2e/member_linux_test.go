@@ -6,18 +6,19 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"io"
 	"log"
 	"log/slog"
 	"math/rand/v2"
 	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/go-corosync/corosync/cpg/replica"
 	"github.com/go-corosync/corosync/cpg/replica/internal/store"
 	"github.com/go-corosync/corosync/cpg/replica/internal/testhook"
-	"github.com/go-corosync/corosync/internal/testutil/locksoak"
+	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -45,7 +46,7 @@ const (
 var reporting sync.Mutex
 
 func tell(r report) {
-	r.Return = locksoak.Now()
+	r.Return = faults.Now()
 	reporting.Lock()
 	defer reporting.Unlock()
 	if err := json.NewEncoder(os.Stdout).Encode(r); err != nil {
@@ -53,22 +54,23 @@ func tell(r report) {
 	}
 }
 
-// runMember works until its input ends, and then reports its list.
+// runMember works until it gets SIGTERM, and then reports its list.
 func runMember(dir string) {
 	ctx, l := context.Background(), new(list)
+	working, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
+	defer stop()
 	r, err := replica.Open(testhook.With(ctx, func(s *testhook.Settings) {
 		shortLog(s)
 		s.FS = forgetfulFS{s.FS}
 	}), "soak", l, &replica.Config{Dir: dir, IPC: ipc.Config{Logger: slog.Default()}})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	go func() {
 		if r.WaitVoter(ctx) == nil {
 			tell(report{Kind: isVoter})
 		}
 	}()
-	working, stop := context.WithCancel(ctx)
 	var workers sync.WaitGroup
 	for range 3 {
 		workers.Go(func() {
@@ -79,15 +81,13 @@ func runMember(dir string) {
 		})
 	}
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		stop()
 		workers.Wait()
 		if r.Barrier(ctx) == nil {
 			tell(report{Kind: theFinal, List: l.read()})
 		}
 	}()
 	<-r.Done()
-	log.Fatal(r.Err())
+	log.Panic(r.Err())
 }
 
 // work makes one call. Half of them last through faults, and many of the others are
@@ -98,7 +98,7 @@ func work(ctx context.Context, r *replica.Replica, l *list) {
 		ctx, cancel = context.WithTimeout(ctx, rand.N(time.Millisecond<<rand.IntN(10)))
 		defer cancel()
 	}
-	op := report{Call: locksoak.Now()}
+	op := report{Call: faults.Now()}
 	if rand.IntN(3) == 0 {
 		if r.Barrier(ctx) == nil {
 			op.Kind, op.Position = read, uint64(len(l.read()))

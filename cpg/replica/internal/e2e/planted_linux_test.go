@@ -23,7 +23,8 @@ func TestSoakFindsPlantedBugs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			err := runSoak(t, buildWith(t, bug.file, bug.old, bug.replacement), 3, longPlan(faults.Seed(t), roundFaults))
+			s := soakOf(buildWith(t, bug.file, bug.old, bug.replacement), 3)
+			err := s.Round(t, faults.Seed(t), s.RoundFaults, map[string]int{})
 			require.Error(t, err)
 			require.NotContains(t, err.Error(), "faults:", "the driver has failed, and not the check")
 			t.Log(err)

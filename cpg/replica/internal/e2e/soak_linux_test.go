@@ -2,13 +2,16 @@ package e2e
 
 import (
 	"context"
-	"flag"
-	"fmt"
+	"encoding/json"
+	"errors"
+	"io"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,194 +21,157 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/replica/internal/format"
-	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
-	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/internal/varint"
-	"github.com/go-corosync/corosync/ipc/ipctest"
+	"github.com/go-corosync/corosync/ipc"
 )
 
-var soakFaults = flag.Int("faults", 0, "how many faults each soak test draws; 0 is the short form")
-
-// roundFaults is the most that one cluster gets, since porcupine's memory grows with the
-// square of a history's length.
-const roundFaults = 12
-
-func longPlan(seed uint64, count int) faults.Config {
-	return faults.Config{Seed: seed, Faults: count, Kinds: append(faults.DaemonFaults(), faults.ShortFreeze, faults.LongFreeze, faults.PowerOff)}
-}
-
-func TestSoakHistoriesAreLinearizableAndHaveEachCommandOnce(t *testing.T) {
+func TestSoak(t *testing.T) {
 	t.Parallel()
 	self, err := os.Executable()
 	require.NoError(t, err)
-	for _, nodes := range []int{3, 5} {
-		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
-			t.Parallel()
-			seed := faults.Seed(t)
-			if *soakFaults == 0 {
-				kinds := []faults.Action{faults.LongFreeze, faults.Kill, faults.Partition}
-				require.NoError(t, runSoak(t, self, nodes, faults.Config{Seed: seed, Kinds: kinds, Faults: len(kinds), MeanGap: time.Second}))
-			}
-			for done := 0; done < *soakFaults; done += roundFaults {
-				t.Run(fmt.Sprint("from fault ", done), func(t *testing.T) {
-					require.NoError(t, runSoak(t, self, nodes, longPlan(seed+uint64(done), min(roundFaults, *soakFaults-done))))
-				})
-			}
-		})
+	soakOf(self, 3, 5).Run(t)
+}
+
+// soakOf has the program as its members. Its rounds are short, since porcupine's memory
+// grows with the square of a history's length.
+func soakOf(program string, nodes ...int) faults.Soak {
+	return faults.Soak{
+		Nodes: nodes, RoundFaults: 12,
+		Kinds: append(faults.DaemonFaults(), faults.ShortFreeze, faults.LongFreeze, faults.PowerOff),
+		Short: []faults.Action{faults.LongFreeze, faults.Kill, faults.Partition},
+		Work:  func(r *faults.Round) { (&soak{Round: r, program: program}).run() },
 	}
 }
 
-// A soak is a real cluster with a member on each node.
+// A soak is a round with a member on each node.
 type soak struct {
-	// ctx ends at the first failure, which is its cause.
-	ctx     context.Context
-	fail    context.CancelCauseFunc
-	cluster *ipctest.Cluster
-	driver  *faults.Driver
+	*faults.Round
+	program string
 	hosts   []*host
-	random  *rand.Rand
 
 	mu      sync.Mutex
 	reports []report
-	counts  map[string]int
 }
 
-// runSoak returns an error if the program, as a member, breaks a promise.
-func runSoak(t *testing.T, program string, nodes int, plan faults.Config) (err error) {
-	s := &soak{cluster: testcluster.Start(t, &ipctest.Config{Nodes: nodes}), random: rand.New(rand.NewPCG(plan.Seed, 1)), counts: map[string]int{}}
-	s.ctx, s.fail = context.WithCancelCause(t.Context())
-	s.driver = faults.NewDriver(s.cluster)
-	s.driver.Programs = func(step faults.Step) { s.hosts[step.Node-1].freeze(step.Action != faults.Thaw) }
-	var running sync.WaitGroup
-	defer func() {
-		s.fail(nil)
-		running.Wait()
-		t.Log(s.counts)
-		t.Cleanup(func() {
-			if t.Failed() {
-				t.Log(s.driver.Log())
-				for _, h := range s.hosts {
-					t.Logf("the members of node %d wrote:\n%s", h.node.ID(), &h.output)
-				}
+type host struct {
+	faults.Host
+	wipe  atomic.Bool                     // The next member gets a new directory.
+	voter atomic.Pointer[context.Context] // the life of the last member that had its vote
+}
+
+func (h *host) votes() bool {
+	life := h.voter.Load()
+	return life != nil && (*life).Err() == nil
+}
+
+func (s *soak) run() {
+	for _, node := range s.Nodes {
+		h, dir := &host{Host: faults.Host{Node: node}}, filepath.Join(s.Dir, node.Name())
+		h.Prepare = func(ctx context.Context) (_ []*exec.Cmd, err error) {
+			if h.wipe.Swap(false) {
+				err = os.RemoveAll(dir)
 			}
-		})
-	}()
-	for _, node := range s.cluster.Nodes() {
-		h := &host{soak: s, node: node, program: program, dir: filepath.Join(t.TempDir(), "replica")}
+			return []*exec.Cmd{testenv.Isolate(node.Command(ctx, s.program, dir), asMember+"=1", "GORACE=halt_on_error=1")}, err
+		}
+		h.Read = func(ctx context.Context, output io.Reader) { s.read(ctx, h, output) }
 		s.hosts = append(s.hosts, h)
-		running.Go(h.run)
+		s.Supervise(&h.Host)
 	}
-	running.Go(s.repeatProposals)
-	s.awaitVoters()
+	s.Unsettled = s.unsettled
+	s.Go(s.repeatProposals)
+	s.Inject(s.harm)
 
-	var faulting sync.WaitGroup
-	planned, planDone := context.WithCancel(s.ctx)
-	faulting.Go(func() { s.harm(planned) })
-	s.check(s.driver.Run(s.ctx, plan))
-	planDone()
-	faulting.Wait()
-	s.check(s.driver.Recover(s.ctx))
-	s.awaitVoters()
-	s.killEverything()
-	s.awaitVoters()
-
-	for _, h := range s.hosts {
-		h.finish()
-	}
-	s.until("every member has reported its list", func() bool { return s.count(theFinal, 0) == nodes })
-	if s.ctx.Err() != nil {
-		return context.Cause(s.ctx)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	require.Positive(t, s.counts[applied])
-	require.Positive(t, s.counts[read])
-	return checkHistory(s.reports)
-}
-
-func (s *soak) check(err error) {
-	if err != nil {
-		s.fail(err)
-	}
-}
-
-// count adds to a counter, and returns it.
-func (s *soak) count(what string, more int) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.counts[what] += more
-	return s.counts[what]
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
-func (s *soak) until(what string, holds func() bool) {
-	for start := time.Now(); !holds() && pause(s.ctx, 10*time.Millisecond); {
-		if time.Since(start) > await.Timeout {
-			s.fail(fmt.Errorf("still waiting until %s", what))
+	s.killMembers()
+	for _, action := range []faults.Action{faults.PowerOff, faults.PowerOn} {
+		for _, node := range s.Nodes {
+			s.Do(faults.Step{Action: action, Node: node.ID()})
 		}
 	}
+	s.Settle()
+	for _, h := range s.hosts {
+		h.Do(faults.Leave)
+	}
+	s.Until(func() error {
+		if s.Count(theFinal, 0) < len(s.hosts) {
+			return errors.New("a member has not reported its list")
+		}
+		return nil
+	})
+	if s.Ctx.Err() == nil {
+		s.Stop()
+		require.Positive(s.T, s.Count(read, 0))
+		s.Fail(checkHistory(s.reports))
+	}
 }
 
-func (s *soak) awaitVoters() {
-	s.until("all members vote", func() bool { return !slices.ContainsFunc(s.hosts, func(h *host) bool { return !h.votes() }) })
-	commands := s.count(applied, 0)
-	s.until("commands are applied", func() bool { return s.count(applied, 0) > commands+10 })
+func (s *soak) read(life context.Context, h *host, output io.Reader) {
+	for lines := json.NewDecoder(output); ; {
+		var r report
+		if lines.Decode(&r) != nil {
+			return
+		}
+		if s.Count(r.Kind, 1); r.Kind == isVoter {
+			h.voter.Store(&life)
+		}
+		s.mu.Lock()
+		s.reports = append(s.reports, r)
+		s.mu.Unlock()
+	}
+}
+
+func (s *soak) unsettled(start time.Time, _ []ipc.NodeID) error {
+	if slices.ContainsFunc(s.hosts, func(h *host) bool { return !h.votes() }) {
+		return errors.New("a member has no vote")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	since, commands := faults.Now()-int64(time.Since(start)), 0
+	for _, r := range s.reports {
+		if r.Kind == applied && r.Call > since {
+			commands++
+		}
+	}
+	if commands <= 10 {
+		return errors.New("commands are not applied")
+	}
+	return nil
 }
 
 // harm kills members and wipes their directories, beside the faults of the plan. As the
 // manual says, a directory is wiped only when the last new one has its vote.
 func (s *soak) harm(ctx context.Context) {
 	var wiped *host
-	for {
-		switch h := s.hosts[s.random.IntN(len(s.hosts))]; {
-		case wiped == nil || wiped.votes() && s.random.IntN(2) == 0:
+	for random := rand.New(rand.NewPCG(s.Seed, 1)); ctx.Err() == nil; faults.Pause(ctx, time.Duration(random.Int64N(int64(5*time.Second)))) {
+		switch h := s.hosts[random.IntN(len(s.hosts))]; {
+		case wiped == nil || wiped.votes() && random.IntN(2) == 0:
 			wiped = h
-			h.kill(true)
-			s.count("wipes", 1)
-		case s.random.IntN(3) == 0:
+			h.wipe.Store(true)
+			h.Do(faults.Crash)
+			s.Count("wipes", 1)
+		case random.IntN(3) == 0:
 			s.killMembers()
 		default:
-			h.kill(false)
-			s.count("kills of one member", 1)
-		}
-		if !pause(ctx, time.Duration(s.random.Int64N(int64(5*time.Second)))) {
-			return
+			h.Do(faults.Crash)
+			s.Count("kills of one member", 1)
 		}
 	}
 }
 
 func (s *soak) killMembers() {
 	for _, h := range s.hosts {
-		h.kill(false)
+		h.Do(faults.Crash)
 	}
-	s.count("kills of all members", 1)
-}
-
-// killEverything ends all members, and then all daemons.
-func (s *soak) killEverything() {
-	s.killMembers()
-	for _, action := range []faults.Action{faults.PowerOff, faults.PowerOn} {
-		for _, h := range s.hosts {
-			s.check(s.driver.Do(s.ctx, faults.Step{Action: action, Node: h.node.ID()}))
-		}
-	}
+	s.Count("kills of all members", 1)
 }
 
 // repeatProposals sends old commands to the group again. Members do that too, but
 // hardly ever with a snapshot between the two tries.
 func (s *soak) repeatProposals() {
 	var old [][]byte
-	for node := s.cluster.Node(1); pause(s.ctx, 10*time.Millisecond); {
-		powered, cancel := context.WithCancel(s.ctx)
+	for node := s.Cluster.Node(1); faults.Pause(s.Ctx, 10*time.Millisecond); {
+		powered, cancel := context.WithCancel(s.Ctx)
 		context.AfterFunc(node.Context(), cancel)
 		if g, err := cpg.Join(powered, "replica/soak", &cpg.Config{IPC: *node.IPC()}); err == nil {
 			for e, err := range g.Events(powered) {
@@ -214,7 +180,7 @@ func (s *soak) repeatProposals() {
 				}
 				if frame := proposalIn(e.Data); frame != nil {
 					if old = append(old, frame); len(old)%10 == 0 && g.Send(powered, old[rand.IntN(len(old))]) == nil {
-						s.count("repeated proposals", 1)
+						s.Count("repeated proposals", 1)
 					}
 				}
 			}
