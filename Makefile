@@ -42,7 +42,7 @@ TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-de
 	resource-agents fence-agents systemd curl python3 \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
-.PHONY: quick test test-socket test-upgrade test-watchdog test-versions soak soak-replica fuzz demo bench bench-peers lint vet cross api api-check api-break
+.PHONY: quick test test-socket test-upgrade test-watchdog test-versions soak soak-locks soak-replica fuzz demo bench bench-peers lint vet cross api api-check api-break
 
 # The packages that are left out have next to no tests that do without corosync.
 quick:
@@ -55,19 +55,27 @@ test:
 	@sh .ci/install-packages $(TEST_PACKAGES)
 	$(call both,go test -race -count=1 -p 3 -timeout=15m $(TESTFLAGS))
 
+SOAK = -count=1 -timeout=0 -v -run '^TestSoak' -parallel $(CLUSTERS)
+SOAK_PACKAGES := $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-dev
+soak soak-locks soak-replica: export COROSYNC_TEST_SEED := $(SEED)
+
 soak:
-	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev
-	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run '^TestSoak$$' -parallel $(CLUSTERS) \
-		./internal/e2e/soak -faults $(FAULTS)
-	COROSYNC_TEST_SEED=$(SEED) go test -race -count=1 -timeout=0 -v -run '^TestSoak' ./cpg/view ./examples/lockd ./internal/e2e/locks \
-		-faults $$(($(FAULTS) / 10 + 1))
+	@sh .ci/install-packages $(SOAK_PACKAGES)
+	go test $(SOAK) -race ./internal/e2e/soak -faults $(FAULTS)
+	go test $(SOAK) -race -p 1 ./cpg/view ./examples/lockd ./internal/e2e/locks -faults $$(($(FAULTS) / 10 + 1))
 	go test -count=1 -timeout=0 -run Random ./cpg/view ./cpg/lock/internal/schedules -schedules $$(($(FAULTS) * 5))
-	$(MAKE) soak-replica
+	$(MAKE) soak-locks soak-replica
+
+# Without the race detector these rounds mostly wait, so eight fit on two cores.
+soak-locks: CLUSTERS = 8
+soak-locks:
+	@sh .ci/install-packages $(SOAK_PACKAGES)
+	go test $(SOAK) -run TestSoak/zero ./internal/e2e/locks -faults $$(($(FAULTS) * 2))
+	go test $(SOAK) -run TestSoak/guards ./internal/e2e/locks -faults $(FAULTS)
 
 soak-replica:
-	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev
-	COROSYNC_TEST_SEED=$(SEED) go -C $(REPLICA) test -race -count=1 -timeout=0 -v -tags soak -run '^TestSoak' -parallel $(CLUSTERS) \
-		./internal/e2e -faults $$(($(FAULTS) / 10 + 1))
+	@sh .ci/install-packages $(SOAK_PACKAGES)
+	go -C $(REPLICA) test $(SOAK) -race -tags soak ./internal/e2e -faults $$(($(FAULTS) / 10 + 1))
 	go -C $(REPLICA) test -count=1 -timeout=0 ./internal/schedules -schedules $$(($(FAULTS) * 5))
 	go -C $(REPLICA) test -timeout=0 -run '^$$' -bench . -benchtime 1x ./internal/e2e
 
