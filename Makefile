@@ -55,14 +55,14 @@ test:
 	@sh .ci/install-packages $(TEST_PACKAGES)
 	$(call both,go test -race -count=1 -p 3 -timeout=15m $(TESTFLAGS))
 
-SOAK = -count=1 -timeout=0 -v -run '^TestSoak' -parallel $(CLUSTERS)
+SOAK = -count=1 -timeout=0 -v -parallel $(CLUSTERS)
 SOAK_PACKAGES := $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-dev
 soak soak-locks soak-replica: export COROSYNC_TEST_SEED := $(SEED)
 
 soak:
 	@sh .ci/install-packages $(SOAK_PACKAGES)
-	go test $(SOAK) -race ./internal/e2e/soak -faults $(FAULTS)
-	go test $(SOAK) -race -p 1 ./cpg/view ./examples/lockd ./internal/e2e/locks -faults $$(($(FAULTS) / 10 + 1))
+	go test $(SOAK) -run '^TestSoak' -race ./internal/e2e/soak -faults $(FAULTS)
+	go test $(SOAK) -run '^TestSoak' -race -p 1 ./cpg/view ./examples/lockd ./internal/e2e/locks -faults $$(($(FAULTS) / 10 + 1))
 	go test -count=1 -timeout=0 -run Random ./cpg/view ./cpg/lock/internal/schedules -schedules $$(($(FAULTS) * 5))
 	$(MAKE) soak-locks soak-replica
 
@@ -75,7 +75,7 @@ soak-locks:
 
 soak-replica:
 	@sh .ci/install-packages $(SOAK_PACKAGES)
-	go -C $(REPLICA) test $(SOAK) -race -tags soak ./internal/e2e -faults $$(($(FAULTS) / 10 + 1))
+	go -C $(REPLICA) test $(SOAK) -run '^TestSoak' -race -tags soak ./internal/e2e -faults $$(($(FAULTS) / 10 + 1))
 	go -C $(REPLICA) test -count=1 -timeout=0 ./internal/schedules -schedules $$(($(FAULTS) * 5))
 	go -C $(REPLICA) test -timeout=0 -run '^$$' -bench . -benchtime 1x ./internal/e2e
 

@@ -31,7 +31,7 @@ func TestSoak(t *testing.T) {
 		}
 	}
 	faults.Soak{
-		Nodes: []int{3, 5}, Settings: locksoak.Settings, Work: w.Run,
+		Nodes: []int{3, 5}, Settings: locksoak.Settings, MeanGap: 4 * time.Second, Work: w.Run,
 		Short: []faults.Action{faults.Terminate, faults.LongStall, faults.Partition, faults.ShortFreeze},
 		Kinds: append(faults.DaemonFaults(), faults.ClientFreeze, faults.ShortFreeze, faults.Crash, faults.Leave),
 	}.Run(t)

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -39,7 +40,7 @@ func TestSoak(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			faults.Soak{
-				Nodes: []int{3, 2, 3, 2, 5}, Settings: locksoak.Settings, Singly: mode != fences, Work: w.Run,
+				Nodes: []int{3, 2, 3, 2, 5}, Settings: locksoak.Settings, MeanGap: 6 * time.Second, Singly: mode != fences, Work: w.Run,
 				Short: []faults.Action{faults.Kill, faults.Partition, faults.OneWayLoss, faults.NodeFreeze},
 				Kinds: append(faults.DaemonFaults(), faults.OneWayLoss, faults.LongPacketLoss, faults.PowerOff,
 					faults.Crash, faults.Leave, faults.ShortFreeze, faults.LongFreeze, faults.NodeFreeze),

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/e2e/soak"
@@ -35,7 +34,11 @@ func work(r *faults.Round) {
 
 	// Faults that are planted in a real history must be found. Otherwise the history
 	// is so irregular that the checker excuses anything.
-	c, i := findConsecutive(r.T, h)
+	c, i := findConsecutive(h)
+	if c == nil {
+		r.Fail(errors.New("no batch was delivered"))
+		return
+	}
 	recorded := c.Events
 	defer func() { c.Events = recorded }()
 	for _, tt := range []struct {
@@ -54,8 +57,7 @@ func work(r *faults.Round) {
 
 // findConsecutive finds the middle one of three messages in a row from one sender on
 // another node.
-func findConsecutive(t *testing.T, h *soak.History) (*soak.Client, int) {
-	t.Helper()
+func findConsecutive(h *soak.History) (*soak.Client, int) {
 	for _, c := range h.Clients {
 		for i := 1; i+1 < len(c.Events); i++ {
 			e := c.Events[i]
@@ -66,6 +68,5 @@ func findConsecutive(t *testing.T, h *soak.History) (*soak.Client, int) {
 			}
 		}
 	}
-	require.FailNow(t, "no batch was delivered")
 	return nil, 0
 }

@@ -60,7 +60,7 @@ func (r *Round) Supervise(h *Host) {
 	r.Go(func() {
 		for Pause(r.Ctx, 50*time.Millisecond) {
 			if power := h.Node.Context(); power.Err() == nil {
-				r.Fail(h.run(r, power))
+				r.Fail(h.run(power, r))
 			}
 		}
 	})
@@ -69,7 +69,7 @@ func (r *Round) Supervise(h *Host) {
 // notEntered matches the complaint of a program that starts while its node's power goes off.
 var notEntered = regexp.MustCompile(`^(nsenter|ipctest): `)
 
-func (h *Host) run(r *Round, power context.Context) error {
+func (h *Host) run(power context.Context, r *Round) error {
 	ctx, kill := context.WithCancel(r.Ctx)
 	s := &start{kill: kill, ended: make(chan struct{})}
 	h.latest.Store(s)
@@ -107,9 +107,13 @@ func (h *Host) run(r *Round, power context.Context) error {
 			fmt.Fprintf(log, "%s process %d has ended: %v\n", time.Now().Format(clock), cmd.Process.Pid, cmd.ProcessState)
 			off := h.Node.Context() != power || power.Err() != nil // The call waits for a power cut that is under way.
 			status := cmd.ProcessState.Sys().(syscall.WaitStatus)
+			killed := status.Signal() == syscall.SIGKILL
+			if killed && !off && ctx.Err() == nil {
+				r.Count("kills by a guard", 1)
+			}
 			expected := status == 0 || off && notEntered.Match(output.Bytes()) ||
 				status.Signal() == syscall.SIGTERM || // It had no handler yet.
-				status.Signal() == syscall.SIGKILL && (off || h.Guarded || ctx.Err() != nil)
+				killed && (off || h.Guarded || ctx.Err() != nil)
 			if !expected || bytes.Contains(output.Bytes(), []byte("DATA RACE")) {
 				r.Fail(fmt.Errorf("a program on node %d has ended with %v:\n%s", h.Node.ID(), cmd.ProcessState, output.Bytes()[max(0, output.Len()-4000):]))
 			}

@@ -54,6 +54,8 @@ type Soak struct {
 	// RoundFaults is the most that one cluster gets, by default 25. Short rounds keep a
 	// history small, and a failure quick to repeat.
 	RoundFaults int
+	// MeanGap is as in [Config], and by default 3 s. The short form has its own.
+	MeanGap time.Duration
 	// Singly has two thirds of each round's faults come one at a time. See [Round.Healthy].
 	Singly bool
 	// Work starts the workload, calls [Round.Inject] and [Round.Stop], and checks the history.
@@ -100,7 +102,7 @@ func (s Soak) size(seed uint64) int { return s.Nodes[seed%uint64(len(s.Nodes))] 
 // If the test fails, the faults and all logs stay in a directory.
 func (s Soak) Round(t *testing.T, seed uint64, faults int, counts map[string]int) error {
 	r := &Round{T: t, Seed: seed, counts: counts, open: map[ipc.NodeID]Action{}, hosts: map[ipc.NodeID]*Host{}, evidence: map[string]func() string{}}
-	r.plan = Config{Seed: seed, Faults: faults, Kinds: s.Kinds, MeanGap: 3 * time.Second}
+	r.plan = Config{Seed: seed, Faults: faults, Kinds: s.Kinds, MeanGap: cmp.Or(s.MeanGap, 3*time.Second)}
 	if faults == 0 {
 		r.plan = Config{Seed: seed, Faults: len(s.Short), Kinds: s.Short, MeanGap: 1500 * time.Millisecond}
 	}

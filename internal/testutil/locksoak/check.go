@@ -91,10 +91,26 @@ func checkFrom(start state, ops []Op) error {
 	for _, op := range ops {
 		operations = append(operations, porcupine.Operation{Input: op, Call: op.Call, Return: op.Return})
 	}
-	result := porcupine.CheckOperationsTimeout(model, operations, await.Timeout)
+	result, info := porcupine.CheckOperationsVerbose(model, operations, await.Timeout)
 	if result == porcupine.Ok {
 		return nil
 	}
-	return fmt.Errorf("the verdict is %s after token %d, with %v holders from null to exclusive, on:\n%s",
-		result, start.token, start.holders[lock.Null:], list(ops))
+	var longest []int
+	for _, order := range info.PartialLinearizations()[0] {
+		if len(order) > len(longest) {
+			longest = order
+		}
+	}
+	var rest []Op
+	for i, op := range ops {
+		if !slices.Contains(longest, i) {
+			rest = append(rest, op)
+		}
+	}
+	for _, i := range longest {
+		start, _ = start.step(ops[i])
+	}
+	slices.SortFunc(rest, func(a, b Op) int { return cmp.Compare(a.Return, b.Return) })
+	return fmt.Errorf("the verdict is %s: after token %d, and with %v holders from null to exclusive, the first of these cannot follow:\n%s",
+		result, start.token, start.holders[lock.Null:], list(rest[:min(len(rest), 5)]))
 }

@@ -111,12 +111,12 @@ func (r *round) host(n *ipctest.Node) *faults.Host {
 	h.Read = func(_ context.Context, output io.Reader) {
 		r.Fail(r.read(n.ID(), output, func(op Op) {
 			if op.Outcome == Lost {
-				r.harm(n.ID(), "losses")
+				r.harm(n.ID(), "losses", "has lost "+op.Name)
 			} else if op.Outcome == Done && op.From == 0 {
 				r.Count("grants", 1)
 			}
 		}))
-		r.harm(n.ID(), "ends of members")
+		r.harm(n.ID(), "ends of members", "has lost its member")
 		now := faults.Now()
 		if frozen := h.Frozen(); frozen != 0 && !r.Fenced { // Its locks may have passed on while it was frozen.
 			r.died(n.ID(), frozen, now)
@@ -128,11 +128,11 @@ func (r *round) host(n *ipctest.Node) *faults.Host {
 }
 
 // harm counts what must not happen to a healthy node.
-func (r *round) harm(node ipc.NodeID, what string) {
+func (r *round) harm(node ipc.NodeID, total, what string) {
 	if r.Ctx.Err() == nil {
-		r.Count(what, 1)
+		r.Count(total, 1)
 	}
-	r.Fail(unless(!r.Healthy(node), "the healthy node %d had one of the %s", node, what))
+	r.Fail(unless(!r.Healthy(node), "the healthy node %d %s", node, what))
 }
 
 // answerFences is a node's power switch. It leaves the node off until the others grant without
@@ -142,7 +142,7 @@ func (r *round) answerFences(h *faults.Host) {
 	id := h.Node.ID()
 	for since := int64(0); faults.Pause(r.Ctx, 100*time.Millisecond); {
 		if files, _ := filepath.Glob(fmt.Sprintf("%s/fence.%d.*", r.Dir, id)); files != nil {
-			r.harm(id, "fences")
+			r.harm(id, "fences", "is fenced")
 			ended := h.Ended()
 			r.Do(faults.Step{Action: faults.PowerOff, Node: id})
 			<-ended
