@@ -114,10 +114,10 @@ func (s *Space) rereadCluster(v *view.View, remembers bool) error {
 	return nil
 }
 
-// registerName returns the name of a second group, which every member of a space
+// memberGroupName returns the name of a second group, which every member of a space
 // joins and in which nothing is sent. By it a newcomer can tell a frozen member,
 // which may hold locks, from a program that only listens to the space's group.
-func registerName(name string) string { return "go-corosync/lock/" + spaceID(name) }
+func memberGroupName(name string) string { return "go-corosync/lock/" + spaceID(name) }
 
 // findFrozen returns those of the left-out processes that are members of the space. If the
 // daemon does not answer, all count as members.
@@ -126,14 +126,14 @@ func (s *Space) findFrozen(excluded []cpg.Member) []cpg.Member {
 		return nil
 	}
 	for range 3 { // One pause of this process must not get a listener's node fenced.
-		if members, err := s.readRegister(); err == nil {
+		if members, err := s.readMemberGroup(); err == nil {
 			return slices.DeleteFunc(members, func(m cpg.Member) bool { return !slices.Contains(excluded, m) })
 		}
 	}
 	return excluded
 }
 
-func (s *Space) readRegister() ([]cpg.Member, error) {
+func (s *Space) readMemberGroup() ([]cpg.Member, error) {
 	ctx, cancel := context.WithTimeout(s.ctx, askLimit)
 	defer cancel()
 	config := s.quietIPC()
@@ -143,5 +143,5 @@ func (s *Space) readRegister() ([]cpg.Member, error) {
 		return nil, err
 	}
 	defer c.Close()
-	return c.Members(ctx, registerName(s.name))
+	return c.Members(ctx, memberGroupName(s.name))
 }

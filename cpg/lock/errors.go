@@ -44,13 +44,5 @@ func wrap(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &ipc.OpError{Service: "lock", Op: op, Err: reason(err)}
-}
-
-// reason returns err without the OpError around it.
-func reason(err error) error {
-	if outer, ok := err.(*ipc.OpError); ok { //nolint:errorlint // only the outermost can be taken off
-		return outer.Err
-	}
-	return err
+	return &ipc.OpError{Service: "lock", Op: op, Err: core.Reason(err)}
 }

@@ -247,13 +247,13 @@ func (h *Held) Unlock() {
 	s := h.space
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := clock.Now()
-	if s.lapsed(now) { // A writer that was lost must not set the value block.
-		s.flushAt(now)
+	// A writer that was lost must not set the value block, so for that a suspend must count too.
+	if h.request.Written || s.lapsed(s.roughNow()) {
+		s.flush()
 	}
 	h.end(errUnlocked)
 	s.core.Unlock(&h.request, errUnlocked)
-	s.flushAt(now)
+	s.flushRequest()
 	delete(s.requests, h.request.ID)
 }
 

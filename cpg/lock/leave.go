@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cpg/lock/internal/clock"
+	"github.com/go-corosync/corosync/cpg/lock/internal/core"
 	"github.com/go-corosync/corosync/internal/errs"
 	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
@@ -42,7 +43,7 @@ func (s *Space) Leave(ctx context.Context) error {
 func (s *Space) beginLeave(promised bool) (began bool, closed error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if closed = s.core.Closed(); closed != nil || !promised && s.core.Holding() > 0 {
+	if closed = s.core.Closed(); closed != nil || !promised && s.core.Stats().Held > 0 {
 		return false, closed
 	}
 	s.core.Close(ipc.ErrClosed, true, clock.Now())
@@ -94,7 +95,7 @@ func (s *Space) awaitEnd(ctx context.Context) {
 func (s *Space) fail(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.core.Close(reason(cause), false, clock.Now())
+	s.core.Close(core.Reason(cause), false, clock.Now())
 	s.stop(s.core.Closed())
 	s.flush()
 }
@@ -117,7 +118,7 @@ func (s *Space) shutDown() {
 
 // disconnect closes the connections that are open, and waits for their goroutines.
 func (s *Space) disconnect() {
-	_, _, _ = s.group.Close(), s.register.Close(), s.cmap.Close() // Those that are nil say so.
+	_, _, _ = s.group.Close(), s.memberGroup.Close(), s.cmap.Close() // Those that are nil say so.
 	s.running.Wait()
 }
 

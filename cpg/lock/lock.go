@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 
-	"github.com/go-corosync/corosync/cpg/lock/internal/clock"
 	"github.com/go-corosync/corosync/cpg/lock/internal/core"
 	"github.com/go-corosync/corosync/cpg/lock/internal/table"
 	"github.com/go-corosync/corosync/internal/errs"
@@ -90,12 +89,11 @@ func (s *Space) Enqueue(r Request) (*Pending, error) {
 	h.request = core.Request{Name: r.Name, Value: string(r.Value), Mode: table.Mode(r.Mode), Try: r.Try, PID: r.PID}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := clock.Now()
-	err := s.core.Lock(&h.request, now)
+	err := s.core.Lock(&h.request, s.roughNow())
 	if err == nil {
 		s.requests[h.request.ID] = h
 	}
-	if s.flushAt(now); err != nil {
+	if s.flushRequest(); err != nil {
 		return nil, wrap("request", err)
 	}
 	return p, nil

@@ -123,9 +123,9 @@ func (s *Space) install(e *view.Event) {
 }
 
 // flush follows each input to the core. The caller holds mu.
-func (s *Space) flush() { s.flushAt(clock.Now()) }
-
-func (s *Space) flushAt(now time.Duration) {
+func (s *Space) flush() {
+	now := clock.Now()
+	s.booted = time.Now().Add(-now)
 	out := s.core.Flush(now)
 	for _, line := range out.Log {
 		s.log.LogAttrs(context.Background(), line.Level, line.Text, line.Attrs...)
@@ -140,14 +140,7 @@ func (s *Space) flushAt(now time.Duration) {
 	if out.Renewal != nil {
 		_ = s.group.SendHeartbeat(out.Renewal)
 	}
-	for s.inFlight < window {
-		var in view.ID
-		if s.buffer, in = s.core.NextMessage(s.buffer[:0]); in == 0 {
-			break
-		}
-		s.inFlight += len(s.buffer)
-		_ = s.group.SendIn(context.Background(), in, s.buffer)
-	}
+	s.sendMessages()
 	if out.NewView {
 		s.group.RequestView()
 	}
@@ -168,12 +161,36 @@ func (s *Space) flushAt(now time.Duration) {
 	}
 }
 
+// flushRequest follows Lock and Unlock of the core, which mostly cause just a message.
+func (s *Space) flushRequest() {
+	if s.core.NeedsFlush() {
+		s.flush()
+	} else {
+		s.sendMessages()
+	}
+}
+
+func (s *Space) sendMessages() {
+	for s.inFlight < window {
+		var in view.ID
+		if s.buffer, in = s.core.NextMessage(s.buffer[:0]); in == 0 {
+			return
+		}
+		s.inFlight += len(s.buffer)
+		_ = s.group.SendIn(context.Background(), in, s.buffer)
+	}
+}
+
 func (s *Space) setGuard(deadline time.Duration) error {
 	if deadline == 0 {
 		return s.config.Guard.Disarm()
 	}
 	return s.config.Guard.Arm(clock.Time(deadline))
 }
+
+// roughNow is clock.Now without its system call. It misses a suspend since the last flush, so
+// no grant and no holder may rely on it. The caller holds mu.
+func (s *Space) roughNow() time.Duration { return time.Since(s.booted) }
 
 // lapsed reports whether the lease has run out, and the holders have yet to be told.
 func (s *Space) lapsed(now time.Duration) bool {

@@ -116,11 +116,11 @@ type Space struct {
 	flushLog func()
 	joined   atomic.Bool
 
-	group    *view.Group
-	register *cpg.Group // see registerName
-	cmap     *cmap.Client
-	dir      *dir
-	writes   chan *core.Saved
+	group       *view.Group
+	memberGroup *cpg.Group // see memberGroupName
+	cmap        *cmap.Client
+	dir         *dir
+	writes      chan *core.Saved
 
 	ctx     context.Context // It ends when the space begins to shut down.
 	stop    context.CancelCauseFunc
@@ -140,6 +140,7 @@ type Space struct {
 	fences    map[core.FenceCall]context.CancelFunc
 	timer     *time.Timer
 	wake      time.Duration   // when that fires
+	booted    time.Time       // when clock.Now was zero, as of the last flush
 	quorate   context.Context // that of the latest run of quorate views, or nil
 	self      view.Member
 	inFlight  int // the bytes that were sent in this view, and have not come back
@@ -179,7 +180,7 @@ func Join(ctx context.Context, name string, cfg *Config) (*Space, error) {
 		return nil, wrap("join", err)
 	}
 	s.joined.Store(true)
-	s.timer = time.NewTimer(maxWait)
+	s.timer, s.booted = time.NewTimer(maxWait), time.Now()
 	s.running.Go(s.readEvents)
 	s.running.Go(s.keepTime)
 	s.running.Go(s.followCluster)
@@ -233,7 +234,7 @@ func (s *Space) connect(ctx context.Context, settings core.Config) (err error) {
 	if s.cluster.TwoNode && s.config.Fence == nil {
 		return ErrFenceRequired
 	}
-	if s.register, err = cpg.Join(ctx, registerName(s.name), &cpg.Config{IPC: quiet, SendOnly: true}); err != nil {
+	if s.memberGroup, err = cpg.Join(ctx, memberGroupName(s.name), &cpg.Config{IPC: quiet, SendOnly: true}); err != nil {
 		if errors.Is(err, ipc.CodeExist) {
 			err = fmt.Errorf("a process with this pid is already in the space %q on this node: %w", s.name, ipc.CodeExist)
 		}

@@ -2,6 +2,7 @@ package clock
 
 import (
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -9,8 +10,9 @@ import (
 // Now returns the time since the machine has booted.
 func Now() time.Duration {
 	var t unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &t); err != nil {
-		panic("cannot read CLOCK_BOOTTIME: " + err.Error()) // Every kernel that Go runs on has it.
+	// The call cannot block. Unlike unix.ClockGettime, a raw one does not wake the runtime's monitor thread.
+	if _, _, errno := unix.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_BOOTTIME, uintptr(unsafe.Pointer(&t)), 0); errno != 0 {
+		panic("cannot read CLOCK_BOOTTIME: " + errno.Error()) // Every kernel that Go runs on has it.
 	}
 	return time.Duration(t.Nano())
 }

@@ -102,9 +102,10 @@ type Core struct {
 
 	phase     phase
 	self      view.Member
-	suspended error       // why the callers get no grants, or nil
-	closed    error       // why there will be no further grant, or nil
-	overdue   *view.Event // the latest report on what holds up the next view, or nil
+	suspended error         // why the callers get no grants, or nil
+	closed    error         // why there will be no further grant, or nil
+	logWaitAt time.Duration // when the present wait is logged, or never if it has been, or 0
+	overdue   *view.Event   // the latest report on what holds up the next view, or nil
 
 	// These belong to the last installed view.
 	view        *view.View
@@ -182,17 +183,17 @@ func (c *Core) Observe(e *view.Event, now time.Duration) error {
 	case view.Ended:
 		c.endView()
 	case view.QuorumLost:
-		c.quorumLost(reason(e.Err))
+		c.quorumLost(Reason(e.Err))
 	case view.Overdue:
 		c.overdue = &view.Event{Awaited: e.Awaited, Err: e.Err}
 		if len(e.Joined) > 0 { // They have granted locks of their own, and no view will settle who keeps them.
-			c.loseAll(reason(e.Err))
+			c.loseAll(Reason(e.Err))
 			c.track(e.Joined, true)
 		}
 		c.denyTries()
 	case view.Disconnected:
 		c.endView()
-		c.loseQuorum(reason(e.Err))
+		c.loseQuorum(Reason(e.Err))
 		c.suspectBusyMembers()
 		_, token := c.table.Tokens()
 		c.phase, c.view, c.owners, c.overdue, c.table = disconnected, nil, nil, nil, table.New(nil, 0, token, false)
@@ -287,11 +288,11 @@ func (c *Core) apply(from int, data []byte) error {
 	case silentOp:
 		c.silence(m.id)
 	case expiredOp:
-		c.acquit(m.id, false)
+		c.dropSuspect(m.id, false)
 	case fencedOp:
-		c.acquit(m.id, true)
+		c.dropSuspect(m.id, true)
 	case dueOp:
-		c.condemn(m.id)
+		c.requireFence(m.id)
 	case passOp:
 		c.passFence(ipc.NodeID(m.id), m.serial)
 	}
@@ -308,12 +309,18 @@ func (c *Core) Flush(now time.Duration) Output {
 	c.setGuard()
 	c.runFences()
 	c.writeDir()
+	c.logWait()
 	out := c.out
 	c.out = Output{Notices: out.Notices[:0], Names: out.Names[:0], Fences: out.Fences[:0]}
 	if cap(out.Notices)+cap(out.Names) > 1<<16 { // A burst must not keep its memory.
 		c.out = Output{}
 	}
 	return out
+}
+
+// NeedsFlush reports whether Lock or Unlock may have caused more work than messages.
+func (c *Core) NeedsFlush() bool {
+	return len(c.out.Notices) > 0 || len(c.out.Log) > 0 || c.cfg.Terms.Guard
 }
 
 // reached reports whether a moment has come, and otherwise asks for a Flush at it.

@@ -14,8 +14,8 @@ import (
 // This file decides what the directory must hold.
 
 const (
-	// tokenReserve is how far the mark is set above the tokens in use. It is written again
-	// when half of that is used up, so only the first grants of a view wait for it. It is
+	// tokenReserve is how far the high-water mark is set above the tokens in use. It is written
+	// again when half of that is used up, so only the first grants of a view wait for it. It is
 	// a second of the clock, which a member that finds it after a crash waits for.
 	tokenReserve = 1 << tickBits
 	// trimEvery is how often idle members are taken out of the record, and a write that
@@ -27,7 +27,7 @@ const (
 type Saved struct {
 	// ID tells this directory from all others. It is 0 in a new one.
 	ID uint64
-	// Mark is at least as high as each token that this member has handed out.
+	// Mark is the high-water mark: no token that this member has handed out is higher.
 	Mark uint64
 	// Longest allows for each member that was seen, but has no fence.
 	Longest Terms

@@ -31,8 +31,8 @@ func unreadable(what string, from view.Member, err error) error {
 	return fmt.Errorf("cannot read %s from node %d (pid %d): %w", what, from.Node, from.PID, err)
 }
 
-// reason returns err without the OpError around it.
-func reason(err error) error {
+// Reason returns err without the OpError around it.
+func Reason(err error) error {
 	if outer, ok := err.(*ipc.OpError); ok { //nolint:errorlint // only the outermost can be taken off
 		return outer.Err
 	}

@@ -97,18 +97,18 @@ func (c *Core) Fencing() (nodes []ipc.NodeID) {
 // has gone, or has failed and there is a member that has not.
 func (c *Core) assignFences() {
 	f, nodes := &c.fencing, c.Fencing()
-	var able, doomed []uint64
+	var able, unclean []uint64
 	for _, o := range c.owners {
 		switch {
 		case !o.canFence || o.silent:
 		case slices.Contains(nodes, o.Node):
-			doomed = append(doomed, o.process)
+			unclean = append(unclean, o.process)
 		default:
 			able = append(able, o.process)
 		}
 	}
 	if able == nil {
-		able = doomed
+		able = unclean
 	}
 	var fences []fence
 	for _, node := range nodes {

@@ -12,9 +12,9 @@ import (
 // As a ring breaks up, corosync delivers each side's last messages even if one from the
 // other side is missing before them. So both sides could grant one lock. A request that is
 // delivered in this way comes back slowly, or behind a renewal that does. So such a request
-// is granted only after a second message has come back too, which cannot happen before a
-// broken view ends. The same goes for a conversion that overtakes others, since a side that
-// has missed it could grant to them.
+// is granted only after a barrier, which is a second message, has come back too. That cannot
+// happen before a broken view ends. The same goes for a conversion that overtakes others, since
+// a side that has missed it could grant to them.
 func (c *Core) cameBack(m *message) {
 	s := &c.callers
 	if m.block != nil && len(s.writes) > 0 {
@@ -23,19 +23,19 @@ func (c *Core) cameBack(m *message) {
 	r := s.requests[m.id]
 	switch {
 	case r == nil:
-	case m.op == echoOp && r.echoes > 0:
-		r.echoes--
+	case m.op == barrierOp && r.barriers > 0:
+		r.barriers--
 		c.listReady(r)
 	case m.op == convertOp && r.want != 0 && c.ownClaim(r) != nil && c.ownClaim(r).Contended():
-		c.sendEcho(r)
+		c.sendBarrier(r)
 	case m.op == acquireOp, m.op == convertOp && r.want != 0:
 		s.returned = append(s.returned, r)
 	}
 }
 
-func (c *Core) sendEcho(r *Request) {
-	r.echoes++
-	c.send(message{op: echoOp, id: r.ID})
+func (c *Core) sendBarrier(r *Request) {
+	r.barriers++
+	c.send(message{op: barrierOp, id: r.ID})
 }
 
 // takeChanges follows each change of the table.
@@ -114,7 +114,7 @@ func (c *Core) informCallers() {
 	s := &c.callers
 	for _, r := range s.returned {
 		if (r.state == waiting && !r.dropped || r.want != 0) && (c.now-r.asked > slowEcho || r.asked < c.lease.lateAt) {
-			c.sendEcho(r)
+			c.sendBarrier(r)
 		}
 	}
 	if s.retryAt != 0 && c.reached(s.retryAt) {
@@ -148,7 +148,7 @@ func (c *Core) inform(r *Request, claim *table.Claim) {
 		c.endConversion(r, ErrDeadlock)
 	case c.mayPassOn(r, claim):
 		r.Mode, r.Token, r.Wanted = r.want, claim.Token, false
-		if !r.written {
+		if !r.Written {
 			r.Block = c.table.Block(r.Name)
 		}
 		c.endConversion(r, nil)
@@ -167,8 +167,8 @@ func (c *Core) inform(r *Request, claim *table.Claim) {
 func (c *Core) mayPassOn(r *Request, claim *table.Claim) bool {
 	s := &c.callers
 	switch due := c.tokenDue(claim.Token); {
-	case c.suspended != nil, r.echoes > 0, claim.Lost:
-		return false // The next view, or the echo, brings it back.
+	case c.suspended != nil, r.barriers > 0, claim.Lost:
+		return false // The next view, or the barrier, brings it back.
 	case c.lease.expiry == 0, !c.isOnDisk(claim):
 	case c.now < due:
 		if s.retryAt == 0 || due < s.retryAt {

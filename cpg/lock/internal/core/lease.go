@@ -219,7 +219,7 @@ func (c *Core) receiveRenewal(e *view.Event) error {
 	l := &c.lease
 	c.noteRing(e.View)
 	if errors.Is(e.Err, quorum.ErrInquorate) {
-		c.loseQuorum(reason(e.Err))
+		c.loseQuorum(Reason(e.Err))
 	}
 	r, err := decodeRenewal(e.Data)
 	if err != nil {

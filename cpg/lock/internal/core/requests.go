@@ -32,19 +32,19 @@ type Request struct {
 	Try         bool
 	PID         uint32
 
-	ID     uint64
-	Token  uint64
-	Wanted bool
-	Block  table.Block // as of the last grant or conversion, or as SetBlock has left it
+	ID      uint64
+	Token   uint64
+	Wanted  bool
+	Block   table.Block // as of the last grant or conversion, or as SetBlock has left it
+	Written bool        // Block has yet to be sent.
 
-	state   requestState
-	want    table.Mode // the mode of the conversion that it waits for, or 0
-	written bool       // Block has yet to be sent.
-	dropped bool       // It needs no release: it is a try that the table has refused, or a leave has sent one.
-	listed  bool       // It is in ready or delayed.
-	serial  uint64     // counts its conversions in this view
-	asked   time.Duration
-	echoes  int // how many must come back before a grant counts
+	state    requestState
+	want     table.Mode // the mode of the conversion that it waits for, or 0
+	dropped  bool       // It needs no release: it is a try that the table has refused, or a leave has sent one.
+	listed   bool       // It is in ready or delayed.
+	serial   uint64     // counts its conversions in this view
+	asked    time.Duration
+	barriers int // how many must come back before a grant counts
 }
 
 type requestState uint8
@@ -121,10 +121,8 @@ func (c *Core) notify(kind NoticeKind, r *Request, err error) {
 	c.out.Notices = append(c.out.Notices, Notice{kind, r.ID, err})
 }
 
-// Holding returns how many locks have been granted and not unlocked.
-func (c *Core) Holding() int { return c.callers.held }
-
-// Lock asks for a lock. Unless it returns an error, a Notice has the answer.
+// Lock asks for a lock. Unless it returns an error, a Notice has the answer. Here now
+// may be too early, which at worst makes the request seem slow.
 func (c *Core) Lock(r *Request, now time.Duration) error {
 	c.advance(now)
 	s := &c.callers
@@ -162,7 +160,7 @@ func (c *Core) Unlock(r *Request, why error) {
 		c.notify(Decided, r, why)
 	case losing:
 		s.losing--
-		r.Block, r.written = table.Block{Invalid: true}, r.Mode.Writes()
+		r.Block, r.Written = table.Block{Invalid: true}, r.Mode.Writes()
 		fallthrough
 	default:
 		s.held--
@@ -178,16 +176,16 @@ func (c *Core) Unlock(r *Request, why error) {
 
 // SetBlock sets the value block that an unlock or a conversion to a weaker mode will send.
 func (r *Request) SetBlock(value string) {
-	r.Block, r.written = table.Block{Value: value}, true
+	r.Block, r.Written = table.Block{Value: value}, true
 }
 
 // takeBlock returns the value block that is to be sent, or nil.
 func (c *Core) takeBlock(r *Request) *table.Block {
-	if !r.written {
+	if !r.Written {
 		return nil
 	}
 	b := r.Block
-	r.written, b.Version = false, c.table.Block(r.Name).Version+uint64(len(c.callers.writes))+1
+	r.Written, b.Version = false, c.table.Block(r.Name).Version+uint64(len(c.callers.writes))+1
 	c.callers.writes = append(c.callers.writes, namedBlock{r.Name, b})
 	return &b
 }
@@ -252,6 +250,9 @@ func (c *Core) loseAll(why error) {
 	if !s.promised {
 		c.stats.Losses += uint64(lost)
 		c.log(slog.LevelWarn, "locks are lost", slog.Int("locks", lost), slog.Any("cause", why))
+		if c.cfg.Terms.Guard {
+			c.log(slog.LevelWarn, "the guard fires unless the lost locks are unlocked in time", slog.Duration("within", max(s.stopBy-c.now, 0).Round(time.Millisecond)))
+		}
 	}
 	why, s.losing = errs.Mark(why, ErrLost), s.held
 	for _, r := range s.requests {
@@ -281,7 +282,7 @@ func (c *Core) handOverRequests() (claims []table.Claim, blocks []namedBlock) {
 	claims = make([]table.Claim, 0, len(s.requests))
 	for _, r := range s.requests {
 		claim := r.claim()
-		r.echoes, r.serial, r.dropped = 0, 0, false
+		r.barriers, r.serial, r.dropped = 0, 0, false
 		if queued := c.ownClaim(r); queued != nil && (!claim.Held || claim.Want != 0) {
 			claim.Ticket = queued.Ticket
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -89,7 +90,7 @@ func (c *Core) state() (State, error) {
 	case c.closed != nil, c.phase == disconnected, errors.Is(c.suspended, ipc.ErrDisconnected) && c.view != nil:
 		return Disconnected, cmp.Or(c.closed, c.suspended)
 	case c.overdue != nil && c.overdue.Err != nil:
-		return Incompatible, reason(c.overdue.Err)
+		return Incompatible, Reason(c.overdue.Err)
 	case c.overdue != nil && (c.suspended == nil || c.view == nil):
 		return Changing, fmt.Errorf("the next view is waiting for the processes %v", c.overdue.Awaited)
 	case c.view == nil:
@@ -121,6 +122,22 @@ func (c *Core) state() (State, error) {
 		return Waiting, errors.New("this member has no lease, since its renewals are not confirmed")
 	}
 	return Granting, nil
+}
+
+// logWait says once why locks wait, when that has lasted for a second.
+func (c *Core) logWait() {
+	switch {
+	case c.phase != running:
+	case c.suspended != nil, c.lease.expiry != 0 && !slices.ContainsFunc(c.memory.suspects, (*suspect).mayHold):
+		c.logWaitAt = 0
+	default:
+		if c.logWaitAt = cmp.Or(c.logWaitAt, c.now+time.Second); c.reached(c.logWaitAt) {
+			if state, why := c.state(); state == Waiting { // The other states have lines of their own.
+				c.logWaitAt = never
+				c.log(slog.LevelInfo, "locks have to wait", slog.Any("cause", why))
+			}
+		}
+	}
 }
 
 func whyAwaited(s *suspect) error {

@@ -164,9 +164,9 @@ func (c *Core) suspectBusyMembers() {
 	c.updateRecord()
 }
 
-// verdict returns the message that ends the wait for a suspect, and the moment from
+// nextReport returns the message that ends the wait for a suspect, and the moment from
 // which a proof lets this member send it.
-func (c *Core) verdict(s *suspect) (op uint64, at time.Duration) {
+func (c *Core) nextReport(s *suspect) (op uint64, at time.Duration) {
 	l := &c.lease
 	switch {
 	case s.reported, s.is(fenceDue), !s.mayHold():
@@ -212,7 +212,7 @@ func (c *Core) report() (wanted time.Duration) {
 		return c.lease.proof.at >= at
 	}
 	for _, s := range c.memory.suspects {
-		if op, at := c.verdict(s); isUp(at) {
+		if op, at := c.nextReport(s); isUp(at) {
 			s.reported = true
 			c.send(message{op: op, id: s.Incarnation})
 		}
@@ -248,13 +248,13 @@ func (c *Core) silence(incarnation uint64) {
 		c.out.NewView = true
 	}
 	if s.Fence && s.mayHold() {
-		c.condemn(incarnation)
+		c.requireFence(incarnation)
 	}
 	c.assignFences()
 }
 
-// condemn makes a suspect's fence due.
-func (c *Core) condemn(incarnation uint64) {
+// requireFence makes a suspect's fence due.
+func (c *Core) requireFence(incarnation uint64) {
 	if s := c.memory.find(incarnation); s != nil && !s.is(fenceDue) {
 		s.flags |= fenceDue
 		c.assignFences()
@@ -262,8 +262,8 @@ func (c *Core) condemn(incarnation uint64) {
 	}
 }
 
-// acquit ends the wait for a suspect. A wait never replaces a fence that is due.
-func (c *Core) acquit(incarnation uint64, fenced bool) {
+// dropSuspect ends the wait for a suspect. A wait never replaces a fence that is due.
+func (c *Core) dropSuspect(incarnation uint64, fenced bool) {
 	s := c.memory.find(incarnation)
 	if s == nil || s.is(fenceDue) && !fenced {
 		return

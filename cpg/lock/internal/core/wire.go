@@ -23,7 +23,7 @@ const (
 	acquireOp = iota + 1
 	releaseOp
 	convertOp
-	echoOp
+	barrierOp
 	silentOp
 	expiredOp
 	dueOp
@@ -81,8 +81,7 @@ type message struct {
 	block  *table.Block // for release and convert, if they write
 }
 
-func newDecoder(data []byte) *varint.Decoder {
-	d := &varint.Decoder{Rest: data}
+func readVersion(d *varint.Decoder) {
 	switch v := d.Uint(); {
 	case d.Err != nil:
 	case v < version:
@@ -90,7 +89,6 @@ func newDecoder(data []byte) *varint.Decoder {
 	case v > version:
 		d.Fail(fmt.Errorf("it has version %d of the format, so this node needs an upgrade", v))
 	}
-	return d
 }
 
 func (r *renewal) encode() []byte {
@@ -100,7 +98,8 @@ func (r *renewal) encode() []byte {
 }
 
 func decodeRenewal(data []byte) (renewal, error) {
-	d := newDecoder(data)
+	d := &varint.Decoder{Rest: data}
+	readVersion(d)
 	r := renewal{process: d.Uint(), number: d.Uint(), Terms: readTerms(d)}
 	r.acks = varint.List(d, func(d *varint.Decoder) ack { return ack{d.Uint(), d.Uint()} })
 	r.woke, r.window = d.Bool(), readTime(d)
@@ -120,7 +119,8 @@ func (m *message) append(b []byte) []byte {
 }
 
 func decodeMessage(data []byte, owner int) (m message, _ error) {
-	d := newDecoder(data)
+	d := &varint.Decoder{Rest: data}
+	readVersion(d)
 	if m.op = d.AtMost(passOp); m.op == acquireOp {
 		c := readClaim(d, owner)
 		if m.id, m.claim = c.ID, &c; c.Held || c.Ticket != 0 {
@@ -162,7 +162,8 @@ func (s *state) encode() []byte {
 }
 
 func decodeState(data []byte, owner int) (state, error) {
-	d := newDecoder(data)
+	d := &varint.Decoder{Rest: data}
+	readVersion(d)
 	s := state{process: d.Uint(), Terms: readTerms(d), unbroken: d.Bool(), token: d.Uint(), clock: time.UnixMicro(d.Int64())}
 	s.lineage, s.last = d.Uint(), viewName{ipc.RingID{Node: readNode(d), Seq: d.Uint()}, view.ID(d.Uint())}
 	s.nodes = varint.List(d, readNode)

@@ -30,7 +30,7 @@ func (t *Table) beginConversion(c *Claim, mode Mode) {
 	}
 	t.serve(l)
 	if l.contended() {
-		t.markWanted(l)
+		t.setWanted(l)
 	}
 }
 

@@ -182,7 +182,7 @@ func (t *Table) Owned(owner int) (claims []*Claim) {
 	return claims
 }
 
-// Suspend drops all that an owner waits for, and marks what it holds as lost.
+// Suspend drops all that an owner waits for, and sets Lost on what it holds.
 func (t *Table) Suspend(owner int) {
 	open, claims := t.open, t.Owned(owner)
 	t.open = false // Otherwise dropping one of its claims could grant the next.
@@ -253,7 +253,7 @@ func (t *Table) Acquire(c *Claim) {
 		c.Refused = true
 		t.Release(c.Key)
 	case l.awaited[c.Mode] <= 2: // Further waiters of this mode want no other holders.
-		t.markWanted(l)
+		t.setWanted(l)
 	}
 }
 
@@ -313,8 +313,8 @@ func (t *Table) granted(c *Claim) {
 	t.changed(c)
 }
 
-// markWanted finds the holders that others have begun to wait for.
-func (t *Table) markWanted(l *lock) {
+// setWanted finds the holders that others have begun to wait for.
+func (t *Table) setWanted(l *lock) {
 	for c := l.holders.first; c != nil; c = c.next {
 		if !c.Wanted && !l.awaited.admits(c.Mode, c.Want) {
 			c.Wanted = true
