@@ -19,7 +19,7 @@ import (
 )
 
 func connectFlag(flags *flag.FlagSet, path *string) {
-	flags.StringVar(path, "connect", defaultSocket, "the unix `SOCKET` of this node's lock daemon; with -give-up, wait for it that long")
+	flags.StringVar(path, "connect", defaultSocket, "the unix `SOCKET` of this node's lock daemon; with -give-up, wait that long for it to appear or to answer")
 }
 
 // A client is a connection to the lock daemon.
@@ -39,6 +39,9 @@ func dial(ctx context.Context, path string, timeout time.Duration) (*client, err
 		case err == nil:
 			return &client{c, json.NewDecoder(c)}, nil
 		case errors.Is(err, syscall.EAGAIN): // its backlog is full
+			if timeout > 0 && time.Now().After(deadline) {
+				return nil, fmt.Errorf("%w within %v", errSilent, timeout)
+			}
 		case !absent:
 			return nil, err
 		case time.Now().After(deadline):

@@ -62,10 +62,10 @@ func (s *session) switchMembership(next *lockhost.Membership) {
 		s.recall(ms)
 	}
 	if s.membership == nil && next != nil && next.Recalled.Err() == nil {
-		parked := slices.DeleteFunc(s.parked, func(e *entry) bool { return e.over })
-		s.membership, s.parked = next, nil
-		slices.SortFunc(parked, func(a, b *entry) int { return cmp.Compare(a.number, b.number) })
-		for _, e := range parked {
+		unsubmitted := slices.DeleteFunc(s.unsubmitted, func(e *entry) bool { return e.over })
+		s.membership, s.unsubmitted = next, nil
+		slices.SortFunc(unsubmitted, func(a, b *entry) int { return cmp.Compare(a.number, b.number) })
+		for _, e := range unsubmitted {
 			s.submit(e)
 		}
 	}

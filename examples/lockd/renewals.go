@@ -47,7 +47,7 @@ func (srv *server) lease() (expiryMS int64, renewals uint64) {
 }
 
 func (s *session) subscribe(id uint64) error {
-	if s.surplus {
+	if s.overLimit {
 		return s.errFull
 	}
 	r := &s.renewals

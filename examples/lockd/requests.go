@@ -61,7 +61,7 @@ func (s *session) add(e *entry, timeout time.Duration) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.surplus:
+	case s.overLimit:
 		return s.errFull
 	case s.closing:
 		return errors.New("this connection is closing")
@@ -69,7 +69,7 @@ func (s *session) add(e *entry, timeout time.Duration) error {
 		return fmt.Errorf("the id %d is in use", e.id)
 	case s.bytes+e.size() > maxSessionBytes:
 		return errors.New("this connection has too many requests")
-	case s.requestBytes.Load()+int64(e.size()) > lock.MaxRequestBytes: // Package lock does not see those that are parked.
+	case s.requestBytes.Load()+int64(e.size()) > lock.MaxRequestBytes: // Package lock does not see those that wait for a membership.
 		return errors.New("this node has too many requests")
 	}
 	s.asked++
@@ -83,7 +83,7 @@ func (s *session) add(e *entry, timeout time.Duration) error {
 	return nil
 }
 
-// submit passes a request on, or parks it until there is a membership. The caller holds mu.
+// submit passes a request on, or keeps it until there is a membership. The caller holds mu.
 func (s *session) submit(e *entry) {
 	ms := s.membership
 	switch {
@@ -91,7 +91,7 @@ func (s *session) submit(e *entry) {
 		s.finish(e, eventDenied, errNotJoined)
 		return
 	case ms == nil:
-		s.parked = append(s.parked, e)
+		s.unsubmitted = append(s.unsubmitted, e)
 		return
 	}
 	p, err := ms.Enqueue(e.Request)
@@ -207,8 +207,8 @@ func (s *session) endRequest(e *entry) {
 		defer e.membership.EndUse()
 	}
 	e.pending.Cancel()
-	if len(s.parked) > 2*len(s.requests) {
-		s.parked = slices.DeleteFunc(s.parked, func(e *entry) bool { return e.over })
+	if len(s.unsubmitted) > 2*len(s.requests) {
+		s.unsubmitted = slices.DeleteFunc(s.unsubmitted, func(e *entry) bool { return e.over })
 	}
 }
 

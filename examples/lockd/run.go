@@ -102,21 +102,21 @@ func (r *request) setTimeout(text string) error {
 	return nil
 }
 
-// awaitSilence returns when ctx ends, or when the daemon does not answer after a request's
-// answer is due. One that does answer may be waiting for a lease to run out, which can take long.
-func awaitSilence(ctx context.Context, path string, due time.Duration) error {
-	for pause := due + time.Second; ; pause = answerSlack / 2 {
+// awaitSilence returns when ctx ends, or when the daemon leaves a question unanswered for limit.
+// It begins to ask after due. A daemon that does answer may be waiting for a holder or a lease.
+func awaitSilence(ctx context.Context, path string, due, limit time.Duration) error {
+	for pause := due + time.Second; ; pause = max(min(limit, answerSlack)/2, time.Second) {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(pause):
 		}
-		c, err := dial(ctx, path, answerSlack)
-		if err != nil {
-			continue // If it has ended, the request's connection tells.
+		c, err := dial(ctx, path, limit)
+		if err == nil { // Any answer will do, and this one costs the daemon least.
+			_, err = c.ask(ctx, request{Op: opRenewals, ID: 1}, eventRenewed, limit)
+			_ = c.Close()
 		}
-		_, err = c.ask(ctx, request{Op: opStatus}, eventStatus, answerSlack)
-		if _ = c.Close(); errors.Is(err, errSilent) {
+		if errors.Is(err, errSilent) { // If it has ended, the request's connection tells.
 			return err
 		}
 	}
@@ -135,7 +135,12 @@ func (j *job) run(ctx context.Context, path string, giveUpAfter time.Duration) e
 	defer c.Close()
 	waiting, stop := context.WithCancelCause(ctx)
 	if j.want.Try || j.want.TimeoutMS > 0 {
-		go func() { stop(awaitSilence(waiting, path, time.Duration(j.want.TimeoutMS)*time.Millisecond)) }()
+		go func() {
+			stop(awaitSilence(waiting, path, time.Duration(j.want.TimeoutMS)*time.Millisecond, answerSlack))
+		}()
+	}
+	if giveUpAfter > 0 {
+		go func() { stop(awaitSilence(waiting, path, 0, giveUpAfter)) }()
 	}
 	grant, err := c.ask(waiting, j.want, eventGranted, 0)
 	if waiting.Err() != nil && ctx.Err() == nil {

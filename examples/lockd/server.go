@@ -19,11 +19,11 @@ import (
 const (
 	// maxClients bounds the clients, however many descriptors there are.
 	maxClients = 16384
-	// maxSurplus more clients get one answer each, so that an operator can still see
+	// maxOverLimit more clients get one answer each, so that an operator can still see
 	// the status and confirm the fence for which all the others wait.
-	maxSurplus = 16
+	maxOverLimit = 16
 	// ownDescriptors, or half of all if that is less, are kept for corosync, the fence
-	// commands and the surplus clients.
+	// commands and the clients over the limit.
 	ownDescriptors = 256
 )
 
@@ -32,7 +32,7 @@ type server struct {
 	member  *lockhost.Member
 	log     *slog.Logger
 	limit   int   // of the clients that can take locks
-	errFull error // the refusal of a surplus client
+	errFull error // the refusal of a client over the limit
 
 	renewals                  renewals
 	lister                    lister
@@ -70,7 +70,7 @@ func serve(ctx context.Context, log *slog.Logger, l *net.UnixListener, member *l
 func (srv *server) accept(ctx context.Context, l *net.UnixListener) {
 	var sessions sync.WaitGroup
 	defer sessions.Wait()
-	regular, surplus := make(chan struct{}, srv.limit), make(chan struct{}, maxSurplus)
+	regular, overLimit := make(chan struct{}, srv.limit), make(chan struct{}, maxOverLimit)
 	for warned := (time.Time{}); ; {
 		c, err := l.AcceptUnix()
 		if errors.Is(err, net.ErrClosed) {
@@ -83,7 +83,7 @@ func (srv *server) accept(ctx context.Context, l *net.UnixListener) {
 		}
 		places := regular
 		if len(regular) == srv.limit {
-			if places = surplus; time.Since(warned) > time.Minute {
+			if places = overLimit; time.Since(warned) > time.Minute {
 				warned = time.Now()
 				srv.log.Warn("refusing locks to new clients", "cause", srv.errFull)
 			}
@@ -91,7 +91,7 @@ func (srv *server) accept(ctx context.Context, l *net.UnixListener) {
 		select {
 		case places <- struct{}{}:
 			sessions.Go(func() {
-				srv.serveClient(ctx, c, places == surplus)
+				srv.serveClient(ctx, c, places == overLimit)
 				<-places
 			})
 		default: // A new connection has room for this line.

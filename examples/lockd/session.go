@@ -31,30 +31,30 @@ type session struct {
 	conn *net.UnixConn
 	out  *outbox
 	ctx  context.Context // It ends with the session.
-	// surplus means that the client is past the limit. It gets one answer, and no lock.
-	surplus bool
+	// overLimit means that the client is over the limit. It gets one answer, and no lock.
+	overLimit bool
 
-	mu         sync.Mutex
-	closing    bool // The client has closed its writing half.
-	requests   map[uint64]*entry
-	asked      uint64 // how many locks the client has asked for
-	bytes      int
-	membership *lockhost.Membership // the one that new requests go to, or nil
-	parked     []*entry             // those that wait for a membership
-	waiting    map[*entry]bool      // those that wait for an answer
-	holding    map[*entry]bool      // those that are granted, and not known to be lost
-	watching   bool                 // see watch
-	releasing  []*entry             // those whose unlock has yet to go round the cluster
+	mu          sync.Mutex
+	closing     bool // The client has closed its writing half.
+	requests    map[uint64]*entry
+	asked       uint64 // how many locks the client has asked for
+	bytes       int
+	membership  *lockhost.Membership // the one that new requests go to, or nil
+	unsubmitted []*entry             // those that wait for a membership
+	waiting     map[*entry]bool      // those that wait for an answer
+	holding     map[*entry]bool      // those that are granted, and not known to be lost
+	watching    bool                 // see watch
+	releasing   []*entry             // those whose unlock has yet to go round the cluster
 }
 
-func (srv *server) serveClient(ctx context.Context, c *net.UnixConn, surplus bool) {
+func (srv *server) serveClient(ctx context.Context, c *net.UnixConn, overLimit bool) {
 	s := &session{
-		server: srv, conn: c, out: newOutbox(&srv.unreadBytes), surplus: surplus,
+		server: srv, conn: c, out: newOutbox(&srv.unreadBytes), overLimit: overLimit,
 		requests: map[uint64]*entry{}, waiting: map[*entry]bool{}, holding: map[*entry]bool{},
 	}
 	defer c.Close()
 	defer context.AfterFunc(ctx, func() { _ = c.Close() })()
-	if surplus {
+	if overLimit {
 		_ = c.SetReadDeadline(time.Now().Add(lingerTime))
 		_ = c.SetWriteDeadline(time.Now().Add(answerSlack))
 	}
@@ -99,7 +99,7 @@ func (s *session) read() {
 		if problem != nil {
 			s.out.send(reply{ID: r.ID, Event: eventError, Error: reason(problem).Error()})
 		}
-		if s.surplus {
+		if s.overLimit {
 			return
 		}
 	}

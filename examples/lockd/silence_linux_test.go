@@ -25,7 +25,7 @@ func TestATryWaitsForADaemonThatAnswersAndGivesUpOnASilentOne(t *testing.T) {
 	defer listener.Close()
 	ctx, cancel := context.WithCancel(await.Context(t))
 	defer cancel()
-	result := await.Background(func() error { return awaitSilence(ctx, path, 0) })
+	result := await.Background(func() error { return awaitSilence(ctx, path, 0, answerSlack) })
 
 	answering, err := listener.Accept()
 	require.NoError(t, err)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/examples/internal/cli"
 	"github.com/go-corosync/corosync/ipc"
@@ -99,8 +100,14 @@ func describe(s *status, names *cli.Names) string {
 	for _, node := range s.Fencing {
 		fmt.Fprintf(&text, "\nfencing: %s", names.Node(node))
 	}
+	switch {
+	case s.State != lock.StateGranting.String():
+		text.WriteString("\nthere may be locks that this node does not know of")
+	case len(s.Locks) == 0:
+		text.WriteString("\nno locks")
+	}
 	if len(s.Locks) == 0 {
-		return text.String() + "\nno locks\n"
+		return text.String() + "\n"
 	}
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprint(table, "\n\nLOCK\tSTATE\tMODE\tNODE\tPID\tTOKEN\n")
