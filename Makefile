@@ -109,6 +109,9 @@ bench-peers:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES)
 	go -C $(PEERS) run . $(BENCHFLAGS)
 
+# The linter's cache finds its entries by content, but they hold paths. An entry from another
+# checkout would be reported without this one's exclusions, so each has a cache of its own.
+lint: export GOLANGCI_LINT_CACHE = $(LINT_DIR)/cache-$(firstword $(shell pwd -P | cksum))
 lint: $(LINT_DIR)/golangci-lint
 	$(call both,$< run)
 	$(if $(WHOLE),cd $(PEERS) && $< run)
