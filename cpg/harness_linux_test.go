@@ -62,7 +62,17 @@ func join(tb testing.TB, node *ipctest.Node, name string, options ...func(*cpg.C
 	return member{g, tb}
 }
 
+// next skips stalls and their ends, which a busy machine can add anywhere.
 func (m member) next() cpg.Event {
+	m.tb.Helper()
+	for {
+		if e := m.take(); e.Kind != cpg.Stalled && e.Kind != cpg.Resumed {
+			return e
+		}
+	}
+}
+
+func (m member) take() cpg.Event {
 	m.tb.Helper()
 	ctx, cancel := context.WithTimeout(m.tb.Context(), await.Timeout)
 	defer cancel()
@@ -75,7 +85,7 @@ func (m member) next() cpg.Event {
 func (m member) until(kinds ...cpg.Kind) cpg.Event {
 	m.tb.Helper()
 	for {
-		e := m.next()
+		e := m.take()
 		if slices.Contains(kinds, e.Kind) {
 			return e
 		}

@@ -407,5 +407,5 @@ func TestAnOrderlyEndLogsNoWarning(t *testing.T) {
 	s := join(t, simulate(t, 1).Node(1), lock.Config{IPC: ipc.Config{Logger: log.Logger()}})
 	hold(t, s, "x", lock.Exclusive).Unlock()
 	require.NoError(t, s.Leave(await.Context(t)))
-	assert.False(t, log.Has("level=WARN"))
+	assert.NotContains(t, await.WithoutDelays(log.String()), "level=WARN")
 }

@@ -57,7 +57,7 @@ var likeFlock = map[string]struct {
 }
 
 func runTreatsItsCommandAsFlockDoes(t *testing.T, c *ipctest.Cluster) {
-	d := startDaemons(t, c)[0]
+	d := startGranting(t, c.Node(1))
 	run := fmt.Sprintf(`L="$0 run -connect %s x"; `, d.socket)
 	for name, test := range likeFlock {
 		for program, prefix := range map[string]string{"flock": `L="flock -o file"; `, "lockd": run} {

@@ -20,7 +20,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // The tests mostly wait. The command line overrides this.
+	_ = flag.Set("test.parallel", "6") // The tests mostly wait. The command line overrides this.
 	clitest.Main(m, func() {
 		if i := slices.Index(os.Args, fewDescriptors); i >= 0 {
 			os.Args = slices.Delete(os.Args, i, i+1)
@@ -52,6 +52,14 @@ type daemon struct {
 func startDaemon(tb testing.TB, n *ipctest.Node, flags ...string) *daemon {
 	d := &daemon{tb: tb, node: n, socket: filepath.Join(clitest.TempDir(tb), "lockd")}
 	d.start(flags...)
+	return d
+}
+
+// startGranting starts a lone daemon for a test of its clients, and waits until it grants.
+// A fence and a new directory spare it the wait for a lease.
+func startGranting(tb testing.TB, n *ipctest.Node) *daemon {
+	d := startDaemon(tb, n, "-fence=true")
+	d.await("granting", 1)
 	return d
 }
 

@@ -59,7 +59,7 @@ func surplusClientsCannotHoldUpAFence(t *testing.T, c *ipctest.Cluster) {
 }
 
 func aHalfClosedConnectionHoldsNothing(t *testing.T, c *ipctest.Cluster) {
-	d := startDaemons(t, c)[0]
+	d := startGranting(t, c.Node(1))
 	holder, waiter := d.connect(), d.connect()
 	holder.call(exclusive(1, "x"), eventGranted)
 	waiter.queue(exclusive(1, "x"), 1)
@@ -72,7 +72,7 @@ func aHalfClosedConnectionHoldsNothing(t *testing.T, c *ipctest.Cluster) {
 
 func aLongStatusArrivesWhole(t *testing.T, c *ipctest.Cluster) {
 	const held = 4000
-	d := startDaemons(t, c)[0]
+	d := startGranting(t, c.Node(1))
 	many, p := d.connect(), d.connect()
 	many.holdMany(0, held, 1)
 

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -24,15 +23,16 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-// onOneCluster runs tests all at once, since many of them first wait for a lease. Each has a group of its own.
+// onOneCluster runs parallel tests that share a cluster. Each has a group of its own.
 func onOneCluster(t *testing.T, nodes int, tests map[string]func(*testing.T, *ipctest.Cluster)) {
 	t.Parallel()
 	c := startStableCluster(t, nodes)
-	var running sync.WaitGroup
 	for name, test := range tests {
-		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, c) }) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, c)
+		})
 	}
-	running.Wait()
 }
 
 func TestOnOneNode(t *testing.T) {
@@ -100,7 +100,7 @@ func locksAreGrantedInOrder(t *testing.T, c *ipctest.Cluster) {
 }
 
 func badClientsHarmNoOther(t *testing.T, c *ipctest.Cluster) {
-	d := startDaemon(t, c.Node(1))
+	d := startGranting(t, c.Node(1))
 	good, bad := d.connect(), d.connect()
 	bad.call(exclusive(7, "mine"), eventGranted)
 	for line, why := range map[string]string{
@@ -214,7 +214,7 @@ func theSocketHasADefault(t *testing.T, c *ipctest.Cluster) {
 }
 
 func aClientConvertsAndHasAValueBlock(t *testing.T, c *ipctest.Cluster) {
-	d := startDaemon(t, c.Node(1))
+	d := startGranting(t, c.Node(1))
 	writer, reader := d.connect(), d.connect()
 	convert := func(mode string, timeoutMS uint32) request {
 		return request{Op: opConvert, ID: 1, Mode: mode, TimeoutMS: timeoutMS}

@@ -4,7 +4,6 @@ import (
 	"regexp"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -13,16 +12,23 @@ import (
 
 // Output is what a process has written to one of its files.
 type Output struct {
-	p *Process
+	p       *Process
+	written chan struct{} // which wakes Expect
 
 	mu   sync.Mutex
 	text strings.Builder
 	seen int // by Expect
 }
 
+func newOutput(p *Process) *Output { return &Output{p: p, written: make(chan struct{}, 1)} }
+
 func (o *Output) Write(data []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	select {
+	case o.written <- struct{}{}:
+	default:
+	}
 	return o.text.Write(data)
 }
 
@@ -62,7 +68,8 @@ func (o *Output) Expect(pattern string) {
 		select {
 		case <-o.p.exited:
 			exited = true
-		case <-time.After(5 * time.Millisecond):
+		case <-o.written:
+		case <-ctx.Done():
 		}
 	}
 }

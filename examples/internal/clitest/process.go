@@ -36,7 +36,7 @@ func StartCommand(tb testing.TB, stdin io.Reader, prepare func(context.Context) 
 	tb.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), await.Timeout)
 	p := &Process{tb: tb, cmd: prepare(ctx), exited: make(chan struct{})}
-	p.Stdout, p.Stderr = &Output{p: p}, &Output{p: p}
+	p.Stdout, p.Stderr = newOutput(p), newOutput(p)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = stdin, p.Stdout, p.Stderr
 	tb.Cleanup(cancel)
 	require.NoError(tb, p.cmd.Start())

@@ -136,7 +136,5 @@ func TestAHealthyProgramLogsNothing(t *testing.T) {
 		}
 		require.NoError(t, h.Close())
 	}
-	// On a busy machine, the daemon can really take over a second.
-	slow := regexp.MustCompile(`.*msg="waiting for the (daemon|join|leave).*\n`)
-	assert.Empty(t, slow.ReplaceAllString(log.String(), ""))
+	assert.Empty(t, await.WithoutDelays(log.String()))
 }

@@ -41,11 +41,13 @@ func (c watchedContext) Done() <-chan struct{} {
 }
 
 // Until waits until a condition holds. Unlike testify's Eventually it asks on
-// the caller's goroutine, so the condition may fail the test.
+// the caller's goroutine, so the condition may fail the test. It asks less often
+// as time passes, so that a long wait leaves the processors to what it waits for.
 func Until(tb testing.TB, what string, holds func() bool) {
 	tb.Helper()
-	for ctx := Context(tb); !holds(); time.Sleep(2 * time.Millisecond) {
+	for ctx, start := Context(tb), time.Now(); !holds(); {
 		require.NoError(tb, ctx.Err(), "waiting until %s", what)
+		time.Sleep(min(2*time.Millisecond+time.Since(start)/50, 25*time.Millisecond))
 	}
 }
 

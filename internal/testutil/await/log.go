@@ -3,10 +3,17 @@ package await
 import (
 	"context"
 	"log/slog"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
 )
+
+var delays = regexp.MustCompile(`.*(waiting for (the daemon|the join|the leave|another handle)|corosync has (stalled|resumed)).*\n`)
+
+// WithoutDelays returns a log without the lines that say only that the daemon is slow,
+// as it can really be on a busy machine.
+func WithoutDelays(log string) string { return delays.ReplaceAllString(log, "") }
 
 // A Log keeps what a handle logs, which is how a test learns that a call has
 // begun to wait. The zero value is ready, and is safe for concurrent use.
