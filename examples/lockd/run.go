@@ -45,7 +45,7 @@ func runCommand() cli.Command {
 		},
 		Run: func(ctx context.Context, env *cli.Env, args []string) error {
 			env.FailOnSignal()
-			env.ExtendExit(j.grace)
+			env.ExtendExit(math.MaxInt64) // The status is CMD's, however long its tree takes to end.
 			if conflict > math.MaxUint8 {
 				return cli.BadUsage("-conflict-exit-code must be from 0 to 255")
 			}

@@ -22,7 +22,7 @@ import (
 const terminated = 128 + int(syscall.SIGTERM)
 
 func runPassesOnTheStatus(t *testing.T, c *ipctest.Cluster) {
-	d := startDaemon(t, c.Node(1))
+	d := startGranting(t, c.Node(1))
 	p := clitest.Start(t, d.node, strings.NewReader("in\n"), "run", "-connect", d.socket, "-give-up", "1m", "x", "sh", "-c", `read a; echo $a $LOCKD_TOKEN; exit 42`)
 	p.RequireExit(42)
 	assert.Regexp(t, `^in \d+\n$`, p.Stdout.String())
@@ -93,7 +93,7 @@ func suspend(t *testing.T, p *clitest.Process) {
 }
 
 func aStoppedRunHarmsNoOtherHolder(t *testing.T, c *ipctest.Cluster) {
-	d := startDaemon(t, c.Node(1))
+	d := startGranting(t, c.Node(1))
 	p := d.connect()
 	p.call(exclusive(1, "y"), eventGranted)
 	h, waiter := d.hold("x"), d.command("run", "y", "echo", "ran")
@@ -115,7 +115,7 @@ func aStoppedRunHarmsNoOtherHolder(t *testing.T, c *ipctest.Cluster) {
 }
 
 func aSignalEndsAWaitWithAFailure(t *testing.T, c *ipctest.Cluster) {
-	d := startDaemon(t, c.Node(1))
+	d := startGranting(t, c.Node(1))
 	p := d.connect()
 	p.call(exclusive(1, "x"), eventGranted)
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT} {
@@ -128,7 +128,7 @@ func aSignalEndsAWaitWithAFailure(t *testing.T, c *ipctest.Cluster) {
 }
 
 func runOffersAllModes(t *testing.T, c *ipctest.Cluster) {
-	d := startDaemon(t, c.Node(1))
+	d := startGranting(t, c.Node(1))
 	p := d.connect()
 	p.call(request{Op: opLock, ID: 1, Name: "x", Mode: "concurrent-write"}, eventGranted)
 	for mode, status := range map[string]int{
@@ -166,7 +166,7 @@ func aPlannedStopGivesTheGrace(t *testing.T, c *ipctest.Cluster) {
 	runs["y"].RequireExit(1)
 	assert.Contains(t, runs["y"].Stderr.String(), "whose status was 7: the service on this node is stopping")
 	leaves.RequireExit(0)
-	assert.Empty(t, leaves.Stderr.String(), "it has left cleanly")
+	assert.Empty(t, await.WithoutDelays(leaves.Stderr.String()), "it has left cleanly")
 	for _, p := range next {
 		p.RequireExit(0)
 	}
@@ -175,6 +175,12 @@ func aPlannedStopGivesTheGrace(t *testing.T, c *ipctest.Cluster) {
 func theGraceHasAnEnd(t *testing.T, c *ipctest.Cluster) {
 	d := startDaemon(t, c.Node(1), "-grace=10ms")
 	p := d.startSlowStopper("x", "sleep 300", "-grace=10ms")
+	p.Terminate()
+	p.RequireExit(128 + int(syscall.SIGKILL))
+
+	// A supervisor that is not scheduled kills late, after the 2 s that other commands have to exit.
+	p = d.command("run", "-grace=10ms", "x", "sh", "-c", `trap '' TERM; kill -STOP $PPID; echo ready; sleep 3; kill -CONT $PPID; sleep 300`)
+	p.Stdout.Expect("ready")
 	p.Terminate()
 	p.RequireExit(128 + int(syscall.SIGKILL))
 
