@@ -51,9 +51,15 @@ quick:
 
 # The results depend on the installed daemon, which go test's cache cannot see.
 # The tests mostly wait, so more packages run at once than a small machine has cores.
+# The packages named schedules run each model on one goroutine, so the race detector would
+# only slow them down. They run last, where they take no time from a daemon.
+test: GO_TEST := go test -count=1 -p 3 -timeout=15m
 test:
 	@sh .ci/install-packages $(TEST_PACKAGES)
-	$(call both,go test -race -count=1 -p 3 -timeout=15m $(TESTFLAGS))
+	run() { all=$$(go list "$$@") || return; failed=0; \
+		if some=$$(echo "$$all" | grep -v '/schedules$$'); then $(GO_TEST) -race $(TESTFLAGS) $$some || failed=1; fi; \
+		if some=$$(echo "$$all" | grep '/schedules$$'); then $(GO_TEST) $(TESTFLAGS) $$some || failed=1; fi; \
+		return $$failed; }; $(call both,run)
 
 soak:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev

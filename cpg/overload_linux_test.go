@@ -184,7 +184,7 @@ func TestMessagesThatNeverEndAreBoundedOverAllSenders(t *testing.T) {
 func TestAStormOfJoinsAndLeavesArrivesInOrderWithFlatMemory(t *testing.T) {
 	const stormers, residents = 4, 123
 	changes := 20_000
-	if testcluster.SocketTransport() { // where this harness starts two processes for each connection
+	if testcluster.SocketTransport() { // where this harness may start two processes for each connection
 		changes = 400
 	}
 	node := testcluster.Start(t, nil).Node(1)

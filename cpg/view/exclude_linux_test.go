@@ -15,6 +15,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -86,7 +87,7 @@ func TestViewsGoOnAfterALeaveThatOneNodeHasDiscarded(t *testing.T) {
 
 func TestViewsGoOnAfterAJoinThatOneNodeHasDiscarded(t *testing.T) {
 	t.Parallel()
-	c := ipctest.Start(t, &ipctest.Config{Simulated: true, Nodes: 3})
+	c := testcluster.Start(t, &ipctest.Config{Simulated: true, Nodes: 3})
 	b, unaware := join(t, c.Node(2), unprobed), join(t, c.Node(3), unprobed)
 	awaitView(true, b, unaware)
 	require.NoError(t, c.Node(3).DropGroupChanges(1))
@@ -165,7 +166,7 @@ func TestTheLogSaysWhatHoldsAViewUpAndCannotHoldItUp(t *testing.T) {
 func TestAllowNoProviderGivesViewsBeforeCorosync31(t *testing.T) {
 	t.Parallel()
 	for _, version := range []ipctest.Version{ipctest.Corosync24, ipctest.Corosync30} {
-		c := ipctest.Start(t, &ipctest.Config{Simulated: true, Version: version, Nodes: 2, Settings: map[string]string{"quorum": ""}})
+		c := testcluster.Start(t, &ipctest.Config{Simulated: true, Version: version, Nodes: 2, Settings: map[string]string{"quorum": ""}})
 		cfg := &view.Config{AllowNoProvider: true}
 		a, b := join(t, c.Node(1), cfg), join(t, c.Node(2), cfg)
 		awaitView(true, a, b)

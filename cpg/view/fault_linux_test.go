@@ -80,7 +80,7 @@ func TestAStallEndsQuorumAndADeathLeavesMessagesUnconfirmed(t *testing.T) {
 
 func TestALeaveDoesNotWaitForASilentMember(t *testing.T) {
 	t.Parallel()
-	c := ipctest.Start(t, &ipctest.Config{Nodes: 2, Simulated: true})
+	c := testcluster.Start(t, &ipctest.Config{Nodes: 2, Simulated: true})
 	m := join(t, c.Node(1), nil)
 	awaitView(true, m)
 	require.NoError(t, c.Node(1).SetFlowControl(true))

@@ -9,13 +9,14 @@ import (
 
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 func TestLeaveAfterGivingUpTellsTheCause(t *testing.T) {
 	t.Parallel()
-	node, ctx := ipctest.Start(t, &ipctest.Config{Simulated: true}).Node(1), await.Within(t, time.Minute)
+	node, ctx := testcluster.Start(t, &ipctest.Config{Simulated: true}).Node(1), await.Within(t, time.Minute)
 	cfg := &view.Config{IPC: *node.IPC()}
 	cfg.IPC.NoReconnect = true
 	g, err := view.Join(ctx, "final", cfg)

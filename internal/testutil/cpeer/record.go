@@ -62,7 +62,10 @@ func MessageRecord(from Member, data []byte) Record {
 }
 
 // Payload returns the message that a peer sends for a size and a seed. As far
-// as the size allows, it begins with the seed in little-endian order.
+// as the size allows, it begins with the seed in little-endian order. It writes
+// only to new memory, so the race detector need not watch each byte.
+//
+//go:norace
 func Payload(size int, seed uint32) []byte {
 	data := make([]byte, size)
 	x := seed

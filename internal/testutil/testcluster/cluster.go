@@ -34,11 +34,13 @@ func NeedsCorosync(tb testing.TB) {
 }
 
 // Start is [ipctest.Start] on the chosen transport. Under -short it starts only
-// simulated clusters.
+// simulated clusters, and on the socket transport, which the simulator lacks, only real ones.
 func Start(tb testing.TB, cfg *ipctest.Config) *ipctest.Cluster {
 	tb.Helper()
 	if cfg == nil || !cfg.Simulated {
 		NeedsCorosync(tb)
+	} else if SocketTransport() {
+		tb.Skip("the simulator has no socket transport")
 	}
 	cfg, err := withTransport(cfg)
 	if err != nil {

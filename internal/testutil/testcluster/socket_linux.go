@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	// childEnv turns the test binary into the child of datagramSocket.
+	// childEnv turns the test binary into the child of socketFromChild.
 	childEnv = "COROSYNC_TEST_SOCKET_CHILD"
 	// childFD is where the child sends its socket: the first extra file.
 	childFD = 3
@@ -66,13 +67,44 @@ func findNode(socketDir string) *ipctest.Node {
 //
 // The socket transport's names are abstract, also where the daemon listens on
 // files. The kernel looks them up where the socket was made, so with such
-// sockets one process can use that transport on every node. Only root could
-// enter the namespace from a thread, so a child process makes the socket.
+// sockets one process can use that transport on every node.
 func datagramSocket(socketDir string) (int, error) {
 	node := findNode(socketDir)
 	if node == nil {
 		return localSocket(socketDir)
 	}
+	if fd, err := socketFromThread(node); err == nil {
+		return fd, nil
+	}
+	return socketFromChild(node)
+}
+
+// socketFromThread enters the daemon's network namespace for a moment, which only root may do.
+func socketFromThread(node *ipctest.Node) (int, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	own, err := os.Open("/proc/thread-self/ns/net")
+	if err != nil {
+		return -1, err
+	}
+	defer own.Close()
+	theirs, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", node.PID()))
+	if err != nil {
+		return -1, err
+	}
+	defer theirs.Close()
+	if err := unix.Setns(int(theirs.Fd()), unix.CLONE_NEWNET); err != nil {
+		return -1, err
+	}
+	fd, err := localSocket("")
+	if err := unix.Setns(int(own.Fd()), unix.CLONE_NEWNET); err != nil {
+		panic(err) // No other goroutine may run on this thread.
+	}
+	return fd, err
+}
+
+// socketFromChild works for any user, but starts the test's binary once more.
+func socketFromChild(node *ipctest.Node) (int, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return -1, err

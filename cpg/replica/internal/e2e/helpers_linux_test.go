@@ -18,6 +18,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/replica/internal/core"
 	"github.com/go-corosync/corosync/cpg/replica/internal/testhook"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -73,7 +74,7 @@ func shortLog(s *testhook.Settings) {
 
 func simulated(t *testing.T, nodes int) *ipctest.Cluster {
 	t.Parallel()
-	return ipctest.Start(t, &ipctest.Config{Nodes: nodes, Simulated: true})
+	return testcluster.Start(t, &ipctest.Config{Nodes: nodes, Simulated: true})
 }
 
 // A member is a replica of a list, with a short log.

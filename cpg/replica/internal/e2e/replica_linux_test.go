@@ -17,6 +17,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/replica"
 	"github.com/go-corosync/corosync/cpg/replica/internal/testhook"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -67,7 +68,7 @@ func TestTheLargestCommandIsAppliedAndALargerOneRefused(t *testing.T) {
 
 func TestWithTwoNodeBothSidesAreQuorateAndNeitherCommits(t *testing.T) {
 	t.Parallel()
-	c := ipctest.Start(t, &ipctest.Config{Nodes: 2, Simulated: true, Settings: map[string]string{"quorum.two_node": "1"}})
+	c := testcluster.Start(t, &ipctest.Config{Nodes: 2, Simulated: true, Settings: map[string]string{"quorum.two_node": "1"}})
 	members := openAll(t, c)
 	require.NoError(t, c.Partition([]ipc.NodeID{1}, []ipc.NodeID{2}))
 	for _, m := range members {
@@ -106,7 +107,7 @@ func TestApplyWaitsThroughARestartOfEveryDaemonAndThroughDroppedMessages(t *test
 
 func TestOtherProgramsInTheGroupDoNoHarm(t *testing.T) {
 	t.Parallel()
-	c := ipctest.Start(t, &ipctest.Config{Nodes: 2, Simulated: true})
+	c := testcluster.Start(t, &ipctest.Config{Nodes: 2, Simulated: true})
 	r, err := replica.Open(await.Context(t), "test", new(list), &replica.Config{IPC: *c.Node(1).IPC(), Dir: t.TempDir(), Voters: []ipc.NodeID{1, 1}})
 	require.NoError(t, err)
 	defer r.Close()
