@@ -22,6 +22,9 @@ PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64
 LINT_VERSION := v2.12.2
 LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/go-corosync/golangci-lint-$(LINT_VERSION)
 
+NFPM_VERSION := v2.46.3
+NFPM_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/go-corosync/nfpm-$(NFPM_VERSION)
+
 APIDIFF := go run golang.org/x/exp/cmd/apidiff@v0.0.0-20250620022241-b7579e27df2b -m
 API_RECORD := internal/e2e/repocheck/api.export
 MODULE := github.com/go-corosync/corosync
@@ -98,6 +101,20 @@ test-upgrade:
 test-watchdog:
 	@sh .ci/install-packages qemu-system-x86 cpio
 	.ci/test-watchdog
+
+.PHONY: package test-package
+
+# ARCHES narrows it, and VERSION replaces the version, as in: make package ARCHES=amd64 VERSION=v1.2.3
+package: $(NFPM_DIR)/nfpm
+	NFPM=$< packaging/build dist
+
+$(NFPM_DIR)/nfpm:
+	GOBIN=$(NFPM_DIR) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+
+# It needs root.
+test-package: $(NFPM_DIR)/nfpm
+	@sh .ci/install-packages $(CLUSTER_PACKAGES) qemu-system-x86 debootstrap
+	NFPM=$< .ci/test-package $(TESTFLAGS)
 
 # VERSIONS narrows it, as in: make test-versions VERSIONS='3.1.2 s390x'
 test-versions:

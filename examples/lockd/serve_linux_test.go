@@ -266,17 +266,3 @@ func differentNamesAreDifferentLocks(t *testing.T, c *ipctest.Cluster) {
 	text.Stdout.Expect(`\\xfe +held .*`)
 	text.Stdout.Expect(`\\xff +held .*`)
 }
-
-func TestTheUnitPassesSystemdsCheck(t *testing.T) {
-	unit, err := os.ReadFile("lockd.service")
-	require.NoError(t, err)
-	assert.Contains(t, string(unit), "\nWants=corosync.service\nAfter=corosync.service\n")
-	self, err := os.Executable()
-	require.NoError(t, err)
-	path := filepath.Join(t.TempDir(), "lockd.service")
-	require.NoError(t, os.WriteFile(path, []byte(strings.ReplaceAll(string(unit), "/usr/local/bin/lockd", self)), 0o600))
-	require.NoError(t, os.Chmod(path, 0o644))
-	out, err := exec.CommandContext(await.Context(t), "systemd-analyze", "verify", path).CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	assert.NotContains(t, string(out), "lockd.service", "a misspelt setting is only a warning")
-}

@@ -10,7 +10,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"runtime/debug"
 	"sync/atomic"
 
 	"github.com/go-corosync/corosync/ipc"
@@ -109,12 +108,4 @@ func (c Command) usage(w io.Writer, flags *flag.FlagSet) {
 	fmt.Fprintf(w, "usage: %s [flags] %s\n\n%s\n\nFlags come before arguments:\n", c.Name, c.Args, c.About)
 	flags.SetOutput(w)
 	flags.PrintDefaults()
-}
-
-func buildVersion() string {
-	info, ok := debug.ReadBuildInfo()
-	if !ok {
-		return "(unknown)"
-	}
-	return info.Main.Version + " " + info.GoVersion
 }
