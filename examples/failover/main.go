@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/go-corosync/corosync/cpg/lock/fence"
@@ -32,10 +31,26 @@ var options = node.Options{Watchdog: fence.Watchdog}
 func main() {
 	resource.RunGuard("failover")
 	commands := append([]cli.Command{serveCommand(), checkCommand()}, control.Commands()...)
+	for i, c := range commands {
+		commands[i].Run = func(ctx context.Context, env *cli.Env, args []string) error {
+			return byLine(env, c.Run(ctx, env, args))
+		}
+	}
 	if len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-") { // CMD must follow -name, so it may have any name.
 		cli.Subcommands("failover", about+"\nFor one service without a file, see failover -h.", os.Args[1:], commands...)
 	}
 	oneServiceCommand(commands).Main(os.Args[1:])
+}
+
+// byLine logs an error of several lines, so that each begins as a single one would.
+func byLine(env *cli.Env, err error) error {
+	if err == nil || !strings.Contains(err.Error(), "\n") {
+		return err
+	}
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		env.Log.Error(line)
+	}
+	return cli.Exit(1)
 }
 
 func fileFlag(flags *flag.FlagSet) {
@@ -91,7 +106,7 @@ func checkCommand() cli.Command {
 					err = errors.Join(err, fmt.Errorf("%s: the watchdog is missing; modprobe softdog gives one: %w", options.Path, missing))
 				}
 			}
-			if err := errors.Join(err, c.CheckFence(), node.CheckResources(ctx, c, env.Log)); err != nil {
+			if err := errors.Join(err, c.CheckFence(), node.CheckResources(ctx, c, nodes, env.Log)); err != nil {
 				return err
 			}
 			if env.JSON {
@@ -114,14 +129,11 @@ func oneServiceCommand(others []cli.Command) cli.Command {
 			"These commands have a -h of their own:\n" + cli.Summaries(others),
 		Flags: func(flags *flag.FlagSet) { read = config.Flags(flags); stateFlag(flags) },
 		Run: func(ctx context.Context, env *cli.Env, args []string) (err error) {
-			if options.Config, err = read(args); err == nil {
-				err = errors.Join(options.Config.CheckFence(), node.CheckResources(ctx, options.Config, env.Log))
-			}
-			if err != nil && len(args) > 0 && slices.ContainsFunc(others, func(c cli.Command) bool { return c.Name == args[0] }) {
-				return fmt.Errorf("%w; a subcommand comes before the flags, as in: failover %s -name NAME", err, args[0])
-			}
-			if err != nil {
+			if options.Config, err = read(args); err != nil {
 				return err
+			}
+			if err := errors.Join(options.Config.CheckFence(), node.CheckResources(ctx, options.Config, nil, env.Log)); err != nil {
+				return byLine(env, err)
 			}
 			return node.Run(ctx, env, options)
 		},

@@ -254,7 +254,7 @@ func (r *rig) requireExit(p *clitest.Process, status int, pattern string) {
 	r.until("a process exits", func() bool { return !clitest.Alive(p.PID()) })
 	got, output := p.Wait(), p.Stdout.String()+p.Stderr.String()
 	require.Equal(r.tb, status, got, output)
-	require.Regexp(r.tb, "(?m)"+pattern, output)
+	require.Regexp(r.tb, "(?m)"+r.expand(pattern), output)
 }
 
 // shell runs a script on a node.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
@@ -169,14 +170,16 @@ func (c *client) ask(ctx context.Context, request Message, limit time.Duration) 
 	})
 }
 
-// askAll is ask for a request that each daemon must carry out. The error has a line for each that has not.
+// askAll is ask for a request that each daemon must carry out. The error names each that has not.
 func (c *client) askAll(ctx context.Context, request Message, limit time.Duration) (map[cpg.Member]Message, error) {
 	answers, err := c.ask(ctx, request, limit)
 	for _, r := range c.reports() {
 		if answer := answers[r.Member]; answer.Op == "" {
 			err = errors.Join(err, c.errSilent(r.Member))
 		} else if answer.Error != "" {
-			err = errors.Join(err, fmt.Errorf("%s: %s", c.label(r.Member.Node), escapeLines(answer.Error)))
+			for line := range strings.SplitSeq(answer.Error, "\n") {
+				err = errors.Join(err, fmt.Errorf("%s: %s", c.label(r.Member.Node), cli.Escape(line)))
+			}
 		}
 	}
 	return answers, err

@@ -180,7 +180,7 @@ func maintenance(ctx context.Context, c *call) error {
 
 func reload(ctx context.Context, c *call) error {
 	if _, err := c.askAll(ctx, Message{Op: OpCheck}, workLimit); err != nil {
-		return fmt.Errorf("nothing has changed:\n%w", err)
+		return errors.Join(err, errors.New("nothing has changed on any node"))
 	}
 	failures, before := c.failures(c.names()), policy.Decide(&c.View)
 	if _, err := c.askAll(ctx, Message{Op: OpReload}, workLimit); err != nil || c.Settings[policy.Maintenance].On {

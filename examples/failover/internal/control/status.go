@@ -280,11 +280,3 @@ func (c *client) labels(nodes []ipc.NodeID) string {
 	}
 	return strings.Join(labels, " ")
 }
-
-func escapeLines(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = cli.Escape(line)
-	}
-	return strings.Join(lines, "\n")
-}

@@ -183,15 +183,19 @@ func (p *process) whyLeave() string {
 
 // eventTexts has the words for people of each kind of event. The subject is the service or its process.
 var eventTexts = map[string]string{
-	"started": "started %s", "failed": "%s failed", "stopped": "%s stopped", "stop-failed": "%s may still be running",
+	"started": "started %s", "adopted": "took over %s, which was running,", "failed": "%s failed", "stopped": "%s stopped", "stop-failed": "%s may still be running",
 	"handover": "%s keeps failing, so it is the next node's turn", "found": "%s is running here without its lock, so it is stopped",
 	"unable": "this node cannot take %s", "able": "this node can take %s again",
 }
 
 // log prints an event of a service, and adds it to the history.
 func (p *process) log(e policy.Event) {
+	w := p.workers[e.Service]
+	if e.Kind == "started" && w.adopting {
+		e.Kind = "adopted"
+	}
 	r, subject := lockhost.Report{Kind: e.Kind, Token: e.Token, Error: e.Why}, "the service"
-	if w := p.workers[e.Service]; w != nil && w.pid != 0 && (e.Kind == "started" || e.Kind == "failed" || e.Kind == "stopped") {
+	if w != nil && w.pid != 0 && (e.Token != 0 || e.Kind == "failed" || e.Kind == "stopped") {
 		r.PID, r.Status, subject = w.pid, w.status, fmt.Sprint("process ", w.pid)
 	}
 	if r.Text = fmt.Sprintf(eventTexts[e.Kind], subject); p.Path != "" {

@@ -110,7 +110,9 @@ func (p *process) talk() {
 	nodes, err := readNodes(p.ctx, p.ipc) // This is where a first wait for corosync is logged, or given up.
 	var group *cpg.Group
 	if err == nil {
-		group, err = cpg.Join(p.ctx, control.Group, &cpg.Config{IPC: quiet})
+		c := cpg.Config{IPC: quiet}
+		c.IPC.GiveUpAfter = p.ipc.GiveUpAfter // In maintenance, the lock space does not see to that.
+		group, err = cpg.Join(p.ctx, control.Group, &c)
 	}
 	if err != nil {
 		p.post(func() { p.quit(err) })
@@ -125,7 +127,12 @@ func (p *process) talk() {
 		p.setNodes(nodes)
 		if err := p.Config.CheckNodes(nodes); err != nil {
 			p.quit(err)
-		} else if p.space.fence.Load() == nil {
+			return
+		}
+		if p.Path != "" {
+			go p.warnOfResources(p.Config, nodes)
+		}
+		if p.space.fence.Load() == nil {
 			go lockhost.WarnOfTwoNode(p.ctx, p.ipc, p.space.joined.Load)
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
@@ -18,8 +19,13 @@ import (
 )
 
 // CheckResources returns what is wrong with the services on this node, and logs what may be harmless.
-func CheckResources(ctx context.Context, c *config.Config, log *slog.Logger) (err error) {
+// If the nodes tell which is the local one, it leaves out the services that may not run there.
+func CheckResources(ctx context.Context, c *config.Config, nodes cmap.NodeList, log *slog.Logger) (err error) {
 	for _, s := range c.Services {
+		rules := policy.Service{Nodes: s.Nodes}
+		if slices.ContainsFunc(nodes, func(n cmap.Node) bool { return n.Local && !rules.MayRunOn(nodes, n.ID) }) {
+			continue
+		}
 		for _, problem := range resource.Check(ctx, s) {
 			if placed := c.At(s, problem.Resource, problem.Err); problem.Warning {
 				log.Warn(placed.Error())
@@ -69,11 +75,18 @@ func (p *process) reload(request control.Message) {
 				}
 			}
 			if err != nil {
-				p.out.Log.Error("the file is refused, and nothing changes", "cause", err)
+				p.logEach("the file is refused, and nothing changes", err)
 			}
 			p.answer(request, err)
 		})
 	}()
+}
+
+// logEach gives each line of an error its own line in the log.
+func (p *process) logEach(message string, err error) {
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		p.out.Log.Error(message, "cause", line)
+	}
 }
 
 // read checks only the resources that have changed. What was missing before is no reason to refuse a file.
@@ -90,17 +103,16 @@ func (p *process) read(old *config.Config, nodes cmap.NodeList) (*config.Config,
 		known[s.Name] = s
 	}
 	changed := *c
-	changed.Services = nil
-	for _, s := range c.Services {
-		if was := known[s.Name]; (was == nil || !was.SameResources(s) || was.Monitor != s.Monitor) && MayRunHere(s, nodes) {
-			changed.Services = append(changed.Services, s)
-		}
-	}
-	return c, errors.Join(err, c.CheckFence(), CheckResources(p.ctx, &changed, p.out.Log))
+	changed.Services = slices.DeleteFunc(slices.Clone(c.Services), func(s *config.Service) bool {
+		was := known[s.Name]
+		return was != nil && was.SameResources(s) && was.Monitor == s.Monitor
+	})
+	return c, errors.Join(err, c.CheckFence(), CheckResources(p.ctx, &changed, nodes, p.out.Log))
 }
 
-// MayRunHere reports whether a service's nodes include the local one, or that cannot be told.
-func MayRunHere(s *config.Service, nodes cmap.NodeList) bool {
-	rules := policy.Service{Nodes: s.Nodes}
-	return !slices.ContainsFunc(nodes, func(n cmap.Node) bool { return n.Local && !rules.MayRunOn(nodes, n.ID) })
+// warnOfResources logs what is wrong with a file at the start. That only has this node passed over.
+func (p *process) warnOfResources(c *config.Config, nodes cmap.NodeList) {
+	if err := CheckResources(p.ctx, c, nodes, p.out.Log); err != nil && p.ctx.Err() == nil {
+		p.logEach("a service may not work on this node", err)
+	}
 }

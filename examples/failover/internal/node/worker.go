@@ -22,6 +22,7 @@ type worker struct {
 	interrupt context.CancelCauseFunc // ends the call that is under way
 	pid       int                     // of the last command that was started
 	status    *int                    // of that command, once it has ended
+	adopting  bool                    // The last probe has found all of it running, and it has not been stopped since.
 
 	request *lock.Pending
 	held    *lock.Held
@@ -130,6 +131,9 @@ func (p *process) call(a policy.Action, w *worker) {
 		p.post(func() {
 			if a.Kind == policy.Start || a.Kind == policy.Probe {
 				w.pid = pid
+			}
+			if a.Kind == policy.Probe || a.Kind == policy.Stop {
+				w.adopting = found == resource.Running
 			}
 			if w.status = nil; ended {
 				w.status = &status
