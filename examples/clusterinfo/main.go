@@ -1,7 +1,8 @@
 // Clusterinfo prints the state of a corosync cluster as one node sees it: the
 // configured nodes with their votes and links, quorum, the groups, and whether
 // the daemon was lately not scheduled. It prints what it can get even when some
-// of corosync's services do not answer.
+// of corosync's services do not answer. With -metrics it keeps running, as an
+// exporter for Prometheus.
 package main
 
 import (
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/examples/internal/cli"
+	"github.com/go-corosync/corosync/examples/internal/metrics"
 )
 
 // defaultTimeout is the default of -give-up. Whoever runs this command is usually
@@ -22,11 +24,16 @@ const defaultTimeout = 3 * time.Second
 
 func main() {
 	var prefix *string
+	var addr metrics.Addr
+	var flagSet *flag.FlagSet
 	cli.Command{
 		Name: "clusterinfo",
 		About: "Prints every configured node with its votes and links, quorum, and the groups.\n" +
-			"If one of corosync's services does not answer, it prints the rest and exits with 1.",
+			"If one of corosync's services does not answer, it prints the rest and exits with 1.\n" +
+			"With -metrics it prints nothing, keeps running, and gives up on corosync only if -give-up is given.",
 		Flags: func(flags *flag.FlagSet) {
+			flagSet = flags
+			addr.Flag(flags)
 			giveUp := flags.Lookup("give-up")
 			giveUp.DefValue, giveUp.Usage = defaultTimeout.String(), "wait this `DURATION` for each of corosync's services; 0 is for ever"
 			_ = giveUp.Value.Set(giveUp.DefValue) // which is well-formed
@@ -38,6 +45,16 @@ func main() {
 		Run: func(ctx context.Context, env *cli.Env, args []string) error {
 			if len(args) > 0 {
 				return cli.BadUsage("there are no arguments, only flags")
+			}
+			if addr != "" {
+				if prefix != nil || env.JSON {
+					return cli.BadUsage("-metrics goes with neither -keys nor -json")
+				}
+				given := false
+				if flagSet.Visit(func(f *flag.Flag) { given = given || f.Name == "give-up" }); !given {
+					env.IPC.GiveUpAfter = 0
+				}
+				return serveMetrics(ctx, env, addr)
 			}
 			timeout := cmp.Or(env.IPC.GiveUpAfter, math.MaxInt64)
 			// Each wait ends in an error that explains it, so it need not be logged.

@@ -42,7 +42,8 @@ func fileFlag(flags *flag.FlagSet) {
 	flags.StringVar(&options.Path, "config", defaultFile, "read the services from `FILE`")
 }
 
-func stateFlag(flags *flag.FlagSet) {
+func daemonFlags(flags *flag.FlagSet) {
+	options.Metrics.Flag(flags)
 	flags.StringVar(&options.StateDir, "state-dir", "", "keep the settings, the history and the locks' state in `DIR` (default: /var/lib/failover for root, and else ~/.local/state/failover)")
 }
 
@@ -56,7 +57,7 @@ func load(args []string) (*config.Config, error) {
 func serveCommand() cli.Command {
 	return cli.Command{
 		Name: "serve", About: "Runs this node's part of the services in a file.\nSIGHUP has it read the file again.", LongRunning: true,
-		Flags: func(flags *flag.FlagSet) { fileFlag(flags); stateFlag(flags) },
+		Flags: func(flags *flag.FlagSet) { fileFlag(flags); daemonFlags(flags) },
 		Run: func(ctx context.Context, env *cli.Env, args []string) (err error) {
 			if options.Config, err = load(args); err != nil {
 				return err
@@ -112,7 +113,7 @@ func oneServiceCommand(others []cli.Command) cli.Command {
 		Name: "failover", Args: "[CMD...]", LongRunning: true,
 		About: about + "\nWith -name it runs one service, made of addresses, OCF resources and CMD; start it on each node.\n\n" +
 			"These commands have a -h of their own:\n" + cli.Summaries(others),
-		Flags: func(flags *flag.FlagSet) { read = config.Flags(flags); stateFlag(flags) },
+		Flags: func(flags *flag.FlagSet) { read = config.Flags(flags); daemonFlags(flags) },
 		Run: func(ctx context.Context, env *cli.Env, args []string) (err error) {
 			if options.Config, err = read(args); err == nil {
 				err = errors.Join(options.Config.CheckFence(), node.CheckResources(ctx, options.Config, env.Log))

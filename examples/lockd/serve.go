@@ -17,6 +17,7 @@ import (
 
 	"github.com/go-corosync/corosync/examples/internal/cli"
 	"github.com/go-corosync/corosync/examples/internal/lockhost"
+	"github.com/go-corosync/corosync/examples/internal/metrics"
 )
 
 const defaultGrace = 10 * time.Second
@@ -26,6 +27,7 @@ var errNegativeGrace = errors.New("-grace must not be negative")
 func serveCommand() cli.Command {
 	var path, mode string
 	var config lockhost.Config
+	var metricsAddr metrics.Addr
 	return cli.Command{
 		Name:        "serve",
 		About:       "Runs this node's lock daemon.",
@@ -37,6 +39,7 @@ func serveCommand() cli.Command {
 			flags.StringVar(&config.Dir, "state-dir", "", "keep the tokens' high-water mark and the record of holders in `DIR` (default: "+rootStateDir+" for root, and else SOCKET.state)")
 			flags.DurationVar(&config.Grace, "grace", defaultGrace, "after a signal, give holders this `DURATION` to finish")
 			lockhost.FenceFlag(flags, &config.Fence)
+			metricsAddr.Flag(flags)
 		},
 		Run: func(ctx context.Context, env *cli.Env, args []string) error {
 			perm, err := strconv.ParseUint(mode, 8, 9)
@@ -72,7 +75,13 @@ func serveCommand() cli.Command {
 			}
 			report := lockhost.NewReporter(env)
 			defer report.Close()
-			return serve(ctx, report.Log, l, lockhost.NewMember(env, config, report))
+			member := lockhost.NewMember(env, config, report)
+			stop, err := serveMetrics(metricsAddr, report.Log, member, config.Fence)
+			if err != nil {
+				return errors.Join(err, l.Close())
+			}
+			defer stop()
+			return serve(ctx, report.Log, l, member)
 		},
 	}
 }

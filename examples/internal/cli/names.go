@@ -78,11 +78,14 @@ func (n *Names) refresh(ctx context.Context, config ipc.Config) {
 	}
 }
 
-// Node returns a node's label.
-func (n *Names) Node(id ipc.NodeID) string {
+// List returns the node list, which is shared and may be empty.
+func (n *Names) List() cmap.NodeList {
 	<-n.first.Done()
-	return Escape(n.list.Load().Label(id))
+	return *n.list.Load()
 }
+
+// Node returns a node's label.
+func (n *Names) Node(id ipc.NodeID) string { return Escape(n.List().Label(id)) }
 
 // Member returns a member's label, such as "node1/410".
 func (n *Names) Member(m Member) string { return fmt.Sprintf("%s/%d", n.Node(m.Node), m.PID) }

@@ -21,6 +21,7 @@ import (
 	"github.com/go-corosync/corosync/examples/internal/child"
 	"github.com/go-corosync/corosync/examples/internal/cli"
 	"github.com/go-corosync/corosync/examples/internal/lockhost"
+	"github.com/go-corosync/corosync/examples/internal/metrics"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -34,6 +35,8 @@ type Options struct {
 	Config *config.Config
 	// StateDir is empty for the default.
 	StateDir string
+	// Metrics is where those are served.
+	Metrics metrics.Addr
 	// Watchdog opens that device.
 	Watchdog func(device string) (lock.Guard, error)
 }
@@ -57,6 +60,8 @@ type process struct {
 	nodes   cmap.NodeList
 	// readings counts those of the file, and reloaded is the last that was taken over.
 	readings, reloaded int
+	// published is the one field that scrapes read.
+	published published
 
 	// exit is why the process ends once its services have stopped, or nil.
 	exit error
@@ -77,6 +82,11 @@ func Run(ctx context.Context, env *cli.Env, o Options) (err error) {
 	defer end()
 	defer p.handleHangUp()()
 
+	stopMetrics, err := o.Metrics.Serve(p.out.Log, p.published.collect)
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
 	if err := p.protect(p.Config); err != nil {
 		return err
 	}
@@ -119,6 +129,7 @@ func (p *process) loop() {
 		p.policy.Leave(p.whyLeave())
 		out := p.policy.Step(began)
 		p.carryOut(out)
+		p.publish()
 		if out.Idle && p.space.isOut() {
 			if p.exit != nil {
 				return
@@ -136,6 +147,7 @@ func (p *process) loop() {
 				wake = nil
 			case <-renewals.C:
 				p.renew()
+				p.publish()
 			}
 		}
 		for len(p.inputs) > 0 {
@@ -203,5 +215,6 @@ func (p *process) log(e policy.Event) {
 		r.Text += fmt.Sprint(" with status ", *r.Status)
 	}
 	p.out.Report(r, nil)
+	p.published.count(e)
 	p.record(control.Event{Kind: e.Kind, Service: e.Service, Why: e.Why})
 }
