@@ -19,8 +19,9 @@ export MODEL_TESTS := TestRandomSchedules|TestRandomSingleFaults|TestRandomRollb
 
 PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64
 
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/go-corosync
 LINT_VERSION := v2.12.2
-LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/go-corosync/golangci-lint-$(LINT_VERSION)
+LINT_DIR := $(CACHE)/golangci-lint-$(LINT_VERSION)
 
 APIDIFF := go run golang.org/x/exp/cmd/apidiff@v0.0.0-20250620022241-b7579e27df2b -m
 API_RECORD := internal/e2e/repocheck/api.export
@@ -113,7 +114,8 @@ fuzz:
 
 demo:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES)
-	go run ./examples/demo
+	go build -o $(CACHE)/demo/ ./examples/failover
+	PATH="$(CACHE)/demo:$$PATH" go run ./examples/demo
 
 bench:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev libcpg-dev

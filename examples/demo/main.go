@@ -1,5 +1,5 @@
 // Demo starts a private three-node corosync cluster, and shows a group that
-// exchanges messages, loses a daemon to kill -9, and recovers.
+// exchanges messages, loses a daemon to kill -9, and recovers. Then a service fails over.
 package main
 
 import (
@@ -18,7 +18,7 @@ import (
 func main() {
 	cli.Command{
 		Name:  "demo",
-		About: "Starts a private three-node cluster, and shows messages, a kill -9 of a daemon, and the recovery.",
+		About: "Starts a private three-node cluster, and shows messages, a kill -9 of a daemon, the recovery, and a service that fails over.",
 		Run:   run,
 	}.Main(os.Args[1:])
 }
@@ -56,7 +56,10 @@ func run(ctx context.Context, env *cli.Env, args []string) error {
 		m := mon.add(node.Name(), g)
 		readers.Go(func() { mon.follow(ctx, m) })
 	}
-	return runScenario(ctx, mon, cluster.Node(3))
+	if err := runScenario(ctx, mon, cluster.Node(3)); err != nil {
+		return err
+	}
+	return showFailover(ctx, mon, cluster)
 }
 
 func runScenario(ctx context.Context, mon *monitor, victim *ipctest.Node) error {
@@ -90,7 +93,7 @@ func runScenario(ctx context.Context, mon *monitor, victim *ipctest.Node) error 
 	if err := mon.exchange(ctx, all, "together again"); err != nil {
 		return err
 	}
-	mon.step("Done: the members saw each round of messages in the same order.")
+	mon.step("The members saw each round of messages in the same order.")
 	mon.stopPrinting()
 	return nil
 }

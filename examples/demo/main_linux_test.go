@@ -2,6 +2,8 @@ package main
 
 import (
 	"log/slog"
+	"os"
+	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,6 +14,10 @@ import (
 
 // The demo checks what it shows, and fails if the members disagree.
 func TestTheDemoRunsToItsEnd(t *testing.T) {
+	dir := t.TempDir()
+	out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", dir, "../failover").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	var log await.Log
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(log.Logger())

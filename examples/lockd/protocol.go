@@ -12,7 +12,7 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// Clients speak one JSON object a line, as docs/view-format.md specifies.
+// Clients speak one JSON object a line, as docs/lockd.md specifies.
 const (
 	protocolVersion = 1
 	maxRequestLine  = 4096

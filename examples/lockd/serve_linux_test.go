@@ -140,7 +140,7 @@ func badClientsHarmNoOther(t *testing.T, c *ipctest.Cluster) {
 }
 
 func theManualsDialogueIsTrue(t *testing.T, c *ipctest.Cluster) {
-	manual, err := os.ReadFile("../../docs/view-format.md")
+	manual, err := os.ReadFile("../../docs/lockd.md")
 	require.NoError(t, err)
 	d := startDaemon(t, c.Node(1))
 	d.await("granting", 1)
