@@ -33,6 +33,12 @@ var replicaMayImport = []string{
 	"github.com/syndtr/goleveldb/leveldb/journal",
 }
 
+// mayUseUnsafe lists the files with system calls that x/sys does not wrap in the way that they need.
+var mayUseUnsafe = []string{
+	"cpg/lock/fence/process_linux.go", "cpg/lock/internal/clock/clock_linux.go", "examples/internal/child/sys_linux.go",
+	"examples/failover/internal/resource/rtnetlink_linux.go",
+}
+
 func TestImportsPointOneWay(t *testing.T) {
 	for name, source := range tree(t, ".go") {
 		file, err := parser.ParseFile(token.NewFileSet(), name, source, parser.ImportsOnly)
@@ -51,7 +57,7 @@ func TestImportsPointOneWay(t *testing.T) {
 			case imported == "C":
 				allowed = false
 			case imported == "unsafe":
-				allowed = dir == "internal/shm" || name == "cpg/lock/fence/process_linux.go" // x/sys has no timer_create.
+				allowed = dir == "internal/shm" || slices.Contains(mayUseUnsafe, name)
 			case dir == "examples/internal/clitest": // only tests import it
 				allowed = !strings.HasPrefix(ours, "internal/") || strings.HasPrefix(ours, "internal/testutil/")
 			case strings.HasPrefix(dir, "examples/"): // The log queue and the state directory know nothing of corosync.
