@@ -19,11 +19,12 @@ export MODEL_TESTS := TestRandomSchedules|TestRandomSingleFaults|TestRandomRollb
 
 PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64
 
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/go-corosync
 LINT_VERSION := v2.12.2
-LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/go-corosync/golangci-lint-$(LINT_VERSION)
+LINT_DIR := $(CACHE)/golangci-lint-$(LINT_VERSION)
 
 NFPM_VERSION := v2.46.3
-NFPM_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/go-corosync/nfpm-$(NFPM_VERSION)
+NFPM_DIR := $(CACHE)/nfpm-$(NFPM_VERSION)
 
 APIDIFF := go run golang.org/x/exp/cmd/apidiff@v0.0.0-20250620022241-b7579e27df2b -m
 API_RECORD := internal/e2e/repocheck/api.export
@@ -42,7 +43,7 @@ both = { status=0; $(if $(ROOT_PKGS),$(1) $(ROOT_PKGS) || status=1;) \
 
 CLUSTER_PACKAGES := corosync iproute2
 TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-dev libcpg-dev musl-tools \
-	resource-agents fence-agents systemd curl python3 prometheus \
+	resource-agents fence-agents systemd dbus-daemon curl python3 prometheus \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
 .PHONY: quick test test-socket test-upgrade test-watchdog test-versions soak soak-locks soak-replica fuzz demo bench bench-peers lint vet cross api api-check api-break
@@ -130,7 +131,8 @@ fuzz:
 
 demo:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES)
-	go run ./examples/demo
+	go build -o $(CACHE)/demo/ ./examples/failover
+	PATH="$(CACHE)/demo:$$PATH" go run ./examples/demo
 
 bench:
 	@sh .ci/install-packages $(CLUSTER_PACKAGES) gcc libc6-dev libcpg-dev
