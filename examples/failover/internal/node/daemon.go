@@ -104,7 +104,7 @@ func Run(ctx context.Context, env *cli.Env, o Options) (err error) {
 	context.AfterFunc(ctx, func() { p.post(func() { p.quit(context.Cause(ctx)) }) })
 	go p.talk()
 	go p.followCorosync()
-	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // Without systemd it does nothing.
+	_, _ = daemon.SdNotify(true, daemon.SdNotifyReady) // The resources must not inherit systemd's socket.
 	p.loop()
 	p.peers.leave()
 	return p.exit
