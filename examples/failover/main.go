@@ -11,7 +11,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/go-corosync/corosync/cpg/lock/fence"
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
 	"github.com/go-corosync/corosync/examples/failover/internal/node"
@@ -26,7 +25,7 @@ const (
 )
 
 // options has a field that tests replace.
-var options = node.Options{Watchdog: fence.Watchdog}
+var options = node.Options{Watchdog: openWatchdog}
 
 func main() {
 	resource.RunGuard("failover")
@@ -103,8 +102,8 @@ func checkCommand() cli.Command {
 				err = nil
 			}
 			if c.Watchdog != "" { // Opening it would arm it.
-				if _, missing := os.Stat(c.Watchdog); missing != nil {
-					err = errors.Join(err, fmt.Errorf("%s: the watchdog is missing; modprobe softdog gives one: %w", options.Path, missing))
+				if missing := provideWatchdog(c.Watchdog, "--dry-run"); missing != nil {
+					err = errors.Join(err, fmt.Errorf("%s: %w", options.Path, missing))
 				}
 			}
 			if err := errors.Join(err, c.CheckFence(), node.CheckResources(ctx, c, nodes, env.Log)); err != nil {
