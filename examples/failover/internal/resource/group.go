@@ -162,6 +162,9 @@ func (g *Group) start(ctx, urgent context.Context, i int) error {
 	r, before := g.resources[i], g.states[i]
 	if _, isAddress := r.(*address); before == running && !isAddress { // An address needs its lifetime.
 		g.states[i] = active
+		if u, isUnit := r.(*unit); isUnit { // It may have been started by hand in maintenance.
+			return cmp.Or(g.tellGuard(), u.order(ctx))
+		}
 		return g.tellGuard()
 	}
 	if err := r.ready(ctx); err != nil {

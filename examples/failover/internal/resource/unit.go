@@ -5,15 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
+	godbus "github.com/godbus/dbus/v5"
 )
 
 // jobLimit bounds a unit's start and stop by default. It is a little more than systemd's own default.
 const jobLimit = 100 * time.Second
+
+// ownUnit runs failover serve.
+const ownUnit = "failover.service"
 
 // systemd is a connection to the system bus, which is made when it is needed.
 type systemd struct {
@@ -73,6 +78,7 @@ func (u *unit) call(ctx context.Context, action string, advice time.Duration, f 
 type unitStatus struct {
 	load, file, active, sub string
 	queued                  bool // It has a job.
+	after                   []string
 }
 
 func (u *unit) status(ctx context.Context) (s unitStatus, err error) {
@@ -85,7 +91,8 @@ func (u *unit) status(ctx context.Context) (s unitStatus, err error) {
 		properties, err := conn.GetUnitPropertiesContext(ctx, u.name)
 		text := func(name string) string { value, _ := properties[name].(string); return value }
 		job, _ := properties["Job"].([]any)
-		s = unitStatus{text("LoadState"), text("UnitFileState"), text("ActiveState"), text("SubState"), len(job) > 0 && job[0] != uint32(0)}
+		after, _ := properties["After"].([]string)
+		s = unitStatus{text("LoadState"), text("UnitFileState"), text("ActiveState"), text("SubState"), len(job) > 0 && job[0] != uint32(0), after}
 		return err
 	})
 	return s, err
@@ -103,6 +110,8 @@ func (u *unit) ready(ctx context.Context) error {
 		return fmt.Errorf("the unit %s cannot be loaded: it is %s", u.name, s.load)
 	case strings.HasPrefix(s.file, "enabled"):
 		return fmt.Errorf("the unit %s starts at boot, and would then run on several nodes; run: systemctl disable %[1]s", u.name)
+	case slices.Contains(s.after, ownUnit):
+		return fmt.Errorf("at a shutdown systemd would stop the unit %s out of turn; remove its After=%s", u.name, ownUnit)
 	}
 	return nil
 }
@@ -127,12 +136,41 @@ func (u *unit) monitor(ctx context.Context) error {
 	return err
 }
 
+func (u *unit) orderName() string {
+	return "failover-order-" + strings.ReplaceAll(strings.TrimSuffix(u.name, ".service"), "@", ":") + ".service"
+}
+
+// order keeps systemd from stopping the unit at a shutdown before failover does. It starts
+// an empty, transient unit that is ordered between the two, and outlives this process.
+func (u *unit) order(ctx context.Context) error {
+	return u.call(ctx, "start", 0, func(ctx context.Context, conn *dbus.Conn) error {
+		_, err := conn.StartTransientUnitContext(ctx, u.orderName(), "ignore-dependencies", []dbus.Property{
+			dbus.PropDescription("Order between the stops of failover and its unit"), dbus.PropAfter(u.name), dbus.PropBefore(ownUnit),
+			dbus.PropType("oneshot"), dbus.PropRemainAfterExit(true), dbus.PropExecStart([]string{"/bin/true"}, false),
+			{Name: "CollectMode", Value: godbus.MakeVariant("inactive-or-failed")},
+		}, nil)
+		if refusal := (godbus.Error{}); errors.As(err, &refusal) && refusal.Name == "org.freedesktop.systemd1.UnitExists" {
+			return nil
+		}
+		return err
+	})
+}
+
 func (u *unit) start(urgent context.Context) (state, error) {
+	if err := u.order(urgent); err != nil {
+		return stopped, err
+	}
 	return active, u.runJob(urgent, "start", (*dbus.Conn).StartUnitContext)
 }
 
 // stop also cancels a start that is under way, since its job replaces that.
 func (u *unit) stop(context.Context) error {
+	// At a shutdown the unit's stop waits for this one, which would wait for failover's. It
+	// fails if there is no such unit, and any other cause shows in the unit's own stop.
+	_ = u.call(context.Background(), "stop", 0, func(ctx context.Context, conn *dbus.Conn) error {
+		_, err := conn.StopUnitContext(ctx, u.orderName(), "ignore-dependencies", nil)
+		return err
+	})
 	return u.runJob(context.Background(), "stop", (*dbus.Conn).StopUnitContext)
 }
 

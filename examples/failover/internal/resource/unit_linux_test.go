@@ -5,9 +5,11 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	systemdbus "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -28,6 +30,8 @@ type mockSystemd struct {
 	t    *testing.T
 	conn *dbus.Conn
 	jobs chan string
+	// ordered is set while the transient unit exists.
+	ordered atomic.Bool
 
 	mu         sync.Mutex
 	properties map[string]dbus.Variant
@@ -42,12 +46,22 @@ func startSystemd(t *testing.T) *mockSystemd {
 	m := &mockSystemd{t: t, jobs: make(chan string, 1), properties: map[string]dbus.Variant{}}
 	await.Until(t, "the bus answers", func() bool { m.conn, _ = dbus.Connect("unix:path=" + busPath); return m.conn != nil })
 	enqueue := func(verb string) func(string, string) (dbus.ObjectPath, *dbus.Error) {
-		return func(name, _ string) (dbus.ObjectPath, *dbus.Error) {
+		return func(name, mode string) (dbus.ObjectPath, *dbus.Error) {
+			if name == "failover-order-db.service" && mode == "ignore-dependencies" {
+				m.ordered.Store(false)
+				return managerPath + "/job/2", nil
+			}
+			assert.Equal(t, verb == "start", m.ordered.Load(), "the order of a shutdown must be set before a start, and lifted before a stop")
 			m.jobs <- verb + " " + name
 			return managerPath + "/job/1", nil
 		}
 	}
-	require.NoError(t, m.conn.ExportMethodTable(map[string]any{"StartUnit": enqueue("start"), "StopUnit": enqueue("stop")}, managerPath, manager))
+	order := func(string, string, []systemdbus.Property, []systemdbus.PropertyCollection) (dbus.ObjectPath, *dbus.Error) {
+		m.ordered.Store(true)
+		return managerPath + "/job/2", nil
+	}
+	methods := map[string]any{"StartUnit": enqueue("start"), "StopUnit": enqueue("stop"), "StartTransientUnit": order}
+	require.NoError(t, m.conn.ExportMethodTable(methods, managerPath, manager))
 	require.NoError(t, m.conn.Export(m, managerPath+"/unit/db_2eservice", "org.freedesktop.DBus.Properties"))
 	_, err := m.conn.RequestName("org.freedesktop.systemd1", 0)
 	require.NoError(t, err)
@@ -92,6 +106,10 @@ func TestAUnitIsRunThroughItsJobs(t *testing.T) {
 	require.Len(t, problems, 1)
 	assert.ErrorContains(t, problems[0].Err, "systemctl disable db.service")
 	m.set("UnitFileState", "disabled")
+	m.set("After", []string{"basic.target", "failover.service"})
+	_, err = g.Probe(n.ctx)
+	assert.ErrorContains(t, err, "remove its After=failover.service")
+	m.set("After", []string{"basic.target"})
 	for id, want := range []Found{Stopped, Partly, Stopped} {
 		m.set("Job", struct {
 			ID   uint32
