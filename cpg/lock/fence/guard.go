@@ -24,7 +24,7 @@ func Process() (lock.Guard, error) {
 // Watchdog returns a guard that has a watchdog device, such as /dev/watchdog, reset the
 // machine. The device is open only while locks are held, and nothing else may use it, not
 // systemd, corosync or sbd either. Watchdog opens it for a moment, and refuses one that
-// cannot be disarmed, or that a crash of this process would disarm.
+// is armed, that cannot be disarmed, or that a crash of this process would disarm.
 //
 // A process that stays frozen for about half of its lease can be reset before its deadline.
 func Watchdog(device string) (lock.Guard, error) {

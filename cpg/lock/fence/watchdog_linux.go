@@ -148,6 +148,8 @@ func checkDriver(path string) error {
 		return fmt.Errorf("there is no %s/nowayout, so it is no watchdog, or the kernel does not tell whether it can be disarmed", dir)
 	case nowayout != "0":
 		return errors.New("its driver has nowayout set, so it cannot be disarmed")
+	case read(dir+"/state") == "active": // Opening and closing it would cancel a reset that other nodes count on.
+		return errors.New("it is armed: another program has it, such as systemd, corosync or sbd, or one has died with it and the machine is about to be reset")
 	case read(dir+"/identity") == "Software Watchdog" && read("/sys/module/softdog/parameters/soft_noboot") == "1":
 		return errors.New("softdog has soft_noboot set, so it resets nothing")
 	}
