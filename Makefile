@@ -43,7 +43,7 @@ both = { status=0; $(if $(ROOT_PKGS),$(1) $(ROOT_PKGS) || status=1;) \
 
 CLUSTER_PACKAGES := corosync iproute2
 TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-dev libcpg-dev musl-tools \
-	resource-agents fence-agents systemd dbus-daemon curl python3 prometheus \
+	resource-agents fence-agents systemd dbus-daemon groff-base curl python3 prometheus \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
 .PHONY: quick test test-socket test-upgrade test-watchdog test-versions soak soak-locks soak-replica fuzz demo bench bench-peers lint vet cross api api-check api-break

@@ -8,7 +8,7 @@ import (
 
 // roff makes text stand for itself. The \& keeps a line from being taken for a request.
 func roff(text string) string {
-	return `\&` + strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "\n\n", "\n.PP\n\\&", "\n", "\n\\&").Replace(text)
+	return `\&` + strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "\n\n", "\n.PP\n\\&", "\n ", "\n.br\n\\& ", "\n", "\n\\&").Replace(text)
 }
 
 func (c command) synopsis() string {
@@ -41,6 +41,6 @@ func (p program) page() string {
 	}
 	b.WriteString(".SH COMMON FLAGS\n")
 	list(common, nil)
-	fmt.Fprintf(&b, ".SH SEE ALSO\n.I /usr/share/doc/failover/README.md\n")
+	b.WriteString(".SH SEE ALSO\n.I /usr/share/doc/failover/README.md\n")
 	return b.String()
 }
