@@ -130,7 +130,7 @@ func reloadChangesAllOrNothing(t *testing.T, r *rig) {
 	r.fails(1, "reload", 1, `\A(failover reload: node2: @dir/node2.toml:[89]: .*\n){2}failover reload: nothing has changed on any node\n\z`)
 	r.fails(1, "status -name new", 1, `no failover named "new"`)
 	r.daemons[2].Signal(syscall.SIGHUP)
-	r.awaitCount(r.daemons[2].Stderr, 2, `^failover: the file is refused, and nothing changes: .*nodez`)
+	r.awaitCount(r.daemons[2].Stderr, 2, `^failover serve: the file is refused, and nothing changes: .*nodez`)
 	r.daemons[2].Stderr.RequireTimes()
 	r.configure("stop-time = '9s'\n"+added, 2)
 	r.fails(1, "reload", 1, `node2: .* can change only in maintenance`)

@@ -114,6 +114,11 @@ monitor-every = "1h"`
 	r.must(3, "confirm-fenced -json -name app node2")
 	r.awaitRunning(1)
 	r.fails(3, "history", 0, `node2 confirmed: `)
+
+	r.stop(3)
+	r.configure("fence.none = true"+services, 3)
+	r.serve(3)
+	r.fails(3, "status", 1, `^node1 +online +fence\n.*\nnode3 +online +none\n(.*\n)*app: node3 cannot take it: its protection differs from that on node1$`)
 }
 
 func TestUnderTwoNode(t *testing.T) {
@@ -158,7 +163,7 @@ node.node2 = {action = "status", status_file = "@dir/node2.power"}`)
 	r.serve(2)
 	require.NoError(t, r.Partition([]ipc.NodeID{1}))
 	r.awaitCount(r.daemons[1].Stdout, 2, `^\{"kind":"fenced","node":2\}`)
-	r.awaitLine(r.daemons[2].Stderr, `^failover: waiting before the fence, .*wait=1h30m0s`)
+	r.awaitLine(r.daemons[2].Stderr, `^failover serve: waiting before the fence, .*wait=1h30m0s`)
 	assert.Equal(t, []string{"on", "off"}, []string{power("node1"), power("node2")})
 	r.awaitRunning(1)
 }

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
@@ -149,16 +152,23 @@ func aFailedStopKeepsTheLockAndTheProcess(t *testing.T, r *rig) {
 }
 
 func aCommandThatCannotBeKilledBlocksTheNode(t *testing.T, r *rig) {
-	// The tree of a frozen supervisor does not end, like one that waits for a dead disk.
-	const freeze = `read -r _ _ _ outer _ </proc/$PPID/stat; kill -STOP $outer; echo $outer >>frozen`
-	p, standby := r.pair("-action-timeout=stop=5s", "-grace=0", "-monitor-every=1s", "sh", "-c", "@sh; test -e frozen || { "+freeze+"; }; exec sleep 300")
-	frozen, err := os.FindProcess(r.awaitPID("frozen", 0))
-	require.NoError(t, err)
-	defer func() { _ = frozen.Signal(syscall.SIGCONT) }() // It has ended, unless the test has failed.
+	p, standby := r.pair("-action-timeout=stop=5s", "-grace=0", "-monitor-every=1s", "sh", "-c", "@sh; echo $$ >>pid; exec sleep 300")
+	// A process that is traced stays until its tracer has waited for it, like one that waits for a dead disk.
+	pid, traced := r.awaitPID("pid", 0), make(chan error)
+	tracing, release := context.WithCancel(t.Context())
+	defer release()
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		traced <- unix.PtraceSeize(pid)
+		<-tracing.Done()
+		_, _ = unix.Wait4(pid, nil, unix.WNOHANG|unix.WALL, nil) // This hands it back to its parent.
+	}()
+	require.NoError(t, <-traced)
 	p.Terminate()
 	r.awaitLine(p.Stdout, `^\{"kind":"stop-failed","error":"the command has processes that cannot be killed"\}`)
 	assert.NotContains(t, standby.Stdout.String(), "started")
-	require.NoError(t, frozen.Signal(syscall.SIGCONT))
+	release()
 	r.requireExit(p, 0, "")
 	r.awaitRunning(2)
 }
@@ -248,9 +258,6 @@ func aNodeThatDiffersTakesNothingOver(t *testing.T, r *rig) {
 	}
 	r.named(1, fakes("a", "-no-fence")...)
 	r.expect("node1 start a")
-	r.named(2, fakes("a", "-fence", "@fence")...)
-	says("its protection differs from that on node1")
-	r.stop(2)
 	r.named(2, fakes("a", "-param", "text=other", "-no-fence")...)
 	says("its definition differs from that on node1")
 	r.daemons[1].Signal(syscall.SIGKILL)
@@ -259,7 +266,6 @@ func aNodeThatDiffersTakesNothingOver(t *testing.T, r *rig) {
 	r.expectNoMore()
 	r.must(2, "clear -name @name")
 	r.expect("node2 start a")
-	assert.Empty(t, r.switchedOff())
 }
 
 func badUsageIsRefused(_ *testing.T, r *rig) {
@@ -271,7 +277,7 @@ func badUsageIsRefused(_ *testing.T, r *rig) {
 	}{
 		{0, "check -config @dir/good", `^@dir/good is good \(services: 1, protection: none\)$`},
 		{0, "check -json -config @dir/good", `^\{"services":1,"protection":"none"\}$`},
-		{1, "check -config @dir/bad", `\A(failover check: @dir/bad:.*(node9|the watchdog is missing|fence_absent|Absent is not installed).*\n){4}\z`},
+		{1, "check -config @dir/bad", `\A(failover check: @dir/bad:.*(node9|no settings for node|the watchdog is missing|fence_absent|Absent is not installed).*\n){6}\z`},
 		{1, "serve -config @dir/bad", `@dir/bad:6: the fence agent "fence_absent" is not a program`},
 		{1, "serve -config @dir/absent", "no such file"},
 		{2, "serve @dir/good", "the file is given as -config FILE"},

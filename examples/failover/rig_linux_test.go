@@ -100,8 +100,12 @@ func (r *rig) rejoin() {
 	r.tb.Helper()
 	require.NoError(r.tb, r.Heal())
 	for _, id := range r.ids {
+		wasOff := r.Node(id).Context().Err() != nil
 		if r.Node(id).PID() == 0 {
 			require.NoError(r.tb, r.Node(id).Restart())
+		}
+		if wasOff { // The lock space tells a reboot by the kernel's id for it.
+			r.shell(id, "cd /proc/sys/kernel/random; new=$(mktemp -p /run); cat uuid >$new; mount -n --bind $new boot_id")
 		}
 	}
 	require.NoError(r.tb, r.WaitMembers(await.Context(r.tb), r.ids...))
@@ -228,7 +232,7 @@ func (r *rig) spawn(id ipc.NodeID, ownBinary bool, args []string) *clitest.Proce
 }
 
 // forbidden matches what no process may print. That includes the names of the library's calls, and its words for a leave.
-var forbidden = regexp.MustCompile(`.*(DATA RACE|panic: |` + password + `|(: |")(lock|view) [a-z]+: |the handle is closed).*`)
+var forbidden = regexp.MustCompile(`.*(DATA RACE|panic: |` + password + `|(: |")(lock|view) [a-z]+: |closed after a leave).*`)
 
 // begin starts a command line, which is split at its spaces.
 func (r *rig) begin(id ipc.NodeID, line string) *clitest.Process {

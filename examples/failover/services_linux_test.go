@@ -79,7 +79,7 @@ var sharedServices = []struct {
 		}},
 	{"missing-agent", "resource = [{agent = 'ocf:late:Fake', params = {dir = '@dir', id = 'a'}}]", nil,
 		func(t *testing.T, r *rig) {
-			r.awaitLine(r.daemons[1].Stderr, `^failover: a service may not work on this node: .*node1.toml:\d+: .*ocf:late:Fake is not installed`)
+			r.awaitLine(r.daemons[1].Stderr, `^failover serve: a service may not work on this node: .*node1.toml:\d+: .*ocf:late:Fake is not installed`)
 			r.awaitEvent(1, "unable", `,"error":"the agent ocf:late:Fake is not installed: .*"`)
 			r.fails(1, "enable -name @name", 1, "@name does not run: no node can take it")
 			require.NoError(t, os.Symlink("test", r.root+"/ocf/resource.d/late"))
@@ -144,7 +144,8 @@ service.slow.resource = [@fake(a), {command = ["sleep", "300"], stop = "sleep 1"
 func fillDisks(r *rig, active ipc.NodeID, moved func()) {
 	standbys := r.others(active)
 	for _, id := range standbys {
-		r.shell(id, "! cat /dev/zero >/var/lib/failover/filler")
+		// With a second link to each file, a removal makes no room.
+		r.shell(id, "cd /var/lib/failover; ! cat /dev/zero >filler; cp -al serve links; ! cat /dev/zero >>filler")
 	}
 	r.stop(active)
 	awaitJSON(r, standbys[0], "status -json", "both say why they cannot start it", func(s control.Status) bool {

@@ -113,7 +113,7 @@ func (c *client) settle(ctx context.Context, names []string, counted map[failure
 		for _, name := range names {
 			for _, r := range c.reports() {
 				key, theirs := failureKey{r.Member, name}, r.Services[name]
-				if theirs.Failures > counted[key] || theirs.State == policy.Blocked {
+				if theirs.Failures > counted[key] && !c.isDisabled(name) || theirs.State == policy.Blocked {
 					failure = fmt.Errorf("%s has failed on %s: %s", cli.Escape(name), c.label(r.Member.Node), cli.Escape(theirs.Failure))
 					return true
 				}
