@@ -58,12 +58,13 @@ func (o *offer) hold() int {
 // An entry is all that is known of one service.
 type entry struct {
 	Placement
-	name       string
-	offers     []*offer // of the members that are online, in their order
-	model      *offer   // the one whose definition counts
-	dependents []*entry
-	conflicts  []*entry
-	visited    bool
+	name            string
+	offers          []*offer // of the members that are online, in their order
+	model           *offer   // the one whose definition counts
+	dependents      []*entry
+	conflicts       []*entry
+	visited, placed bool
+	waits           bool // Some service of its family must not be started yet.
 }
 
 type planner struct {
@@ -113,9 +114,16 @@ func (p *planner) collectOffers() (missing string) {
 		}
 	}
 	for _, e := range p.entries {
-		// The holder's definition counts, or else the most common one.
+		// The report of a member that comes back may still show a lock that has since passed on.
+		latest := slices.MaxFunc(e.offers, func(a, b *offer) int { return cmp.Compare(a.Token, b.Token) })
+		for _, o := range e.offers {
+			if o != latest {
+				o.Token = 0
+			}
+		}
+		// The holder's definition counts, or else the one that most members could start.
 		e.model = slices.MaxFunc(e.offers, func(a, b *offer) int {
-			return cmp.Or(cmp.Compare(a.hold(), b.hold()), cmp.Compare(a.Token, b.Token), cmp.Compare(e.agreeing(a), e.agreeing(b)))
+			return cmp.Or(cmp.Compare(a.hold(), b.hold()), cmp.Compare(e.agreeing(a), e.agreeing(b)))
 		})
 		p.countLoad(e, 1)
 	}
@@ -124,7 +132,7 @@ func (p *planner) collectOffers() (missing string) {
 
 func (e *entry) agreeing(with *offer) (n int) {
 	for _, o := range e.offers {
-		if o.Leaving == "" && o.Digest == with.Digest && o.from.Protection == with.from.Protection {
+		if o.Leaving == "" && o.Unable == "" && o.Digest == with.Digest && o.from.Protection == with.from.Protection {
 			n++
 		}
 	}
@@ -141,6 +149,9 @@ func (p *planner) countLoad(e *entry, sign int) {
 }
 
 func (p *planner) whyWait(e *entry) (why string) {
+	if p.Settings[Maintenance].On {
+		return "maintenance is on"
+	}
 	for _, o := range e.offers {
 		if o.State == Probing {
 			why = p.Nodes.Label(o.node()) + " is being probed"
@@ -149,8 +160,8 @@ func (p *planner) whyWait(e *entry) (why string) {
 		}
 	}
 	for m, r := range p.Reports { // Such a member leaves the view in order to be fenced.
-		if s := r.Services[e.name]; s.State == Blocked && s.Token == 0 && why == "" {
-			why = "its stop has failed on " + p.Nodes.Label(m.Node)
+		if s := r.Services[e.name]; s.State == Blocked && s.Token == 0 {
+			why = max(why, "its stop has failed on "+p.Nodes.Label(m.Node))
 		}
 	}
 	if p.Settings[Unguarded(e.name)].On {
@@ -160,38 +171,6 @@ func (p *planner) whyWait(e *entry) (why string) {
 		return cmp.Or(why, "maintenance is ending")
 	}
 	return why
-}
-
-// Unprobed returns the nodes on which a service may have been left running by maintenance.
-func (v *View) Unprobed(name string, s *Service) []ipc.NodeID {
-	token := v.Settings[Maintenance].Token
-	return v.lacking(name, s, func(node ipc.NodeID) bool { return v.Settings[Fenced(node)].Token >= token }, func(r *Report) bool {
-		return slices.Contains(v.Online, r.Member) && (r.Services[name].Probed >= token || r.Services[name].Token != 0)
-	})
-}
-
-// Unaware returns the nodes that could start a service, since they have not stored that maintenance is on.
-func (v *View) Unaware(name string, s *Service) []ipc.NodeID {
-	return v.lacking(name, s, func(ipc.NodeID) bool { return false }, func(r *Report) bool {
-		return r.Stored && r.Settings[Maintenance] == v.Settings[Maintenance] && r.Settings[Unguarded(name)].On
-	})
-}
-
-// lacking returns the nodes where a service may run, but for those that are excused, and those
-// on which some process offers it and all that do are fine.
-func (v *View) lacking(name string, s *Service, excused func(ipc.NodeID) bool, fine func(*Report) bool) (nodes []ipc.NodeID) {
-	for _, node := range v.Nodes {
-		offered, allFine := false, true
-		for m, r := range v.Reports {
-			if _, ok := r.Services[name]; ok && m.Node == node.ID {
-				offered, allFine = true, allFine && fine(r)
-			}
-		}
-		if s.MayRunOn(v.Nodes, node.ID) && !excused(node.ID) && (!offered || !allFine) {
-			nodes = append(nodes, node.ID)
-		}
-	}
-	return nodes
 }
 
 // family returns a service and all that are with it, each before its dependents.
@@ -205,10 +184,10 @@ func (e *entry) family() []*entry {
 
 // visit places a service's family, after those that it avoids.
 func (p *planner) visit(e *entry) {
-	for steps := 0; e.model.With != ""; steps++ {
+	for first, steps := e, 0; e.model.With != "" && !e.visited; steps++ {
 		parent := p.entries[e.model.With]
 		if parent == nil || steps > len(p.entries) { // Definitions that differ can make a cycle.
-			e.Why = fmt.Sprintf("it is with %s, which no node can start", e.model.With)
+			first.Why = fmt.Sprintf("it is with %s, which no node can start", first.model.With)
 			return
 		}
 		e = parent
@@ -216,8 +195,10 @@ func (p *planner) visit(e *entry) {
 	if e.visited {
 		return
 	}
-	e.visited = true
 	family := e.family()
+	for _, member := range family {
+		member.visited = true
+	}
 	for _, member := range family {
 		for _, name := range member.model.Avoid {
 			if other := p.entries[name]; other != nil {
@@ -230,9 +211,10 @@ func (p *planner) visit(e *entry) {
 
 func (p *planner) place(family []*entry) {
 	root := family[0]
+	waits := slices.ContainsFunc(family, func(e *entry) bool { return e.Wait != "" })
 	for _, e := range family {
 		p.countLoad(e, -1)
-		e.Root, e.Why = root.name, p.whyNowhere(e)
+		e.Root, e.Why, e.waits, e.placed = root.name, p.whyNowhere(e), waits, true
 		for _, o := range e.offers {
 			if why := p.whyNot(e, o); why != "" {
 				if e.Passed == nil {
@@ -242,7 +224,7 @@ func (p *planner) place(family []*entry) {
 			}
 		}
 	}
-	ranked := p.rank(root)
+	ranked := p.rank(family)
 	for _, e := range family {
 		parent := p.entries[e.model.With]
 		for i, m := range ranked {
@@ -279,7 +261,7 @@ func (p *planner) whyNowhere(e *entry) (why string) {
 		return "it is disabled"
 	}
 	for _, o := range e.offers {
-		if o.Digest == e.model.Digest {
+		if o.Digest == e.model.Digest && (o == e.model || e.model.hold() == 0) {
 			why = cmp.Or(why, o.Barred)
 		}
 	}
@@ -305,7 +287,7 @@ func (p *planner) whyNot(e *entry, o *offer) string {
 		return NotListed
 	case p.Settings[Drain(o.node())].On:
 		return Drained
-	case slices.ContainsFunc(e.conflicts, func(c *entry) bool { return c.Target.Node == o.node() }):
+	case slices.ContainsFunc(e.conflicts, func(c *entry) bool { return c.excludes(o) }):
 		return Avoided
 	case o.State == Blocked:
 		return "a stop has failed there"
@@ -313,71 +295,22 @@ func (p *planner) whyNot(e *entry, o *offer) string {
 		return "the service has just failed there"
 	case o.State == Starting, o.State == Running, o.State == Unmanaged:
 		return ""
-	case o.State == Probing && o.Token == 0:
+	case o.Token != 0: // It needs no disk to keep its lock.
+		return o.Unable
+	case o.State == Probing:
 		return "it is being probed"
 	}
 	return cmp.Or(o.from.Unable, o.Unable)
 }
 
-// rank returns the members that can take a family's root, best first.
-func (p *planner) rank(root *entry) []cpg.Member {
-	type candidate struct {
-		member cpg.Member
-		key    []int // Less is better.
+// excludes reports whether a service keeps one that must be apart from it off an offer's node.
+func (e *entry) excludes(other *offer) bool {
+	if e.Target.Node == other.node() && (other.hold() == 0 || !e.waits) { // What cannot start yet drives nothing away.
+		return true
 	}
-	var candidates []candidate
-	move := p.Settings[Move(root.name)]
-	for _, o := range root.offers {
-		m := o.from.Member
-		if root.Passed[m] != "" {
-			continue
-		}
-		stays, handovers, evicted := o.hold(), o.Handovers, root.evicts(m.Node)
-		if stays > 0 {
-			handovers, evicted = 0, 0
-		}
-		if root.model.Failback && !p.Settings[Unguarded(root.name)].On {
-			stays = 0
-		}
-		candidates = append(candidates, candidate{m, []int{
-			-count(move.On && move.Node == m.Node), -root.promising(m), -stays, evicted, handovers,
-			o.preference(p.Nodes, m.Node), -o.hold(), p.load[m.Node], -count(o.State == Waiting),
-		}})
-	}
-	slices.SortStableFunc(candidates, func(a, b candidate) int { return slices.Compare(a.key, b.key) })
-	members := make([]cpg.Member, len(candidates))
-	for i, c := range candidates {
-		members[i] = c.member
-	}
-	return members
-}
-
-func count(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
-}
-
-// promising counts the dependents of a service that a member runs, or can take and has not
-// given up. So a dependent that fails everywhere moves its family to each node only once.
-func (e *entry) promising(m cpg.Member) (n int) {
-	for _, d := range e.dependents {
-		switch o := d.offerOf(m); {
-		case o == nil, d.Why != "":
-		case o.State == Blocked, o.State == Probing && e.offerOf(m).hold() > 0, d.Passed[m] == "" && (o.Handovers == 0 || o.hold() > 0):
-			n += 1 + d.promising(m)
-		}
-	}
-	return n
-}
-
-// evicts counts the services that would have to leave a node for this family.
-func (e *entry) evicts(node ipc.NodeID) (n int) {
-	for _, member := range e.family() {
-		for _, c := range member.conflicts {
-			n += count(c.model.hold() > 0 && c.model.node() == node)
-		}
-	}
-	return n
+	// Of two that avoid each other, the one that is placed first gives way to the one that runs.
+	mutual := !e.placed && other.hold() == 0 && slices.Contains(other.Avoid, e.name)
+	return slices.ContainsFunc(e.offers, func(o *offer) bool {
+		return o.node() == other.node() && (o.State == Blocked || o.hold() > 0 && (mutual || e.Target == o.from.Member))
+	})
 }

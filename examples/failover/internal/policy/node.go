@@ -11,7 +11,6 @@ import (
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
-	"github.com/go-corosync/corosync/ipc"
 )
 
 const (
@@ -22,54 +21,6 @@ const (
 	hungAfter = 3 * time.Second
 )
 
-// An Action is work that a [Node] asks for.
-type Action struct {
-	Kind    Kind
-	Service *config.Service
-}
-
-// A Kind is a kind of action.
-type Kind string
-
-// These are calls on a service's resources. A service has one at a time, and [Node.Done] takes its result.
-const (
-	Probe Kind = "probe"
-	Start Kind = "start"
-	Await Kind = "await" // the first health check
-	Watch Kind = "watch"
-	Stop  Kind = "stop"
-)
-
-// These have no result, except that [Node.Granted] or [Node.Denied] follows an Acquire.
-const (
-	Interrupt Kind = "interrupt" // the call that is under way
-	Acquire   Kind = "acquire"
-	Unlock    Kind = "unlock"  // or withdraw the request
-	Forget    Kind = "forget"  // the resources, which are stopped and no longer defined
-	Release   Kind = "release" // all services from the lease, for maintenance
-)
-
-// An Event is a line for the log and the history.
-type Event struct {
-	Kind, Service, Why string
-	Token              uint64
-}
-
-// Output is what a process has to do.
-type Output struct {
-	Actions []Action
-	Events  []Event
-	Report  *Report
-	// Store, unless it is nil, goes to the disk, and the outcome to [Node.Stored].
-	Store Settings
-	// Join is set while the process should be in the lock space.
-	Join bool
-	// Blocked is set while a stop has failed, and Idle while nothing is left to stop before an exit.
-	Blocked, Idle bool
-	// Wake is when Step is due at the latest.
-	Wake time.Duration
-}
-
 // A Node is the state of one process. Its owner gives it inputs, calls Step, and carries out the Output.
 type Node struct {
 	view       View
@@ -77,6 +28,7 @@ type Node struct {
 	lock       Lock
 	protection string
 	services   map[string]*service
+	ordered    []*service // by name, but each behind the one that it is with
 	older      map[string]string
 	leaving    string
 	released   bool
@@ -92,9 +44,10 @@ type Node struct {
 	deniedUntil time.Duration
 
 	// These belong to the present step.
-	now  time.Duration
-	plan map[string]*Placement
-	out  Output
+	now      time.Duration
+	plan     map[string]*Placement
+	out      Output
+	replaced bool // A service has new resources, or has been dropped.
 }
 
 // NewNode returns a process that has yet to connect, with the settings from its disk.
@@ -116,12 +69,13 @@ func (n *Node) Define(c *config.Config) {
 			s = &service{def: def, state: Probing, cleared: n.view.Settings[Clear(def.Name)].Token}
 			n.services[def.Name] = s
 		}
-		if s.next, s.digest, s.barred, s.foreign = def, def.Digest(), "", 0; s.def.SameResources(def) {
+		if s.next, s.digest, s.barred = def, def.Digest(), ""; s.def.SameResources(def) {
 			s.def = def
 		}
-		if s.call == Watch { // It begins again, with the new checks.
-			n.interrupt(s)
+		if s.foreign.digest == s.digest && s.foreign.protection == n.protection {
+			s.foreign = holder{}
 		}
+		n.hearHolders(s)
 	}
 	n.link()
 }
@@ -131,16 +85,22 @@ func (n *Node) link() {
 	for _, s := range n.services {
 		s.parent, s.dependents, s.conflicts = nil, nil, nil
 	}
+	n.ordered = nil
 	for _, name := range slices.Sorted(maps.Keys(n.services)) {
 		s := n.services[name]
 		if parent := n.services[s.def.With]; parent != nil && !parent.isWith(s) { // Old and new rules can make a cycle.
 			s.parent, parent.dependents = parent, append(parent.dependents, s)
+		} else {
+			n.ordered = append(n.ordered, s)
 		}
 		for _, name := range s.rules().Avoid {
 			if other := n.services[name]; other != nil {
 				s.conflicts, other.conflicts = append(s.conflicts, other), append(other.conflicts, s)
 			}
 		}
+	}
+	for i := 0; i < len(n.ordered); i++ {
+		n.ordered = append(n.ordered, n.ordered[i].dependents...)
 	}
 }
 
@@ -170,13 +130,32 @@ func (n *Node) SetOlder(services map[string]string) { n.older = services }
 func (n *Node) Receive(r *Report) {
 	n.view.Reports[r.Member] = r
 	n.Merge(r.Settings)
-	for name, theirs := range r.Services {
-		switch s := n.services[name]; {
-		case s == nil:
-		case theirs.Token != 0 && (theirs.Digest != s.digest || r.Protection != n.protection):
-			s.foreign = r.Member.Node
-		case theirs.Token != 0, s.foreign == r.Member.Node && theirs.State == Standby:
-			s.foreign = 0
+	for _, s := range n.ordered {
+		n.hear(s, r)
+	}
+}
+
+// hear remembers what must outlast another process's report on a service.
+func (n *Node) hear(s *service, r *Report) {
+	theirs, offered := r.Services[s.def.Name]
+	switch {
+	case theirs.Token != 0 && (theirs.Digest != s.digest || r.Protection != n.protection):
+		s.foreign = holder{r.Member, theirs.Digest, r.Protection}
+	case theirs.Token != 0:
+		s.foreign, s.recovered = holder{}, s.recovered || theirs.Stable
+		if theirs.State == Running && s.token == 0 {
+			s.barred = ""
+		}
+	case theirs.State == Standby && s.foreign.Node == r.Member.Node, !offered && s.foreign.Member == r.Member:
+		s.foreign = holder{}
+	}
+}
+
+// hearHolders reads the last reports again, since a member whose services are quiet sends no new one.
+func (n *Node) hearHolders(s *service) {
+	for _, m := range n.view.Online {
+		if r := n.view.Reports[m]; r != nil && m != n.self {
+			n.hear(s, r)
 		}
 	}
 }
@@ -201,18 +180,6 @@ func (n *Node) finish(key Key, done Settings) {
 	if s := n.view.Settings[key]; s.On {
 		done[key] = Setting{Token: s.Token}
 	}
-}
-
-// Fenced takes the news that a node is off. It reports whether a service was waiting for that after maintenance.
-func (n *Node) Fenced(node ipc.NodeID) bool {
-	m := n.view.Settings[Maintenance]
-	for name, s := range n.services {
-		if rules := n.describe(s); !m.On && n.view.Settings[Unguarded(name)].On && slices.Contains(n.view.Unprobed(name, &rules), node) {
-			n.Merge(Settings{Fenced(node): {Token: m.Token, On: true}})
-			return true
-		}
-	}
-	return false
 }
 
 // Leave has all services stop, for a reason. Without one, it lets them start again.
@@ -251,35 +218,34 @@ func (n *Node) reached(moment time.Duration) bool {
 	return n.now >= moment
 }
 
-func (n *Node) inMaintenance() bool { return n.view.Settings[Maintenance].On }
-
 // Step does what is due, and returns the work of all inputs since the last call.
 func (n *Node) Step(now time.Duration) Output {
 	n.now = now
-	names := slices.Sorted(maps.Keys(n.services))
 	for changed := true; changed; {
 		n.out.Wake, changed = never, false
 		n.store()
-		for _, s := range n.services {
+		for _, s := range n.ordered {
 			n.keepTime(s)
 		}
 		n.view.Reports[n.self] = n.report()
 		n.plan = Decide(&n.view)
 		done := Settings{}
-		for _, name := range names {
-			if s := n.services[name]; s != nil {
-				before := *s
-				states[s.state](n, s)
-				n.finishOrders(s, done)
-				changed = changed || s.state != before.state || s.token != before.token || s.def != before.def || n.services[name] == nil
-			}
+		for _, s := range n.ordered {
+			state, token, result := s.state, s.token, s.result
+			states[state](n, s)
+			n.finishOrders(s, done)
+			changed = changed || s.state != state || s.token != token || s.result != result
+		}
+		if n.replaced {
+			n.replaced, changed = false, true
+			n.link()
 		}
 		n.Merge(done)
 		changed = n.release() || changed || len(done) > 0
 	}
 	n.store()
 	out := n.out
-	out.Report, out.Idle, n.out = n.report(), true, Output{}
+	out.Report, out.Idle, n.out = n.view.Reports[n.self], true, Output{}
 	for _, s := range n.services {
 		out.Blocked = out.Blocked || s.state == Blocked
 		out.Idle = out.Idle && !s.asked && s.call == "" && (s.state == Standby || s.state == Unmanaged && !n.mustLeave(s))
@@ -294,46 +260,15 @@ func (n *Node) finishOrders(s *service, done Settings) {
 	if p == nil || !n.isOnline() || n.inMaintenance() {
 		return
 	}
-	if move := n.view.Settings[Move(name)]; move.On && (p.Target == n.self && s.token != 0 || p.Wait == "" && p.Target.Node != move.Node) {
+	if move := n.view.Settings[Move(name)]; move.On && (move.Node == n.self.Node && s.token != 0 || p.Wait == "" && p.Target.Node != move.Node) {
 		n.finish(Move(name), done)
 	}
 	if s.token != 0 && s.state != Running {
 		n.finish(Restart(name), done)
 	}
-	if !n.view.Settings[Unguarded(name)].On {
-		return
-	}
-	for _, r := range n.view.Reports {
-		if theirs := r.Services[name]; theirs.Token == 0 && (theirs.State == Probing || theirs.State.isActive()) {
-			return
-		}
-	}
-	if rules := n.describe(s); len(n.view.Unprobed(name, &rules)) == 0 {
+	if n.view.Settings[Unguarded(name)].On && !n.view.Reports[n.self].mayRunUnlocked(name) && n.isAccountedFor(s) {
 		n.finish(Unguarded(name), done)
 	}
-}
-
-// release gives up all locks once nothing is under way, and no node could start what they guard.
-// It reports whether it has changed anything.
-func (n *Node) release() bool {
-	if n.released || !n.inMaintenance() {
-		was := n.released
-		n.released = n.inMaintenance() && was
-		return n.released != was
-	}
-	for name, s := range n.services {
-		rules := n.describe(s)
-		if s.asked && (s.state != Running || s.call != "" || s.lost != "" || len(n.view.Unaware(name, &rules)) > 0) || s.state == Stopping || s.state == Blocked {
-			return false
-		}
-	}
-	n.released, n.out.Actions = true, append(n.out.Actions, Action{Kind: Release})
-	for _, name := range slices.Sorted(maps.Keys(n.services)) {
-		if s := n.services[name]; s.state == Running {
-			n.unlock(s, Unmanaged)
-		}
-	}
-	return true
 }
 
 func (n *Node) report() *Report {
@@ -356,13 +291,13 @@ func (n *Node) describe(s *service) Service {
 		Digest: s.digest, Nodes: def.Nodes, Failback: def.Failback, With: def.With, Avoid: def.Avoid,
 		State: s.state, Token: s.token, Probed: s.probed, Partly: s.partly && s.state == Unmanaged,
 		Unable: s.unable, Leaving: cmp.Or(s.lost, n.leaving), Barred: cmp.Or(s.barred, n.older[def.Name]),
-		Failures: s.failures, Failure: s.failure, Handovers: s.handovers, Paused: s.paused, Stable: s.stable,
+		Failures: s.failures, Failure: s.failure, Handovers: s.handovers, Paused: s.paused, Recovered: s.recovered && s.handovers > 0, Stable: s.stable,
 	}
 	if s.next == nil {
 		r.Leaving = "the service is no longer in its file"
 	}
-	if s.foreign != 0 && s.token == 0 {
-		r.Unable = fmt.Sprintf("its definition or protection differs from that on %s, which has not stopped the service; to take over all the same, run clear", n.view.Nodes.Label(s.foreign))
+	if s.foreign.Node != 0 && s.token == 0 {
+		r.Unable = fmt.Sprintf("its definition or protection differs from that on %s, which has not stopped the service; to take over all the same, run clear", n.view.Nodes.Label(s.foreign.Node))
 	}
 	return r
 }

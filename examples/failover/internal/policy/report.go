@@ -82,6 +82,8 @@ type Service struct {
 	// Handovers counts how often it was given up for them. Paused is set for a while after each.
 	Handovers int  `json:"handovers,omitzero"`
 	Paused    bool `json:"paused,omitzero"`
+	// Recovered is set if it has been stable on another node since the last of those.
+	Recovered bool `json:"recovered,omitzero"`
 	// Stable is set once it has been healthy for stable-after.
 	Stable bool `json:"stable,omitzero"`
 }
