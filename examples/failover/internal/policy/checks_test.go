@@ -69,6 +69,7 @@ func (c *cluster) checkRelease(d *daemon) {
 
 func (c *cluster) checkStep(d *daemon, before Output) {
 	c.steps++
+	c.expect(c.steps < 50_000, "the daemons do not come to rest")
 	c.expect(d.out.Wake > c.now, "%s asks for a step at once", d.name)
 	c.checkLocksAreUsed(d)
 	if before.Report == nil || !d.out.Report.Settings[Maintenance].On || d.exiting {

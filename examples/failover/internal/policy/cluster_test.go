@@ -24,7 +24,7 @@ import (
 // This file simulates machines, daemons and their messages on virtual time.
 
 type cluster struct {
-	t      *testing.T
+	t      testing.TB
 	random *rand.Rand // Without it, each message takes the same time.
 	files  map[string]*config.Config
 	nodes  cmap.NodeList
@@ -81,7 +81,7 @@ type daemon struct {
 	idleSince          time.Duration // see checkLocksAreUsed
 }
 
-func newCluster(t *testing.T, nodes int) *cluster {
+func newCluster(t testing.TB, nodes int) *cluster {
 	c := &cluster{t: t, files: map[string]*config.Config{}, older: map[string]string{}}
 	c.setNodes(nodes)
 	return c

@@ -139,10 +139,10 @@ func (e *entry) agreeing(with *offer) (n int) {
 	return n
 }
 
-// countLoad includes the members that only wait, so that placements stay put while their starts are under way.
+// countLoad leaves out the members that only wait. They follow the plan, so it would never settle if it followed them.
 func (p *planner) countLoad(e *entry, sign int) {
 	for _, o := range e.offers {
-		if o.hold() > 0 || o.State == Waiting {
+		if o.hold() > 0 {
 			p.load[o.node()] += sign
 		}
 	}

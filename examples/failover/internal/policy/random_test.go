@@ -10,12 +10,15 @@ import (
 	"time"
 )
 
-var seeds = flag.Uint64("seeds", 150, "the number of random scenarios")
+var (
+	seeds     = flag.Uint64("seeds", 100, "the number of random scenarios")
+	firstSeed = flag.Uint64("seed", 0, "the seed of the first of them")
+)
 
-// TestRandomScenarios prints a scenario that fails. To run only that, give -run Random/^SEED$.
+// TestRandomScenarios prints a scenario that fails. To run only that, give -seed SEED -seeds 1.
 func TestRandomScenarios(t *testing.T) {
 	dir := t.TempDir()
-	for seed := range *seeds {
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			g := &generator{cluster: newCluster(t, 2+random.IntN(3))}

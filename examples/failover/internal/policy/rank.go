@@ -41,7 +41,6 @@ func (p *planner) rankKey(family []*entry, o *offer) []int {
 		o.preference(p.Nodes, m.Node),
 		-hold,
 		p.load[m.Node],
-		-count(o.State == Waiting),
 	}
 }
 
