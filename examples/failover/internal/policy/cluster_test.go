@@ -78,6 +78,7 @@ type daemon struct {
 	backlog []func() // the inputs while it is frozen
 	// Reports arrive in order, and so does the news of the lock space. These are the times of the last.
 	reportsAt, locksAt time.Duration
+	viewAt             time.Duration // when online arrives
 	idleSince          time.Duration // see checkLocksAreUsed
 }
 

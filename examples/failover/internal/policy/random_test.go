@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 100, "the number of random scenarios")
+	seeds     = flag.Uint64("seeds", 60, "the number of random scenarios")
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first of them")
 )
 

@@ -56,6 +56,7 @@ func (c *cluster) updateSpace() {
 					d.seen = online
 				}
 			})
+			d.viewAt = d.locksAt
 		}
 	}
 	held := map[string]bool{}
@@ -93,6 +94,9 @@ func (c *cluster) grant(r *request) bool {
 	}
 	c.serial++
 	r.token = c.serial
+	for _, d := range c.daemons { // Nothing is granted in a view until all its members have it.
+		r.from.locksAt = max(r.from.locksAt, d.viewAt)
+	}
 	c.tell(r, func() {
 		r.known = true
 		r.from.Granted(r.name, r.token, c.now)
