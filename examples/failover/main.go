@@ -76,10 +76,6 @@ func serveCommand() cli.Command {
 			if options.Config, err = load(args); err != nil {
 				return err
 			}
-			// A resource that is missing here only has this node passed over, but a fence must work.
-			if err := options.Config.CheckFence(); err != nil {
-				return err
-			}
 			return node.Run(ctx, env, options)
 		},
 	}
@@ -132,10 +128,7 @@ func oneServiceCommand(others []cli.Command) cli.Command {
 			if options.Config, err = read(args); err != nil {
 				return err
 			}
-			if err := errors.Join(options.Config.CheckFence(), node.CheckResources(ctx, options.Config, nil, env.Log)); err != nil {
-				return byLine(env, err)
-			}
-			return node.Run(ctx, env, options)
+			return byLine(env, node.Run(ctx, env, options))
 		},
 	}
 }

@@ -69,6 +69,9 @@ func newRig(tb testing.TB, s setup) *rig {
 	// One more node has the network, and is left out of the cluster.
 	count := cmp.Or(s.nodes, 3)
 	config := &ipctest.Config{Nodes: count + 1, Settings: map[string]string{"totem.token": fmt.Sprint(cmp.Or(s.token, 2*time.Second).Milliseconds())}}
+	if _, timed := tb.(*testing.B); !timed { // This saves processor time: the token rests soon after a message.
+		config.Settings["totem.seqno_unchanged_const"] = "2"
+	}
 	maps.Copy(config.Settings, s.settings)
 	for i := range config.Nodes {
 		config.Down = append(config.Down, ipc.NodeID(i+1))

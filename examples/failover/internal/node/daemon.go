@@ -77,6 +77,13 @@ func Run(ctx context.Context, env *cli.Env, o Options) (err error) {
 	defer end()
 	defer p.handleHangUp()()
 
+	// With a file, a resource that is missing only has this node passed over. A fence must work in any case.
+	if err = p.Config.CheckFence(); p.Path == "" {
+		err = errors.Join(err, CheckResources(ctx, p.Config, nil, p.out.Log))
+	}
+	if err := cmp.Or(context.Cause(ctx), err); err != nil {
+		return err
+	}
 	if err := p.protect(p.Config); err != nil {
 		return err
 	}

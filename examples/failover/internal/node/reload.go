@@ -110,7 +110,7 @@ func (p *process) read(old *config.Config, nodes cmap.NodeList) (*config.Config,
 	return c, errors.Join(err, c.CheckFence(), CheckResources(p.ctx, &changed, nodes, p.out.Log))
 }
 
-// warnOfResources logs what is wrong with a file at the start. That only has this node passed over.
+// warnOfResources logs what is wrong with a file at the start.
 func (p *process) warnOfResources(c *config.Config, nodes cmap.NodeList) {
 	if err := CheckResources(p.ctx, c, nodes, p.out.Log); err != nil && p.ctx.Err() == nil {
 		p.logEach("a service may not work on this node", err)
