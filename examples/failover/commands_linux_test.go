@@ -165,7 +165,7 @@ func historyHasItAll(t *testing.T, r *rig) {
 }
 
 func aFrozenDaemonIsNamed(_ *testing.T, r *rig) {
-	r.daemons[1].Signal(syscall.SIGSTOP)
+	r.freeze(1)
 	move, status, maintenance := r.begin(3, "move -name db -to 1"), r.begin(3, "status"), r.begin(3, "maintenance on")
 	r.requireExit(move, 1, "the failover on node1 does not answer")
 	r.requireExit(maintenance, 1, "the failover on node1 does not answer")

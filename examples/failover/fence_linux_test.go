@@ -15,7 +15,7 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// failStop has the active node fail to stop the resource a, after a fault.
+// failStop has a node fail to stop the resource a.
 func (r *rig) failStop(active ipc.NodeID) { r.write(fmt.Sprintf("fail.node%d.a.stop", active), "1\n") }
 
 // awaitTakeover waits until the resource a has been started on another node.
@@ -63,7 +63,7 @@ func TestANodeThatCannotStopIsSwitchedOffAndNoOther(t *testing.T) {
 				r.requireExit(r.spawn(active, true, []string{"-name", "x", "-watchdog", "@watchdog", "true"}), 1, "another failover on this node has the watchdog")
 				partition(r, active, func() { r.awaitTakeover(active) })
 			} else { // So is a frozen standby.
-				r.daemons[r.others(active)[0]].Signal(syscall.SIGSTOP)
+				r.freeze(r.others(active)[0])
 				r.stop(active)
 				r.awaitTakeover(active)
 			}

@@ -377,6 +377,19 @@ func (r *rig) settle() control.Status {
 	})
 }
 
+// freeze stops a daemon, and waits for all its threads, which can go on for a while after the signal.
+func (r *rig) freeze(id ipc.NodeID) {
+	r.tb.Helper()
+	r.daemons[id].Signal(syscall.SIGSTOP)
+	r.until("the daemon stands still", func() bool {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", r.daemons[id].PID()))
+		return !slices.ContainsFunc(threads, func(file string) bool {
+			status, _ := os.ReadFile(file)
+			return !strings.Contains(string(status), "\nState:\tT")
+		})
+	})
+}
+
 // freezeAll stops a daemon, and its supervisors and guard, but not the commands. It returns what undoes that.
 func (r *rig) freezeAll(id ipc.NodeID) (thaw func()) {
 	daemon := r.daemons[id].PID()

@@ -36,7 +36,7 @@ func shutDownCorosync(r *rig, active ipc.NodeID, moved func()) {
 }
 
 func freezeDaemon(r *rig, active ipc.NodeID, moved func()) {
-	r.daemons[active].Signal(syscall.SIGSTOP)
+	r.freeze(active)
 	require.NoError(r.tb, syscall.Kill(r.awaitPID("web."+r.Node(active).Name(), 0), syscall.SIGKILL))
 	moved()
 	r.daemons[active].Signal(syscall.SIGCONT)
