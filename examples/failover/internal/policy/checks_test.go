@@ -33,7 +33,9 @@ func (c *cluster) checkStart(d *daemon, w *worker) {
 	expect(w.def == d.definition(name), "by an old definition")
 	expect(isListed(w.def, h), "against its nodes")
 	expect(!settings[Maintenance].On && !settings[Disable(name)].On && !settings[Drain(h.id)].On, "against a setting")
-	expect(w.def.With == "" || d.out.Report.Services[w.def.With].State == Running, "before what it is with")
+	if parent := d.services[w.def.With]; w.def.With != "" { // The same step may go on to stop both.
+		expect(parent.state == Running || parent.state == Stopping && d.services[name].interrupted, "before what it is with")
+	}
 	if i := h.running[name]; i != nil && !i.failed || w.request.lost {
 		return // Nothing is started.
 	}

@@ -25,15 +25,16 @@ func (p *planner) rank(family []*entry) (members []cpg.Member) {
 func (p *planner) rankKey(family []*entry, o *offer) []int {
 	root, m, hold := family[0], o.from.Member, o.hold()
 	move := p.Settings[Move(root.name)]
-	var handovers, evicted int
+	handovers, evicted, unsettled := 0, 0, root.waits
 	for _, e := range family {
+		unsettled = unsettled || slices.ContainsFunc(e.conflicts, func(c *entry) bool { return c.Wait != "" })
 		if theirs := e.offerOf(m); theirs != nil && hold == 0 {
 			handovers, evicted = handovers+theirs.Handovers, evicted+p.evicts(e, m.Node)
 		}
 	}
 	return []int{
 		-count(move.On && move.Node == m.Node && root.Wait == ""),
-		-hold * count(root.waits), // What could not start elsewhere is not stopped.
+		-hold * count(unsettled), // What might not start elsewhere is not stopped.
 		-root.promising(m, hold > 0),
 		-hold * count(!root.model.Failback),
 		evicted,

@@ -256,8 +256,8 @@ func (n *Node) blocked(s *service) {
 func (n *Node) unmanaged(s *service) {
 	p := n.plan[s.def.Name]
 	switch why := n.whyStop(s); {
-	case n.needsProbe(s) && !s.asked:
-		s.state = Probing
+	case n.needsProbe(s):
+		n.unlock(s, Probing)
 	case why != "" && (p == nil || s.lost != "" || n.leaving != "" || !n.isBeingProbed(s)):
 		s.state, s.why = Stopping, why
 	case !n.isWanted(s), s.partly && !n.isAccountedFor(s): // A start would complete it.
