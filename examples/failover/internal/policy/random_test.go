@@ -149,6 +149,8 @@ func (g *generator) isPaused() bool {
 
 // checkNothingChanges does what gives no cause to start or stop anything.
 func (g *generator) checkNothingChanges(file string) {
+	// A daemon that restarts forgets its failures, which would be a cause for a failback.
+	g.do("clear " + strings.Join(g.services, "; clear "))
 	changes, steps := g.changes, g.steps
 	g.do("wait 10s")
 	g.expect(g.steps-steps < 12*len(g.hosts)*len(g.services), "the daemons are busy")
