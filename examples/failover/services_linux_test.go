@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
+	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -46,6 +47,12 @@ var sharedServices = []struct {
 			r.awaitService(1, "it starts", func(s control.ServiceStatus) bool { return s.State == "starting" })
 			r.remove("hang.node1.a.start")
 			r.expect("node1 start a", "node1 stop a", "node2 start a")
+		}},
+	{"hanging", "resource = [@fake(a)]\naction-timeout = {start = '10s'}", map[string]string{"hang.node1.a.start": ""},
+		func(t *testing.T, r *rig) {
+			r.awaitEvent(1, "failed", `,"error":"ocf:test:Fake start has failed: it did not finish within 10s"`)
+			r.expect("node1 start a", "node1 stop a", "node2 start a")
+			assert.False(t, clitest.Alive(r.awaitPID("hanging", 0)))
 		}},
 	{"degraded", "resource = [@fake(a)]", map[string]string{"fail.node1.a.start": "190\n"},
 		func(_ *testing.T, r *rig) {
