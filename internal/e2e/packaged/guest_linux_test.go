@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -39,7 +40,7 @@ exec qemu-system-x86_64 -accel tcg -m 768 -nodefaults -display none -serial file
 	-drive "file=$0/disk,format=raw,snapshot=on,if=none,id=disk" -device nvme,drive=disk,serial=1 \
 	-kernel "$0/kernel" -append "go_corosync_package_guest root=/dev/nvme0n1 rootwait rw console=ttyS0 no_timer_check quiet \
 		mitigations=off cryptomgr.notests init_on_alloc=0 systemd.show_status=0 systemd.default_timeout_start_sec=600 \
-		systemd.hostname=$1 systemd.wants=serial-shell.service systemd.mask=getty.target systemd.journald.forward_to_console=1"
+		systemd.hostname=$1 modules_load=virtio_pci,virtio_net address=$2 systemd.journald.forward_to_console=1"
 `
 
 // limit replaces await.Timeout, since an emulated machine on a busy host takes minutes to boot.
@@ -76,7 +77,8 @@ func boot(t *testing.T, n *ipctest.Node, events chan<- event) *guest {
 	log, err := os.Create(filepath.Join(*logDir, n.Name()+".log"))
 	require.NoError(t, err)
 	t.Logf("the log of %s is %s", n.Name(), log.Name())
-	qemu := n.Command(t.Context(), "sh", "-ec", bootScript, *guestDir, n.Name())
+	qemu := n.Command(t.Context(), "sh", "-ec", bootScript, *guestDir, n.Name(), n.Addrs()[0].String())
+	qemu.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // The kernel shares the processors among sessions.
 	g := &guest{name: n.Name(), answers: make(chan answer, 1)}
 	g.input, err = qemu.StdinPipe()
 	require.NoError(t, err)
