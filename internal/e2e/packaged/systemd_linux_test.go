@@ -27,6 +27,7 @@ resource = [{ address = "10.77.0.50/24" }, { unit = "app.service" }, { agent = "
 	fence = `[fence]
 command = 'echo "<2>event: fences $LOCKD_NODE_NAME" >/dev/kmsg; false'`
 
+	reboot   = "systemd-run --on-active=1 --timer-property=AccuracySec=1ms systemctl start --job-mode=replace-irreversibly reboot.target"
 	showPIDs = "systemctl show -P MainPID app; cat /run/slow.pid"
 )
 
@@ -91,7 +92,6 @@ func (r *rig) install(t *testing.T, g *guest, n *ipctest.Node) {
 	g.run(t, "systemctl restart corosync; apt-get install -y /root/failover_1.0.0_amd64.deb")
 	require.Equal(t, "inactive\ndisabled", g.run(t, "systemctl is-active failover || systemctl is-enabled failover || true"))
 	g.write(t, file, services+fence)
-	g.run(t, "failover check; test ! -e /dev/watchdog; systemctl enable --now failover; test -c /dev/watchdog")
 }
 
 func TestThePackageUnderSystemd(t *testing.T) {
@@ -110,8 +110,12 @@ func TestThePackageUnderSystemd(t *testing.T) {
 
 	step("it is installed, configured and enabled", func(t *testing.T) {
 		r.install(t, r.active, c.Node(1))
-		r.expect(t, time.Now(), r.active, "unit started", "agent started")
 		r.install(t, r.standby, c.Node(2))
+		const enable = "failover check; test ! -e /dev/watchdog; systemctl enable --now failover; test -c /dev/watchdog"
+		began := time.Now()
+		r.active.run(t, enable)
+		r.expect(t, began, r.active, "unit started", "agent started")
+		r.standby.run(t, enable)
 		r.settle(t)
 	})
 	step("a reload of a bad file fails, and changes nothing", func(t *testing.T) {
@@ -131,7 +135,7 @@ func TestThePackageUnderSystemd(t *testing.T) {
 		r.settle(t)
 	})
 	step("a reboot stops the resources in order, and fences nobody", func(t *testing.T) {
-		r.moves(t, "systemd-run --on-active=1 --timer-property=AccuracySec=1ms systemctl reboot", cleanStop...)
+		r.moves(t, reboot, cleanStop...)
 		r.standby.awaitBoot(t)
 		r.settle(t)
 	})
@@ -164,7 +168,7 @@ func TestThePackageUnderSystemd(t *testing.T) {
 		require.Equal(t, before, r.active.run(t, showPIDs))
 	})
 	step("a reboot after maintenance stops the resources in order too", func(t *testing.T) {
-		r.moves(t, "systemd-run --on-active=1 --timer-property=AccuracySec=1ms systemctl reboot", cleanStop...)
+		r.moves(t, reboot, cleanStop...)
 		r.standby.awaitBoot(t)
 		r.settle(t)
 	})
