@@ -150,6 +150,8 @@ func (h *Host) Do(a Action) {
 	case ShortFreeze, LongFreeze, NodeFreeze:
 		s.frozen.Store(Now())
 		signal(s.member.Load(), syscall.SIGSTOP)
+	case PowerOff: // It stops all processes before it kills any, which on a busy machine can outlast a lease.
+		s.frozen.CompareAndSwap(0, Now())
 	case ClientFreeze:
 		signal(s.client.Load(), syscall.SIGSTOP)
 	case Thaw, NodeThaw:
