@@ -40,11 +40,12 @@ func TestMetricsCountLocksFencesAndLosses(t *testing.T) {
 	clitest.AwaitMetrics(t, node, `lockd_state{state="disconnected"} 1`, `lockd_locks_lost_total 2`, `lockd_lease_remaining_seconds 0`)
 
 	// For a shutdown the daemon leaves its space, and afterwards it joins another.
+	const joined = `lockd_state{state="(granting|fencing|waiting)"} 1` // The absent node has time to boot.
 	require.NoError(t, own.Close())
 	require.NoError(t, node.Restart())
-	clitest.AwaitMetrics(t, node, `lockd_state{state="granting"} 1`, `lockd_locks_held 0`)
+	clitest.AwaitMetrics(t, node, joined, `lockd_locks_held 0`)
 	require.NoError(t, node.Command(await.Context(t), "corosync-cfgtool", "-H").Run())
 	require.NoError(t, node.Wait(await.Context(t)))
 	require.NoError(t, node.Restart())
-	clitest.AwaitMetrics(t, node, `lockd_state{state="granting"} 1`, `lockd_locks_lost_total 2`, `lockd_locks_granted_total 2`)
+	clitest.AwaitMetrics(t, node, joined, `lockd_locks_lost_total 2`, `lockd_locks_granted_total 2`)
 }

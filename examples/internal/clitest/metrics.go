@@ -26,7 +26,9 @@ func AwaitMetrics(tb testing.TB, node *ipctest.Node, patterns ...string) string 
 	for last := ""; ; time.Sleep(250 * time.Millisecond) {
 		out, err := node.Command(ctx, "curl", "-fsS", "--noproxy", "*", "http://"+MetricsAddr+"/metrics").CombinedOutput()
 		require.NoError(tb, ctx.Err(), "no scrape has all of %q; the last was:\n%s", patterns, last)
-		last = string(out)
+		if err == nil || last == "" {
+			last = string(out)
+		}
 		if err == nil && !slices.ContainsFunc(patterns, func(p string) bool { return !regexp.MustCompile("(?m)^" + p + "$").MatchString(last) }) {
 			return last
 		}

@@ -32,6 +32,9 @@ func TestATakeoverWaitsForEachTermOfTheInequality(t *testing.T) {
 				w.nodes[0].rate, w.nodes[1].rate, w.nodes[2].rate = slowest, fastest, fastest
 				heir, _ := w.start(2, plain), w.start(3, plain)
 				w.settle()
+				if lossy == 3*time.Second {
+					w.start(1, plain) // It acknowledges the renewals that no other node gets.
+				}
 				old := w.hold(w.start(1, setup{Terms: terms}), "x")
 				next := heir.lock("x", table.Exclusive)
 				w.run(2*time.Second + phase)
@@ -45,6 +48,37 @@ func TestATakeoverWaitsForEachTermOfTheInequality(t *testing.T) {
 			}
 		}
 	}
+}
+
+// reload gives corosync new timeouts, and lets the members renew with them.
+func (w *world) reload(outage time.Duration) {
+	all := (&ring{nodes: w.nodes}).ids()
+	for _, p := range w.procs {
+		p.core.Configure(core.Cluster{Outage: outage, Nodes: all})
+	}
+	w.run(3 * time.Second)
+}
+
+func TestATakeoverAllowsForTheLeaseFromBeforeAReload(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.startAll(plain)
+	w.hold(p[0], "x")
+	w.reload(time.Minute)
+	w.reload(outage)
+	w.cutOneWay(p[0].node, time.Hour)
+	w.hold(p[1], "x")
+}
+
+func TestAMemberThatHasPausedCountsFromTheNewRing(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	old, heir := w.start(1, plain), w.start(2, plain)
+	w.hold(old, "x")
+	w.run(2 * time.Second)
+	w.powerOff(old.node)
+	heir.frozen = true
+	w.run(time.Second)
+	heir.frozen = false
+	assert.Greater(t, w.hold(heir, "x").grantedAt-heir.node.ring.formedAt, lease+stopTime)
 }
 
 func TestAFrozenHolderOnAFrozenNodeIsToldAtItsFirstLook(t *testing.T) {
@@ -163,6 +197,17 @@ func TestAFenceIsDueThoughNoPresentMemberCanFence(t *testing.T) {
 	w.start(2, fencing)
 	w.granted(next)
 	assert.Equal(t, nodes(3), w.fenced)
+}
+
+func TestOneMemberWithAFenceIsEnoughToFenceAHolderWithout(t *testing.T) {
+	for _, fault := range []func(*proc){(*proc).crash, func(p *proc) { p.frozen = true }, func(p *proc) { p.w.partition(nodes(3)) }} {
+		w := newWorld(t, 1, 3)
+		other, _, holder := w.start(1, plain), w.start(2, fencing), w.start(3, plain)
+		w.hold(holder, "x")
+		fault(holder)
+		w.hold(other, "x")
+		assert.Equal(t, nodes(3), w.fenced)
+	}
 }
 
 func TestAProgramThatKeepsCrashingCancelsNoFence(t *testing.T) {
@@ -681,4 +726,50 @@ func TestATakeoverAllowsForRenewalsThatOnlyAThirdNodeHasHeard(t *testing.T) {
 			w.granted(next)
 		})
 	}
+}
+
+// The heir's ring loses only the holder's node, and each of its rings follows the last. But the
+// holder has had a quorate ring of its own meanwhile, in which node 2 has acknowledged its renewals.
+func TestATakeoverAllowsForARingThatTheHolderHadWhileTheHeirWasAlone(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	w.partition(nodes(2))
+	w.run(2 * outage)
+	one, _, heir := w.start(1, plain), w.start(2, plain), w.start(3, plain)
+	old := w.hold(one, "x")
+	next := heir.lock("x", table.Exclusive)
+	w.run(2 * time.Second)
+	w.partition(nodes(3))
+	w.until("the holder has its ring", func() bool { return old.proc.node.ring == w.nodes[1].ring && len(heir.node.ring.nodes) == 1 })
+	w.run(200 * time.Millisecond)
+	w.cutOneWay(old.proc.node, time.Hour)
+	w.nodes[1].notices = 0 // Corosync can be quicker than its timeouts.
+	w.granted(next)
+}
+
+// The guard's deadline, and work that shares the lease, outlast the connection that the lease had.
+func TestATakeoverAllowsForALongerLeaseFromBeforeARestartOfCorosync(t *testing.T) {
+	for name, s := range map[string]setup{"guarded": guarded, "sharing": sharing} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 1, 3)
+			p := w.startAll(s)
+			w.hold(p[0], "x")
+			w.reload(time.Minute)
+			w.killDaemon(p[0].node)
+			w.startDaemon(p[0].node)
+			w.reload(outage)
+			w.settle()
+			w.cutOneWay(p[0].node, time.Hour)
+			w.hold(p[1], "x")
+		})
+	}
+}
+
+func TestADirRemembersALongerLeaseFromBeforeAReload(t *testing.T) {
+	w := newWorld(t, 1, 1)
+	only := w.start(1, guarded)
+	w.hold(only, "x")
+	w.reload(time.Minute)
+	w.reload(outage)
+	only.crash()
+	w.hold(w.start(1, guarded), "x")
 }
