@@ -59,7 +59,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} has fenced a node."}
       - alert: LockdNotGranting
-        expr: lockd_state unless lockd_state{state="granting"}
+        expr: count without (state) (lockd_state{state!="granting"})
         for: 2m
         labels: {severity: critical}
-        annotations: {summary: "The lockd on {{ $labels.instance }} is {{ $labels.state }}."}
+        annotations: {summary: "The lockd on {{ $labels.instance }} does not grant all locks."}

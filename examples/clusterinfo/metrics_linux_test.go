@@ -12,6 +12,7 @@ import (
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
+	"github.com/go-corosync/corosync/quorum/votequorum"
 )
 
 const answers = `ha_cluster_scrape_success{collector="corosync"} 1`
@@ -77,4 +78,18 @@ func TestMetricsWaitForACorosyncWithoutKnetOrQuorum(t *testing.T) {
 	corotool.Pretend24(t, local)
 	clitest.Start(t, local, nil, "-metrics", clitest.MetricsAddr)
 	assert.NotContains(t, clitest.AwaitMetrics(t, local, answers, family+`ring_errors 0`), "retransmits")
+}
+
+func TestAQuorumDeviceIsTheMemberZero(t *testing.T) {
+	ctx, cluster := start(t, &ipctest.Config{Settings: map[string]string{"quorum.device.model": "test", "quorum.device.votes": "1", "quorum.device.timeout": "600000"}})
+	local := cluster.Node(1)
+	clitest.Start(t, local, nil, "-metrics", clitest.MetricsAddr)
+	c, err := votequorum.Open(ctx, local.IPC())
+	require.NoError(t, err)
+	defer c.Close()
+	require.NoError(t, c.RegisterDevice(ctx, "arbiter\xff"))
+	const device = family + `member_votes{local="false",node="arbiter\\\\xff",node_id="0"} `
+	clitest.AwaitMetrics(t, local, device+"0")
+	require.NoError(t, c.PollDevice(ctx, "arbiter\xff", ipc.RingID(parse(t, output(t, local, "-json")).Ring), true))
+	clitest.AwaitMetrics(t, local, device+"1")
 }
