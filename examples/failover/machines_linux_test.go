@@ -119,13 +119,17 @@ func (m *machines) powerOff(id ipc.NodeID, how string) {
 	m.mu.Lock()
 	m.switched = append(m.switched, fmt.Sprintf("node%d %s", id, how))
 	m.mu.Unlock()
-	assert.NoError(m.owner, m.Node(id).PowerOff())
-	for _, pattern := range []string{"%s/up.node%d.*", "%s/*/up.node%d.*", "%s/power/node%d.watchdog*"} {
-		files, _ := filepath.Glob(fmt.Sprintf(pattern, m.root, id))
-		for _, file := range files {
-			assert.NoError(m.owner, os.Remove(file))
+	removeFiles := func() {
+		for _, pattern := range []string{"%s/up.node%d.*", "%s/*/up.node%d.*", "%s/power/node%d.watchdog*"} {
+			files, _ := filepath.Glob(fmt.Sprintf(pattern, m.root, id))
+			for _, file := range files {
+				assert.NoError(m.owner, os.RemoveAll(file))
+			}
 		}
 	}
+	removeFiles() // On a busy machine, PowerOff takes longer than a watchdog may.
+	assert.NoError(m.owner, m.Node(id).PowerOff())
+	removeFiles()
 	for _, address := range m.watched() {
 		flush := m.outside.Command(context.Background(), "nsenter", "--net=/proc/self/fd/3", "ip", "address", "flush", "to", address)
 		flush.ExtraFiles = []*os.File{m.networks[id]}

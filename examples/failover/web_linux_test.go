@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"syscall"
 	"testing"
 	"time"
@@ -36,8 +37,10 @@ func shutDownCorosync(r *rig, active ipc.NodeID, moved func()) {
 }
 
 func freezeDaemon(r *rig, active ipc.NodeID, moved func()) {
+	server, err := os.FindProcess(r.awaitPID("web."+r.Node(active).Name(), 0))
+	require.NoError(r.tb, err)
 	r.freeze(active)
-	require.NoError(r.tb, syscall.Kill(r.awaitPID("web."+r.Node(active).Name(), 0), syscall.SIGKILL))
+	_ = server.Kill() // The end of the lease may have come first.
 	moved()
 	r.daemons[active].Signal(syscall.SIGCONT)
 }
