@@ -199,7 +199,7 @@ func (c *Core) mergeSuspects(states []state, best *state) (cleared bool) {
 		} else if s.Lease == 0 { // Nobody has heard its terms, so nobody knows of a guard.
 			s.Terms, s.Guard = longest, false
 		}
-		s.Fence = s.Fence || ofMembers.Fence
+		s.Fence = s.Fence || ofMembers.Fence && !s.Guard
 		s.present = !s.is(hungUp) && slices.Contains(v.Excluded, s.Member.Member)
 		switch {
 		case s.present, s.is(hungUp):

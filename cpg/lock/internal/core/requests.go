@@ -250,7 +250,7 @@ func (c *Core) loseAll(why error) {
 	if !s.promised {
 		c.stats.Losses += uint64(lost)
 		c.log(slog.LevelWarn, "locks are lost", slog.Int("locks", lost), slog.Any("cause", why))
-		if c.cfg.Terms.Guard {
+		if c.cfg.Terms.GuardDelay > 0 {
 			c.log(slog.LevelWarn, "the guard fires unless the lost locks are unlocked in time", slog.Duration("within", max(s.stopBy-c.now, 0).Round(time.Millisecond)))
 		}
 	}

@@ -182,6 +182,9 @@ func (c *Core) nextReport(s *suspect) (op uint64, at time.Duration) {
 		return expiredOp, max(s.since, l.ringSince) + stretch(noticeTime+s.StopTime)
 	}
 	lastProof, terms := max(s.since, l.ringSince), s.Terms
+	if s.is(hungUp) { // It has no proof from after that, in whatever ring its node is now.
+		lastProof = s.since
+	}
 	if p := l.peers[s.Incarnation]; p != nil {
 		if terms = terms.merge(p.Terms); l.ringSince < p.trustedUntil {
 			lastProof = 0
@@ -235,7 +238,7 @@ func (c *Core) silence(incarnation uint64) {
 	}
 	member := c.view.Members[i]
 	s := c.suspectOf(member)
-	s.owner, s.present, s.Fence = i, true, s.Fence || c.fencing.anyCanFence
+	s.owner, s.present, s.Fence = i, true, s.Fence || c.fencing.anyCanFence && !s.Guard
 	c.owners[i].silent = true
 	c.memory.add(s)
 	c.memory.members = slices.DeleteFunc(c.memory.members, func(m view.Member) bool { return m == member })

@@ -773,3 +773,29 @@ func TestADirRemembersALongerLeaseFromBeforeAReload(t *testing.T) {
 	only.crash()
 	w.hold(w.start(1, guarded), "x")
 }
+
+func TestTheResetOfADeadMembersNodeDoesNotBeginTheWaitAgain(t *testing.T) {
+	w := newWorld(t, 1, 3)
+	p := w.startAll(guarded)
+	w.hold(p[0], "x")
+	next, died := p[1].lock("x", table.Exclusive), w.now
+	p[0].crash()
+	w.run(lease / 2)
+	w.powerOff(p[0].node)
+	assert.Less(t, w.granted(next).grantedAt-died, lease+guarded.StopTime+guarded.GuardDelay+time.Second)
+}
+
+func TestOnlyAMemberWithoutAGuardIsFencedForTheOthersFence(t *testing.T) {
+	for _, s := range []setup{plain, guarded} {
+		for _, crashes := range []bool{true, false} {
+			w := newWorld(t, 1, 3)
+			heir, old := w.start(1, fencing), w.start(3, s)
+			w.hold(old, "x")
+			if old.frozen = true; crashes {
+				old.crash()
+			}
+			w.hold(heir, "x")
+			assert.Equal(t, s.Guard, w.fenced == nil)
+		}
+	}
+}
