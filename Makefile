@@ -42,7 +42,7 @@ TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-de
 	resource-agents fence-agents systemd curl python3 \
 	$(if $(filter amd64,$(shell go env GOHOSTARCH)),gcc-multilib)
 
-.PHONY: quick test test-socket test-upgrade test-watchdog test-versions soak soak-locks soak-replica fuzz demo bench bench-peers lint vet cross api api-check api-break
+.PHONY: quick test test-socket test-upgrade test-watchdog test-versions soak soak-locks soak-failover soak-replica fuzz demo bench bench-peers lint vet cross api api-check api-break
 
 # The packages that are left out have next to no tests that do without corosync.
 quick:
@@ -63,14 +63,14 @@ test:
 
 SOAK = -count=1 -timeout=0 -v -parallel $(CLUSTERS)
 SOAK_PACKAGES := $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-dev
-soak soak-locks soak-replica: export COROSYNC_TEST_SEED := $(SEED)
+soak soak-locks soak-failover soak-replica: export COROSYNC_TEST_SEED := $(SEED)
 
 soak:
 	@sh .ci/install-packages $(SOAK_PACKAGES)
 	go test $(SOAK) -run '^TestSoak' -race ./internal/e2e/soak -faults $(FAULTS)
 	go test $(SOAK) -run '^TestSoak' -race -p 1 ./cpg/view ./examples/lockd ./internal/e2e/locks -faults $$(($(FAULTS) / 10 + 1))
 	go test -count=1 -timeout=0 -run Random ./cpg/view ./cpg/lock/internal/schedules -schedules $$(($(FAULTS) * 5))
-	$(MAKE) soak-locks soak-replica
+	$(MAKE) soak-locks soak-failover soak-replica
 
 # Without the race detector these rounds mostly wait, so eight fit on two cores.
 soak-locks: CLUSTERS = 8
@@ -78,6 +78,13 @@ soak-locks:
 	@sh .ci/install-packages $(SOAK_PACKAGES)
 	go test $(SOAK) -run TestSoak/zero ./internal/e2e/locks -faults $$(($(FAULTS) * 2))
 	go test $(SOAK) -run TestSoak/guards ./internal/e2e/locks -faults $(FAULTS)
+
+# It mounts ext4, and so needs root. Each of its five kinds of cluster gets a fifth of the faults.
+soak-failover: FAULTS = 300
+soak-failover: CLUSTERS = 4
+soak-failover:
+	@sh .ci/install-packages $(SOAK_PACKAGES) resource-agents redis-server e2fsprogs psmisc
+	go test $(SOAK) -run '^TestSoak' -tags soak ./examples/failover -faults $$((($(FAULTS) + 4) / 5))
 
 soak-replica:
 	@sh .ci/install-packages $(SOAK_PACKAGES)

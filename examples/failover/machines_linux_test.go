@@ -33,6 +33,8 @@ type machines struct {
 	mu        sync.Mutex
 	addresses []string
 	switched  []string
+	// cut, if set, takes a node's power in place of the fence and the watchdog, and calls wipe.
+	cut func(id ipc.NodeID, how string)
 }
 
 // start runs the devices and the watcher until the test ends, and then ends all processes.
@@ -40,20 +42,7 @@ func (m *machines) start(tb testing.TB) {
 	m.owner, m.routes, m.networks = tb, map[ipc.NodeID]*os.File{}, map[ipc.NodeID]*os.File{}
 	require.NoError(tb, os.Mkdir(m.powerDir(), 0o700))
 	for _, id := range m.ids {
-		cmd := m.Node(id).Command(tb.Context(), "sh", "-c", "echo; exec sleep 300")
-		ready, err := cmd.StdoutPipe()
-		require.NoError(tb, err)
-		require.NoError(tb, cmd.Start())
-		_, err = fmt.Fscanln(ready)
-		require.NoError(tb, err)
-		open := func(name string) *os.File {
-			f, err := os.Open(fmt.Sprintf("/proc/%d/%s", cmd.Process.Pid, name))
-			require.NoError(tb, err)
-			tb.Cleanup(func() { _ = f.Close() })
-			return f
-		}
-		m.routes[id], m.networks[id] = open("net/fib_trie"), open("ns/net")
-		_, _ = cmd.Process.Kill(), cmd.Wait()
+		m.routes[id], m.networks[id] = m.open(id, "net/fib_trie"), m.open(id, "ns/net")
 	}
 	var running sync.WaitGroup
 	tb.Cleanup(running.Wait)
@@ -64,6 +53,21 @@ func (m *machines) start(tb testing.TB) {
 		}
 		assert.NoError(tb, m.Close())
 	})
+}
+
+// open opens a file of /proc/self as a node's processes see it.
+func (m *machines) open(id ipc.NodeID, name string) *os.File {
+	cmd := m.Node(id).Command(m.owner.Context(), "sh", "-c", "echo; exec sleep 300")
+	ready, err := cmd.StdoutPipe()
+	require.NoError(m.owner, err)
+	require.NoError(m.owner, cmd.Start())
+	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
+	_, err = fmt.Fscanln(ready)
+	require.NoError(m.owner, err)
+	f, err := os.Open(fmt.Sprintf("/proc/%d/%s", cmd.Process.Pid, name))
+	require.NoError(m.owner, err)
+	m.owner.Cleanup(func() { _ = f.Close() })
+	return f
 }
 
 // powerDir has a file NODE.fence while a fence waits, and NODE.watchdog with the deadline of an armed watchdog.
@@ -90,7 +94,7 @@ func (w fakeWatchdog) Arm(deadline time.Time) error {
 }
 
 func (w fakeWatchdog) Disarm() error      { return os.RemoveAll(string(w)) }
-func (fakeWatchdog) Delay() time.Duration { return 2 * time.Second }
+func (fakeWatchdog) Delay() time.Duration { return 3 * time.Second }
 
 // watchdogDeadline returns when a node is reset, and whether it is armed at all.
 func (m *machines) watchdogDeadline(id ipc.NodeID) (time.Time, bool) {
@@ -111,15 +115,24 @@ func (m *machines) switchPower() {
 	}
 }
 
-// powerOff also takes from a node its floating addresses, its fake resources and its watchdog.
 func (m *machines) powerOff(id ipc.NodeID, how string) {
 	if m.Node(id).Context().Err() != nil {
 		return
 	}
 	m.mu.Lock()
 	m.switched = append(m.switched, fmt.Sprintf("node%d %s", id, how))
+	cut := m.cut
 	m.mu.Unlock()
+	if cut != nil {
+		cut(id, how)
+		return
+	}
 	assert.NoError(m.owner, m.Node(id).PowerOff())
+	m.wipe(id)
+}
+
+// wipe takes from a node without power its floating addresses, its fake resources and its watchdog.
+func (m *machines) wipe(id ipc.NodeID) {
 	for _, pattern := range []string{"%s/up.node%d.*", "%s/*/up.node%d.*", "%s/power/node%d.watchdog*"} {
 		files, _ := filepath.Glob(fmt.Sprintf(pattern, m.root, id))
 		for _, file := range files {

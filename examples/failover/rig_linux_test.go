@@ -61,12 +61,11 @@ func newRig(tb testing.TB, s setup) *rig {
 	_, err := build()
 	require.NoError(tb, err)
 	dir := clitest.TempDir(tb)
-	ocf := filepath.Join(dir, "ocf")
-	require.NoError(tb, os.CopyFS(ocf, os.DirFS("testdata")))
-	require.NoError(tb, os.Symlink("/usr/lib/ocf/lib", ocf+"/lib"))
-	require.NoError(tb, os.Symlink("/usr/lib/ocf/resource.d/heartbeat", ocf+"/resource.d/heartbeat"))
+	return rigOn(tb, s.start(tb), dir)
+}
 
-	// One more node has the network, and is left out of the cluster.
+// start returns a cluster with one more node, which has the network and runs no corosync.
+func (s setup) start(tb testing.TB) *ipctest.Cluster {
 	count := cmp.Or(s.nodes, 3)
 	config := &ipctest.Config{Nodes: count + 1, Settings: map[string]string{"totem.token": fmt.Sprint(cmp.Or(s.token, 2*time.Second).Milliseconds())}}
 	maps.Copy(config.Settings, s.settings)
@@ -75,7 +74,21 @@ func newRig(tb testing.TB, s setup) *rig {
 	}
 	c := testcluster.Start(tb, config)
 	require.NoError(tb, c.Reconfigure(map[string]string{fmt.Sprint("nodelist.node.", count): ""}))
-	m := &machines{Cluster: c, ids: config.Down[:count], outside: c.Nodes()[count], root: dir}
+	return c
+}
+
+// rigOn takes such a cluster, and an empty directory.
+func rigOn(tb testing.TB, c *ipctest.Cluster, dir string) *rig {
+	ocf := filepath.Join(dir, "ocf")
+	require.NoError(tb, os.CopyFS(ocf, os.DirFS("testdata")))
+	require.NoError(tb, os.Symlink("/usr/lib/ocf/lib", ocf+"/lib"))
+	require.NoError(tb, os.Symlink("/usr/lib/ocf/resource.d/heartbeat", ocf+"/resource.d/heartbeat"))
+
+	count := len(c.Nodes()) - 1
+	m := &machines{Cluster: c, outside: c.Nodes()[count], root: dir}
+	for _, n := range c.Nodes()[:count] {
+		m.ids = append(m.ids, n.ID())
+	}
 	m.start(tb)
 	r := &rig{machines: m, tb: tb, dir: dir, daemons: map[ipc.NodeID]*clitest.Process{}}
 	r.rejoin()
@@ -372,9 +385,14 @@ func (r *rig) settle() control.Status {
 
 // freezeAll stops a daemon, and its supervisors and guard, but not the commands. It returns what undoes that.
 func (r *rig) freezeAll(id ipc.NodeID) (thaw func()) {
-	daemon := r.daemons[id].PID()
-	program, err := os.Stat(fmt.Sprintf("/proc/%d/exe", daemon))
-	require.NoError(r.tb, err)
+	count, thaw := freezeProgram(r.daemons[id].PID())
+	require.Greater(r.tb, count, 1, "the daemon has no helpers")
+	return thaw
+}
+
+// freezeProgram is freezeAll for a process id, and also says how many processes it has stopped.
+func freezeProgram(daemon int) (count int, thaw func()) {
+	program, _ := os.Stat(fmt.Sprintf("/proc/%d/exe", daemon)) // If it has ended, nothing is the same file.
 	var frozen []*os.Process
 	for pids := []string{fmt.Sprint(daemon)}; len(pids) > 0; pids = pids[1:] {
 		var pid int
@@ -392,8 +410,7 @@ func (r *rig) freezeAll(id ipc.NodeID) (thaw func()) {
 			pids = append(pids, strings.Fields(string(children))...)
 		}
 	}
-	require.Greater(r.tb, len(frozen), 1, "the daemon has no helpers")
-	return func() {
+	return len(frozen), func() {
 		for _, p := range frozen {
 			_ = p.Signal(syscall.SIGCONT)
 		}

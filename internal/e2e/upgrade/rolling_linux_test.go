@@ -43,13 +43,15 @@ func newRollout(t *testing.T, release, today build, fence bool) *rollout {
 	return &rollout{t: t, cluster: c, release: release, today: today, fence: fence, dir: dir}
 }
 
-func withAndWithoutFence(t *testing.T, test func(*testing.T, *rollout)) {
+func withAndWithoutFence(t *testing.T, tests map[string]func(*testing.T, *rollout)) {
 	release, today := buildRelease(t), buildFrom(t, moduleRoot)
-	for _, fence := range []bool{false, true} {
-		t.Run(fmt.Sprint("fence=", fence), func(t *testing.T) {
-			t.Parallel()
-			test(t, newRollout(t, release, today, fence))
-		})
+	for name, test := range tests {
+		for _, fence := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ",fence=", fence), func(t *testing.T) {
+				t.Parallel()
+				test(t, newRollout(t, release, today, fence))
+			})
+		}
 	}
 }
 
@@ -176,7 +178,7 @@ func (r *rollout) roll(start func(i int, b build), whileMixed func(upgraded int)
 }
 
 func TestLockdRollout(t *testing.T) {
-	withAndWithoutFence(t, func(t *testing.T, r *rollout) {
+	withAndWithoutFence(t, map[string]func(*testing.T, *rollout){"planned": func(t *testing.T, r *rollout) {
 		r.roll(func(i int, b build) {
 			r.startLockd(i, b)
 			start(t, nil, b.path("lockd"), "run", "-connect", r.socket(i), "-give-up", "1m", "busy", "sh", "-c", r.writeLoop(i))
@@ -197,14 +199,5 @@ func TestLockdRollout(t *testing.T) {
 		if !r.fence {
 			require.Zero(t, start(t, nil, r.release.path("lockd"), "run", "-connect", r.socket(nodes-1), "free", "true").wait())
 		}
-	})
-}
-
-func TestFailoverRollout(t *testing.T) {
-	withAndWithoutFence(t, func(t *testing.T, r *rollout) {
-		r.roll(func(i int, b build) {
-			args := append(r.flags(), "-name", "web", "-state-dir", r.socket(i)+".state", "-delay", "0", "sh", "-c", r.writeLoop(i))
-			r.daemons[i] = startDaemon(t, r.cluster.Nodes()[i], b.path("failover"), args...)
-		}, func(int) {})
-	})
+	}})
 }

@@ -131,6 +131,9 @@ func (h *Host) run(power context.Context, r *Round) error {
 // Ended returns a channel that is closed when the present programs have ended, and all their output is read.
 func (h *Host) Ended() <-chan struct{} { return h.latest.Load().ended }
 
+// Member returns the present member, or nil while that is being started.
+func (h *Host) Member() *os.Process { return h.latest.Load().member.Load() }
+
 // Frozen returns when the present member was last frozen, by [Now], or 0.
 func (h *Host) Frozen() int64 { return h.latest.Load().frozen.Load() }
 

@@ -49,6 +49,8 @@ type Soak struct {
 	// two has a quorum device. The Settings are as in [ipctest.Config].
 	Nodes    []int
 	Settings map[string]string
+	// Start, if set, starts each cluster in place of that. Any further nodes run no corosync.
+	Start func(t *testing.T, nodes int) *ipctest.Cluster
 	// Kinds lists the faults to draw from. The short form is one round with those in Short.
 	Kinds, Short []Action
 	// RoundFaults is the most that one cluster gets, by default 25. Short rounds keep a
@@ -109,12 +111,15 @@ func (s Soak) Round(t *testing.T, seed uint64, faults int, counts map[string]int
 	if s.Singly {
 		r.plan.Single = r.plan.Faults * 2 / 3
 	}
-	if s.size(seed) == 2 {
+	switch {
+	case s.Start != nil:
+		r.Cluster = s.Start(t, s.size(seed))
+	case s.size(seed) == 2:
 		settings := map[string]string{"quorum.device.timeout": "2000", "quorum.device.sync_timeout": "4000"}
 		maps.Copy(settings, s.Settings)
 		r.device = qdevice.Start(t, settings)
 		r.Cluster = r.device.Cluster
-	} else {
+	default:
 		r.Cluster = testcluster.Start(t, &ipctest.Config{Nodes: s.size(seed), Settings: s.Settings})
 	}
 	r.Nodes = r.Cluster.Nodes()[:s.size(seed)]
