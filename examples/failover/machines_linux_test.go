@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,12 +30,12 @@ type machines struct {
 	owner   testing.TB
 	// These stay open through a node's loss of power.
 	routes, networks map[ipc.NodeID]*os.File
+	// cut, if set, takes a node's power for the fence and the watchdog, and calls wipe.
+	cut atomic.Pointer[func(id ipc.NodeID, how string)]
 
 	mu        sync.Mutex
 	addresses []string
 	switched  []string
-	// cut, if set, takes a node's power in place of the fence and the watchdog, and calls wipe.
-	cut func(id ipc.NodeID, how string)
 }
 
 // start runs the devices and the watcher until the test ends, and then ends all processes.
@@ -116,17 +117,16 @@ func (m *machines) switchPower() {
 }
 
 func (m *machines) powerOff(id ipc.NodeID, how string) {
+	if cut := m.cut.Load(); cut != nil {
+		(*cut)(id, how)
+		return
+	}
 	if m.Node(id).Context().Err() != nil {
 		return
 	}
 	m.mu.Lock()
 	m.switched = append(m.switched, fmt.Sprintf("node%d %s", id, how))
-	cut := m.cut
 	m.mu.Unlock()
-	if cut != nil {
-		cut(id, how)
-		return
-	}
 	assert.NoError(m.owner, m.Node(id).PowerOff())
 	m.wipe(id)
 }

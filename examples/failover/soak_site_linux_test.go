@@ -35,14 +35,12 @@ import (
 // This file sets up a round of the soak, and judges what happens in it.
 
 const (
-	webService = `[service.app]
-resource = [{address = "` + webAddress + `/24"}, {command = ["@test", "web-server", "@dir"]}]
-`
+	webService = "[service.app]\nresource = [" + addressResource + ", " + serverResource + "]\n"
 	// The nodes see each other's processes, so Filesystem must not signal those that use the disk.
 	redisService = `[service.app]
 resource = [
 	{agent = "ocf:heartbeat:Filesystem", params = {device = "@dir/disk", directory = "/run/db", fstype = "ext4", options = "loop", force_unmount = "false"}},
-	{address = "` + webAddress + `/24"},
+	` + addressResource + `,
 	{agent = "ocf:heartbeat:redis", params = {config = "@dir/redis.conf", user = "root", rundir = "/run/redis"}},
 ]
 `
@@ -146,9 +144,8 @@ func newSite(r *faults.Round, k clusterKind) *site {
 		}
 		r.Supervise(s.hosts[id])
 	}
-	s.machines.mu.Lock()
-	defer s.machines.mu.Unlock()
-	s.cut = s.switchOff
+	cut := s.switchOff
+	s.cut.Store(&cut)
 	r.Go(s.watchNodes)
 	return s
 }
@@ -196,9 +193,9 @@ func (s *site) failover(ctx context.Context, id ipc.NodeID, args ...string) *exe
 // run runs a command line that has to exit with a status, unless that is negative, and to print a match of a pattern.
 func (s *site) run(id ipc.NodeID, line string, status int, pattern string) {
 	cmd := s.failover(s.Ctx, id, strings.Fields(line)...)
-	out, err := cmd.CombinedOutput()
+	out, _ := cmd.CombinedOutput() // The status is in ProcessState.
 	if s.Ctx.Err() == nil && (status >= 0 && cmd.ProcessState.ExitCode() != status || !regexp.MustCompile(pattern).Match(out)) {
-		s.Fail(fmt.Errorf("on node %d, %q should give %d and %q, but gave %v:\n%s", id, line, status, pattern, cmd.ProcessState, fmt.Sprint(string(out), err)))
+		s.Fail(fmt.Errorf("on node %d, %q should give %d and %q, but gave %v:\n%s", id, line, status, pattern, cmd.ProcessState, out))
 	}
 	s.Count("subcommands", 1)
 }
@@ -238,18 +235,22 @@ func (s *site) read(id ipc.NodeID, out io.Reader) {
 
 // switchOff is the fence and the watchdog. The node boots again once the others have had the time to go on without it.
 func (s *site) switchOff(id ipc.NodeID, how string) {
-	if suspect := s.suspect.Load(); s.split.Load() {
-		if s.Node(3-id).Context().Err() != nil && (suspect != anyNode || s.Healthy(1) || s.Healthy(2)) {
+	switch suspect := s.suspect.Load(); {
+	case s.isOff(id):
+	case s.split.Load():
+		if s.isOff(3-id) && (suspect != anyNode || s.Healthy(1) || s.Healthy(2)) {
 			s.Fail(errors.New("both nodes are fenced"))
 		}
-	} else if suspect == anyNode && s.Healthy(id) || suspect != anyNode && suspect != uint32(id) {
+	case suspect == anyNode && s.Healthy(id), suspect != anyNode && suspect != uint32(id):
 		s.Fail(fmt.Errorf("the healthy node %d is %s", id, how))
 	}
-	if s.Do(faults.Step{Action: faults.PowerOff, Node: id}) {
+	if s.Do(faults.Step{Action: faults.PowerOff, Node: id}) { // It also waits for a loss of power that is under way.
 		s.Count("nodes "+how, 1)
 		time.AfterFunc(5*time.Second, func() { s.Do(faults.Step{Action: faults.PowerOn, Node: id}) })
 	}
 }
+
+func (s *site) isOff(id ipc.NodeID) bool { return s.Node(id).Context().Err() != nil }
 
 func (s *site) afterStep(step faults.Step) {
 	if step.Action.IsFault() && (step.Action != faults.PowerOff || step.At != 0) {
@@ -291,11 +292,11 @@ func (s *site) has(file *os.File, text string) bool {
 	return bytes.Contains(table, []byte(text))
 }
 
-// copies returns the nodes whose kernel has any part of the service: the address, the mount or redis's socket.
+// copies returns the nodes that have power and any part of the service: the address, the mount or redis's socket.
 func (s *site) copies() (nodes []ipc.NodeID) {
 	owners := s.owners(webAddress)
 	for _, id := range s.ids {
-		if slices.Contains(owners, id) || s.has(s.mounts[id], " /run/db ") || s.has(s.sockets[id], "redis.sock") {
+		if !s.isOff(id) && (slices.Contains(owners, id) || s.has(s.mounts[id], " /run/db ") || s.has(s.sockets[id], "redis.sock")) {
 			nodes = append(nodes, id)
 		}
 	}
@@ -321,7 +322,7 @@ func (s *site) watchNodes() {
 // unserved wants the address on one of some nodes, and a recent answer from after a time.
 func (s *site) unserved(since time.Time, nodes []ipc.NodeID) error {
 	owners := s.owners(webAddress)
-	if s.split.Load() && len(nodes) == 1 && len(owners) == 1 && s.Node(3-owners[0]).Context().Err() != nil {
+	if s.split.Load() && len(nodes) == 1 && len(owners) == 1 && s.isOff(3-owners[0]) {
 		return nil // The winner may be on the other side of the client.
 	}
 	var at int64
