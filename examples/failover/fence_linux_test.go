@@ -15,7 +15,7 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// failStop has the active node fail to stop the resource a, after a fault.
+// failStop has a node fail to stop the resource a.
 func (r *rig) failStop(active ipc.NodeID) { r.write(fmt.Sprintf("fail.node%d.a.stop", active), "1\n") }
 
 // awaitTakeover waits until the resource a has been started on another node.
@@ -63,7 +63,7 @@ func TestANodeThatCannotStopIsSwitchedOffAndNoOther(t *testing.T) {
 				r.requireExit(r.spawn(active, true, []string{"-name", "x", "-watchdog", "@watchdog", "true"}), 1, "another failover on this node has the watchdog")
 				partition(r, active, func() { r.awaitTakeover(active) })
 			} else { // So is a frozen standby.
-				r.daemons[r.others(active)[0]].Signal(syscall.SIGSTOP)
+				r.freeze(r.others(active)[0])
 				r.stop(active)
 				r.awaitTakeover(active)
 			}
@@ -114,6 +114,11 @@ monitor-every = "1h"`
 	r.must(3, "confirm-fenced -json -name app node2")
 	r.awaitRunning(1)
 	r.fails(3, "history", 0, `node2 confirmed: `)
+
+	r.stop(3)
+	r.configure("fence.none = true"+services, 3)
+	r.serve(3)
+	r.fails(3, "status", 1, `^node1 +online +fence\n.*\nnode3 +online +none\n(.*\n)*app: node3 cannot take it: its protection differs from that on node1$`)
 }
 
 func TestUnderTwoNode(t *testing.T) {
@@ -158,7 +163,7 @@ node.node2 = {action = "status", status_file = "@dir/node2.power"}`)
 	r.serve(2)
 	require.NoError(t, r.Partition([]ipc.NodeID{1}))
 	r.awaitCount(r.daemons[1].Stdout, 2, `^\{"kind":"fenced","node":2\}`)
-	r.awaitLine(r.daemons[2].Stderr, `^failover: waiting before the fence, .*wait=1h30m0s`)
+	r.awaitLine(r.daemons[2].Stderr, `^failover serve: waiting before the fence, .*wait=1h30m0s`)
 	assert.Equal(t, []string{"on", "off"}, []string{power("node1"), power("node2")})
 	r.awaitRunning(1)
 }

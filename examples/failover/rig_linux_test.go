@@ -68,6 +68,9 @@ func newRig(tb testing.TB, s setup) *rig {
 func (s setup) start(tb testing.TB) *ipctest.Cluster {
 	count := cmp.Or(s.nodes, 3)
 	config := &ipctest.Config{Nodes: count + 1, Settings: map[string]string{"totem.token": fmt.Sprint(cmp.Or(s.token, 2*time.Second).Milliseconds())}}
+	if _, timed := tb.(*testing.B); !timed { // This saves processor time: the token rests soon after a message.
+		config.Settings["totem.seqno_unchanged_const"] = "2"
+	}
 	maps.Copy(config.Settings, s.settings)
 	for i := range config.Nodes {
 		config.Down = append(config.Down, ipc.NodeID(i+1))
@@ -113,8 +116,12 @@ func (r *rig) rejoin() {
 	r.tb.Helper()
 	require.NoError(r.tb, r.Heal())
 	for _, id := range r.ids {
+		wasOff := r.Node(id).Context().Err() != nil
 		if r.Node(id).PID() == 0 {
 			require.NoError(r.tb, r.Node(id).Restart())
+		}
+		if wasOff { // The lock space tells a reboot by the kernel's id for it.
+			r.shell(id, "cd /proc/sys/kernel/random; new=$(mktemp -p /run); cat uuid >$new; mount -n --bind $new boot_id")
 		}
 	}
 	require.NoError(r.tb, r.WaitMembers(await.Context(r.tb), r.ids...))
@@ -241,7 +248,7 @@ func (r *rig) spawn(id ipc.NodeID, ownBinary bool, args []string) *clitest.Proce
 }
 
 // forbidden matches what no process may print. That includes the names of the library's calls, and its words for a leave.
-var forbidden = regexp.MustCompile(`.*(DATA RACE|panic: |` + password + `|(: |")(lock|view) [a-z]+: |the handle is closed).*`)
+var forbidden = regexp.MustCompile(`.*(DATA RACE|panic: |` + password + `|(: |")(lock|view) [a-z]+: |closed after a leave).*`)
 
 // begin starts a command line, which is split at its spaces.
 func (r *rig) begin(id ipc.NodeID, line string) *clitest.Process {
@@ -380,6 +387,19 @@ func (r *rig) settle() control.Status {
 	return awaitJSON(r, r.ids[0], "status -json", "all nodes are back", func(s control.Status) bool {
 		return !slices.ContainsFunc(s.Nodes, func(n control.NodeStatus) bool { return n.State != "online" }) &&
 			!slices.ContainsFunc(s.Services, func(s control.ServiceStatus) bool { return s.State != "running" || len(s.Standby) < len(r.ids)-1 })
+	})
+}
+
+// freeze stops a daemon, and waits for all its threads, which can go on for a while after the signal.
+func (r *rig) freeze(id ipc.NodeID) {
+	r.tb.Helper()
+	r.daemons[id].Signal(syscall.SIGSTOP)
+	r.until("the daemon stands still", func() bool {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", r.daemons[id].PID()))
+		return !slices.ContainsFunc(threads, func(file string) bool {
+			status, _ := os.ReadFile(file)
+			return !strings.Contains(string(status), "\nState:\tT")
+		})
 	})
 }
 
