@@ -319,10 +319,14 @@ func (s *site) watchNodes() {
 	}
 }
 
+func (s *site) bootedAfter(t time.Time) bool {
+	return slices.ContainsFunc(s.Log(), func(e faults.Entry) bool { return e.Action == faults.PowerOn && e.Began.After(t) })
+}
+
 // unserved wants the address on one of some nodes, and a recent answer from after a time.
 func (s *site) unserved(since time.Time, nodes []ipc.NodeID) error {
 	owners := s.owners(webAddress)
-	if s.split.Load() && len(nodes) == 1 && len(owners) == 1 && s.isOff(3-owners[0]) {
+	if s.split.Load() && len(nodes) == 1 && len(owners) == 1 && (s.isOff(3-owners[0]) || s.bootedAfter(since)) {
 		return nil // The winner may be on the other side of the client.
 	}
 	var at int64
@@ -337,12 +341,16 @@ func (s *site) unserved(since time.Time, nodes []ipc.NodeID) error {
 
 // unsettled also wants all services to run, and if all nodes are named, each of those to stand by.
 func (s *site) unsettled(since time.Time, nodes []ipc.NodeID) error {
-	if err := s.unserved(since.Add(time.Second), nodes); err != nil || s.split.Load() && len(nodes) == 1 {
+	places, split := nodes, s.split.Load() && len(nodes) == 1
+	if !split && s.bootedAfter(since) { // A node that is back before its lease has ended may get its services again.
+		places = s.ids
+	}
+	if err := s.unserved(since.Add(time.Second), places); err != nil || split {
 		return err
 	}
-	return s.unlessStatus(nodes[0], fmt.Sprint("all runs on ", nodes), func(status control.Status) bool {
+	return s.unlessStatus(nodes[0], fmt.Sprint("all runs on ", places), func(status control.Status) bool {
 		return !slices.ContainsFunc(status.Services, func(s control.ServiceStatus) bool {
-			return s.State != "running" || !slices.Contains(nodes, s.Node) || len(s.Standby) < len(nodes)-1 || len(s.Fencing) > 0
+			return s.State != "running" || !slices.Contains(places, s.Node) || len(s.Standby) < len(nodes)-1 || len(s.Fencing) > 0
 		})
 	})
 }
