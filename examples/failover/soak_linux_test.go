@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"syscall"
 	"testing"
@@ -22,7 +23,8 @@ import (
 
 const (
 	underWatchdog = "watchdog = '@watchdog'\n"
-	underFence    = "[fence]\nagent = '@dir/fence_test'\ndelay = '4s'\n"
+	// A fence must take less than half of the delay, and on a busy machine ours takes up to 8 s.
+	underFence = "[fence]\nagent = '@dir/fence_test'\ndelay = '20s'\n"
 )
 
 var clusterKinds = map[string]clusterKind{
@@ -70,9 +72,12 @@ func TestSoakNoticesTwoCopies(t *testing.T) {
 	soak := clusterKind{nodes: 3, protection: "fence.none = true\n"}.soak(func(s *site) {
 		holder := s.holder()
 		if pid := s.redisPID(holder); pid != 0 {
-			s.Fail(syscall.Kill(pid, syscall.SIGSTOP))
+			redis, _ := os.FindProcess(pid) // It never fails on Linux.
+			s.Fail(redis.Signal(syscall.SIGSTOP))
+			defer func() { _ = redis.Kill() }() // Its stop would hold up the end.
 		}
-		s.Do(faults.Step{Action: faults.Partition, Sides: [][]ipc.NodeID{{holder}, s.others(holder)}})
+		s.T.Cleanup(func() { _ = os.Remove(s.path("overlaps")) }) // The node's own service may be late too.
+		s.Fail(s.Round.Cluster.Partition([]ipc.NodeID{holder}))
 		s.Until(func() error { return errors.New("nothing was noticed") })
 	})
 	require.ErrorContains(t, soak.Round(t, 1, 0, map[string]int{}), "parts of the service are on the nodes")
