@@ -127,18 +127,23 @@ func (m *machines) powerOff(id ipc.NodeID, how string) {
 	m.mu.Lock()
 	m.switched = append(m.switched, fmt.Sprintf("node%d %s", id, how))
 	m.mu.Unlock()
+	m.removeFiles(id) // On a busy machine, PowerOff takes longer than a watchdog may.
 	assert.NoError(m.owner, m.Node(id).PowerOff())
 	m.wipe(id)
 }
 
-// wipe takes from a node without power its floating addresses, its fake resources and its watchdog.
-func (m *machines) wipe(id ipc.NodeID) {
+func (m *machines) removeFiles(id ipc.NodeID) {
 	for _, pattern := range []string{"%s/up.node%d.*", "%s/*/up.node%d.*", "%s/power/node%d.watchdog*"} {
 		files, _ := filepath.Glob(fmt.Sprintf(pattern, m.root, id))
 		for _, file := range files {
-			assert.NoError(m.owner, os.Remove(file))
+			assert.NoError(m.owner, os.RemoveAll(file))
 		}
 	}
+}
+
+// wipe takes from a node without power its floating addresses, its fake resources and its watchdog.
+func (m *machines) wipe(id ipc.NodeID) {
+	m.removeFiles(id)
 	for _, address := range m.watched() {
 		flush := m.outside.Command(context.Background(), "nsenter", "--net=/proc/self/fd/3", "ip", "address", "flush", "to", address)
 		flush.ExtraFiles = []*os.File{m.networks[id]}
