@@ -133,7 +133,8 @@ func (p *process) loop() {
 			p.allowShutdown()
 		}
 		// With many services, this makes the inputs come in batches and leaves the processor to their starts.
-		time.Sleep(p.now() - began)
+		// The pause is short even after a slow step, since the lease is not passed on meanwhile.
+		time.Sleep(min(p.now()-began, renewEvery))
 		for wake := time.After(out.Wake - p.now()); wake != nil; {
 			select {
 			case f := <-p.inputs:
