@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -38,7 +39,10 @@ func (r *rollout) startFailover(i int, b build) {
 // upgradeStandbys leaves only the holder, which is on the last node, with the release.
 func (r *rollout) upgradeStandbys() (holder int) {
 	require.NoError(r.t, os.MkdirAll(r.path("resource.d/test"), 0o700))
-	require.NoError(r.t, os.WriteFile(r.path("resource.d/test/Writer"), []byte(writerAgent), 0o700))
+	syscall.ForkLock.RLock() // A child that had the file open would keep it from being run.
+	err := os.WriteFile(r.path("resource.d/test/Writer"), []byte(writerAgent), 0o700)
+	syscall.ForkLock.RUnlock()
+	require.NoError(r.t, err)
 	holder = nodes - 1
 	r.startFailover(holder, r.release)
 	before := r.service()
