@@ -43,6 +43,8 @@ func (a *address) owns(e ifAddr) bool {
 // locked runs f with the node's addresses, while none is renewed.
 func (a *address) locked(f func(n *network, all []ifAddr) error) error {
 	n := &a.g.host.network
+	n.queue.Lock()
+	defer n.queue.Unlock()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	all, err := n.list()

@@ -40,6 +40,9 @@ type network struct {
 	end              context.CancelFunc
 	workers          sync.WaitGroup
 
+	// queue is where probes, starts and stops wait for mu, so that a renewal waits for only one of them.
+	queue sync.Mutex
+
 	mu   sync.Mutex
 	conn *rtnetlink // nil until an address needs it
 	held map[*address]*holding
