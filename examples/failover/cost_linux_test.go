@@ -101,10 +101,10 @@ func BenchmarkCost(b *testing.B) {
 func cpuTime(tb testing.TB, proc string) time.Duration {
 	stat, err := os.ReadFile(proc + "/stat")
 	require.NoError(tb, err)
-	var user, system time.Duration
+	var user, system int64
 	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
 	require.NoError(tb, err)
-	return (user + system) * 10 * time.Millisecond
+	return time.Duration(user+system) * 10 * time.Millisecond
 }
 
 // megabytes reads a field of a file in /proc. It is 0 for a process that has ended.

@@ -77,7 +77,7 @@ func TestSoakNoticesTwoCopies(t *testing.T) {
 			defer func() { _ = redis.Kill() }() // Its stop would hold up the end.
 		}
 		s.T.Cleanup(func() { _ = os.Remove(s.path("overlaps")) }) // The node's own service may be late too.
-		s.Fail(s.Round.Cluster.Partition([]ipc.NodeID{holder}))
+		s.Fail(s.Partition([]ipc.NodeID{holder}))
 		s.Until(func() error { return errors.New("nothing was noticed") })
 	})
 	require.ErrorContains(t, soak.Round(t, 1, 0, map[string]int{}), "parts of the service are on the nodes")

@@ -285,8 +285,8 @@ func (s *site) afterStep(step faults.Step) {
 }
 
 func (s *site) has(file *os.File, text string) bool {
-	s.machines.mu.Lock()
-	defer s.machines.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	table, err := io.ReadAll(io.NewSectionReader(file, 0, 1<<20))
 	s.Fail(err)
 	return bytes.Contains(table, []byte(text))
