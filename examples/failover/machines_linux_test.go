@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,6 +30,8 @@ type machines struct {
 	owner   testing.TB
 	// These stay open through a node's loss of power.
 	routes, networks map[ipc.NodeID]*os.File
+	// cut, if set, takes a node's power for the fence and the watchdog, and calls wipe.
+	cut atomic.Pointer[func(id ipc.NodeID, how string)]
 
 	mu        sync.Mutex
 	addresses []string
@@ -40,20 +43,7 @@ func (m *machines) start(tb testing.TB) {
 	m.owner, m.routes, m.networks = tb, map[ipc.NodeID]*os.File{}, map[ipc.NodeID]*os.File{}
 	require.NoError(tb, os.Mkdir(m.powerDir(), 0o700))
 	for _, id := range m.ids {
-		cmd := m.Node(id).Command(tb.Context(), "sh", "-c", "echo; exec sleep 300")
-		ready, err := cmd.StdoutPipe()
-		require.NoError(tb, err)
-		require.NoError(tb, cmd.Start())
-		_, err = fmt.Fscanln(ready)
-		require.NoError(tb, err)
-		open := func(name string) *os.File {
-			f, err := os.Open(fmt.Sprintf("/proc/%d/%s", cmd.Process.Pid, name))
-			require.NoError(tb, err)
-			tb.Cleanup(func() { _ = f.Close() })
-			return f
-		}
-		m.routes[id], m.networks[id] = open("net/fib_trie"), open("ns/net")
-		_, _ = cmd.Process.Kill(), cmd.Wait()
+		m.routes[id], m.networks[id] = m.open(id, "net/fib_trie"), m.open(id, "ns/net")
 	}
 	var running sync.WaitGroup
 	tb.Cleanup(running.Wait)
@@ -64,6 +54,21 @@ func (m *machines) start(tb testing.TB) {
 		}
 		assert.NoError(tb, m.Close())
 	})
+}
+
+// open opens a file of /proc/self as a node's processes see it.
+func (m *machines) open(id ipc.NodeID, name string) *os.File {
+	cmd := m.Node(id).Command(m.owner.Context(), "sh", "-c", "echo; exec sleep 300")
+	ready, err := cmd.StdoutPipe()
+	require.NoError(m.owner, err)
+	require.NoError(m.owner, cmd.Start())
+	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
+	_, err = fmt.Fscanln(ready)
+	require.NoError(m.owner, err)
+	f, err := os.Open(fmt.Sprintf("/proc/%d/%s", cmd.Process.Pid, name))
+	require.NoError(m.owner, err)
+	m.owner.Cleanup(func() { _ = f.Close() })
+	return f
 }
 
 // powerDir has a file NODE.fence while a fence waits, and NODE.watchdog with the deadline of an armed watchdog.
@@ -90,7 +95,7 @@ func (w fakeWatchdog) Arm(deadline time.Time) error {
 }
 
 func (w fakeWatchdog) Disarm() error      { return os.RemoveAll(string(w)) }
-func (fakeWatchdog) Delay() time.Duration { return 2 * time.Second }
+func (fakeWatchdog) Delay() time.Duration { return 3 * time.Second }
 
 // watchdogDeadline returns when a node is reset, and whether it is armed at all.
 func (m *machines) watchdogDeadline(id ipc.NodeID) (time.Time, bool) {
@@ -111,25 +116,34 @@ func (m *machines) switchPower() {
 	}
 }
 
-// powerOff also takes from a node its floating addresses, its fake resources and its watchdog.
 func (m *machines) powerOff(id ipc.NodeID, how string) {
+	if cut := m.cut.Load(); cut != nil {
+		(*cut)(id, how)
+		return
+	}
 	if m.Node(id).Context().Err() != nil {
 		return
 	}
 	m.mu.Lock()
 	m.switched = append(m.switched, fmt.Sprintf("node%d %s", id, how))
 	m.mu.Unlock()
-	removeFiles := func() {
-		for _, pattern := range []string{"%s/up.node%d.*", "%s/*/up.node%d.*", "%s/power/node%d.watchdog*"} {
-			files, _ := filepath.Glob(fmt.Sprintf(pattern, m.root, id))
-			for _, file := range files {
-				assert.NoError(m.owner, os.RemoveAll(file))
-			}
+	m.removeFiles(id) // On a busy machine, PowerOff takes longer than a watchdog may.
+	assert.NoError(m.owner, m.Node(id).PowerOff())
+	m.wipe(id)
+}
+
+func (m *machines) removeFiles(id ipc.NodeID) {
+	for _, pattern := range []string{"%s/up.node%d.*", "%s/*/up.node%d.*", "%s/power/node%d.watchdog*"} {
+		files, _ := filepath.Glob(fmt.Sprintf(pattern, m.root, id))
+		for _, file := range files {
+			assert.NoError(m.owner, os.RemoveAll(file))
 		}
 	}
-	removeFiles() // On a busy machine, PowerOff takes longer than a watchdog may.
-	assert.NoError(m.owner, m.Node(id).PowerOff())
-	removeFiles()
+}
+
+// wipe takes from a node without power its floating addresses, its fake resources and its watchdog.
+func (m *machines) wipe(id ipc.NodeID) {
+	m.removeFiles(id)
 	for _, address := range m.watched() {
 		flush := m.outside.Command(context.Background(), "nsenter", "--net=/proc/self/fd/3", "ip", "address", "flush", "to", address)
 		flush.ExtraFiles = []*os.File{m.networks[id]}
