@@ -56,8 +56,15 @@ type rig struct {
 	seen      int // lines of the file "log"
 }
 
+// clusters bounds the rigs of the tests that run at once, so that they do not starve each other.
+var clusters = make(chan struct{}, 6)
+
 func newRig(tb testing.TB, s setup) *rig {
 	testcluster.NeedsCorosync(tb)
+	if _, isTest := tb.(*testing.T); isTest {
+		clusters <- struct{}{}
+		tb.Cleanup(func() { <-clusters })
+	}
 	_, err := build()
 	require.NoError(tb, err)
 	dir := clitest.TempDir(tb)

@@ -54,13 +54,18 @@ func (r *rollout) upgradeStandbys() (holder int) {
 		r.daemons[i].stop()
 		r.startFailover(i, r.today)
 		r.awaitView(i, i+1)
-		await.Until(r.t, "the status names the release", func() bool {
-			status := start(r.t, r.cluster.Nodes()[i], r.today.path("failover"), "status")
-			return status.wait() == 1 && strings.Contains(status.output(), "an older release")
-		})
+		r.awaitStatus("an older release of failover has it")
 		require.Equal(r.t, before, r.service(), "the upgrade of a standby has disturbed the holder")
 	}
 	return holder
+}
+
+// awaitStatus waits until the status on the first node has a text.
+func (r *rollout) awaitStatus(text string) {
+	await.Until(r.t, "the status says "+text, func() bool {
+		status := start(r.t, r.cluster.Nodes()[0], r.today.path("failover"), "status")
+		return status.wait() == 1 && strings.Contains(status.output(), text)
+	})
 }
 
 // awaitOneRestart returns a write of the second process that the service has ever had.
@@ -72,7 +77,7 @@ func (r *rollout) awaitOneRestart(holder int) write {
 	return after
 }
 
-// The new standbys know nothing of the release's lock. If its holder is lost, they only wait for its stop.
+// The new standbys know nothing of the release's lock. If its holder is lost, they wait for a command to end, and for word that an agent has stopped.
 func TestFailoverRollout(t *testing.T) {
 	withAndWithoutFence(t, map[string]func(*testing.T, *rollout){
 		"planned": func(t *testing.T, r *rollout) {
@@ -85,12 +90,20 @@ func TestFailoverRollout(t *testing.T) {
 		},
 		"the holder is killed": func(_ *testing.T, r *rollout) {
 			holder := r.upgradeStandbys()
-			r.daemons[holder].kill()
+			if r.daemons[holder].kill(); r.fence {
+				r.awaitStatus("an older release on node3 may not have stopped the service")
+				r.startFailover(holder, r.today)
+			}
 			r.awaitOneRestart(holder)
 		},
 		"the holder is cut off": func(t *testing.T, r *rollout) {
 			holder := r.upgradeStandbys()
 			require.NoError(t, r.cluster.Partition([]ipc.NodeID{r.cluster.Nodes()[holder].ID()}))
+			if r.fence {
+				r.awaitStatus("an older release on node3 may not have stopped the service")
+				require.NoError(t, r.cluster.Nodes()[holder].PowerOff())
+				require.Zero(t, start(t, r.cluster.Nodes()[0], r.today.path("failover"), "clear", "-name", "web").wait())
+			}
 			r.awaitOneRestart(holder)
 		},
 	})

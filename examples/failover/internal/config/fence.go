@@ -11,7 +11,7 @@ import (
 	"github.com/go-corosync/corosync/cfg/cmap"
 )
 
-const metadataLimit = 30 * time.Second
+const metadataLimit = 2 * time.Minute // A machine that boots can be that busy.
 
 // Program returns the path of the agent, which is in PATH or else in /usr/sbin.
 // If it is in neither, it returns Agent as it is.

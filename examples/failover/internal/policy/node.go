@@ -126,6 +126,14 @@ func (n *Node) isOnline() bool { return slices.Contains(n.view.Online, n.self) }
 // SetOlder takes the services that the last release may be running, each with the reason to give.
 func (n *Node) SetOlder(services map[string]string) { n.older = services }
 
+// LostOlder takes a process of the last release that has gone without saying that its stops are done.
+func (n *Node) LostOlder(name string, m cpg.Member) {
+	if s := n.services[name]; s != nil && s.foreign.Node == 0 && m.Node != n.self.Node { // Here a probe tells.
+		s.foreign = holder{Member: m}
+		n.hearHolders(s)
+	}
+}
+
 // Receive takes another process's report.
 func (n *Node) Receive(r *Report) {
 	n.view.Reports[r.Member] = r
@@ -298,6 +306,9 @@ func (n *Node) describe(s *service) Service {
 	}
 	if s.foreign.Node != 0 && s.token == 0 {
 		r.Unable = fmt.Sprintf("its definition or protection differs from that on %s, which has not stopped the service; to take over all the same, run clear", n.view.Nodes.Label(s.foreign.Node))
+		if s.foreign.digest == "" {
+			r.Unable = fmt.Sprintf("an older release on %s may not have stopped the service; start this one there, or make sure and run clear", n.view.Nodes.Label(s.foreign.Node))
+		}
 	}
 	return r
 }
