@@ -82,6 +82,11 @@ func Run(ctx context.Context, env *cli.Env, o Options) (err error) {
 	defer end()
 	defer p.handleHangUp()()
 
+	stopMetrics, err := o.Metrics.Serve(p.out.Log, p.published.collect)
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
 	// With a file, a resource that is missing only has this node passed over. A fence must work in any case.
 	if err = p.Config.CheckFence(); p.Path == "" {
 		err = errors.Join(err, CheckResources(ctx, p.Config, nil, p.out.Log))
@@ -89,11 +94,6 @@ func Run(ctx context.Context, env *cli.Env, o Options) (err error) {
 	if err := cmp.Or(context.Cause(ctx), err); err != nil {
 		return err
 	}
-	stopMetrics, err := o.Metrics.Serve(p.out.Log, p.published.collect)
-	if err != nil {
-		return err
-	}
-	defer stopMetrics()
 	if err := p.protect(p.Config); err != nil {
 		return err
 	}
@@ -144,7 +144,8 @@ func (p *process) loop() {
 			p.allowShutdown()
 		}
 		// With many services, this makes the inputs come in batches and leaves the processor to their starts.
-		time.Sleep(p.now() - began)
+		// The pause is short even after a slow step, since the lease is not passed on meanwhile.
+		time.Sleep(min(p.now()-began, renewEvery))
 		for wake := time.After(out.Wake - p.now()); wake != nil; {
 			select {
 			case f := <-p.inputs:
