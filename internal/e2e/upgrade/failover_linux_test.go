@@ -71,7 +71,11 @@ func (r *rollout) awaitStatus(text string) {
 // awaitOneRestart returns a write of the second process that the service has ever had.
 func (r *rollout) awaitOneRestart(holder int) write {
 	await.Until(r.t, "the service moves", func() bool { return r.service().node != holder })
-	require.Empty(r.t, readFile(r.t, r.path("fenced")))
+	if fenced := readFile(r.t, r.path("fenced")); r.cluster.Nodes()[holder].Context().Err() == nil {
+		require.Empty(r.t, fenced)
+	} else { // A node that is lost during the standbys' first wait is rightly fenced.
+		require.Contains(r.t, []string{"", "3\n"}, fenced)
+	}
 	after := r.service()
 	require.Len(r.t, slices.Compact(r.writes()), 2)
 	return after
