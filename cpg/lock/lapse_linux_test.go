@@ -32,7 +32,7 @@ func lapsedLock(t *testing.T) *Held {
 	require.NoError(t, c.Lock(&h.request, now))
 	state := c.Exchange(&view.Event{View: v}, nil, now, time.Now())
 	require.NoError(t, c.Install(&view.Event{View: v, States: []view.State{{From: self, Data: state}}}, true, now))
-	for ; c.Holding() == 0; now += time.Millisecond {
+	for ; c.Stats().Held == 0; now += time.Millisecond {
 		require.Less(t, now, time.Second)
 		if renewal := c.Flush(now).Renewal; renewal != nil {
 			observe(view.Heartbeat, renewal)

@@ -66,10 +66,10 @@ type client struct {
 }
 
 // newClient also has the address watched.
-func (r *rig) newClient(address string, every, limit time.Duration) *client {
-	r.watch(address)
-	return &client{r, address, clitest.StartCommand(r.tb, nil, func(context.Context) *exec.Cmd {
-		return testenv.Isolate(r.outside.Command(r.tb.Context(), r.expand("@test"), "web-client", address, every.String(), limit.String()))
+func (r *rig) newClient(every, limit time.Duration) *client {
+	r.watch(webAddress)
+	return &client{r, webAddress, clitest.StartCommand(r.tb, nil, func(context.Context) *exec.Cmd {
+		return testenv.Isolate(r.outside.Command(r.tb.Context(), r.expand("@test"), "web-client", webAddress, every.String(), limit.String()))
 	}).Stdout}
 }
 

@@ -197,7 +197,7 @@ resource = [{command = ["sleep", "300"]}]`)
 		return clitest.StartCommand(t, nil, func(ctx context.Context) *exec.Cmd { return r.Node(1).Command(ctx, name, args...) })
 	}
 	onNode1(r.expand("@test"), "web-server")
-	changes, c := onNode1("ip", "monitor", "address").Stdout, r.newClient(webAddress, 200*time.Millisecond, time.Minute)
+	changes, c := onNode1("ip", "monitor", "address").Stdout, r.newClient(200*time.Millisecond, time.Minute)
 	c.awaitServed(1)
 	r.settle()
 	r.expect("node1 start db")

@@ -156,7 +156,7 @@ node.node2 = {action = "status", status_file = "@dir/node2.power"}`)
 	r.daemons[2].Signal(syscall.SIGKILL) // The death of a process is no split, so nobody waits.
 	r.awaitLine(r.daemons[1].Stdout, `^\{"kind":"fenced","node":2\}`)
 	assert.Equal(t, []string{"on", "off"}, []string{power("node1"), power("node2")})
-	assert.Equal(t, `{"from":1,"result":"node2 is off"}`+"\n", r.must(1, "fence-test -json 2"))
+	assert.JSONEq(t, `{"from":1,"result":"node2 is off"}`, r.must(1, "fence-test -json 2"))
 	r.awaitRunning(1)
 
 	r.write("node2.power", "on")

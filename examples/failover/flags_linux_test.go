@@ -173,7 +173,7 @@ func aCommandThatCannotBeKilledBlocksTheNode(t *testing.T, r *rig) {
 	r.awaitRunning(2)
 }
 
-func theTreeEndsAfterItsGraceAndBeforeTheLockMoves(t *testing.T, r *rig) {
+func theTreeEndsAfterItsGraceAndBeforeTheLockMoves(_ *testing.T, r *rig) {
 	// This takes longer than the time that other commands have after a signal.
 	r.write("work", `@sh; @once; trap 'sleep 3; echo $node done >>log; exit' TERM; echo $$ >>workers; while :; do sleep 1; done`)
 	r.pair("-grace=2m", "sh", "-c", "@sh; setsid sh work & wait")

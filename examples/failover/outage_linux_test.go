@@ -120,7 +120,7 @@ var outages = []struct {
 func BenchmarkOutage(b *testing.B) {
 	measure := func(b *testing.B, s setup, protection, address string, count int) {
 		r, w := newRig(b, s), worst{}
-		c := r.newClient(webAddress, 25*time.Millisecond, time.Second)
+		c := r.newClient(25*time.Millisecond, time.Second)
 		r.configure(protection + "\n[service.app]\nmonitor = '@sh; ! grep -qs $node sick'\nmonitor-every = '1s'\nmax-failures = 1\n" +
 			"resource = [" + address + ", " + serverResource + "]")
 		r.serve()
@@ -153,7 +153,7 @@ func BenchmarkOutage(b *testing.B) {
 // benchmarkMaintenance has a server on each node, since a service with a command would stop with failover.
 func benchmarkMaintenance(b *testing.B) {
 	r, w := newRig(b, defaultTimeouts), worst{}
-	c := r.newClient(webAddress, 25*time.Millisecond, time.Second)
+	c := r.newClient(25*time.Millisecond, time.Second)
 	for _, id := range r.ids {
 		clitest.StartCommand(b, nil, func(context.Context) *exec.Cmd {
 			return testenv.Isolate(r.Node(id).Command(b.Context(), r.expand("@test"), "web-server"))

@@ -285,11 +285,10 @@ func (r *rig) requireExit(p *clitest.Process, status int, pattern string) {
 }
 
 // shell runs a script on a node.
-func (r *rig) shell(id ipc.NodeID, script string) string {
+func (r *rig) shell(id ipc.NodeID, script string) {
 	r.tb.Helper()
 	out, err := r.Node(id).Command(await.Context(r.tb), "sh", "-ec", "PATH=$PATH:/usr/sbin:/sbin; "+r.expand(script)).CombinedOutput()
 	require.NoError(r.tb, err, "%s", out)
-	return string(out)
 }
 
 // until is [await.Until] at a slower pace. It gives up before the test binary does, so that the logs are shown.

@@ -59,7 +59,7 @@ func TestACommandWithAnAddressNeedsNoSetUpAndNeverRunsTwice(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, setup{})
-			c := r.newClient(webAddress, 200*time.Millisecond, time.Second)
+			c := r.newClient(200*time.Millisecond, time.Second)
 			for _, id := range r.ids {
 				r.launch(id, "-json", "-name", "web", "-address", webAddress+"/24", "@test", "web-server", "@dir")
 			}

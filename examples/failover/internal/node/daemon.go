@@ -109,8 +109,13 @@ func Run(ctx context.Context, env *cli.Env, o Options) (err error) {
 	p.policy.Define(p.Config)
 	p.peers.init()
 	context.AfterFunc(ctx, func() { p.post(func() { p.quit(context.Cause(ctx)) }) })
-	go p.talk()
+	joined := make(chan struct{})
+	go p.talk(joined)
 	go p.followCorosync()
+	select { // A subcommand that follows the start is to find this daemon. But leftovers are stopped without corosync too.
+	case <-joined:
+	case <-time.After(time.Second):
+	}
 	_, _ = daemon.SdNotify(true, daemon.SdNotifyReady) // The resources must not inherit systemd's socket.
 	p.loop()
 	p.peers.leave()

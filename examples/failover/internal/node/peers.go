@@ -105,7 +105,7 @@ func (g *peers) leave() {
 }
 
 // talk joins the group, and reads it until the daemon ends.
-func (p *process) talk() {
+func (p *process) talk(joined chan<- struct{}) {
 	quiet := cli.QuietIPC(p.ipc)
 	nodes, err := readNodes(p.ctx, p.ipc) // This is where a first wait for corosync is logged, or given up.
 	var group *cpg.Group
@@ -119,6 +119,7 @@ func (p *process) talk() {
 		return
 	}
 	defer group.Close()
+	close(joined)
 	go p.peers.write(p.ctx, group)
 	ready := make(chan struct{})
 	go p.watchOlder(quiet, sync.OnceFunc(func() { close(ready) }))
