@@ -1,0 +1,51 @@
+package node
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/examples/failover/internal/config"
+	"github.com/go-corosync/corosync/examples/failover/internal/policy"
+)
+
+const (
+	settingsV1 = `{"version":1,"settings":{"drain/2":{"token":"150994945","on":true},"move/web":{"token":"150994946","node":3}}}` + "\n"
+	historyV1  = `{"version":1,"history":[{"time":"2026-12-31T20:13:31Z","node":1,"kind":"stopped","service":"web","why":"it is disabled"}]}` + "\n"
+)
+
+func openWith(t *testing.T, settings, history string) (*state, error) {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(filepath.Join(dir, "serve"), fstest.MapFS{settingsFile: {Data: []byte(settings)}, historyFile: {Data: []byte(history)}}))
+	return openState(t.Context(), Options{Path: "file", Config: new(config.Config), StateDir: dir}, slog.New(slog.DiscardHandler))
+}
+
+func TestVersion1OfTheStateOpensAndIsWrittenAgainAsItWas(t *testing.T) {
+	s, err := openWith(t, settingsV1, historyV1)
+	require.NoError(t, err)
+	assert.Equal(t, policy.Settings{policy.Drain(2): {Token: 150994945, On: true}, policy.Move("web"): {Token: 150994946, Node: 3}}, s.settings)
+	require.NoError(t, os.RemoveAll(s.path))
+	require.NoError(t, s.storeSettings(s.settings))
+	s.storeHistory()
+	for file, want := range map[string]string{settingsFile: settingsV1, historyFile: historyV1} {
+		got, err := os.ReadFile(s.Path(file))
+		require.NoError(t, err)
+		assert.JSONEq(t, want, string(got))
+	}
+}
+
+func TestSettingsThatCannotBeReadAreRefusedButAHistoryIsNot(t *testing.T) {
+	for settings, says := range map[string]string{settingsV1[:40]: "settings is damaged", "": "settings is damaged", `{"version":2}`: "has version 2"} {
+		_, err := openWith(t, settings, historyV1)
+		assert.ErrorContains(t, err, says)
+	}
+	s, err := openWith(t, settingsV1, historyV1[:40])
+	require.NoError(t, err)
+	assert.Empty(t, s.history())
+	assert.Len(t, s.settings, 2)
+}
