@@ -64,12 +64,12 @@ node3  online  fence
 	r.fails(3, "status -json -name db", 0, `^`+db+`$`)
 	r.fails(2, "status -json", 0, `^\{"services":\[`+db+`,.*\],"nodes":\[\{"id":1,"name":"node1","state":"online","protection":"fence"\},.*\]\}$`)
 	r.fails(1, "status -name db", 0, `\Aname:    db\nstate:   running\nnode:    node1\ntoken:   \d+\nstandby: node2\n\z`)
-	r.fails(1, "status -name x", 1, `no failover named "x" runs`)
+	r.fails(1, "status -name x", 1, `has a service named "x"`)
 
 	require.NoError(t, syscall.Kill(r.awaitPID("pid", 0), syscall.SIGKILL))
-	r.awaitLine(r.daemons[1].Stdout, `^\{"kind":"failed","service":"web","pid":\d+,"status":137,"error":"the command has ended"\}`)
+	r.awaitLine(r.daemons[1].Stdout, `^\{"kind":"failed","service":"web","pid":\d+,"status":137,"error":"the command has ended with status 137"\}`)
 	r.awaitCount(r.daemons[1].Stdout, 2, `"started","service":"web"`)
-	r.fails(3, "status", 1, `^web: failed once on node1: the command has ended$`)
+	r.fails(3, "status", 1, `^web: failed once on node1: the command has ended with status 137$`)
 	r.fails(3, "clear -json -name web", 0, `^\{"name":"web","state":"running","node":1,"token":"\d+","standby":\[2\],"fencing":\[\]\}$`)
 	r.must(3, "status")
 }
@@ -128,7 +128,7 @@ func reloadChangesAllOrNothing(t *testing.T, r *rig) {
 	r.configure(added)
 	r.configure(bad, 2)
 	r.fails(1, "reload", 1, `\A(failover reload: node2: @dir/node2.toml:[89]: .*\n){2}failover reload: nothing has changed on any node\n\z`)
-	r.fails(1, "status -name new", 1, `no failover named "new"`)
+	r.fails(1, "status -name new", 1, `has a service named "new"`)
 	r.daemons[2].Signal(syscall.SIGHUP)
 	r.awaitCount(r.daemons[2].Stderr, 2, `^failover serve: the file is refused, and nothing changes: .*nodez`)
 	r.daemons[2].Stderr.RequireTimes()
@@ -152,7 +152,7 @@ func reloadChangesAllOrNothing(t *testing.T, r *rig) {
 }
 
 func historyHasItAll(t *testing.T, r *rig) {
-	r.fails(2, "history", 0, `node1 web failed: the command has ended\n(.*\n)*.* node3 ordered: move db node2\n(.*\n)*.* node1 db stopped: it is being moved to node2$`)
+	r.fails(2, "history", 0, `node1 web failed: the command has ended with status 137\n(.*\n)*.* node3 ordered: move db node2\n(.*\n)*.* node1 db stopped: it is being moved to node2$`)
 	var kinds []string
 	for line := range strings.Lines(r.must(1, "history -json -name new")) {
 		var e control.Event

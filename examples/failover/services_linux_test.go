@@ -37,7 +37,7 @@ var sharedServices = []struct {
 			r.expect("node1 start a", "node1 start b", "node1 stop b", "node1 stop a", "node1 start a", "node1 start b")
 			r.awaitRunning(1)
 			r.write("sick.node1", "")
-			r.awaitEvent(1, "failed", `,"error":"the -monitor command has failed: it exited with 1"`)
+			r.awaitEvent(1, "failed", `,"error":"the monitor command has failed: it exited with 1"`)
 			r.awaitEvent(1, "handover", "")
 			r.expect("node1 stop b", "node1 stop a", "node2 start a", "node2 start b")
 		}},

@@ -116,5 +116,5 @@ func FindNode(ctx context.Context, config ipc.Config, name string) (ipc.NodeID, 
 			return n.ID, nil
 		}
 	}
-	return 0, fmt.Errorf("no configured node is named %q; give its id", name)
+	return 0, fmt.Errorf("no configured node is named %q; give a name from corosync.conf, or an id", name)
 }

@@ -162,7 +162,7 @@ func TestThePackageUnderSystemd(t *testing.T) {
 			g.run(t, "apt-get install -y --reinstall /root/failover_2.0.0_amd64.deb")
 			g.run(t, "systemctl restart failover; systemctl restart corosync")
 		}
-		require.Contains(t, r.active.run(t, "ip address"), "10.77.0.50/24")
+		require.Contains(t, r.active.run(t, "ip address"), "inet 10.77.0.50/")
 		await.Until(t, "maintenance ends", func() bool { _, err := r.failover(t, "maintenance off"); return err == nil })
 		r.settle(t)
 		require.Equal(t, before, r.active.run(t, showPIDs))

@@ -119,6 +119,19 @@ func (s *Service) SameResources(other *Service) bool {
 	return slices.Equal(s.resourceTexts(), other.resourceTexts())
 }
 
+// Claims returns a short name for each of a service's resources that must not run as part of two
+// services at once. Of flags it lists only the addresses, since a process with one service may
+// well use an agent as another does.
+func (c *Config) Claims(s *Service) (claims []string) {
+	for _, r := range s.Resources {
+		if r.Address.IsValid() || c.file != "" && (r.Unit != "" || len(r.Params) > 0) {
+			sum := sha256.Sum256(fmt.Appendf(nil, "%+q %+q %v %+q", r.Agent, r.Params, r.Address.Addr(), r.Unit))
+			claims = append(claims, fmt.Sprintf("%x", sum[:8]))
+		}
+	}
+	return claims
+}
+
 // resourceTexts quotes in ASCII, so that the result does not depend on Go's version of Unicode.
 func (s *Service) resourceTexts() (texts []string) {
 	for _, r := range s.Resources {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
@@ -81,8 +82,8 @@ func (c *checker) decodeFence(keys map[string]*value) {
 }
 
 func (c *checker) decodeService(name string, v *value) *Service {
-	if name == "" || len(name) > MaxName || strings.ContainsRune(name, 0) {
-		c.fail(v, "a service's name must have 1 to %d bytes, and no NUL; rename it", MaxName)
+	if name == "" || len(name) > MaxName || strings.ContainsRune(name, 0) || !utf8.ValidString(name) {
+		c.fail(v, "a service's name must have 1 to %d bytes of UTF-8, and no NUL; rename it", MaxName)
 	}
 	keys := c.section(v, serviceSection, "[service.NAME]")
 	s := &Service{

@@ -26,7 +26,7 @@ func labelsOf(nodes cmap.NodeList) map[string]string {
 	return labels
 }
 
-// CheckNodes checks that the Config names only configured nodes, and that a fence agent has settings for all of them.
+// CheckNodes checks that the Config names only configured nodes and takes none of their addresses, and that a fence agent has settings for all of them.
 func (c *Config) CheckNodes(nodes cmap.NodeList) error {
 	check, labels := checker{Config: c}, labelsOf(nodes)
 	all := slices.Compact(slices.Sorted(maps.Values(labels)))
@@ -43,6 +43,13 @@ func (c *Config) CheckNodes(nodes cmap.NodeList) error {
 		seen := map[string]bool{}
 		for _, name := range s.Nodes {
 			note(seen, name, check.key(s, "nodes"))
+		}
+		for _, r := range s.Resources {
+			for _, n := range nodes {
+				if r.Address.IsValid() && slices.ContainsFunc(n.Links, func(l cmap.Link) bool { return l.Addr == r.Address.Addr() }) {
+					check.fail(check.key(s, "resource"), "%v is corosync's address of %s; give the service an address that is free", r.Address.Addr(), n.Label())
+				}
+			}
 		}
 	}
 	if len(check.problems) == 0 {

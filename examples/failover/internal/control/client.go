@@ -202,7 +202,7 @@ func (c *client) names() (names []string) {
 
 func (c *client) checkName(name string) error {
 	if !slices.Contains(c.names(), name) {
-		return fmt.Errorf("no failover named %q runs on the nodes that this one can reach", name)
+		return fmt.Errorf("no failover on the nodes that this one can reach has a service named %q; failover status lists them", name)
 	}
 	return nil
 }

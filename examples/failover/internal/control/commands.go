@@ -167,7 +167,14 @@ func restart(ctx context.Context, c *call) error {
 
 func drain(on bool) func(context.Context, *call) error {
 	return func(ctx context.Context, c *call) error {
-		return c.finish(c.change(ctx, policy.Settings{policy.Drain(c.node): {On: on}}))
+		settings := policy.Settings{policy.Drain(c.node): {On: on}}
+		before, after := policy.Decide(&c.View), c.planWith(settings)
+		for _, name := range c.names() {
+			if before[name] != nil && before[name].Target.Node == c.node && after[name].Target.Node == 0 && on {
+				return fmt.Errorf("no other node can take %s; to stop it, disable it first", cli.Escape(name))
+			}
+		}
+		return c.finish(c.change(ctx, settings))
 	}
 }
 

@@ -97,6 +97,8 @@ func (c *client) serviceStatus(name string, p *policy.Placement) ServiceStatus {
 			s.State = string(policy.Starting)
 		}
 		s.well = theirs.State == policy.Running && (s.Failures == nil || theirs.Stable)
+	case c.Settings[policy.Unguarded(name)].On && c.absentFor(name) != 0 && c.Settings[policy.Fenced(c.absentFor(name))].Token < c.Settings[policy.Maintenance].Token:
+		s.State, s.Error = "unknown", cmp.Or(p.Wait, "it may be running on "+c.Nodes.Label(c.absentFor(name))+", where no failover answers")
 	case c.Settings[policy.Disable(name)].On:
 		s.State, s.well = "disabled", true
 	case c.Settings[policy.Maintenance].On:
@@ -108,6 +110,9 @@ func (c *client) serviceStatus(name string, p *policy.Placement) ServiceStatus {
 	default:
 		s.State, s.Error = "stopped", cmp.Or(p.Wait, p.Why)
 		s.well = p.Root != name && c.isDisabled(name)
+	}
+	if s.State == string(policy.Unmanaged) && (c.Settings[policy.Disable(name)].On || c.Settings[policy.Drain(s.Node)].On) {
+		s.Error = "it is disabled or its node is drained, so it stops when maintenance ends"
 	}
 	s.well = s.well && s.Blocked == nil && s.Unable == nil
 	return s
@@ -159,6 +164,7 @@ func (c *client) nodeStatus(id ipc.NodeID, needed bool) NodeStatus {
 	n.well = n.Error == "" && (n.State == "online" || n.State == "offline" && !needed)
 	if slices.Contains(c.lock().Fencing, id) {
 		n.State, n.well = "fencing", false
+		n.Error = "it must be fenced; if history shows that this fails, correct the fence and reload, or switch the node off and run confirm-fenced"
 	} else if c.Settings[policy.Drain(id)].On && n.State == "online" {
 		n.State = "drained"
 	}

@@ -7,7 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -60,6 +62,7 @@ type process struct {
 	nodes   cmap.NodeList
 	// readings counts those of the file, and reloaded is the last that was taken over.
 	readings, reloaded int
+	checked            *config.Config // from the check that comes before a reload of all nodes
 	// published is the one field that scrapes read.
 	published published
 
@@ -105,14 +108,20 @@ func Run(ctx context.Context, env *cli.Env, o Options) (err error) {
 		return err
 	}
 	defer p.host.Close()
-	p.policy = policy.NewNode(p.state.settings)
+	p.policy = policy.NewNode(p.state.stored)
+	p.policy.Merge(p.state.settings)
+	before := *p.Config // What maintenance has left running is probed and stopped by the definition that it had.
+	before.Services = slices.Collect(maps.Values(p.state.left))
+	p.policy.Define(&before)
 	p.policy.Define(p.Config)
 	p.peers.init()
 	context.AfterFunc(ctx, func() { p.post(func() { p.quit(context.Cause(ctx)) }) })
 	joined := make(chan struct{})
 	go p.talk(joined)
 	go p.followCorosync()
-	select { // A subcommand that follows the start is to find this daemon. But leftovers are stopped without corosync too.
+	// Another daemon may know that maintenance is on, and a subcommand that follows the start is to
+	// find this one. But leftovers are stopped without corosync too.
+	select {
 	case <-joined:
 	case <-time.After(time.Second):
 	}
@@ -179,13 +188,25 @@ func (p *process) carryOut(out policy.Output) {
 		p.act(a)
 	}
 	if settings := out.Store; settings != nil {
+		left := p.leftRunning(settings, out.Report)
 		go func() {
-			err := p.state.storeSettings(settings)
+			err := p.state.storeSettings(settings, left)
 			p.post(func() { p.policy.Stored(err) })
 		}()
 	}
 	p.steerSpace(out)
 	p.peers.send(out.Report, p.policy.View())
+}
+
+// leftRunning returns the services that may run here without their locks, or are about to.
+func (p *process) leftRunning(settings policy.Settings, r *policy.Report) map[string]*config.Service {
+	left := map[string]*config.Service{}
+	for name, w := range p.workers {
+		if state := r.Services[name].State; settings[policy.Unguarded(name)].On && state != policy.Standby && (state != policy.Probing || p.state.left[name] != nil) {
+			left[name] = w.def
+		}
+	}
+	return left
 }
 
 // quit ends the process once its services have stopped.

@@ -119,7 +119,7 @@ func (p *process) talk(joined chan<- struct{}) {
 		return
 	}
 	defer group.Close()
-	close(joined)
+	heard := sync.OnceFunc(func() { close(joined) })
 	go p.peers.write(p.ctx, group)
 	ready := make(chan struct{})
 	go p.watchOlder(quiet, sync.OnceFunc(func() { close(ready) }))
@@ -156,6 +156,9 @@ func (p *process) talk(joined chan<- struct{}) {
 			})
 		case e.Kind == cpg.MembersChanged, e.Kind == cpg.Disconnected:
 			p.post(func() { p.policy.Retain(e.Members) })
+		}
+		if e.Kind == cpg.Message || e.Kind == cpg.MembersChanged && len(e.Members) == 1 {
+			heard()
 		}
 		if len(e.Joined) > 0 || e.Kind == cpg.RingChanged || e.Kind == cpg.Lost {
 			p.peers.repeat()

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -58,28 +59,42 @@ func (p *process) reload(request control.Message) {
 		p.answer(request, nil)
 		return
 	}
-	p.readings++
+	if request.Op == control.OpReload && request.ID != "" && p.checked != nil {
+		// All nodes get this at one point among the reports, so none acts on the old file after another has the new.
+		p.takeOver(request, p.checked, p.readings, nil)
+		return
+	}
+	p.readings, p.checked = p.readings+1, nil
 	nodes, old, number := p.nodes, p.Config, p.readings
 	go func() {
 		c, err := p.read(old, nodes)
-		p.post(func() {
-			if err == nil && !p.space.isOut() && !sameTerms(c, p.Config) {
-				err = errors.New("the watchdog, the kind of protection and the times of fencing can change only in maintenance, or by a restart")
-			}
-			if err == nil && request.Op == control.OpReload && number > p.reloaded {
-				if err = p.protect(c); err == nil {
-					p.Config, p.reloaded = c, number
-					p.policy.Define(c)
-					p.out.Report(lockhost.Report{Kind: "reloaded", Text: "read the file again"}, nil)
-					p.record(control.Event{Kind: "reloaded"})
-				}
-			}
-			if err != nil {
-				p.logEach("the file is refused, and nothing changes", err)
-			}
-			p.answer(request, err)
-		})
+		p.post(func() { p.takeOver(request, c, number, err) })
 	}()
+}
+
+// takeOver takes the outcome of a reading of the file, and answers the request.
+func (p *process) takeOver(request control.Message, c *config.Config, number int, err error) {
+	p.checked = nil
+	switch {
+	case err != nil:
+	case !p.space.isOut() && !sameTerms(c, p.Config):
+		err = errors.New("the watchdog, the kind of protection and the times of fencing can change only in maintenance, or by a restart")
+	case len(c.Services) == 0 && len(p.Config.Services) > 0:
+		err = fmt.Errorf("%s has no service, as after a copy that has failed; to stop all services, disable them or stop failover", p.Path)
+	case request.Op == control.OpCheck:
+		p.checked = c
+	case number > p.reloaded:
+		if err = p.protect(c); err == nil {
+			p.Config, p.reloaded = c, number
+			p.policy.Define(c)
+			p.out.Report(lockhost.Report{Kind: "reloaded", Text: "read the file again"}, nil)
+			p.record(control.Event{Kind: "reloaded"})
+		}
+	}
+	if err != nil {
+		p.logEach("the file is refused, and nothing changes", err)
+	}
+	p.answer(request, err)
 }
 
 // logEach gives each line of an error its own line in the log.

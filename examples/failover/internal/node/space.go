@@ -18,10 +18,7 @@ import (
 
 // This file joins and leaves the lock space, and passes its lease on.
 
-const (
-	spaceName  = "failover"
-	leaveLimit = 2 * time.Second
-)
+const spaceName = "failover"
 
 // A space is this process's part in the lock space.
 type space struct {
@@ -35,7 +32,9 @@ type space struct {
 	suspended bool // The services do not follow the lease.
 	// abandoned is set from when the space was closed over a failed stop until all services have stopped.
 	abandoned bool
-	marker    *lock.Held // see abandon
+	// confirmed is the node of an operator's confirmation, and failedFence that of the last fence if it has failed.
+	confirmed, failedFence ipc.NodeID
+	marker                 *lock.Held // see abandon
 }
 
 func (s *space) isOut() bool { return s.Space == nil && !s.busy }
@@ -146,17 +145,31 @@ func (p *process) reportEvents(joined *lock.Space, events <-chan lock.Event) {
 	for {
 		select {
 		case e := <-events:
-			if p.out.Event(e); e.Kind == lock.Fenced {
-				p.post(func() {
-					p.policy.Fenced(e.Node)
-					p.record(control.Event{Kind: "fenced", Node: e.Node, Why: "by " + p.nodes.Label(p.peers.self.Node)})
-				})
+			if p.out.Event(e); e.Kind == lock.Fenced || e.Kind == lock.FenceFailed {
+				p.post(func() { p.noteFence(e) })
 			}
 		case <-joined.Done():
 			if len(events) == 0 {
 				return
 			}
 		}
+	}
+}
+
+// noteFence adds the outcome of a fence to the history. Of the failures in a row it notes the first.
+func (p *process) noteFence(e lock.Event) {
+	s, by := &p.space, "by "+p.nodes.Label(p.peers.self.Node)
+	switch {
+	case e.Kind == lock.Fenced:
+		p.policy.Fenced(e.Node)
+		if s.failedFence = 0; s.confirmed == e.Node {
+			s.confirmed = 0
+		} else {
+			p.record(control.Event{Kind: "fenced", Node: e.Node, Why: by})
+		}
+	case s.failedFence != e.Node:
+		s.failedFence = e.Node
+		p.record(control.Event{Kind: "fence-failed", Node: e.Node, Why: by + ": " + e.Err.Error()})
 	}
 }
 
@@ -173,7 +186,7 @@ func (p *process) end(how func(*lock.Space)) {
 
 func (p *process) leave() {
 	p.end(func(joined *lock.Space) {
-		ctx, cancel := context.WithTimeout(p.ctx, leaveLimit)
+		ctx, cancel := context.WithTimeout(p.ctx, joined.Stats().Lease) // The loss of another node holds it up for nearly that long.
 		defer cancel()
 		if err := joined.Leave(ctx); err != nil {
 			p.out.Log.Warn("could not leave cleanly, so the other nodes may fence this one", "cause", lockhost.Explain(err))
@@ -216,11 +229,15 @@ func (p *process) confirm(request control.Message) {
 		return
 	}
 	joined, afterMaintenance := s.Space, p.policy.Fenced(request.Node)
+	s.confirmed = request.Node
 	go func() {
 		ctx, cancel := context.WithTimeout(p.ctx, 30*time.Second)
 		defer cancel()
 		err := joined.ConfirmFenced(ctx, request.Node)
 		p.post(func() {
+			if err != nil {
+				s.confirmed = 0
+			}
 			switch {
 			case err == nil || afterMaintenance:
 				p.record(control.Event{Kind: "confirmed", Node: request.Node, Why: "an operator has said that it is off"})

@@ -30,7 +30,7 @@ func TestVersion1OfTheStateOpensAndIsWrittenAgainAsItWas(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, policy.Settings{policy.Drain(2): {Token: 150994945, On: true}, policy.Move("web"): {Token: 150994946, Node: 3}}, s.settings)
 	require.NoError(t, os.RemoveAll(s.path))
-	require.NoError(t, s.storeSettings(s.settings))
+	require.NoError(t, s.storeSettings(s.settings, nil))
 	s.storeHistory()
 	for file, want := range map[string]string{settingsFile: settingsV1, historyFile: historyV1} {
 		got, err := os.ReadFile(s.Path(file))

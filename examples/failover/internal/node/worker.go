@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
+	"time"
 
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
@@ -13,6 +15,9 @@ import (
 )
 
 // This file carries out the actions on one service's lock and resources.
+
+// spreadTime is how long a service that a reload has added waits for the other nodes to offer it too.
+const spreadTime = 500 * time.Millisecond
 
 var errInterrupted = errors.New("it is no longer wanted")
 
@@ -59,7 +64,7 @@ func (p *process) act(a policy.Action) {
 		w.interrupt(errInterrupted)
 	case policy.Forget:
 		w.group.Close()
-		if w.group = nil; w.request == nil {
+		if w.group = nil; w.request == nil && !slices.ContainsFunc(p.Config.Services, func(s *config.Service) bool { return s.Name == name }) {
 			delete(p.workers, name)
 		}
 	default:
@@ -98,8 +103,13 @@ func (p *process) noteLoss(name string, w *worker) {
 
 // call runs a method of a service's resources in the background.
 func (p *process) call(a policy.Action, w *worker) {
+	var pause time.Duration
 	if w.group == nil {
-		w.group = p.host.NewGroup(a.Service)
+		if w.group = p.host.NewGroup(a.Service); w.def == nil && p.reloaded == 0 && p.state.left[a.Service.Name] != nil {
+			w.group.AssumeActive()
+		} else if w.def == nil && p.reloaded != 0 {
+			pause = spreadTime
+		}
 	} else if w.def != a.Service {
 		w.group.Redefine(a.Service)
 	}
@@ -108,6 +118,7 @@ func (p *process) call(a policy.Action, w *worker) {
 	w.def, w.interrupt = a.Service, interrupt
 	go func() {
 		defer interrupt(nil)
+		time.Sleep(pause)
 		var found resource.Found
 		var err error
 		switch a.Kind {

@@ -78,9 +78,19 @@ func Decide(v *View) map[string]*Placement {
 	p := &planner{View: v, entries: map[string]*entry{}, load: map[ipc.NodeID]int{}}
 	missing := p.collectOffers()
 	names := slices.Sorted(maps.Keys(p.entries))
+	users := map[string][]*entry{} // by claim
+	for _, name := range names {
+		for _, o := range p.entries[name].offers {
+			if o.State.isActive() {
+				for _, claim := range o.Claims {
+					users[claim] = append(users[claim], p.entries[name])
+				}
+			}
+		}
+	}
 	for _, name := range names {
 		e := p.entries[name]
-		e.Wait = cmp.Or(missing, p.whyWait(e))
+		e.Wait = cmp.Or(missing, p.whyWait(e), e.whyClaimed(users))
 		if parent := p.entries[e.model.With]; parent != nil {
 			parent.dependents = append(parent.dependents, e)
 		}
@@ -173,6 +183,20 @@ func (p *planner) whyWait(e *entry) (why string) {
 	return why
 }
 
+// whyClaimed names a service that still runs one of this one's resources, as after a rename. One
+// that has it in the same file as this one is meant to.
+func (e *entry) whyClaimed(users map[string][]*entry) string {
+	for _, claim := range e.model.Claims {
+		for _, other := range users[claim] {
+			beside := other.offerOf(e.model.from.Member)
+			if other != e && (beside == nil || beside.Leaving != "" || beside.State == Stopping || beside.State == Blocked || !slices.Contains(beside.Claims, claim)) {
+				return "one of its resources still runs as part of " + other.name
+			}
+		}
+	}
+	return ""
+}
+
 // family returns a service and all that are with it, each before its dependents.
 func (e *entry) family() []*entry {
 	all := []*entry{e}
@@ -211,7 +235,9 @@ func (p *planner) visit(e *entry) {
 
 func (p *planner) place(family []*entry) {
 	root := family[0]
-	waits := slices.ContainsFunc(family, func(e *entry) bool { return e.Wait != "" })
+	waits := slices.ContainsFunc(family, func(e *entry) bool {
+		return e.Wait != "" || e.model.hold() == 0 && e.model.from.isHeldUp()
+	})
 	for _, e := range family {
 		p.countLoad(e, -1)
 		e.Root, e.Why, e.waits, e.placed = root.name, p.whyNowhere(e), waits, true

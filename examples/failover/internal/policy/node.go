@@ -29,6 +29,7 @@ type Node struct {
 	protection string
 	services   map[string]*service
 	ordered    []*service // by name, but each behind the one that it is with
+	claims     func(*config.Service) []string
 	older      map[string]string
 	leaving    string
 	released   bool
@@ -59,7 +60,7 @@ func NewNode(stored Settings) *Node {
 
 // Define takes the configuration, at the start and at each reload.
 func (n *Node) Define(c *config.Config) {
-	n.protection = c.Protection()
+	n.protection, n.claims = c.Protection(), c.Claims
 	for _, s := range n.services {
 		s.next = nil
 	}
@@ -88,6 +89,7 @@ func (n *Node) link() {
 	n.ordered = nil
 	for _, name := range slices.Sorted(maps.Keys(n.services)) {
 		s := n.services[name]
+		s.claims = n.claims(s.def)
 		if parent := n.services[s.def.With]; parent != nil && !parent.isWith(s) { // Old and new rules can make a cycle.
 			s.parent, parent.dependents = parent, append(parent.dependents, s)
 		} else {
@@ -296,7 +298,7 @@ func (n *Node) report() *Report {
 func (n *Node) describe(s *service) Service {
 	def := s.rules()
 	r := Service{
-		Digest: s.digest, Nodes: def.Nodes, Failback: def.Failback, With: def.With, Avoid: def.Avoid,
+		Digest: s.digest, Nodes: def.Nodes, Failback: def.Failback, With: def.With, Avoid: def.Avoid, Claims: s.claims,
 		State: s.state, Token: s.token, Probed: s.probed, Partly: s.partly && s.state == Unmanaged,
 		Unable: s.unable, Leaving: cmp.Or(s.lost, n.leaving), Barred: cmp.Or(s.barred, n.older[def.Name]),
 		Failures: s.failures, Failure: s.failure, Handovers: s.handovers, Paused: s.paused, Recovered: s.recovered && s.handovers > 0, Stable: s.stable,

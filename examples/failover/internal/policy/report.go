@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/view"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -57,6 +58,11 @@ type Lock struct {
 	Fencing []ipc.NodeID `json:"fencing,omitzero"`
 }
 
+// isHeldUp reports whether locks wait for a lease or a fence.
+func (l *Lock) isHeldUp() bool {
+	return l.State == lock.StateWaiting.String() || l.State == lock.StateFencing.String()
+}
+
 // A Service is the part of a report on one service. Of the definition it has only the digest and the rules.
 type Service struct {
 	Digest   string   `json:"digest"`
@@ -64,6 +70,9 @@ type Service struct {
 	Failback bool     `json:"failback,omitzero"`
 	With     string   `json:"with,omitzero"`
 	Avoid    []string `json:"avoid,omitzero"`
+
+	// Claims stand for its resources, so that a new service waits for the one that had them.
+	Claims []string `json:"claims,omitzero"`
 
 	State State `json:"state"`
 	// Token is set from the first start under a lock until its unlock.

@@ -22,7 +22,8 @@ const (
 type service struct {
 	// def is what its resources were made from. next is what the file has now, or nil.
 	def, next  *config.Service
-	digest     string // of next
+	claims     []string // of def
+	digest     string   // of next
 	parent     *service
 	dependents []*service
 	conflicts  []*service

@@ -52,7 +52,7 @@ func (g *Group) limit(name string, advice time.Duration) time.Duration {
 
 // shellAction returns the action for -stop or -monitor.
 func (g *Group) shellAction(name, command string) action {
-	return action{name: name, label: "the -" + name + " command", args: []string{"/bin/sh", "-c", command}, limit: g.limit(name, 0)}
+	return action{name: name, label: "the " + name + " command", args: []string{"/bin/sh", "-c", command}, limit: g.limit(name, 0)}
 }
 
 // run returns once the action has ended. It kills it when ctx ends or the time is up.

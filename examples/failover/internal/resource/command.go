@@ -82,7 +82,7 @@ func (c *command) explainEnd(p *child.Process) error {
 	case p.LeftBehind() && p.Wait() == 0:
 		return errors.New(subject + " has exited and left processes behind, which were ended; it must stay in the foreground, and not daemonize")
 	}
-	return errors.New(subject + " has ended")
+	return fmt.Errorf("%s has ended with status %d", subject, p.Wait())
 }
 
 func (c *command) monitor(context.Context) error { return nil }

@@ -94,6 +94,16 @@ func (h *Host) NewGroup(s *config.Service) *Group {
 	return g
 }
 
+// AssumeActive is for a service that an earlier process has left running. Its resources count
+// as stopped only once a probe or a stop says so.
+func (g *Group) AssumeActive() {
+	for i, r := range g.service.Resources {
+		if r.Command == nil || r.Stop != "" { // Any other command has ended with that process.
+			g.states[i] = active
+		}
+	}
+}
+
 // Redefine takes a definition with the same resources.
 func (g *Group) Redefine(s *config.Service) {
 	g.service = s

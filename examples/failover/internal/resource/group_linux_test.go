@@ -94,7 +94,7 @@ func TestTheFirstCommandThatEndsGivesTheStatus(t *testing.T) {
 	pid := g.PID()
 	assert.True(t, clitest.Alive(pid))
 	assert.NoError(t, os.WriteFile(n.dir+"/go", nil, 0o600))
-	assert.EqualError(t, g.AwaitHealth(n.ctx), `the command "sh" has ended`)
+	assert.ErrorContains(t, g.AwaitHealth(n.ctx), `the command "sh" has ended with status `)
 	require.NoError(t, g.Stop(n.ctx))
 	status, ended := g.Status()
 	assert.True(t, ended)
@@ -110,7 +110,7 @@ func TestTheFirstCheckHasTheStartLimit(t *testing.T) {
 	s.MonitorEvery, s.Monitor = time.Millisecond, "cd "+n.dir+"; echo >>tries; [ $(wc -l <tries) = 4 ] || { echo no answer >&2; exit 9; }"
 	g := n.started(s)
 	require.NoError(t, g.AwaitHealth(n.ctx))
-	assert.EqualError(t, g.Watch(n.ctx), "the -monitor command has failed: it exited with 9: no answer")
+	assert.EqualError(t, g.Watch(n.ctx), "the monitor command has failed: it exited with 9: no answer")
 	short := *s
 	short.Timeouts = map[string]time.Duration{"start": time.Millisecond}
 	g.Redefine(&short)

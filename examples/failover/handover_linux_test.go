@@ -1,0 +1,58 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/go-corosync/corosync/examples/failover/internal/control"
+)
+
+func TestResourcesThatChangeHandsNeverRunTwice(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, setup{})
+	define := func(name, nodes, resource string) {
+		r.name = name
+		r.configure("fence.command = '@fence'\nservice." + name + " = {nodes = " + nodes + ", resource = [" + resource + "]}")
+	}
+	define("db", "[1, 2, 3]", "@fake(old)")
+	r.serve()
+	r.settle()
+	r.expect("node1 start old")
+
+	// What maintenance has left is stopped by the definition that it had, also by a new process.
+	r.must(1, "maintenance on")
+	define("db", "[1, 2, 3]", "@fake(new)")
+	r.stop(1)
+	r.launch(1, "serve", "-json", "-config", r.path(r.file(1)))
+	r.awaitService(2, "it is found", func(s control.ServiceStatus) bool { return s.State == "unmanaged" })
+	r.must(2, "reload")
+	r.must(2, "maintenance off")
+	r.awaitRunning(1)
+	r.expect("node1 stop old", "node1 start new")
+
+	// A service under a new name waits for the stop under the old one.
+	define("renamed", "[2, 1]", "@fake(new)")
+	r.write("hang.node1.new.stop", "")
+	reload := r.begin(3, "reload")
+	r.expect("node1 stop new")
+	r.awaitService(3, "it waits", func(s control.ServiceStatus) bool { return strings.Contains(s.Error, "still runs as part of db") })
+	r.remove("hang.node1.new.stop")
+	r.requireExit(reload, 0, "")
+	r.expect("node2 start new")
+
+	r.must(1, "drain node1")
+	r.fails(1, "drain node2", 1, "no other node can take renamed")
+	r.must(1, "undrain node1")
+	r.configure("fence.command = '@fence'")
+	r.fails(1, "reload", 1, "has no service")
+	define("renamed", "[2, 1]", "{address = '10.77.0.3/24'}")
+	r.fails(1, "reload", 1, "10.77.0.3 is corosync's address of node3")
+
+	// The loss of another node holds up a leave, which must not get this one fenced.
+	r.powerOff(3, "off")
+	r.stop(2)
+	r.expect("node2 stop new", "node1 start new")
+	assert.Equal(t, []string{"node3 off"}, r.switchedOff())
+}
