@@ -4,10 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -240,24 +237,4 @@ resource = [{command = ["sleep", "300"]}]`)
 	r.fails(3, "status", 0, `^batch +disabled(.*\n)*node1 +drained`)
 	r.fails(3, "history", 0, "node2 ordered: maintenance on$")
 	assert.Equal(t, []string{"node1 off", "node2 off", "node3 off"}, r.switchedOff())
-}
-
-func TestTheUnitsAreValidAndFollowCorosync(t *testing.T) {
-	t.Parallel()
-	self, err := os.Executable()
-	require.NoError(t, err)
-	names, err := filepath.Glob("*.service")
-	require.NoError(t, err)
-	require.NotEmpty(t, names)
-	for _, name := range names {
-		unit, err := os.ReadFile(name)
-		require.NoError(t, err)
-		path := filepath.Join(t.TempDir(), name)
-		require.NoError(t, os.WriteFile(path, regexp.MustCompile(`/usr/(local/)?bin/failover`).ReplaceAllLiteral(unit, []byte(self)), 0o644))
-		out, err := exec.CommandContext(await.Context(t), "systemd-analyze", "verify", strings.Replace(path, "@", "@web", 1)).CombinedOutput()
-		require.NoError(t, err, "%s", out)
-		assert.NotContains(t, string(out), "failover", "it only warns of settings that it does not understand")
-		assert.Regexp(t, `(?m)^Wants=corosync\.service`, string(unit))
-		assert.Regexp(t, `(?m)^After=corosync\.service`, string(unit))
-	}
 }

@@ -90,7 +90,7 @@ func Decide(v *View) map[string]*Placement {
 	}
 	for _, name := range names {
 		e := p.entries[name]
-		e.Wait = cmp.Or(missing, p.whyWait(e), e.whyClaimed(users))
+		e.Wait = cmp.Or(missing, e.whyClaimed(users), p.whyWait(e))
 		if parent := p.entries[e.model.With]; parent != nil {
 			parent.dependents = append(parent.dependents, e)
 		}

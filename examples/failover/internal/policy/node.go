@@ -30,6 +30,7 @@ type Node struct {
 	services   map[string]*service
 	ordered    []*service // by name, but each behind the one that it is with
 	claims     func(*config.Service) []string
+	outgoing   map[string]*service // by claim, those whose resources a reload has taken away
 	older      map[string]string
 	leaving    string
 	released   bool
@@ -103,6 +104,14 @@ func (n *Node) link() {
 	}
 	for i := 0; i < len(n.ordered); i++ {
 		n.ordered = append(n.ordered, n.ordered[i].dependents...)
+	}
+	n.outgoing = map[string]*service{}
+	for _, s := range n.ordered {
+		for _, claim := range s.claims {
+			if s.next != s.def {
+				n.outgoing[claim] = s
+			}
+		}
 	}
 }
 

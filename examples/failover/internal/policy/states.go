@@ -18,6 +18,10 @@ var states = map[State]func(*Node, *service){
 
 func (n *Node) probing(s *service) {
 	switch r := s.take(); {
+	case r == nil && s.call == "" && n.inherits(s):
+		if n.leaving != "" {
+			n.unlock(s, Standby)
+		}
 	case r == nil && s.call == "":
 		n.call(Probe, s)
 	case r == nil, n.takeProbe(s, r):
@@ -28,6 +32,11 @@ func (n *Node) probing(s *service) {
 		n.unlock(s, Standby)
 		s.due = due
 	}
+}
+
+// inherits reports whether another service has yet to stop one of this one's resources, which a probe would take for a leftover.
+func (n *Node) inherits(s *service) bool {
+	return s.next == s.def && slices.ContainsFunc(s.claims, func(claim string) bool { return n.outgoing[claim] != nil && n.outgoing[claim].state != Standby })
 }
 
 func (n *Node) standby(s *service) {
@@ -221,7 +230,7 @@ func (n *Node) stopping(s *service) {
 	case s.call == Stop:
 	case s.call != "":
 		n.interrupt(s)
-	case !slices.ContainsFunc(s.dependents, func(d *service) bool { return d.state.isActive() || d.state == Probing }):
+	case !slices.ContainsFunc(s.dependents, func(d *service) bool { return d.state.isActive() || d.state == Probing && !n.inherits(d) }):
 		n.call(Stop, s)
 	}
 }
