@@ -1,4 +1,4 @@
-# PKGS narrows test, lint, vet and cross, as in: make lint PKGS=./cpg/...
+# PKGS narrows test, lint and vet, as in: make lint PKGS=./cpg/...
 PKGS ?= ./...
 # TESTFLAGS goes to go test, as in: make test TESTFLAGS='-v -run Join'
 TESTFLAGS ?=
@@ -55,14 +55,14 @@ quick:
 
 # The results depend on the installed daemon, which go test's cache cannot see.
 # The tests mostly wait, so more packages run at once than a small machine has cores.
-# The packages named schedules run each model on one goroutine, so the race detector would
+# The packages named schedules and policy run each model on one goroutine, so the race detector would
 # only slow them down. They run last, where they take no time from a daemon.
 test: GO_TEST := go test -count=1 -p 3 -timeout=15m
 test:
 	@sh .ci/install-packages $(TEST_PACKAGES)
 	run() { all=$$(go list "$$@") || return; failed=0; \
-		if some=$$(echo "$$all" | grep -v '/schedules$$'); then $(GO_TEST) -race $(TESTFLAGS) $$some || failed=1; fi; \
-		if some=$$(echo "$$all" | grep '/schedules$$'); then $(GO_TEST) $(TESTFLAGS) $$some || failed=1; fi; \
+		if some=$$(echo "$$all" | grep -Ev '/(schedules|policy)$$'); then $(GO_TEST) -race $(TESTFLAGS) $$some || failed=1; fi; \
+		if some=$$(echo "$$all" | grep -E '/(schedules|policy)$$'); then $(GO_TEST) $(TESTFLAGS) $$some || failed=1; fi; \
 		return $$failed; }; $(call both,run)
 
 SOAK = -count=1 -timeout=0 -v -parallel $(CLUSTERS)
@@ -183,12 +183,18 @@ vet:
 	$(if $(WHOLE),go -C $(PEERS) vet)
 
 # Only another word size or system can change what vet finds. Nothing that is built here
-# runs, so optimizing it would only take time.
+# runs, so optimizing it would only take time. The commands, whose libraries take the longest,
+# are built for the other platform of the packages, and for one other system.
+cross: LIBRARY = $$(go list ./... | grep -Ev '/(examples|packaging)(/|$$)')
 cross: export GOFLAGS := '-gcflags=all=-N -l -dwarf=false'
 cross:
 	@set -e; for platform in $(PLATFORMS); do \
 		echo "build for $$platform"; \
 		export CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
-		$(call both,go build -o /dev/null); \
-		case $$platform in linux/386 | darwin/*) $(call both,go vet) ;; esac; \
+		case $$platform in \
+		linux/386) go vet $(LIBRARY); go -C $(REPLICA) vet ./... ;; \
+		linux/s390x) go build $(LIBRARY); go -C $(REPLICA) build ./... ;; \
+		darwin/*) $(call both,go vet) ;; \
+		*) $(call both,go build -o /dev/null) ;; \
+		esac; \
 	done
