@@ -121,9 +121,6 @@ func (p *process) talk(joined chan<- struct{}) {
 	defer group.Close()
 	heard := sync.OnceFunc(func() { close(joined) })
 	go p.peers.write(p.ctx, group)
-	ready := make(chan struct{})
-	go p.watchOlder(quiet, sync.OnceFunc(func() { close(ready) }))
-	<-ready
 	p.post(func() {
 		p.setNodes(nodes)
 		if err := p.Config.CheckNodes(nodes); err != nil {
@@ -137,6 +134,9 @@ func (p *process) talk(joined chan<- struct{}) {
 			go lockhost.WarnOfTwoNode(p.ctx, p.ipc, p.space.joined.Load)
 		}
 	})
+	ready := make(chan struct{})
+	go p.watchOlder(quiet, sync.OnceFunc(func() { close(ready) }))
+	<-ready
 	for e, err := range group.Events(p.ctx) {
 		if err != nil {
 			p.post(func() { p.quit(err) })
