@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -51,6 +52,17 @@ func TestAWatchdogSparesAHolderThatStopsAndResetsOneThatDoesNot(t *testing.T) {
 	}
 }
 
+// A notingGuard keeps its last deadline, which is StopTime after the end of the lease.
+type notingGuard struct {
+	lock.Guard
+	deadline atomic.Int64
+}
+
+func (g *notingGuard) Arm(deadline time.Time) error {
+	g.deadline.Store(int64(clock.Moment(deadline)))
+	return g.Guard.Arm(deadline)
+}
+
 func TestInGuest(t *testing.T) {
 	line, err := os.ReadFile("/proc/cmdline")
 	require.NoError(t, err)
@@ -60,23 +72,24 @@ func TestInGuest(t *testing.T) {
 	guard, err := Watchdog("/dev/watchdog")
 	require.NoError(t, err)
 	n := simulate(t, 1).Node(1)
-	s := join(t, n, lock.Config{Guard: guard, StopTime: stopTime})
-	lose := func(stop func(told time.Duration)) {
+	noted := &notingGuard{Guard: guard}
+	s := join(t, n, lock.Config{Guard: noted, StopTime: stopTime})
+	lose := func(stop func(deadline time.Duration)) {
 		assert.ErrorIs(t, s.Do(await.Context(t), "x", lock.Exclusive, func(ctx context.Context, _ *lock.Held) error {
 			require.NoError(t, n.Kill())
 			<-ctx.Done()
-			stop(clock.Now())
+			stop(time.Duration(noted.deadline.Load()))
 			return nil
 		}), lock.ErrLost)
 	}
 	lose(func(time.Duration) {})
-	time.Sleep(stopTime + guard.Delay() + time.Second) // The watchdog would have fired by now.
+	time.Sleep(s.Stats().Lease + stopTime + guard.Delay() + time.Second) // The watchdog would have fired by now.
 	require.NoError(t, n.Restart())
-	lose(func(told time.Duration) {
-		fmt.Printf("spared; the next deadline is %.3f\n", (told + stopTime).Seconds())
-		fmt.Printf("the others would go on at %.3f\n", (told + stopTime + guard.Delay()).Seconds())
+	lose(func(deadline time.Duration) {
+		fmt.Printf("spared; the next deadline is %.3f\n", deadline.Seconds())
+		fmt.Printf("the others would go on at %.3f\n", (deadline + guard.Delay()).Seconds())
 		if strings.Contains(string(line), "=dies") { // Its end counts as a ping, at the worst moment.
-			time.Sleep(stopTime)
+			time.Sleep(deadline - clock.Now())
 			os.Exit(1)
 		}
 		time.Sleep(time.Hour)
