@@ -186,7 +186,7 @@ func TestThePackageUnderSystemd(t *testing.T) {
 		r.active.write(t, "/etc/failover/web.conf", `FAILOVER_ARGS="sleep infinity"`)
 		r.active.run(t, "systemctl enable --now failover@web lockd clusterinfo")
 		r.moves(t, "apt-get remove -y failover", cleanStop...)
-		require.Empty(t, r.standby.run(t, "! pgrep -lx 'failover|lockd|clusterinfo'"))
+		require.Empty(t, r.standby.run(t, "! pidof failover lockd clusterinfo"))
 		require.Empty(t, r.standby.run(t, "find /etc/systemd/system -xtype l"))
 	})
 }
