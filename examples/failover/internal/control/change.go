@@ -34,12 +34,17 @@ func (c *client) order(ctx context.Context, settings policy.Settings) (policy.Se
 	if state.Status != quorum.Quorate {
 		return nil, errors.New("this node has no quorum, so nothing can be changed here")
 	}
-	token, ordered := c.Settings.NextToken(state.Ring), policy.Settings{}
+	return c.withNextToken(settings, state.Ring), nil
+}
+
+// withNextToken returns a copy of settings that replaces all that are known.
+func (c *client) withNextToken(settings policy.Settings, ring ipc.RingID) policy.Settings {
+	token, ordered := c.Settings.NextToken(ring), policy.Settings{}
 	for key, s := range settings {
 		s.Token = token
 		ordered[key] = s
 	}
-	return ordered, nil
+	return ordered
 }
 
 // set changes settings, and returns once each daemon that answers has stored them, or has said that it cannot.
@@ -64,12 +69,8 @@ func (c *client) set(ctx context.Context, settings policy.Settings) error {
 
 // planWith returns the plan that a change of settings would lead to.
 func (c *client) planWith(settings policy.Settings) map[string]*policy.Placement {
-	v, ordered := c.View, policy.Settings{}
-	for key, s := range settings {
-		s.Token = c.Settings.NextToken(ipc.RingID{})
-		ordered[key] = s
-	}
-	v.Settings = v.Settings.Merge(ordered)
+	v := c.View
+	v.Settings = v.Settings.Merge(c.withNextToken(settings, ipc.RingID{}))
 	return policy.Decide(&v)
 }
 
@@ -277,6 +278,17 @@ func (c *client) absentFor(name string) ipc.NodeID {
 	return 0
 }
 
+// unaccountedFor returns such a node if maintenance may have left the service running there, or else 0.
+func (c *client) unaccountedFor(name string) ipc.NodeID {
+	if !c.Settings[policy.Unguarded(name)].On {
+		return 0
+	}
+	if node := c.absentFor(name); c.Settings[policy.Fenced(node)].Token < c.Settings[policy.Maintenance].Token {
+		return node
+	}
+	return 0
+}
+
 func (c *client) endMaintenance(ctx context.Context) error {
 	failures := c.failures(c.names())
 	if c.Settings[policy.Maintenance].On {
@@ -285,7 +297,7 @@ func (c *client) endMaintenance(ctx context.Context) error {
 		}
 	}
 	for _, name := range c.names() {
-		if node := c.absentFor(name); node != 0 && c.Settings[policy.Unguarded(name)].On && c.Settings[policy.Fenced(node)].Token < c.Settings[policy.Maintenance].Token {
+		if node := c.unaccountedFor(name); node != 0 {
 			return fmt.Errorf("maintenance is off, but %s is not started until %s has been probed; start failover there, or switch it off and run confirm-fenced",
 				cli.Escape(name), c.label(node))
 		}

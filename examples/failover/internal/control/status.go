@@ -88,7 +88,7 @@ func (c *client) serviceStatus(name string, p *policy.Placement) ServiceStatus {
 			s.Standby = append(s.Standby, m.Node)
 		}
 	}
-	switch {
+	switch absent := c.unaccountedFor(name); {
 	case holder != nil && slices.Contains(c.silent, holder.Member):
 		s.State = "unknown"
 	case holder != nil:
@@ -97,8 +97,8 @@ func (c *client) serviceStatus(name string, p *policy.Placement) ServiceStatus {
 			s.State = string(policy.Starting)
 		}
 		s.well = theirs.State == policy.Running && (s.Failures == nil || theirs.Stable)
-	case c.Settings[policy.Unguarded(name)].On && c.absentFor(name) != 0 && c.Settings[policy.Fenced(c.absentFor(name))].Token < c.Settings[policy.Maintenance].Token:
-		s.State, s.Error = "unknown", cmp.Or(p.Wait, "it may be running on "+c.Nodes.Label(c.absentFor(name))+", where no failover answers")
+	case absent != 0:
+		s.State, s.Error = "unknown", cmp.Or(p.Wait, "it may be running on "+c.Nodes.Label(absent)+", where no failover answers")
 	case c.Settings[policy.Disable(name)].On:
 		s.State, s.well = "disabled", true
 	case c.Settings[policy.Maintenance].On:
