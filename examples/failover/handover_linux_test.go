@@ -1,12 +1,17 @@
 package main
 
 import (
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
+	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 )
 
 func TestResourcesThatChangeHandsNeverRunTwice(t *testing.T) {
@@ -55,4 +60,46 @@ func TestResourcesThatChangeHandsNeverRunTwice(t *testing.T) {
 	r.stop(2)
 	r.expect("node2 stop new", "node1 start new")
 	assert.Equal(t, []string{"node3 off"}, r.switchedOff())
+}
+
+func TestANodeWithoutItsStateLearnsOfMaintenanceWhileNoOtherDaemonRuns(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, setup{})
+	r.name = "db"
+	r.configure("fence.command = '@fence'\nservice.db = {nodes = [1, 2, 3], resource = [@fake(db)]}")
+	r.serve()
+	r.settle()
+	r.expect("node1 start db")
+	var reminders []int
+	noteReminders := func() {
+		for _, id := range r.ids {
+			reminders = append(reminders, r.awaitChild(id, "(maintenance)"))
+		}
+	}
+	r.must(1, "maintenance on")
+	noteReminders()
+
+	// Node3 is installed anew, node1 is out of reach, and node2 has only what its killed daemon has left.
+	r.stop(1)
+	require.NoError(t, r.Node(1).Terminate(await.Context(t)))
+	r.daemons[2].Signal(syscall.SIGKILL)
+	r.stop(3)
+	require.NoError(t, syscall.Kill(reminders[2], syscall.SIGKILL))
+	r.shell(3, "rm -r /var/lib/failover")
+	r.fails(3, "status", 1, "no failover of this release runs")
+	r.launch(3, "serve", "-json", "-config", r.path(r.file(3)))
+	r.awaitService(3, "it knows of maintenance", func(s control.ServiceStatus) bool { return strings.HasPrefix(s.Error, "it may be running on node1") })
+
+	r.rejoin()
+	for _, id := range r.others(3) {
+		r.launch(id, "serve", "-json", "-config", r.path(r.file(id)))
+	}
+	noteReminders()
+	awaitJSON(r, 3, "status -json", "all are back", func(s control.Status) bool {
+		return !slices.ContainsFunc(s.Nodes, func(n control.NodeStatus) bool { return n.State != "maintenance" })
+	})
+	r.fails(3, "maintenance -json off", 0, `"name":"db","state":"running","node":1,`)
+	r.until("all reminders have ended", func() bool { return !slices.ContainsFunc(reminders, clitest.Alive) })
+	r.expectNoMore()
+	assert.Empty(t, r.switchedOff())
 }

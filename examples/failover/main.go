@@ -29,6 +29,7 @@ var options = node.Options{Watchdog: openWatchdog}
 
 func main() {
 	resource.RunGuard("failover")
+	control.RunReminder()
 	commands := append([]cli.Command{serveCommand(), checkCommand()}, control.Commands()...)
 	for i, c := range commands {
 		commands[i].Run = func(ctx context.Context, env *cli.Env, args []string) error {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -420,25 +421,47 @@ func (r *rig) freezeAll(id ipc.NodeID) (thaw func()) {
 func freezeProgram(daemon int) (count int, thaw func()) {
 	program, _ := os.Stat(fmt.Sprintf("/proc/%d/exe", daemon)) // If it has ended, nothing is the same file.
 	var frozen []*os.Process
-	for pids := []string{fmt.Sprint(daemon)}; len(pids) > 0; pids = pids[1:] {
-		var pid int
-		_, _ = fmt.Sscan(pids[0], &pid)
-		line, _ := os.ReadFile("/proc/" + pids[0] + "/cmdline")
-		if its, err := os.Stat("/proc/" + pids[0] + "/exe"); err != nil || !os.SameFile(program, its) || pid != daemon && !strings.HasPrefix(string(line), "(") {
+	for pids := []int{daemon}; len(pids) > 0; pids = pids[1:] {
+		pid := pids[0]
+		if its, err := os.Stat(fmt.Sprintf("/proc/%d/exe", pid)); err != nil || !os.SameFile(program, its) || pid != daemon && !isNamed(pid, "(") {
 			continue
 		}
 		p, _ := os.FindProcess(pid)   // It never fails on Linux.
 		_ = p.Signal(syscall.SIGSTOP) // It may have ended.
-		frozen = append(frozen, p)
-		lists, _ := filepath.Glob("/proc/" + pids[0] + "/task/*/children")
-		for _, list := range lists {
-			children, _ := os.ReadFile(list)
-			pids = append(pids, strings.Fields(string(children))...)
-		}
+		frozen, pids = append(frozen, p), append(pids, children(pid)...)
 	}
 	return len(frozen), func() {
 		for _, p := range frozen {
 			_ = p.Signal(syscall.SIGCONT)
 		}
 	}
+}
+
+func children(pid int) (pids []int) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	for _, list := range lists {
+		text, _ := os.ReadFile(list)
+		for field := range strings.FieldsSeq(string(text)) {
+			child, _ := strconv.Atoi(field)
+			pids = append(pids, child)
+		}
+	}
+	return pids
+}
+
+// isNamed reports whether a process's command line begins with a text.
+func isNamed(pid int, prefix string) bool {
+	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	return strings.HasPrefix(string(line), prefix)
+}
+
+// awaitChild waits until a node's daemon has exactly one child of a name.
+func (r *rig) awaitChild(id ipc.NodeID, name string) int {
+	r.tb.Helper()
+	var pids []int
+	r.until("the daemon has started "+name, func() bool {
+		pids = slices.DeleteFunc(children(r.daemons[id].PID()), func(pid int) bool { return !isNamed(pid, name) })
+		return len(pids) == 1
+	})
+	return pids[0]
 }

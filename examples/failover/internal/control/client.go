@@ -125,6 +125,8 @@ func (c *client) take(e cpg.Event) {
 				c.daemons = append(c.daemons, daemon)
 			}
 		}
+	case ok && m.Op == OpRemind:
+		c.members = slices.DeleteFunc(c.members, func(m cpg.Member) bool { return m == e.From })
 	case ok && m.Op == OpAnswer && m.ID == c.request && c.answers != nil:
 		c.answers[e.From] = m
 	}

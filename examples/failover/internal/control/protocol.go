@@ -30,6 +30,9 @@ const (
 	OpAnswer Op = "answer"
 )
 
+// OpRemind has the settings of a daemon that has ended in maintenance.
+const OpRemind Op = "remind"
+
 // Subcommands send these. Each daemon answers all but the first.
 const (
 	OpSet       Op = "set"
@@ -77,6 +80,11 @@ func (m Message) Encode() []byte {
 	m.Version = version
 	data, _ := json.Marshal(m) // All its types can be marshalled.
 	return data
+}
+
+// IsTimeToRepeat reports whether an event means that some member may lack the last report.
+func IsTimeToRepeat(e cpg.Event) bool {
+	return len(e.Joined) > 0 || e.Kind == cpg.RingChanged || e.Kind == cpg.Lost
 }
 
 // Decode returns the message in an event, if that has one of this version.

@@ -53,13 +53,15 @@ type process struct {
 	ctx    context.Context // It ends when the loop has.
 	inputs chan func()
 
-	policy  *policy.Node
-	host    *resource.Host
-	state   *state
-	workers map[string]*worker
-	space   space
-	peers   peers
-	nodes   cmap.NodeList
+	policy *policy.Node
+	host   *resource.Host
+	state  *state
+	// reminder belongs to the one goroutine that stores the settings.
+	reminder control.Reminder
+	workers  map[string]*worker
+	space    space
+	peers    peers
+	nodes    cmap.NodeList
 	// readings counts those of the file, and reloaded is the last that was taken over.
 	readings, reloaded int
 	checked            *config.Config // from the check that comes before a reload of all nodes
@@ -108,6 +110,10 @@ func Run(ctx context.Context, env *cli.Env, o Options) (err error) {
 		return err
 	}
 	defer p.host.Close()
+	p.reminder.SocketDir = env.IPC.SocketDir
+	if err := p.reminder.Set(p.state.settings, slices.Collect(maps.Keys(p.state.left))); err != nil {
+		return err
+	}
 	p.policy = policy.NewNode(p.state.stored)
 	p.policy.Merge(p.state.settings)
 	before := *p.Config // What maintenance has left running is probed and stopped by the definition that it had.
@@ -190,7 +196,7 @@ func (p *process) carryOut(out policy.Output) {
 	if settings := out.Store; settings != nil {
 		left := p.leftRunning(settings, out.Report)
 		go func() {
-			err := p.state.storeSettings(settings, left)
+			err := errors.Join(p.reminder.Set(settings, slices.Collect(maps.Keys(left))), p.state.storeSettings(settings, left))
 			p.post(func() { p.policy.Stored(err) })
 		}()
 	}

@@ -160,7 +160,7 @@ func (p *process) talk(joined chan<- struct{}) {
 		if e.Kind == cpg.Message || e.Kind == cpg.MembersChanged && len(e.Members) == 1 {
 			heard()
 		}
-		if len(e.Joined) > 0 || e.Kind == cpg.RingChanged || e.Kind == cpg.Lost {
+		if control.IsTimeToRepeat(e) {
 			p.peers.repeat()
 		}
 	}
@@ -200,7 +200,7 @@ func (p *process) receive(from cpg.Member, m control.Message) {
 		if from != p.peers.self {
 			p.state.addHistory(m.Events...)
 		}
-	case control.OpSet:
+	case control.OpSet, control.OpRemind:
 		p.policy.Merge(m.Settings)
 		p.state.addHistory(m.Events...)
 	case control.OpRelay:
