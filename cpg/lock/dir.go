@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -59,9 +58,8 @@ func openDir(parent, name string) (*dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	path := filepath.Join(parent, fmt.Sprintf("%.64s-%s", url.PathEscape(name), spaceID(name)))
 	d := &dir{holders: holdersFile + "." + boot}
-	if d.Dir, err = lockDir(path); err != nil {
+	if d.Dir, err = statedir.Open(filepath.Join(parent, statedir.Name(name)), "member of this space"); err != nil {
 		return nil, err
 	}
 	if err := errors.Join(d.readTokens(), d.readTerms(), d.readHolders()); err != nil {
@@ -69,13 +67,6 @@ func openDir(parent, name string) (*dir, error) {
 		return nil, err
 	}
 	return d, nil
-}
-
-func lockDir(path string) (*statedir.Dir, error) {
-	if err := statedir.Make(path); err != nil {
-		return nil, err
-	}
-	return statedir.Lock(path, "member of this space")
 }
 
 func withChecksum(line string) string {
@@ -198,13 +189,10 @@ func (d *dir) writeRecord(name string, r core.Record, sync bool) error {
 // write brings the files up to date. The holders matter only within one boot, so they
 // are not synced.
 func (d *dir) write(s *core.Saved) error {
-	if d.IsRemoved() {
-		again, err := lockDir(d.Path(""))
-		if err != nil {
-			return err
-		}
-		d.close()
-		d.Dir, d.written = again, core.Saved{}
+	if reopened, err := d.Reopen(); err != nil {
+		return err
+	} else if reopened {
+		d.written = core.Saved{}
 	}
 	if !s.Due.Equal(d.written.Due) {
 		if err := d.writeRecord(fencesFile, s.Due, true); err != nil {

@@ -3,9 +3,11 @@
 package statedir
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -49,7 +51,23 @@ func syncDir(path string) error {
 }
 
 // A Dir is a directory that is locked until Close.
-type Dir struct{ file *os.File }
+type Dir struct {
+	file *os.File
+	user string
+}
+
+// Name returns the name of a directory for any text. Different texts get different names.
+func Name(text string) string {
+	return fmt.Sprintf("%.64s-%.12x", url.PathEscape(text), sha256.Sum256([]byte(text)))
+}
+
+// Open is [Make] and then [Lock].
+func Open(path, user string) (*Dir, error) {
+	if err := Make(path); err != nil {
+		return nil, err
+	}
+	return Lock(path, user)
+}
 
 // Lock opens a directory that exists, and keeps others out of it. If it is in use, the
 // error wraps [fs.ErrExist]. Its text calls the other one by the noun user, such as "replica".
@@ -64,7 +82,7 @@ func Lock(path, user string) (*Dir, error) {
 	}
 	locked, err := tryLock(f)
 	if locked {
-		return &Dir{f}, nil
+		return &Dir{f, user}, nil
 	}
 	if err == nil {
 		err = fmt.Errorf("another %s is using %s; stop it, or give each a directory of its own: %w", user, path, fs.ErrExist)
@@ -76,11 +94,18 @@ func Lock(path, user string) (*Dir, error) {
 // Path returns a file's absolute path, or the directory's for "".
 func (d *Dir) Path(name string) string { return filepath.Join(d.file.Name(), name) }
 
-// IsRemoved reports whether the path no longer leads to the directory that is locked.
-func (d *Dir) IsRemoved() bool {
+// Reopen opens the path again if it no longer leads to the directory that is locked, and reports whether it has.
+func (d *Dir) Reopen() (bool, error) {
 	locked, err := d.file.Stat()
-	found, _ := os.Stat(d.Path(""))
-	return err == nil && (found == nil || !os.SameFile(locked, found))
+	if found, _ := os.Stat(d.Path("")); err != nil || found != nil && os.SameFile(locked, found) {
+		return false, nil
+	}
+	again, err := Open(d.Path(""), d.user)
+	if err != nil {
+		return false, err
+	}
+	_, *d = d.Close(), *again // The old one is gone.
+	return true, nil
 }
 
 // List returns the names of the files, sorted.

@@ -3,13 +3,11 @@ package node
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -66,11 +64,6 @@ func defaultStateDir() (string, error) {
 	return filepath.Join(home, ".local/state/failover"), err
 }
 
-// dirName is how package lock names the directory of a space, and serves for a service too.
-func dirName(name string) string {
-	return fmt.Sprintf("%.64s-%.12x", url.PathEscape(name), sha256.Sum256([]byte(name)))
-}
-
 // openState waits while another process has the directory.
 func openState(ctx context.Context, o Options, log *slog.Logger) (s *state, err error) {
 	parent, own := o.StateDir, "serve"
@@ -78,7 +71,7 @@ func openState(ctx context.Context, o Options, log *slog.Logger) (s *state, err 
 		parent, err = defaultStateDir()
 	}
 	if o.Path == "" {
-		own = "name-" + dirName(o.Config.Services[0].Name)
+		own = "name-" + statedir.Name(o.Config.Services[0].Name)
 	}
 	path := filepath.Join(parent, own)
 	s = &state{path: path}
@@ -138,14 +131,14 @@ func (s *state) read(file string) (content stored, _ error) {
 // takeOverTokens gives a new lock space the highest token that the last release has stored for any of the services.
 func (s *state) takeOverTokens(parent string, o Options) error {
 	const file = "tokens"
-	if _, err := os.Stat(s.Path(dirName(spaceName))); err == nil {
+	if _, err := os.Stat(s.Path(statedir.Name(spaceName))); err == nil {
 		return nil
 	}
 	var highest uint64
 	var content []byte
 	for _, service := range o.Config.Services {
 		var version, mark uint64
-		data, _ := os.ReadFile(filepath.Join(parent, dirName(control.OlderPrefix+service.Name), file)) // Most have none.
+		data, _ := os.ReadFile(filepath.Join(parent, statedir.Name(control.OlderPrefix+service.Name), file)) // Most have none.
 		if _, err := fmt.Sscan(string(data), &version, &mark); err == nil && mark > highest {
 			highest, content = mark, data
 		}
@@ -154,32 +147,21 @@ func (s *state) takeOverTokens(parent string, o Options) error {
 		return nil
 	}
 	// The directory appears with its file, or not at all.
-	temporary := s.Path("new")
-	if err := statedir.Make(temporary); err != nil {
-		return err
-	}
-	dir, err := statedir.Lock(temporary, "failover")
+	dir, err := statedir.Open(s.Path("new"), "failover")
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(dir.Replace(file, content, true), dir.Close()); err != nil {
 		return err
 	}
-	return errors.Join(s.Rename("new", dirName(spaceName)), s.Sync())
+	return errors.Join(s.Rename("new", statedir.Name(spaceName)), s.Sync())
 }
 
 func (s *state) write(file string, content stored, sync bool) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if s.IsRemoved() {
-		if err := statedir.Make(s.Path("")); err != nil {
-			return err
-		}
-		again, err := statedir.Lock(s.Path(""), "failover")
-		if err != nil {
-			return err
-		}
-		_, s.Dir = s.Close(), again
+	if _, err := s.Reopen(); err != nil {
+		return err
 	}
 	content.Version = formatVersion
 	data, _ := json.Marshal(content) // All its types can be marshalled.
