@@ -26,12 +26,14 @@ func TestResourcesThatChangeHandsNeverRunTwice(t *testing.T) {
 	r.settle()
 	r.expect("node1 start old")
 
-	// What maintenance has left is stopped by the definition that it had, also by a new process.
+	// What maintenance has left is stopped by the definition that it had, also by a new process whose probe cannot tell.
 	r.must(1, "maintenance on")
 	define("db", "[1, 2, 3]", "@fake(new)")
 	r.stop(1)
+	r.write("fail.node1.old.monitor", "5\n")
 	r.launch(1, "serve", "-json", "-config", r.path(r.file(1)))
 	r.awaitService(2, "it is found", func(s control.ServiceStatus) bool { return s.State == "unmanaged" })
+	r.remove("fail.node1.old.monitor")
 	r.must(2, "reload")
 	r.must(2, "maintenance off")
 	r.awaitRunning(1)

@@ -224,6 +224,7 @@ func badUsageIsExplained(t *testing.T, c *ipctest.Cluster) {
 		args, says string
 	}{
 		{0, "-h", "status          Lists"},
+		{0, "help status", "usage: lockd status"},
 		{0, "-version", "lockd "},
 		{0, "run -h", "usage: lockd run [flags] NAME CMD..."},
 		{2, "", "COMMAND is missing"},

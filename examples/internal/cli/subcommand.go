@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -19,6 +20,9 @@ func Summaries(commands []Command) (list string) {
 // Subcommands runs the command that the first argument names, and exits.
 func Subcommands(name, about string, args []string, commands ...Command) {
 	about += "\n\nEach command has flags of its own, which follow its name; see COMMAND -h.\n" + Summaries(commands)
+	if len(args) > 0 && args[0] == "help" {
+		args = slices.Concat(args[1:], []string{"-h"})
+	}
 	for _, c := range commands {
 		if len(args) > 0 && args[0] == c.Name {
 			c.Name = name + " " + c.Name

@@ -78,7 +78,7 @@ func (c *client) serviceStatus(name string, p *policy.Placement) ServiceStatus {
 		if theirs.Failures > 0 {
 			s.Failures = append(s.Failures, Problem{node, theirs.Failures, theirs.Failure})
 		}
-		if why := p.Passed[r.Member]; why != "" && why != policy.NotListed && why != policy.Drained && why != policy.Avoided && !theirs.Paused {
+		if why := p.Passed[r.Member]; why != "" && why != policy.NotListed && why != policy.Drained && !strings.HasPrefix(why, policy.Avoided) && !theirs.Paused {
 			s.Unable = append(s.Unable, Problem{Node: node, Error: why})
 		}
 		s.Unprotected = s.Unprotected || theirs.State != "" && r.Protection == "none"

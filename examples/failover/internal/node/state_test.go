@@ -39,6 +39,16 @@ func TestVersion1OfTheStateOpensAndIsWrittenAgainAsItWas(t *testing.T) {
 	}
 }
 
+func TestTheSettingsOfAnotherProcessOnTheNodeCountButAreNotTakenAsStored(t *testing.T) {
+	serve, err := openWith(t, settingsV1, historyV1)
+	require.NoError(t, err)
+	one := &config.Config{Services: []*config.Service{{Name: "web"}}}
+	s, err := openState(t.Context(), Options{Config: one, StateDir: filepath.Dir(serve.path)}, slog.New(slog.DiscardHandler))
+	require.NoError(t, err)
+	assert.True(t, s.settings[policy.Drain(2)].On)
+	assert.Empty(t, s.stored)
+}
+
 func TestSettingsThatCannotBeReadAreRefusedButAHistoryIsNot(t *testing.T) {
 	for settings, says := range map[string]string{settingsV1[:40]: "settings is damaged", "": "settings is damaged", `{"version":2}`: "has version 2"} {
 		_, err := openWith(t, settings, historyV1)

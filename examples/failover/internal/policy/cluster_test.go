@@ -17,6 +17,7 @@ import (
 
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -219,7 +220,11 @@ func (c *cluster) step(d *daemon) {
 	if d.stepDue = false; d.dead || d.frozen {
 		return
 	}
-	d.SetLock(Lock{Online: d.seen})
+	state := lock.StateGranting
+	if slices.ContainsFunc(c.requests, func(r *request) bool { return r.lost }) {
+		state = lock.StateWaiting
+	}
+	d.SetLock(Lock{State: state.String(), Online: d.seen})
 	if d.exiting {
 		d.Leave("failover is stopping")
 	}

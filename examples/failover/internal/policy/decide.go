@@ -266,13 +266,27 @@ func (p *planner) place(family []*entry) {
 		switch {
 		case e.Target != cpg.Member{}, e.Why != "":
 		case e == root:
-			e.Why = "no node can take it"
+			e.Why = "no node can take it" + e.nextTry()
 		case parent.Target == cpg.Member{}:
 			e.Why = fmt.Sprintf("it is with %s, which runs nowhere", parent.name)
 		default:
 			e.Why = fmt.Sprintf("it is with %s, whose node cannot take it", parent.name)
 		}
 	}
+}
+
+// nextTry says when the first of the nodes that have given a service up tries it again, if there is one.
+func (e *entry) nextTry() string {
+	pause := never
+	for _, o := range e.offers {
+		if e.Passed[o.from.Member] == paused {
+			pause = min(pause, pauseAfter(o.Handovers))
+		}
+	}
+	if pause == never {
+		return ""
+	}
+	return fmt.Sprintf(" now, and it is tried again within %v, or after clear", pause)
 }
 
 func (e *entry) offerOf(m cpg.Member) *offer {
@@ -298,11 +312,13 @@ func (p *planner) whyNowhere(e *entry) (why string) {
 const (
 	NotListed = "it is not among the service's nodes"
 	Drained   = "it is drained"
-	Avoided   = "a service runs there that must be on another node"
+	Avoided   = "it must not share that node with " // A service's name follows.
 )
 
+const paused = "the service has just failed there"
+
 func (p *planner) whyNot(e *entry, o *offer) string {
-	switch {
+	switch conflict := slices.IndexFunc(e.conflicts, func(c *entry) bool { return c.excludes(o) }); {
 	case o.Leaving != "":
 		return o.Leaving
 	case o.Digest != e.model.Digest:
@@ -313,12 +329,12 @@ func (p *planner) whyNot(e *entry, o *offer) string {
 		return NotListed
 	case p.Settings[Drain(o.node())].On:
 		return Drained
-	case slices.ContainsFunc(e.conflicts, func(c *entry) bool { return c.excludes(o) }):
-		return Avoided
+	case conflict >= 0:
+		return Avoided + e.conflicts[conflict].name
 	case o.State == Blocked:
 		return "a stop has failed there"
 	case o.Paused:
-		return "the service has just failed there"
+		return paused
 	case o.State == Starting, o.State == Running, o.State == Unmanaged:
 		return ""
 	case o.Token != 0: // It needs no disk to keep its lock.

@@ -11,13 +11,16 @@ import (
 // This file has what a process knows of one service, and takes the results of its actions.
 
 const (
-	// The pause after a handover doubles, from minPause up to maxPause.
-	minPause, maxPause = 2 * time.Second, 5 * time.Minute
 	// checksPerProbe is how many checks of the active node go by between two probes of a standby.
 	checksPerProbe = 3
 	// keepLockFor is how long a restart may be held up before it gives back the lock.
 	keepLockFor = 5 * time.Second
 )
+
+// pauseAfter returns how long a node is passed over once it has given a service up so many times.
+func pauseAfter(handovers int) time.Duration {
+	return min(time.Second<<min(handovers, 10), 5*time.Minute)
+}
 
 type service struct {
 	// def is what its resources were made from. next is what the file has now, or nil.

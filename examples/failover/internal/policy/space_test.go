@@ -123,6 +123,9 @@ func (c *cluster) lose(r *request) {
 		}
 		c.drop(r)
 		c.updateSpace()
+		for _, d := range c.daemons { // The state has changed.
+			c.input(d, func() {})
+		}
 	})
 }
 

@@ -217,8 +217,8 @@ func (n *Node) fail(s *service, r *Result, giveUp bool) {
 		s.barred = "it is not configured, and is not tried again until a reload or clear: " + r.Err
 	}
 	if giveUp {
-		s.handovers, s.paused, s.pausedUntil = s.handovers+1, true, n.now+min(minPause<<min(s.handovers, 10), maxPause)
-		s.recovered = false
+		s.handovers++
+		s.paused, s.pausedUntil, s.recovered = true, n.now+pauseAfter(s.handovers), false
 		n.note("handover", s, "")
 	}
 }
