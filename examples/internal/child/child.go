@@ -10,6 +10,7 @@ package child
 import (
 	"cmp"
 	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -18,6 +19,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -32,7 +34,7 @@ type Command struct {
 	// Env is added to this program's environment.
 	Env []string
 	// Stdin and Stdout default to the null device, and Stderr to this program's. The
-	// other descriptors that it has inherited are passed on.
+	// other descriptors that it has inherited are passed on, so it must not close them after a start.
 	Stdin, Stdout, Stderr *os.File
 	// Hold, if not nil, stays open after this program's death until the tree has ended.
 	Hold *os.File
@@ -108,13 +110,13 @@ func (c Command) Start() (*Process, error) {
 }
 
 func (c Command) start(j job) (*Process, error) {
-	supervisor, orders, reports, err := c.startSupervisor()
+	supervisor, orders, reports, alive, err := c.startSupervisor()
 	if err != nil {
 		return nil, err
 	}
-	encoder, decoder := gob.NewEncoder(orders), gob.NewDecoder(reports)
-	if decoder.Decode(new(bool)) != nil {
-		_, _ = orders.Close(), reports.Close()
+	encoder, decoder := gob.NewEncoder(orders), json.NewDecoder(reports)
+	if _, err := alive.Read(make([]byte, 1)); err != nil {
+		_, _, _ = orders.Close(), reports.Close(), alive.Close()
 		if end, err := supervisor.Wait(); err == nil && !c.Foreground && endedByGroupSignal(end) {
 			return c.start(j)
 		}
@@ -129,6 +131,8 @@ func (c Command) start(j job) (*Process, error) {
 	go func() {
 		defer close(p.done)
 		defer reports.Close()
+		defer alive.Close()
+		_, _ = alive.Read(make([]byte, 1)) // Unlike Wait, this takes no thread and lets the runtime sleep.
 		outer, err := supervisor.Wait()
 		_ = orders.Close() // The inner supervisor must not go on alone.
 		if decoder.Decode(&p.end) != nil {
@@ -153,16 +157,18 @@ func endedByGroupSignal(end *os.ProcessState) bool {
 }
 
 // startSupervisor starts the outer supervisor, and returns the pipes to and from it.
-func (c Command) startSupervisor() (supervisor *os.Process, orders, reports *os.File, err error) {
+func (c Command) startSupervisor() (supervisor *os.Process, orders, reports, alive *os.File, err error) {
 	null, err1 := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	theirOrders, orders, err2 := os.Pipe()
 	reports, theirReports, err3 := os.Pipe()
-	inherited, err4 := inheritedDescriptors()
+	alive, theirAlive, err4 := os.Pipe()
+	inherited, err5 := inheritedDescriptors()
 	defer null.Close()
 	defer theirOrders.Close()
 	defer theirReports.Close()
+	defer theirAlive.Close()
 	var pid int
-	if err = errors.Join(err1, err2, err3, err4); err == nil {
+	if err = errors.Join(err1, err2, err3, err4, err5); err == nil {
 		fd := func(f *os.File) uintptr {
 			if f == nil {
 				return null.Fd()
@@ -171,21 +177,28 @@ func (c Command) startSupervisor() (supervisor *os.Process, orders, reports *os.
 		}
 		files := slices.Concat([]uintptr{fd(c.Stdin), fd(c.Stdout), fd(cmp.Or(c.Stderr, os.Stderr))}, inherited)
 		pid, err = syscall.ForkExec(self, []string{outerName, strconv.Itoa(len(files))}, &syscall.ProcAttr{
-			Files: append(files, fd(theirOrders), fd(theirReports), fd(c.Hold), fd(cmp.Or(c.Lease, new(Lease)).file())), Sys: &syscall.SysProcAttr{Setsid: !c.Foreground},
+			Files: append(files, fd(theirOrders), fd(theirReports), fd(c.Hold), fd(cmp.Or(c.Lease, new(Lease)).file()), fd(theirAlive)),
+			Sys:   &syscall.SysProcAttr{Setsid: !c.Foreground},
 		})
 	}
 	if err != nil {
-		_, _ = orders.Close(), reports.Close()
-		return nil, nil, nil, err
+		_, _, _ = orders.Close(), reports.Close(), alive.Close()
+		return nil, nil, nil, nil, err
 	}
 	supervisor, _ = os.FindProcess(pid) // It cannot fail on Unix.
-	return supervisor, orders, reports, nil
+	return supervisor, orders, reports, alive, nil
 }
+
+// inheritance keeps the first list that was made. What a Go program opens later is closed on exec.
+var inheritance atomic.Pointer[[]uintptr]
 
 // inheritedDescriptors lists the descriptors from 3 to the last that stays open
 // across exec, with -1 in place of those that do not. ForkExec overwrites a few numbers
 // past its list, so those just below the limit are left out, and are inherited anyway.
 func inheritedDescriptors() (list []uintptr, err error) {
+	if known := inheritance.Load(); known != nil {
+		return *known, nil
+	}
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return nil, err
@@ -202,6 +215,9 @@ func inheritedDescriptors() (list []uintptr, err error) {
 			}
 			list[fd-3] = uintptr(fd)
 		}
+	}
+	if err == nil {
+		inheritance.Store(&list)
 	}
 	return list, err
 }

@@ -2,6 +2,7 @@ package child
 
 import (
 	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -39,8 +40,8 @@ type job struct {
 	Starter                int
 }
 
-// A report is sent when the command has started, and when its tree has ended. Before
-// those, the outer supervisor sends a bool to say that it is ready.
+// A report is sent when the command has started, and when its tree has ended. It is
+// in JSON, since a decoder of gob would compile itself anew for each command.
 type report struct {
 	PID        int
 	Error      string
@@ -50,21 +51,21 @@ type report struct {
 }
 
 // init turns a copy of this program into a supervisor. Its argument is the first of
-// four descriptors: the orders, the reports, [Command.Hold] and the file of the [Lease].
+// five descriptors: the orders, the reports, [Command.Hold], the file of the [Lease], and
+// a pipe that gives a byte when the outer supervisor is ready, and ends when that does.
 func init() {
 	if len(os.Args) != 2 || os.Args[0] != outerName && os.Args[0] != innerName {
 		return
 	}
 	signal.Notify(make(chan os.Signal, 1))
 	first, _ := strconv.Atoi(os.Args[1])
-	reports := os.NewFile(uintptr(first+1), "reports")
 	t, err := newTree()
 	switch {
 	case err != nil:
 	case os.Args[0] == outerName:
-		err = superviseOuter(t, reports)
+		err = superviseOuter(t, first+4)
 	default:
-		superviseInner(t, first, reports)
+		superviseInner(t, first)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "cannot supervise a command:", err)
@@ -73,13 +74,14 @@ func init() {
 	syscall.Exit(0) // Under the race detector, os.Exit would sleep for a second.
 }
 
-func superviseOuter(t *tree, reports *os.File) (err error) {
+func superviseOuter(t *tree, alive int) (err error) {
+	syscall.CloseOnExec(alive)
 	t.root, err = syscall.ForkExec(self, []string{innerName, os.Args[1]}, &syscall.ProcAttr{Files: []uintptr{0, 1, 2}})
 	if err != nil {
 		return err
 	}
 	_, _ = syscall.Setsid() // It fails only for a group's leader.
-	_ = gob.NewEncoder(reports).Encode(true)
+	_, _ = syscall.Write(alive, []byte{0})
 	for t.reap(); t.root != 0; t.reap() {
 		<-t.changed
 	}
@@ -90,11 +92,12 @@ func superviseOuter(t *tree, reports *os.File) (err error) {
 }
 
 // superviseInner ignores errors from its reports, since the starter may be dead.
-func superviseInner(t *tree, first int, reportPipe *os.File) {
+func superviseInner(t *tree, first int) {
 	for fd := first; fd < first+4; fd++ {
 		syscall.CloseOnExec(fd)
 	}
-	orders, reports, hold := gob.NewDecoder(os.NewFile(uintptr(first), "orders")), gob.NewEncoder(reportPipe), first+2
+	orders := gob.NewDecoder(os.NewFile(uintptr(first), "orders"))
+	reports, hold := json.NewEncoder(os.NewFile(uintptr(first+1), "reports")), first+2
 	var j job
 	if orders.Decode(&j) != nil {
 		return // The starter is dead.

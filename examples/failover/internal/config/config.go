@@ -2,11 +2,9 @@
 package config
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"time"
 )
@@ -138,20 +136,4 @@ func (s *Service) resourceTexts() (texts []string) {
 		texts = append(texts, fmt.Sprintf("%+q %+q %+q %+q %+q %+q %+q", r.Agent, r.Params, r.Address.AppendTo(nil), r.Interface, r.Unit, r.Command, r.Stop))
 	}
 	return texts
-}
-
-var secretName = regexp.MustCompile(`(?i)pass|pwd|pw$|secret|token|key|credential`)
-
-// Secrets returns the values of the params whose names look like those of passwords.
-// The longest is first, so that blanking them in order leaves no part of one.
-func (s *Service) Secrets() (secrets []string) {
-	for _, r := range s.Resources {
-		for name, text := range r.Params {
-			if text != "" && secretName.MatchString(name) {
-				secrets = append(secrets, text)
-			}
-		}
-	}
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
-	return slices.Compact(secrets)
 }

@@ -52,11 +52,6 @@ func TestTheDigestCoversWhatMustBeTheSameOnAllNodes(t *testing.T) {
 	}
 }
 
-func TestSecretsAreThePasswordsWithTheLongestFirst(t *testing.T) {
-	s := Service{Resources: []Resource{{Params: map[string]string{"ip": "x", "DB_Passwd": "ab", "api_key": "abc", "token": "ab", "secret": ""}}}}
-	assert.Equal(t, []string{"abc", "ab"}, s.Secrets())
-}
-
 func TestProtectionNamesWhatIsConfigured(t *testing.T) {
 	for want, c := range map[string]Config{
 		"lease": {}, "none": {Fence: Fence{None: true}}, "watchdog": {Watchdog: "/w"},

@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/go-corosync/corosync/examples/failover/internal/config"
 	"github.com/go-corosync/corosync/examples/internal/child"
 	"github.com/go-corosync/corosync/examples/internal/cli"
 )
@@ -36,9 +38,9 @@ type action struct {
 	limit       time.Duration
 	// ocf marks an agent, which may leave daemons behind and has exit statuses with names.
 	ocf bool
-	// quiet keeps its standard error out of the log. Its standard output goes to read, if that is not nil.
-	quiet bool
-	read  func(io.Reader) error
+	// quiet keeps its standard error out of the log. Its standard output is dropped if stdout is nil.
+	quiet  bool
+	stdout *os.File
 }
 
 // A notRun is the error of an action that has not begun.
@@ -74,24 +76,14 @@ func (g *Group) execute(ctx context.Context, a action) error {
 		}
 		defer release()
 	}
-	// With pipes of its own, a stop gets through also if this program's output is blocked.
-	stdout, outcome, err := pipeTo(func(r io.Reader) error {
-		if a.read == nil {
-			return nil
-		}
-		return a.read(r)
-	})
-	if err != nil {
-		return notRun{err}
-	}
-	defer stdout.Close()
-	secrets := g.service.Secrets()
-	stderr, reason, err := pipeTo(func(r io.Reader) error { return g.logLines(a, secrets, r) })
+	// With a pipe of its own, a stop gets through also if this program's output is blocked.
+	service := g.service
+	stderr, reason, err := pipeTo(func(r io.Reader) error { return g.logLines(a, service, r) })
 	if err != nil {
 		return notRun{err}
 	}
 	defer stderr.Close()
-	c := child.Command{Args: a.args, Env: append(a.env, g.tokenEnv()...), Stdout: stdout, Stderr: stderr, Hold: g.host.guard.hold, Daemonizes: a.ocf}
+	c := child.Command{Args: a.args, Env: append(a.env, g.tokenEnv()...), Stdout: a.stdout, Stderr: stderr, Hold: g.host.guard.hold, Daemonizes: a.ocf}
 	if a.name == "start" {
 		c.Lease = &child.Lease{Shared: g.host.lease}
 	}
@@ -99,7 +91,7 @@ func (g *Group) execute(ctx context.Context, a action) error {
 	if err != nil {
 		return notRun{err}
 	}
-	_, _ = stdout.Close(), stderr.Close()
+	_ = stderr.Close()
 
 	select {
 	case <-p.Done():
@@ -117,8 +109,6 @@ func (g *Group) execute(ctx context.Context, a action) error {
 	switch status := p.Wait(); {
 	case p.Expired():
 		return errNoLease
-	case status == 0 && a.read != nil:
-		return outcome()
 	case status == 0, a.ocf && a.name == "monitor" && ocfStatus(status) == degraded:
 		return nil
 	case a.ocf:
@@ -166,11 +156,11 @@ func pipeTo(read func(io.Reader) error) (*os.File, func() error, error) {
 }
 
 // logLines logs an action's diagnostics. It returns the reason that it gives for a failure, or else its last line.
-func (g *Group) logLines(a action, secrets []string, r io.Reader) error {
+func (g *Group) logLines(a action, s *config.Service, r io.Reader) error {
 	var reason, last error
 	for lines := bufio.NewScanner(r); lines.Scan(); {
 		text, isReason := strings.CutPrefix(lines.Text(), reasonPrefix)
-		switch text = cli.Escape(blank(text, secrets)); {
+		switch text = cli.Escape(blank(text, s)); {
 		case text == "":
 		case isReason:
 			reason = errors.New(text)
@@ -183,10 +173,19 @@ func (g *Group) logLines(a action, secrets []string, r io.Reader) error {
 	return cmp.Or(reason, last)
 }
 
-// blank hides the secrets in a line. It looks for each of their words, since a shell that
-// echoes a value changes the space between them.
-func blank(line string, secrets []string) string {
-	words := strings.Fields(strings.Join(secrets, " "))
+var secretName = regexp.MustCompile(`(?i)pass|pwd|pw$|secret|token|key|credential`)
+
+// blank hides the values of the params whose names look like those of passwords. It looks for each
+// of their words, the longest first, since a shell that echoes a value changes the space between them.
+func blank(line string, s *config.Service) string {
+	var words []string
+	for _, r := range s.Resources {
+		for name, value := range r.Params {
+			if secretName.MatchString(name) {
+				words = append(words, strings.Fields(value)...)
+			}
+		}
+	}
 	slices.SortFunc(words, func(a, b string) int { return len(b) - len(a) })
 	var pairs []string
 	for _, word := range words {

@@ -174,6 +174,11 @@ func TestSecretsReachNoLogAndNoError(t *testing.T) {
 	assert.NotRegexp(t, "hun|two|lines", n.logs.String())
 }
 
+func TestOnlyPasswordsAreBlankedAndNoPartOfOneIsLeft(t *testing.T) {
+	s := service("s", config.Resource{Params: map[string]string{"ip": "x", "DB_Passwd": "ab", "api_key": "abc", "token": "d", "secret": ""}})
+	assert.Equal(t, "x *** *** ***", blank("x ab abc d", s))
+}
+
 func TestCheckFindsWhatIsMissingOrMistyped(t *testing.T) {
 	s := service("s", config.Resource{Command: []string{"nosuch"}, Stop: "if"}, stock("Nosuch"), stock("Route", "devise=eth0"),
 		config.Resource{Unit: "a.service"}, config.Resource{Command: []string{"/mounted/later"}}, stock("IPaddr2", "ip=10.77.0.50"))

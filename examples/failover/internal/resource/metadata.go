@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/xml"
+	"fmt"
 	"io"
 	"os"
 	"regexp"
@@ -53,17 +54,32 @@ func (a *agent) metaData(ctx context.Context) (metaData, error) {
 	if d.modified.Equal(file.ModTime()) {
 		return d.meta, nil
 	}
+	meta, err := a.describe(ctx)
+	if err == nil {
+		d.meta, d.modified = meta, file.ModTime()
+	}
+	return meta, err
+}
+
+func (a *agent) describe(ctx context.Context) (metaData, error) {
 	var meta metaData
-	describe := a.action("meta-data", 0)
-	describe.read = func(r io.Reader) error {
+	stdout, decoded, err := pipeTo(func(r io.Reader) error {
 		d := xml.NewDecoder(r)
 		d.Strict, d.CharsetReader = false, func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
 		return d.Decode(&meta)
+	})
+	if err != nil {
+		return metaData{}, notRun{err}
 	}
-	if err := a.g.run(ctx, describe); err != nil {
+	action := a.action("meta-data", 0)
+	action.stdout = stdout
+	err = a.g.run(ctx, action)
+	if _ = stdout.Close(); err != nil {
 		return metaData{}, err
 	}
-	d.meta, d.modified = meta, file.ModTime()
+	if err := decoded(); err != nil {
+		return metaData{}, fmt.Errorf("%s has failed: %w", action.label, err)
+	}
 	return meta, nil
 }
 
