@@ -44,10 +44,10 @@ func (c *Config) CheckNodes(nodes cmap.NodeList) error {
 		for _, name := range s.Nodes {
 			note(seen, name, check.key(s, "nodes"))
 		}
-		for _, r := range s.Resources {
+		for i, r := range s.Resources {
 			for _, n := range nodes {
 				if r.Address.IsValid() && slices.ContainsFunc(n.Links, func(l cmap.Link) bool { return l.Addr == r.Address.Addr() }) {
-					check.fail(check.key(s, "resource"), "%v is corosync's address of %s; give the service an address that is free", r.Address.Addr(), n.Label())
+					check.fail(check.key(s, "resource").items[i], "%v is corosync's address of %s; give the service an address that is free", r.Address.Addr(), n.Label())
 				}
 			}
 		}

@@ -21,14 +21,15 @@ var twoNodes = cmap.NodeList{
 func TestNodesMustBeConfigured(t *testing.T) {
 	const fence = "fence.agent = 'a'\n[fence.node.x]\n"
 	for text, says := range map[string]string{
-		service("a", "nodes = [1, 'fd00::2']"):                              "",
-		service("a", "nodes = ['x', 3]"):                                    `f:1: corosync has no node "3"; use one of ["fd00::2" "x"]`,
-		service("a", "nodes = ['x', 1]"):                                    `f:1: node "x" is named twice`,
-		service("a", "nodes = 'x'") + service("b", "with = 'a', nodes = 1"): "",
-		service("a", "nodes = 'x'") + service("b", "with = 'a', nodes = 2"): `f:2: "b" shares no node`,
-		fence + "[fence.node.2]":                                            "",
-		fence + "[fence.node.2]\n[fence.node.z]":                            `f:4: corosync has no node "z"`,
-		fence:                                                               `f:1: the fence agent has no settings for node "fd00::2"; add [fence.node."fd00::2"]`,
+		service("a", "nodes = [1, 'fd00::2']"):                                 "",
+		service("a", "nodes = ['x', 3]"):                                       `f:1: corosync has no node "3"; use one of ["fd00::2" "x"]`,
+		service("a", "nodes = ['x', 1]"):                                       `f:1: node "x" is named twice`,
+		service("a", "nodes = 'x'") + service("b", "with = 'a', nodes = 1"):    "",
+		service("a", "nodes = 'x'") + service("b", "with = 'a', nodes = 2"):    `f:2: "b" shares no node`,
+		resource("unit = 'a'\n[[service.a.resource]]\naddress = 'fd00::2/64'"): "f:4: fd00::2 is corosync's address",
+		fence + "[fence.node.2]":                                               "",
+		fence + "[fence.node.2]\n[fence.node.z]":                               `f:4: corosync has no node "z"`,
+		fence:                                                                  `f:1: the fence agent has no settings for node "fd00::2"; add [fence.node."fd00::2"]`,
 	} {
 		assertProblem(t, mustLoad(t, text).CheckNodes(twoNodes), says, text)
 	}

@@ -3,6 +3,7 @@ package config
 import (
 	"slices"
 	"strconv"
+	"strings"
 )
 
 func (c *checker) key(s *Service, key string) *value { return c.source.find("service", s.Name, key) }
@@ -77,9 +78,7 @@ func (c *checker) checkTies() {
 // maybeSameNode compares without the node list, so any id could be that of any name.
 func maybeSameNode(a, b string) bool { return a == b || isID(a) != isID(b) }
 
-func isID(name string) bool {
-	return !slices.ContainsFunc([]byte(name), func(b byte) bool { return b < '0' || b > '9' })
-}
+func isID(name string) bool { return strings.Trim(name, "0123456789") == "" }
 
 func (c *checker) checkSharedNodes(same func(a, b string) bool) {
 	roots, shared := c.roots(), map[*Service][]string{}
