@@ -57,32 +57,43 @@ func (a *address) locked(f func(n *network, all []ifAddr) error) error {
 	return nil
 }
 
-// place returns how the address is to be added.
+// locate returns how the address is to be added.
 //
 // Within a subnet of the node's own, it gets the full prefix length. It then brings no route
 // that makes it the source of the node's traffic, and is not a primary address, which takes
 // the subnet's others with it when it goes.
-func (a *address) place(all []ifAddr) (ifAddr, *net.Interface, error) {
+func (a *address) locate(all []ifAddr) (ifAddr, error) {
 	ip := a.prefix.Addr()
 	placed, longest := ifAddr{prefix: a.prefix, metric: a.mark}, -1
 	for _, e := range all {
-		switch {
-		case e.prefix.Addr() == ip && !a.owns(e):
-			return placed, nil, errors.New("this node has it already, and not for this service")
-		case e.metric>>24 != markByte && !e.prefix.IsSingleIP() && e.prefix.Overlaps(a.prefix) && e.prefix.Bits() > longest:
+		if e.metric>>24 != markByte && e.prefix.Addr() != ip && !e.prefix.IsSingleIP() && e.prefix.Overlaps(a.prefix) && e.prefix.Bits() > longest {
 			placed.prefix, placed.index, longest = netip.PrefixFrom(ip, ip.BitLen()), e.index, e.prefix.Bits()
 		}
 	}
-	if i := slices.IndexFunc(all, a.owns); i >= 0 {
-		placed = all[i]
-	} else if a.device != "" {
+	if a.device != "" {
 		link, err := net.InterfaceByName(a.device)
 		if err != nil {
-			return placed, nil, fmt.Errorf("this node has no interface %q", a.device)
+			return placed, fmt.Errorf("this node has no interface %q", a.device)
 		}
 		placed.index = link.Index
 	} else if placed.index == 0 {
-		return placed, nil, errors.New("no interface of this node is in its subnet, and none is named")
+		return placed, errors.New("no interface of this node is in its subnet; correct the address, or name its interface")
+	}
+	return placed, nil
+}
+
+// place returns where the address is or is to be added, and says why it cannot be there now.
+func (a *address) place(all []ifAddr) (ifAddr, *net.Interface, error) {
+	placed, err := a.locate(all)
+	for _, e := range all {
+		if a.owns(e) {
+			placed, err = e, nil
+		} else if e.prefix.Addr() == a.prefix.Addr() {
+			return placed, nil, errors.New("this node has it already, and not for this service")
+		}
+	}
+	if err != nil {
+		return placed, nil, err
 	}
 	link, err := net.InterfaceByIndex(placed.index)
 	if err == nil && link.Flags&net.FlagRunning == 0 {
@@ -106,7 +117,7 @@ func (a *address) probe(_ context.Context, found state) (state, error) {
 		if i := slices.IndexFunc(all, a.owns); i < 0 {
 			n.release(a)
 		} else if found = running; all[i].lifetime == forever && n.held[a] == nil {
-			n.hold(a, all[i])
+			n.hold(a)
 			notify(n.renewed)
 		}
 		return nil
@@ -127,7 +138,7 @@ func (a *address) start(context.Context) (after state, err error) {
 		if err := n.put(placed); err != nil {
 			return err
 		}
-		n.hold(a, placed)
+		n.hold(a)
 		go a.announce(a.failed, link)
 		return nil
 	})

@@ -69,9 +69,9 @@ func newAgent(g *Group, r config.Resource) *agent {
 	a := &agent{g: g, label: r.Agent, params: r.Params}
 	a.provider, a.kind, _ = strings.Cut(strings.TrimPrefix(r.Agent, "ocf:"), ":")
 	first := unsafeInName.ReplaceAllStringFunc(g.service.Name, func(s string) string { return fmt.Sprintf("_%x", s) }) + "-" + a.kind
-	taken := func(r resource) bool { other, ok := r.(*agent); return ok && other.instance == a.instance }
+	taken := func(other *agent) bool { return other.instance == a.instance }
 	a.instance = first
-	for n := 2; slices.ContainsFunc(g.resources, taken); n++ {
+	for n := 2; slices.ContainsFunc(only[*agent](g), taken); n++ {
 		a.instance, a.label = fmt.Sprintf("%s-%d", first, n), fmt.Sprintf("%s#%d", r.Agent, n)
 	}
 	return a

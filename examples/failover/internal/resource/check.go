@@ -23,11 +23,12 @@ type Problem struct {
 	Warning bool
 }
 
-// Check looks for the service's agents, units and programs, and checks its parameters and the
-// syntax of its shell commands. It starts nothing.
+// Check looks for the service's agents, units, programs and interfaces, and checks its parameters and
+// the syntax of its shell commands. It starts nothing.
 func Check(ctx context.Context, s *config.Service) (problems []Problem) {
-	h := newHost(slog.New(slog.DiscardHandler))
-	defer h.systemd.close()
+	h := newHost(slog.New(slog.DiscardHandler), nil) // Only a start or a probe needs a lease.
+	defer h.network.workers.Wait()
+	defer h.end()
 	g, index := h.NewGroup(s), -1
 	report := func(err error, warning bool) {
 		if err != nil {
@@ -44,6 +45,8 @@ func Check(ctx context.Context, s *config.Service) (problems []Problem) {
 			r.check(ctx, report)
 		case *unit:
 			report(r.ready(ctx), false)
+		case *address: // Who has it now, the carrier and the caller's privileges say nothing about the file.
+			report(r.locked(func(_ *network, all []ifAddr) error { _, err := r.locate(all); return err }), false)
 		case *command:
 			_, err := child.LookPath(r.args[0])
 			report(err, r.mayAppear())

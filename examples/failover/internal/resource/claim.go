@@ -12,6 +12,7 @@ import (
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
 )
 
+// claimAddr must stay as it is, since it also keeps out the guard of an earlier release.
 func (g *Group) claimAddr() *net.UnixAddr {
 	return &net.UnixAddr{Name: fmt.Sprintf("@go-corosync/resource/%x", sha256.Sum256([]byte(g.host.cluster+"\x00"+g.service.Name)))}
 }

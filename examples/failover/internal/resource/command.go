@@ -60,7 +60,6 @@ func (c *command) start(urgent context.Context) (state, error) {
 	ended, fail := context.WithCancelCause(context.Background())
 	c.ended = ended
 	c.process.Store(p)
-	g.pid.Store(int64(p.PID()))
 	go func() {
 		<-p.Done()
 		g.ended.CompareAndSwap(nil, p)
@@ -71,10 +70,8 @@ func (c *command) start(urgent context.Context) (state, error) {
 
 func (c *command) explainEnd(p *child.Process) error {
 	subject := "the command"
-	for _, r := range c.g.resources {
-		if other, ok := r.(*command); ok && other != c {
-			subject = fmt.Sprintf("the command %q", c.args[0])
-		}
+	if len(only[*command](c.g)) > 1 {
+		subject = fmt.Sprintf("the command %q", c.args[0])
 	}
 	switch {
 	case p.Expired():
@@ -111,7 +108,6 @@ func (c *command) stop(urgent context.Context) error {
 			return p.Err()
 		}
 		c.process.Store(nil)
-		c.g.pid.CompareAndSwap(int64(p.PID()), 0)
 	}
 	if c.undo == "" {
 		return nil

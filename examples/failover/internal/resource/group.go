@@ -71,7 +71,6 @@ type Group struct {
 	// unkillable is a start or a stop that has outlasted SIGKILL, as on a dead disk.
 	unkillable *child.Process
 
-	pid   atomic.Int64
 	ended atomic.Pointer[child.Process] // the first command that has ended since the start
 }
 
@@ -92,6 +91,16 @@ func (h *Host) NewGroup(s *config.Service) *Group {
 		}
 	}
 	return g
+}
+
+// only returns a group's resources of one kind.
+func only[T any](g *Group) (found []T) {
+	for _, r := range g.resources {
+		if r, ok := r.(T); ok {
+			found = append(found, r)
+		}
+	}
+	return found
 }
 
 // AssumeActive is for a service that an earlier process has left running. Its resources count
@@ -199,7 +208,14 @@ func (g *Group) start(ctx, urgent context.Context, i int) error {
 }
 
 // PID returns the process id of the last command from its start to its stop, or else 0. Any goroutine may call it.
-func (g *Group) PID() int { return int(g.pid.Load()) }
+func (g *Group) PID() int {
+	for _, c := range slices.Backward(only[*command](g)) {
+		if p := c.process.Load(); p != nil {
+			return p.PID()
+		}
+	}
+	return 0
+}
 
 // Status returns the exit status of the first command that has ended since the last Start.
 func (g *Group) Status() (status int, ended bool) {
@@ -212,10 +228,8 @@ func (g *Group) Status() (status int, ended bool) {
 // untilFailure returns a context that also ends when a command or an address fails.
 func (g *Group) untilFailure(ctx context.Context) (context.Context, func()) {
 	var failures []context.Context
-	for _, r := range g.resources {
-		if r, ok := r.(leased); ok {
-			failures = append(failures, r.failure())
-		}
+	for _, r := range only[leased](g) {
+		failures = append(failures, r.failure())
 	}
 	return either(ctx, failures...)
 }
@@ -268,7 +282,12 @@ func (g *Group) Stop(urgent context.Context) error {
 	g.stopping = true
 	defer func() { g.stopping = false }()
 	abandoned := make(chan struct{})
-	cancel := context.AfterFunc(urgent, func() { g.abandon(); close(abandoned) })
+	cancel := context.AfterFunc(urgent, func() {
+		for _, r := range only[leased](g) {
+			r.abandon()
+		}
+		close(abandoned)
+	})
 	defer func() {
 		if !cancel() {
 			<-abandoned // It must not reach what the next Start starts.
@@ -297,20 +316,10 @@ func (g *Group) Stop(urgent context.Context) error {
 	return nil
 }
 
-func (g *Group) abandon() {
-	for _, r := range g.resources {
-		if r, ok := r.(leased); ok {
-			r.abandon()
-		}
-	}
-}
-
 // Close frees the name on this node. It stops nothing, nor will the guard, and its addresses are no longer renewed.
 func (g *Group) Close() {
-	for _, r := range g.resources {
-		if a, ok := r.(*address); ok {
-			a.abandon()
-		}
+	for _, a := range only[*address](g) {
+		a.abandon()
 	}
 	clear(g.states)
 	g.tellGuardOrWarn()

@@ -7,7 +7,6 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"net"
 	"os"
@@ -32,13 +31,13 @@ const (
 	guardName = "(stop guard)"
 
 	heartbeatPeriod = 500 * time.Millisecond
-	// The daemon is frozen if the guard sees no heartbeat in frozenLooks looks in a row. It counts
-	// looks and not time, since a pause of the whole machine is not the daemon's fault.
+	// The daemon is frozen if the guard gets no order, not even a heartbeat, in frozenLooks looks in a row.
+	// It counts looks and not time, since a pause of the whole machine is not the daemon's fault.
 	lookPeriod, frozenLooks = 250 * time.Millisecond, 8
 )
 
 // The guard's descriptors, besides the socket that is its standard input.
-const releasedFD, leaseFD, heartbeatFD = 3, 4, 5
+const releasedFD, leaseFD = 3, 4
 
 // RunGuard turns this process into a guard if it was started as one, or into an init if it has
 // pid 1, and then does not return. A program that uses groups calls it first. The name begins its messages.
@@ -50,13 +49,19 @@ func RunGuard(name string) {
 		return
 	}
 	signal.Notify(make(chan os.Signal, 1))
-	orders, err := awaitDeath()
+	syscall.CloseOnExec(releasedFD)
+	syscall.CloseOnExec(leaseFD)
+	var orders map[string]order
+	lease, err := child.OpenSharedTime(os.NewFile(leaseFD, "lease"))
+	if err == nil {
+		orders, err = awaitDeath(lease)
+	}
 	if err == nil && len(orders) == 0 {
 		os.Exit(0)
 	}
 	cli.Command{Name: name, LongRunning: true, Run: func(_ context.Context, env *cli.Env, _ []string) error {
 		env.ExtendExit(math.MaxInt64)
-		return cmp.Or(err, stopAll(orders, env.Log))
+		return cmp.Or(err, stopAll(newHost(env.Log, lease), orders))
 	}}.Main(nil)
 }
 
@@ -79,38 +84,36 @@ func (r *rightsReader) Read(p []byte) (int, error) {
 	return max(n, 0), err
 }
 
+// readOrders passes the orders on, each with its claim, until the daemon has ended.
+func readOrders(conn *net.UnixConn, incoming chan<- order) {
+	defer close(incoming)
+	r := &rightsReader{conn: conn}
+	for decoder := gob.NewDecoder(r); ; {
+		var o order
+		if decoder.Decode(&o) != nil {
+			return
+		}
+		if o.Claimed && len(r.files) > 0 {
+			o.claim, r.files = r.files[0], r.files[1:]
+		}
+		incoming <- o
+	}
+}
+
 // awaitDeath returns what there is to stop when the daemon has ended. It kills a daemon that
 // is frozen past its lease.
-func awaitDeath() (map[string]order, error) {
-	for _, fd := range []int{releasedFD, leaseFD, heartbeatFD} {
-		syscall.CloseOnExec(fd)
-	}
+func awaitDeath(lease *child.SharedTime) (map[string]order, error) {
 	daemon := os.Getppid()
 	conn, err1 := net.FileConn(os.Stdin)
-	lease, err2 := child.OpenSharedTime(os.NewFile(leaseFD, "lease"))
-	heartbeat, err3 := child.OpenSharedTime(os.NewFile(heartbeatFD, "heartbeat"))
-	alarm, err4 := child.NewAlarm(lookPeriod)
-	if err := cmp.Or(err1, err2, err3, err4); err != nil {
+	alarm, err2 := child.NewAlarm(lookPeriod)
+	if err := cmp.Or(err1, err2); err != nil {
 		return nil, err
 	}
 	_, _ = conn.Write([]byte{0}) // If the daemon is dead, the orders end.
 	incoming := make(chan order)
-	go func() {
-		defer close(incoming)
-		r := &rightsReader{conn: conn.(*net.UnixConn)}
-		for decoder := gob.NewDecoder(r); ; {
-			var o order
-			if decoder.Decode(&o) != nil {
-				return
-			}
-			if o.Claimed && len(r.files) > 0 {
-				o.claim, r.files = r.files[0], r.files[1:]
-			}
-			incoming <- o
-		}
-	}()
+	go readOrders(conn.(*net.UnixConn), incoming)
 	orders, looks := map[string]order{}, time.NewTicker(lookPeriod)
-	for beat, missed := heartbeat.Load(), 0; ; {
+	for missed := 0; ; {
 		select {
 		case o, ok := <-incoming:
 			if !ok && lease.Load() == child.Never {
@@ -118,15 +121,13 @@ func awaitDeath() (map[string]order, error) {
 			} else if !ok {
 				return orders, nil
 			}
+			missed = 0
 			_ = orders[o.Name].claim.Close() // It may be nil.
 			if orders[o.Name] = o; o.Service == nil {
 				delete(orders, o.Name)
 			}
 		case <-looks.C:
-			if missed++; heartbeat.Load() != beat {
-				beat, missed = heartbeat.Load(), 0
-			}
-			if missed < frozenLooks || lease.Load() > child.BootTime() || runnable(daemon) {
+			if missed++; missed <= frozenLooks || lease.Load() > child.BootTime() || runnable(daemon) {
 				continue
 			}
 			for _, o := range orders {
@@ -153,8 +154,8 @@ func anyFileHas(pattern, text string) bool {
 }
 
 // stopAll removes all addresses, and then stops each service after those that are with it.
-func stopAll(orders map[string]order, log *slog.Logger) error {
-	h, stops := newHost(log), map[string]func() bool{}
+func stopAll(h *Host, orders map[string]order) error {
+	stops := map[string]func() bool{}
 	// The supervisors are killing the commands and actions. One that cannot must not hold up all stops.
 	released := make(chan struct{})
 	go func() {
@@ -165,13 +166,11 @@ func stopAll(orders map[string]order, log *slog.Logger) error {
 	for name, o := range orders {
 		g := h.NewGroup(o.Service)
 		g.states, g.token, g.probed = o.States, o.Token, true
-		for i, r := range g.resources {
-			switch r := r.(type) {
-			case *agent:
-				r.advice = o.Advice[i]
-			case *address:
-				_ = r.stop(context.Background()) // It is tried again in its turn.
-			}
+		for i, a := range only[*agent](g) {
+			a.advice = o.Advice[i]
+		}
+		for _, a := range only[*address](g) {
+			_ = a.stop(context.Background()) // It is tried again in its turn.
 		}
 		stops[name] = sync.OnceValue(func() bool {
 			var err error

@@ -2,8 +2,6 @@ package resource
 
 import (
 	"bytes"
-	"cmp"
-	"context"
 	"encoding/gob"
 	"fmt"
 	"net"
@@ -15,16 +13,15 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
-	"github.com/go-corosync/corosync/examples/internal/child"
 )
 
 // An order tells the guard how to stop a service. It replaces the last one of that name, and
-// one without a Service takes that back.
+// one without a Service takes that back. The empty order is a heartbeat.
 type order struct {
 	Name    string
 	Service *config.Service
 	States  []state
-	Advice  map[int]map[string]time.Duration // by resource
+	Advice  []map[string]time.Duration // of each agent
 	Token   uint64
 	// Claimed says that the claim of the name comes with it.
 	Claimed bool
@@ -33,12 +30,10 @@ type order struct {
 
 // A guardian starts the guard once it is needed, keeps it informed, and replaces it if it dies.
 type guardian struct {
-	host *Host
+	host *Host // nil if the host has no guard
 	// hold is a pipe that all supervisors keep open, and released is its other end.
 	hold, released *os.File
-	heartbeat      *child.SharedTime
-	life           context.Context
-	end            context.CancelFunc
+	heartbeats     sync.Once
 
 	mu      sync.Mutex
 	orders  map[*Group]order
@@ -49,29 +44,19 @@ type guardian struct {
 	encoder *gob.Encoder
 }
 
-func (k *guardian) init(h *Host) (err error) {
-	k.host, k.orders = h, map[*Group]order{}
-	if k.heartbeat, err = child.NewSharedTime(); err == nil {
-		k.released, k.hold, err = os.Pipe()
-	}
-	k.life, k.end = context.WithCancel(context.Background())
-	return err
-}
-
 func (k *guardian) close() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.end()
-	_, _, _ = k.hold.Close(), k.released.Close(), k.heartbeat.File.Close()
-	if k.conn == nil {
-		return
-	}
-	if len(k.orders) == 0 || k.host.suspended() { // It has nothing to do, and the next process needs the names.
-		_ = k.process.Kill()
+	_, _ = k.hold.Close(), k.released.Close()
+	switch {
+	case k.conn == nil:
+	case len(k.orders) == 0 || k.host.suspended(): // It has nothing to do, and the next process needs the names.
+		k.dismiss()
 		<-k.exited
+	default:
+		_ = k.conn.Close()
+		k.conn = nil
 	}
-	_ = k.conn.Close()
-	k.conn = nil
 }
 
 func (k *guardian) knows(g *Group) bool {
@@ -87,28 +72,51 @@ func (g *Group) tellGuard() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	_, known := k.orders[g]
-	if k.life == nil || k.life.Err() != nil || !known && !g.active() { // The guard has no guard of its own.
+	if k.host == nil || !known && !g.active() {
 		return nil
 	}
 	if delete(k.orders, g); g.active() {
-		o = order{o.Name, g.service, slices.Clone(g.states), map[int]map[string]time.Duration{}, g.token, g.claim != nil, g.claim}
-		for i, r := range g.resources {
-			if a, ok := r.(*agent); ok {
-				o.Advice[i] = a.advice
-			}
+		o.Service, o.States, o.Token, o.Claimed, o.claim = g.service, slices.Clone(g.states), g.token, g.claim != nil, g.claim
+		for _, a := range only[*agent](g) {
+			o.Advice = append(o.Advice, a.advice)
 		}
 		k.orders[g] = o
 	}
-	if k.conn != nil && k.send(o) != nil {
-		k.dismiss()
-	}
-	return k.ensure()
+	return k.tell(o)
 }
 
 func (g *Group) tellGuardOrWarn() {
 	if err := g.tellGuard(); err != nil {
 		g.log.Warn("nothing would stop the service if this process died", "cause", err)
 	}
+}
+
+// beat shows the guard that this process runs, or finds that it has died and replaces it.
+func (k *guardian) beat() {
+	k.mu.Lock()
+	err := k.tell(order{})
+	k.mu.Unlock()
+	if err != nil {
+		k.host.log.Warn("nothing would stop the services if this process died", "cause", err)
+	}
+}
+
+// tell sends an order. If no guard takes it and one is needed, it starts one, which gets all orders.
+func (k *guardian) tell(o order) error {
+	if k.host.life.Err() != nil || k.conn != nil && k.send(o) == nil {
+		return nil
+	}
+	k.dismiss()
+	for _, o := range k.orders {
+		if o.Service.NeedsStop() {
+			if err := k.start(); err != nil {
+				k.dismiss()
+				return fmt.Errorf("starting the guard: %w", err)
+			}
+			break
+		}
+	}
+	return nil
 }
 
 func (k *guardian) send(o order) error {
@@ -130,28 +138,20 @@ func (k *guardian) send(o order) error {
 
 // dismiss kills the guard before it closes the connection, whose end would make it stop the services.
 func (k *guardian) dismiss() {
-	_ = k.process.Kill()
-	_ = k.conn.Close()
-	k.conn = nil
-}
-
-// ensure starts a guard if one is needed and none runs.
-func (k *guardian) ensure() error {
-	if k.conn != nil || k.life.Err() != nil {
-		return nil
+	if k.conn != nil {
+		_, _ = k.process.Kill(), k.conn.Close()
+		k.conn = nil
 	}
-	for _, o := range k.orders {
-		if o.Service.NeedsStop() {
-			if err := k.start(); err != nil {
-				return fmt.Errorf("starting the guard: %w", err)
-			}
-			break
-		}
-	}
-	return nil
 }
 
 func (k *guardian) start() error {
+	k.heartbeats.Do(func() {
+		go func() {
+			for sleep(k.host.life, heartbeatPeriod) {
+				k.beat()
+			}
+		}()
+	})
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|sockCloexec, 0)
 	if err != nil {
 		return err
@@ -165,7 +165,7 @@ func (k *guardian) start() error {
 	}
 	guard := &exec.Cmd{
 		Path: self, Args: []string{guardName}, Stdin: theirs, Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-		ExtraFiles: []*os.File{k.released, k.host.lease.File, k.heartbeat.File},
+		ExtraFiles: []*os.File{k.released, k.host.lease.File},
 	}
 	if err := guard.Start(); err != nil {
 		_ = conn.Close()
@@ -173,7 +173,6 @@ func (k *guardian) start() error {
 	}
 	_ = theirs.Close()
 	k.conn, k.process, k.exited, k.encoder = conn.(*net.UnixConn), guard.Process, make(chan struct{}), gob.NewEncoder(&k.buffer)
-	go k.attend(guard, k.exited)
 	_ = conn.SetDeadline(time.Now().Add(defaultLimit))
 	_, err = conn.Read(make([]byte, 1)) // It is ready.
 	for _, o := range k.orders {
@@ -181,36 +180,15 @@ func (k *guardian) start() error {
 			err = k.send(o)
 		}
 	}
-	if err != nil {
-		k.dismiss()
-	}
+	go k.awaitExit(guard, k.exited, err == nil)
 	return err
 }
 
-// attend shows a guard that this process runs, and has it replaced when it has died.
-func (k *guardian) attend(guard *exec.Cmd, exited chan struct{}) {
-	alive, cancel := context.WithCancel(k.life)
-	go func() {
-		for sleep(alive, heartbeatPeriod) {
-			k.heartbeat.Store(child.BootTime())
-		}
-	}()
+// awaitExit has a guard that has worked replaced at once. Any other waits for the next heartbeat.
+func (k *guardian) awaitExit(guard *exec.Cmd, exited chan struct{}, worked bool) {
 	cause := guard.Wait()
-	cancel()
-	close(exited)
-	for pause := 10 * time.Millisecond; sleep(k.life, pause); pause = time.Second {
-		k.mu.Lock()
-		if k.process != guard.Process { // A later one is attended to.
-			k.mu.Unlock()
-			return
-		}
-		if k.conn != nil {
-			k.dismiss()
-		}
-		err := k.ensure()
-		k.mu.Unlock()
-		if k.host.log.Warn("the guard has ended, and is replaced", "cause", cmp.Or(err, cause)); err == nil {
-			return
-		}
+	if close(exited); worked && sleep(k.host.life, 10*time.Millisecond) {
+		k.beat()
+		k.host.log.Warn("the guard has ended, and is replaced", "cause", cause)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"runtime"
 	"sync"
 	"time"
@@ -22,30 +23,38 @@ type Host struct {
 	log     *slog.Logger
 	lease   *child.SharedTime // its end: zero before the first, and child.Never while the host is suspended
 
+	// life ends with Close, and so do the goroutines and connections of the parts below.
+	life context.Context
+	end  context.CancelFunc
+
 	starts, checks slots
 	guard          guardian
 	network        network
 	systemd        systemd
 }
 
-func newHost(log *slog.Logger) *Host {
+// newHost returns a host without a guard, for the guard itself and for [Check].
+func newHost(log *slog.Logger, lease *child.SharedTime) *Host {
 	n := max(8, 2*runtime.GOMAXPROCS(0))
-	h := &Host{log: log, starts: make(slots, n), checks: make(slots, n)}
-	h.network.init(h)
+	h := &Host{log: log, lease: lease, starts: make(slots, n), checks: make(slots, n)}
+	h.life, h.end = context.WithCancel(context.Background())
+	h.network = network{host: h, renewed: make(chan struct{}, 1), held: map[*address]context.CancelCauseFunc{}}
 	return h
 }
 
 // NewHost returns a host without a lease. Services of the same name and cluster take turns on a node.
-func NewHost(cluster string, log *slog.Logger) (h *Host, err error) {
-	h = newHost(log)
-	h.cluster = cluster
-	if h.lease, err = child.NewSharedTime(); err != nil {
+func NewHost(cluster string, log *slog.Logger) (*Host, error) {
+	lease, err := child.NewSharedTime()
+	if err != nil {
 		return nil, err
 	}
-	if err := h.guard.init(h); err != nil {
-		_ = h.lease.File.Close()
+	released, hold, err := os.Pipe()
+	if err != nil {
+		_ = lease.File.Close()
 		return nil, err
 	}
+	h := newHost(log, lease)
+	h.cluster, h.guard = cluster, guardian{host: h, hold: hold, released: released, orders: map[*Group]order{}}
 	return h, nil
 }
 
@@ -70,9 +79,9 @@ func (h *Host) leased() bool    { return !h.suspended() && !h.expired() }
 // Close is for the end of the process. Unless the host is suspended, the guard then stops
 // the groups that are still active and have not been closed.
 func (h *Host) Close() {
+	h.end()
 	h.guard.close()
-	h.network.close()
-	h.systemd.close()
+	h.network.workers.Wait()
 	_ = h.lease.File.Close()
 }
 

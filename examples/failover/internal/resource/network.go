@@ -26,45 +26,19 @@ type ifAddr struct {
 	lifetime uint32 // the seconds that are left, rounded up
 }
 
-// A holding is an address that is renewed and watched.
-type holding struct {
-	ifAddr
-	fail context.CancelCauseFunc
-}
-
 // A network renews and watches the addresses of all groups.
 type network struct {
-	host             *Host
-	renewed, changed chan struct{}
-	life             context.Context
-	end              context.CancelFunc
-	workers          sync.WaitGroup
+	host    *Host
+	renewed chan struct{}
+	workers sync.WaitGroup
 
 	// queue is where probes, starts and stops wait for mu, so that a renewal waits for only one of them.
 	queue sync.Mutex
 
 	mu   sync.Mutex
 	conn *rtnetlink // nil until an address needs it
-	held map[*address]*holding
-}
-
-func (n *network) init(h *Host) {
-	n.host, n.held = h, map[*address]*holding{}
-	n.renewed, n.changed = make(chan struct{}, 1), make(chan struct{}, 1)
-	n.life, n.end = context.WithCancel(context.Background())
-}
-
-func (n *network) close() {
-	n.mu.Lock()
-	for a := range n.held {
-		n.release(a)
-	}
-	if n.conn != nil {
-		n.conn.close()
-	}
-	n.mu.Unlock()
-	n.end()
-	n.workers.Wait()
+	// held has the addresses that are renewed and watched, and what makes each of them fail.
+	held map[*address]context.CancelCauseFunc
 }
 
 // list returns the node's addresses. It, hold, release and put need the mutex.
@@ -73,22 +47,21 @@ func (n *network) list() (all []ifAddr, err error) {
 		if n.conn, err = dialRtnetlink(); err != nil {
 			return nil, err
 		}
-		n.workers.Go(func() { n.conn.watch(n.changed) })
-		n.workers.Go(n.serve)
+		changed := make(chan struct{}, 1)
+		n.workers.Go(func() { n.conn.watch(changed) })
+		n.workers.Go(func() { n.serve(changed) })
 	}
 	return n.conn.list()
 }
 
-func (n *network) hold(a *address, e ifAddr) {
+func (n *network) hold(a *address) {
 	n.release(a)
-	h := &holding{ifAddr: e}
-	a.failed, h.fail = context.WithCancelCause(context.Background())
-	n.held[a] = h
+	a.failed, n.held[a] = context.WithCancelCause(context.Background())
 }
 
 func (n *network) release(a *address) {
-	if h := n.held[a]; h != nil {
-		h.fail(fmt.Errorf("the address %v is gone", a.prefix))
+	if fail := n.held[a]; fail != nil {
+		fail(fmt.Errorf("the address %v is gone", a.prefix))
 		delete(n.held, a)
 	}
 }
@@ -111,23 +84,28 @@ func (n *network) put(e ifAddr) error {
 	return cmp.Or(n.conn.remove(e), errNoLease)
 }
 
-func (n *network) serve() {
+func (n *network) serve(changed <-chan struct{}) {
 	for {
 		select {
 		case <-n.renewed:
 			if n.host.lease.Load() != 0 { // Before the first lease, a permanent address may be under maintenance.
 				n.refresh(true)
 			}
-		case <-n.changed:
+		case <-changed:
 			n.refresh(false)
-			n.checkCarrier()
-		case <-n.life.Done():
+		case <-n.host.life.Done():
+			n.mu.Lock()
+			defer n.mu.Unlock()
+			for a := range n.held {
+				n.release(a)
+			}
+			n.conn.close()
 			return
 		}
 	}
 }
 
-// refresh fails the addresses that have vanished, and may renew the others.
+// refresh fails the addresses that have vanished. It renews the others, or else looks for their carrier.
 func (n *network) refresh(renew bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -139,28 +117,20 @@ func (n *network) refresh(renew bool) {
 		n.host.log.Warn("the addresses cannot be renewed", "cause", err)
 		return
 	}
-	for a, h := range n.held {
-		if i := slices.IndexFunc(all, a.owns); i < 0 {
+	links := sync.OnceValue(func() []net.Interface { links, _ := net.Interfaces(); return links })
+	for a, fail := range n.held {
+		switch i := slices.IndexFunc(all, a.owns); {
+		case i < 0:
 			n.release(a)
-		} else if renew {
+		case renew:
 			if err := n.put(all[i]); err != nil && !errors.Is(err, errNoLease) {
-				h.fail(fmt.Errorf("the address %v cannot be renewed: %w", a.prefix, err))
+				fail(fmt.Errorf("the address %v cannot be renewed: %w", a.prefix, err))
 			}
-		}
-	}
-}
-
-func (n *network) checkCarrier() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if len(n.held) == 0 {
-		return
-	}
-	links, _ := net.Interfaces()
-	for _, link := range links {
-		for a, h := range n.held {
-			if h.index == link.Index && link.Flags&net.FlagRunning == 0 {
-				h.fail(fmt.Errorf("the address %v: %s has no carrier", a.prefix, link.Name))
+		default:
+			for _, link := range links() {
+				if link.Index == all[i].index && link.Flags&net.FlagRunning == 0 {
+					fail(fmt.Errorf("the address %v: %s has no carrier", a.prefix, link.Name))
+				}
 			}
 		}
 	}

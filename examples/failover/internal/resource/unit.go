@@ -27,7 +27,8 @@ type systemd struct {
 	cancel context.CancelFunc // It closes conn.
 }
 
-func (s *systemd) connect(ctx context.Context) (*dbus.Conn, error) {
+func (h *Host) connectSystemd(ctx context.Context) (*dbus.Conn, error) {
+	s := &h.systemd
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.conn != nil && s.conn.Connected() {
@@ -36,21 +37,13 @@ func (s *systemd) connect(ctx context.Context) (*dbus.Conn, error) {
 	if s.cancel != nil {
 		s.cancel()
 	}
-	life, cancel := context.WithCancel(context.Background())
+	life, cancel := context.WithCancel(h.life)
 	defer context.AfterFunc(ctx, cancel)()
 	conn, err := dbus.NewSystemConnectionContext(life)
 	if s.conn, s.cancel = conn, cancel; err != nil {
 		return nil, fmt.Errorf("systemd cannot be reached on the system bus: %w", err)
 	}
 	return conn, nil
-}
-
-func (s *systemd) close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.cancel != nil {
-		s.cancel()
-	}
 }
 
 // A unit is a unit of systemd.
@@ -64,7 +57,7 @@ func (u *unit) call(ctx context.Context, action string, advice time.Duration, f 
 	limit := u.g.limit(action, advice)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it did not finish within %v", limit))
 	defer cancel()
-	conn, err := u.g.host.systemd.connect(ctx)
+	conn, err := u.g.host.connectSystemd(ctx)
 	if err == nil {
 		err = f(ctx, conn)
 	}
