@@ -2,6 +2,7 @@ package resource
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/netip"
 	"os/exec"
@@ -22,11 +23,12 @@ func floating(prefix, device string) config.Resource {
 }
 
 func forBothFamilies(t *testing.T, test func(t *testing.T, n *node, s *config.Service, ip, neighbour string)) {
+	t.Parallel()
 	for prefix, neighbour := range map[string]string{"10.77.0.50/25": "10.77.0.2", "fd77::50/80": "fd77::2"} {
 		t.Run(neighbour, func(t *testing.T) {
-			wire(t)
-			r := floating(prefix, "")
-			test(t, newNode(t), service("s", r), r.Address.Addr().String(), neighbour)
+			if r := floating(prefix, ""); wired(t) {
+				test(t, newNode(t), service("s", r), r.Address.Addr().String(), neighbour)
+			}
 		})
 	}
 }
@@ -121,7 +123,7 @@ func TestANeighbourLearnsWhereTheAddressIs(t *testing.T) {
 		require.NoError(t, err)
 		pid := strconv.Itoa(holder.Process.Pid)
 		there := "nsenter -n -t " + pid + " ip "
-		defer func() { sh(t, there+"link set peer netns 1"); _, _ = holder.Process.Kill(), holder.Wait() }()
+		defer func() { _, _ = holder.Process.Kill(), holder.Wait() }()
 		sh(t, "ip link set peer netns "+pid+";"+there+"link set peer up;"+there+"addr add "+neighbour+"/24 dev peer;"+
 			there+"neigh add "+ip+" dev peer lladdr 02:00:00:00:00:01 nud stale")
 		awaitCarrier(t)
@@ -133,7 +135,9 @@ func TestANeighbourLearnsWhereTheAddressIs(t *testing.T) {
 }
 
 func TestAddressesInAnotherSubnetNeedAnInterfaceAndGoOneByOne(t *testing.T) {
-	wire(t)
+	if !wired(t) {
+		return
+	}
 	n := newNode(t)
 	for device, want := range map[string]string{"": "no interface of this node is in its subnet", "eth9": `no interface "eth9"`} {
 		_, err := n.group(service("s"+device, floating("10.88.0.5/24", device))).Probe(n.ctx)
@@ -144,4 +148,27 @@ func TestAddressesInAnotherSubnetNeedAnInterfaceAndGoOneByOne(t *testing.T) {
 	require.NoError(t, first.Stop(context.Background()))
 	n.expect(Running, second)
 	assert.Contains(t, sh(t, "ip route get 10.88.0.9"), "dev eth0 src 10.88.0.6")
+}
+
+func TestCheckRefusesOnlyAnAddressThatHasNoInterface(t *testing.T) {
+	if !wired(t) {
+		return
+	}
+	n := newNode(t)
+	n.started(service("renamed", floating("10.77.0.50/24", ""), floating("10.88.0.5/24", "eth0")))
+	sh(t, "ip addr add 10.99.0.5/24 dev eth0; ip link set peer down")
+	var got []string
+	for _, p := range Check(n.ctx, service("s",
+		floating("10.77.0.50/24", ""), floating("fd77::50/64", ""), floating("10.66.0.5/24", "eth0"),
+		floating("10.88.0.6/24", ""), floating("10.99.0.5/24", ""), floating("fd88::5/64", ""), floating("10.77.0.51/24", "eth9"),
+	)) {
+		got = append(got, fmt.Sprint(p.Resource, " ", p.Warning, " ", p.Err))
+	}
+	const noSubnet = ": no interface of this node is in its subnet; correct the address, or name its interface"
+	assert.Equal(t, []string{
+		"3 false the address 10.88.0.6/24" + noSubnet,
+		"4 false the address 10.99.0.5/24" + noSubnet,
+		"5 false the address fd88::5/64" + noSubnet,
+		`6 false the address 10.77.0.51/24: this node has no interface "eth9"`,
+	}, got)
 }

@@ -2,8 +2,10 @@ package resource
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -22,6 +24,7 @@ import (
 )
 
 func TestStopsRunInReverseAndHaltAtAFailure(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	g := n.started(service("a b", n.fake("a"), n.fake("b"), n.fake("c")))
 	assert.Equal(t, "a_20b-Fake-2 120000 0", read(n.file("env", "b.start")))
@@ -34,6 +37,7 @@ func TestStopsRunInReverseAndHaltAtAFailure(t *testing.T) {
 }
 
 func TestOnlyWhatWasStartedOrFoundIsStopped(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	g := n.group(service("s", n.fake("a"), n.fake("b")))
 	n.set("fail", "a.start", "190")
@@ -47,6 +51,7 @@ func TestOnlyWhatWasStartedOrFoundIsStopped(t *testing.T) {
 }
 
 func TestAnAgentThatRanIsNotTakenForStoppedWhenItCannotTell(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	g := n.started(service("s", n.fake("a")))
 	n.set("fail", "a.stop", "5")
@@ -58,6 +63,7 @@ func TestAnAgentThatRanIsNotTakenForStoppedWhenItCannotTell(t *testing.T) {
 }
 
 func TestStartAdoptsWhatAProbeHasFoundAndWatchChecksIt(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	n.set("up", "a", "")
 	s := service("s", n.fake("a"), n.fake("b"))
@@ -72,6 +78,7 @@ func TestStartAdoptsWhatAProbeHasFoundAndWatchChecksIt(t *testing.T) {
 }
 
 func TestASecondProcessWithTheNameTouchesNothing(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	s := service("s", n.fake("a"))
 	first, second := n.started(s), n.group(s)
@@ -84,7 +91,17 @@ func TestASecondProcessWithTheNameTouchesNothing(t *testing.T) {
 	assert.Equal(t, "start a", n.actions())
 }
 
+func TestTheGuardOfAnEarlierReleaseKeepsTheName(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	claim, err := net.ListenPacket("unixgram", fmt.Sprintf("@go-corosync/resource/%x", sha256.Sum256([]byte(n.dir+"\x00s"))))
+	require.NoError(t, err)
+	defer claim.Close()
+	assert.ErrorContains(t, n.group(service("s", n.fake("a"))).Start(n.ctx, n.ctx, 1), "another process")
+}
+
 func TestTheFirstCommandThatEndsGivesTheStatus(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	last := shell("exec sleep 300")
 	last.Stop = "echo $LOCKD_TOKEN >" + n.dir + "/undone"
@@ -105,6 +122,7 @@ func TestTheFirstCommandThatEndsGivesTheStatus(t *testing.T) {
 }
 
 func TestTheFirstCheckHasTheStartLimit(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	s := service("s", shell("exec sleep 300"))
 	s.MonitorEvery, s.Monitor = time.Millisecond, "cd "+n.dir+"; echo >>tries; [ $(wc -l <tries) = 4 ] || { echo no answer >&2; exit 9; }"
@@ -119,6 +137,7 @@ func TestTheFirstCheckHasTheStartLimit(t *testing.T) {
 }
 
 func TestALeaseThatEndsKillsAStartAndAllowsNoOther(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	n.set("hang", "a.start", "")
 	g := n.group(service("s", n.fake("a")))
@@ -133,6 +152,7 @@ func TestALeaseThatEndsKillsAStartAndAllowsNoOther(t *testing.T) {
 }
 
 func TestAnUrgentStopKillsCommandsBeforeAStopThatFails(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	g := n.started(service("s", shell("trap '' TERM; exec sleep 300"), n.fake("a")))
 	n.set("fail", "a.stop", "1")
@@ -143,6 +163,7 @@ func TestAnUrgentStopKillsCommandsBeforeAStopThatFails(t *testing.T) {
 }
 
 func TestSlowStartsHoldUpNoOtherAndFullSlotsNoStop(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	n.starts = make(slots, 1)
 	n.set("hang", "slow.start", "")
@@ -163,6 +184,7 @@ func TestSlowStartsHoldUpNoOtherAndFullSlotsNoStop(t *testing.T) {
 	assert.False(t, g.active())
 }
 
+// It is not parallel, since another test's fork could keep its agent open, and so from being run.
 func TestSecretsReachNoLogAndNoError(t *testing.T) {
 	n := newNode(t)
 	require.NoError(t, os.MkdirAll("/run/ocf/resource.d/loud", 0o755))
@@ -179,6 +201,7 @@ func TestOnlyPasswordsAreBlankedAndNoPartOfOneIsLeft(t *testing.T) {
 	assert.Equal(t, "x *** *** ***", blank("x ab abc d", s))
 }
 
+// It is not parallel, since it needs the system bus to be absent.
 func TestCheckFindsWhatIsMissingOrMistyped(t *testing.T) {
 	s := service("s", config.Resource{Command: []string{"nosuch"}, Stop: "if"}, stock("Nosuch"), stock("Route", "devise=eth0"),
 		config.Resource{Unit: "a.service"}, config.Resource{Command: []string{"/mounted/later"}}, stock("IPaddr2", "ip=10.77.0.50"))
@@ -199,7 +222,9 @@ func TestCheckFindsWhatIsMissingOrMistyped(t *testing.T) {
 }
 
 func TestAnAddressThatIPaddr2HasLeftIsFoundLater(t *testing.T) {
-	wire(t)
+	if !wired(t) {
+		return
+	}
 	n := newNode(t)
 	g := n.started(service("s", stock("IPaddr2", "ip=10.77.0.50", "cidr_netmask=24", "arp_count=1", "arp_bg=false")))
 	sh(t, "ip link set eth0 down")
@@ -213,9 +238,11 @@ func TestAnAddressThatIPaddr2HasLeftIsFoundLater(t *testing.T) {
 }
 
 func TestALinkOutlivesTheDaemonWhosePIDFileIsUnderIt(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	link, program := filepath.Join(n.dir, "link"), filepath.Join(n.dir, "daemon")
-	require.NoError(t, os.WriteFile(program, []byte("#!/bin/sh\ntrap '' TERM; : >$0.ready; exec sleep 300"), 0o755))
+	// If this process wrote it, another test's fork could keep it open, and so from being run.
+	sh(t, `printf '#!/bin/sh\ntrap "" TERM; : >$0.ready; exec sleep 300' >`+program+"; chmod +x "+program)
 	s := service("s", stock("symlink", "link="+link, "target="+t.TempDir()), stock("anything", "binfile="+program, "pidfile="+link+"/pid", "stop_timeout=300"))
 	s.Timeouts = map[string]time.Duration{"stop": 200 * time.Millisecond}
 	g := n.started(s)
@@ -232,7 +259,9 @@ func TestALinkOutlivesTheDaemonWhosePIDFileIsUnderIt(t *testing.T) {
 }
 
 func TestAStopSucceedsWhereNothingHasRun(t *testing.T) {
-	wire(t)
+	if !wired(t) {
+		return
+	}
 	n := newNode(t)
 	nowhere := stock("Route", "destination=10.99.0.0/24", "device=nosuch", "family=ip4")
 	g := n.group(service("route", nowhere))

@@ -117,7 +117,9 @@ func awaitEnd(t *testing.T, pids ...int) {
 }
 
 func TestOneGuardStopsAllServicesOfADeadDaemonAndIsItselfReplaced(t *testing.T) {
-	wire(t)
+	if !wired(t) {
+		return
+	}
 	n := newNode(t)
 	web := service("web", n.fake("web"))
 	web.With = "db"
@@ -147,7 +149,9 @@ func TestOneGuardStopsAllServicesOfADeadDaemonAndIsItselfReplaced(t *testing.T) 
 }
 
 func TestCommandsAndAddressesEndWithTheLeaseWhileAllProcessesAreFrozen(t *testing.T) {
-	wire(t)
+	if !wired(t) {
+		return
+	}
 	d := newNode(t).daemon(service("s", floating("10.77.0.50/24", ""), shell("setsid sleep 300 & exec sleep 300")))
 	assert.Empty(t, d.guards())
 	await.Until(t, "it has forked", func() bool { return len(descendants(d.command)) == 1 })
@@ -161,6 +165,7 @@ func TestCommandsAndAddressesEndWithTheLeaseWhileAllProcessesAreFrozen(t *testin
 }
 
 func TestTheGuardKillsADaemonPastItsLeaseOnlyIfThatIsFrozen(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	runs, maintained := n.daemon(service("runs", n.fake("runs"))), n.daemon(service("maintained", n.fake("maintained"), shell("exec sleep 300")))
 	runs.renew("0s")

@@ -2,6 +2,7 @@ package resource
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,7 +18,7 @@ import (
 	"github.com/go-corosync/corosync/internal/testutil/await"
 )
 
-const inside, asDaemon = "RESOURCE_TEST_INSIDE", "RESOURCE_TEST_DAEMON"
+const inside, asDaemon, ownNetwork = "RESOURCE_TEST_INSIDE", "RESOURCE_TEST_DAEMON", "RESOURCE_TEST_OWN_NETWORK"
 
 // setUp hides the machine's /run, with its system bus. The real su does not work in a user namespace.
 const setUp = `set -e
@@ -38,6 +39,7 @@ func TestMain(m *testing.M) {
 	case os.Getenv(asDaemon) != "":
 		runDaemon()
 	case os.Getenv(inside) != "":
+		_ = flag.Set("test.parallel", "8") // They mostly wait. The command line is parsed later, and overrides this.
 		os.Exit(m.Run())
 	}
 	cmd := exec.Command("unshare", append([]string{"--user", "--map-root-user", "--net", "--mount", "--pid", "--kill-child", "--mount-proc",
@@ -139,12 +141,22 @@ func sh(t *testing.T, script string) string {
 	return string(out)
 }
 
-// wire makes eth0, with the node's own addresses, and its other end, peer.
-func wire(t *testing.T) {
-	sh(t, `ip link add eth0 type veth peer name peer; ip link set eth0 up; ip link set peer up
+// wired runs a test again, beside the others, in a process with a network of its own. Only there does
+// it return true. That network has eth0, with the node's own addresses, and its other end, peer.
+func wired(t *testing.T) bool {
+	if os.Getenv(ownNetwork) == "" {
+		t.Parallel()
+		cmd := exec.Command("unshare", "--net", os.Args[0], "-test.v", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
+		cmd.Env = append(os.Environ(), ownNetwork+"=1")
+		out, err := cmd.CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		require.Contains(t, string(out), "--- PASS: "+t.Name()+" ")
+		return false
+	}
+	sh(t, `ip link set lo up; ip link add eth0 type veth peer name peer; ip link set eth0 up; ip link set peer up
 		ip addr add 10.77.0.1/24 dev eth0; ip addr add fd77::1/64 dev eth0 nodad`)
-	t.Cleanup(func() { sh(t, "ip link del eth0") })
 	awaitCarrier(t)
+	return true
 }
 
 func awaitCarrier(t *testing.T) {

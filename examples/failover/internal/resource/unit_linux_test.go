@@ -89,6 +89,7 @@ func (m *mockSystemd) finish(job, state, result string, call func() error) error
 }
 
 func TestAUnitIsRunThroughItsJobs(t *testing.T) {
+	t.Parallel()
 	m, n := startSystemd(t), newNode(t)
 	s := service("s", config.Resource{Unit: "db.service"})
 	s.MonitorEvery = time.Millisecond
