@@ -196,6 +196,17 @@ func TestSecretsReachNoLogAndNoError(t *testing.T) {
 	assert.NotRegexp(t, "hun|two|lines", n.logs.String())
 }
 
+func TestAnAgentsAdviceIsReadInAllItsUnits(t *testing.T) {
+	for want, texts := range map[time.Duration][]string{
+		time.Hour: {"3600", "3600s", " 3600 Sec ", "3600000ms", "3600000msec", "60m", "60min", "1h", "1hr"},
+		0:         {"", "-5", "-5s", "soon", "5 days", "99999999999999999999"},
+	} {
+		for _, text := range texts {
+			assert.Equal(t, want, parseTimeout(text), text)
+		}
+	}
+}
+
 func TestOnlyPasswordsAreBlankedAndNoPartOfOneIsLeft(t *testing.T) {
 	s := service("s", config.Resource{Params: map[string]string{"ip": "x", "DB_Passwd": "ab", "api_key": "abc", "token": "d", "secret": ""}})
 	assert.Equal(t, "x *** *** ***", blank("x ab abc d", s))

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -91,20 +89,15 @@ func (m metaData) advice() map[string]time.Duration {
 	return advice
 }
 
-var (
-	timeoutSyntax = regexp.MustCompile(`^\s*(\d+)\s*([a-z]*)\s*$`)
-	timeoutUnits  = map[string]time.Duration{
-		"ms": time.Millisecond, "msec": time.Millisecond, "": time.Second, "s": time.Second, "sec": time.Second,
-		"m": time.Minute, "min": time.Minute, "h": time.Hour, "hr": time.Hour,
-	}
-)
+// goUnits turns the units that agents use into those of package time.
+var goUnits = strings.NewReplacer(" ", "", "sec", "s", "min", "m", "hr", "h")
 
-// parseTimeout returns zero for what it cannot read.
+// parseTimeout takes a bare number for seconds, and returns zero for what it cannot read.
 func parseTimeout(text string) time.Duration {
-	match := timeoutSyntax.FindStringSubmatch(strings.ToLower(text))
-	if match == nil {
-		return 0
+	text = goUnits.Replace(strings.ToLower(strings.TrimSpace(text)))
+	if strings.Trim(text, "0123456789") == "" {
+		text += "s"
 	}
-	n, _ := strconv.ParseUint(match[1], 10, 20) // It gives the largest value for one that is out of range.
-	return time.Duration(n) * timeoutUnits[match[2]]
+	limit, _ := time.ParseDuration(text)
+	return max(limit, 0)
 }
