@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/xml"
+	"fmt"
 	"io"
 	"os"
-	"regexp"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -53,17 +52,32 @@ func (a *agent) metaData(ctx context.Context) (metaData, error) {
 	if d.modified.Equal(file.ModTime()) {
 		return d.meta, nil
 	}
+	meta, err := a.describe(ctx)
+	if err == nil {
+		d.meta, d.modified = meta, file.ModTime()
+	}
+	return meta, err
+}
+
+func (a *agent) describe(ctx context.Context) (metaData, error) {
 	var meta metaData
-	describe := a.action("meta-data", 0)
-	describe.read = func(r io.Reader) error {
+	stdout, decoded, err := pipeTo(func(r io.Reader) error {
 		d := xml.NewDecoder(r)
 		d.Strict, d.CharsetReader = false, func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
 		return d.Decode(&meta)
+	})
+	if err != nil {
+		return metaData{}, notRun{err}
 	}
-	if err := a.g.run(ctx, describe); err != nil {
+	action := a.action("meta-data", 0)
+	action.stdout = stdout
+	err = a.g.run(ctx, action)
+	if _ = stdout.Close(); err != nil {
 		return metaData{}, err
 	}
-	d.meta, d.modified = meta, file.ModTime()
+	if err := decoded(); err != nil {
+		return metaData{}, fmt.Errorf("%s has failed: %w", action.label, err)
+	}
 	return meta, nil
 }
 
@@ -75,20 +89,15 @@ func (m metaData) advice() map[string]time.Duration {
 	return advice
 }
 
-var (
-	timeoutSyntax = regexp.MustCompile(`^\s*(\d+)\s*([a-z]*)\s*$`)
-	timeoutUnits  = map[string]time.Duration{
-		"ms": time.Millisecond, "msec": time.Millisecond, "": time.Second, "s": time.Second, "sec": time.Second,
-		"m": time.Minute, "min": time.Minute, "h": time.Hour, "hr": time.Hour,
-	}
-)
+// goUnits turns the units that agents use into those of package time.
+var goUnits = strings.NewReplacer(" ", "", "sec", "s", "min", "m", "hr", "h")
 
-// parseTimeout returns zero for what it cannot read.
+// parseTimeout takes a bare number for seconds, and returns zero for what it cannot read.
 func parseTimeout(text string) time.Duration {
-	match := timeoutSyntax.FindStringSubmatch(strings.ToLower(text))
-	if match == nil {
-		return 0
+	text = goUnits.Replace(strings.ToLower(strings.TrimSpace(text)))
+	if strings.Trim(text, "0123456789") == "" {
+		text += "s"
 	}
-	n, _ := strconv.ParseUint(match[1], 10, 20) // It gives the largest value for one that is out of range.
-	return time.Duration(n) * timeoutUnits[match[2]]
+	limit, _ := time.ParseDuration(text)
+	return max(limit, 0)
 }
