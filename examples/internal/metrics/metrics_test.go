@@ -67,6 +67,18 @@ up{name="größe"} 1
 `, body)
 }
 
+// Corosync accepts a reload of a file that has a node's section twice.
+func TestARepeatedSeriesSpoilsNoScrape(t *testing.T) {
+	l := listen(t)
+	defer serve(l, discard, func(s Scrape) {
+		for _, node := range []string{"a", "a", "b"} {
+			s.Bool("up", "Help.", true, "node", node)
+		}
+	})()
+	_, body := get(t, l)
+	assert.Equal(t, "# HELP up Help.\n# TYPE up gauge\nup{node=\"a\"} 1\nup{node=\"b\"} 1\n", body)
+}
+
 func TestAScrapeThatHangsIsAnsweredAndHoldsUpNoStop(t *testing.T) {
 	t.Parallel()
 	l, hung := listen(t), make(chan struct{})

@@ -56,6 +56,7 @@ func serve(l net.Listener, log *slog.Logger, collect collector) (stop func()) {
 	registry.MustRegister(collect)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorLog: warnings, MaxRequestsInFlight: maxScrapes, Timeout: timeout, DisableCompression: true,
+		ErrorHandling: promhttp.ContinueOnError, // A node that is configured twice repeats its series.
 	}))
 	server := &http.Server{Handler: mux, ErrorLog: warnings, ReadTimeout: timeout, WriteTimeout: 2 * timeout, MaxHeaderBytes: 16 << 10}
 	server.SetKeepAlivesEnabled(false) // An idle connection would take up one of the few places.
