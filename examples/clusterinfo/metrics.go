@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/go-corosync/corosync/cfg"
@@ -69,21 +70,29 @@ func serveMetrics(ctx context.Context, env *cli.Env, addr metrics.Addr) error {
 }
 
 func (e *exporter) collect(s metrics.Scrape) {
-	state := "failing"
-	switch err := e.ask(s); {
-	case err == nil:
-		state = "up"
-	case errors.Is(err, quorum.ErrNoVerdict):
-		state = "changing"
-	case errors.Is(err, ipc.ErrDisconnected):
-		state = "down"
-	case errors.Is(err, ipc.ErrStalled), errors.Is(err, context.DeadlineExceeded):
-		state = "stalled"
-	default:
+	err := e.ask(s)
+	state := stateAfter(err)
+	if state == "failing" {
 		e.log.Warn("the metrics are incomplete", "cause", err)
 	}
 	s.Gauge(family+"state", "Whether corosync is up, down, stalled, changing its membership or failing a query.", 1, "state", state)
 	s.Bool("ha_cluster_scrape_success", "Whether corosync has answered all queries.", state == "up", "collector", "corosync")
+}
+
+func stateAfter(err error) string {
+	switch {
+	case err == nil:
+		return "up"
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EMFILE): // These are waited out, and so look like a stall.
+		return "failing"
+	case errors.Is(err, quorum.ErrNoVerdict):
+		return "changing"
+	case errors.Is(err, ipc.ErrDisconnected):
+		return "down"
+	case errors.Is(err, ipc.ErrStalled), errors.Is(err, context.DeadlineExceeded):
+		return "stalled"
+	}
+	return "failing"
 }
 
 // ask adds only what corosync says now, and stops at the first error.
@@ -156,9 +165,13 @@ func (e *exporter) askRings(ctx context.Context, s metrics.Scrape, now quorum.St
 	if err != nil {
 		return err
 	}
+	// Only knet tells a link's peers. Without it, a node counts as reached if it is a member.
+	// Before 3.1, a corosync without a quorum provider tells no members either.
+	missing := len(now.Members) > 0 && slices.ContainsFunc(e.names.List(), func(n cmap.Node) bool { return !slices.Contains(now.Members, n.ID) })
 	faults := 0
 	for _, l := range links {
-		faulty := strings.Contains(l.Status, "FAULTY") || slices.ContainsFunc(l.Peers, func(p cfg.Peer) bool { return !p.Local && !p.Unknown && !p.Connected })
+		faulty := strings.Contains(l.Status, "FAULTY") || l.Peers == nil && missing ||
+			slices.ContainsFunc(l.Peers, func(p cfg.Peer) bool { return !p.Local && !p.Unknown && !p.Connected })
 		if faulty {
 			faults++
 		}

@@ -30,27 +30,27 @@ func TestMetricsFollowACutLinkAStallAndACrash(t *testing.T) {
 	local := cluster.Node(1)
 	p := clitest.Start(t, local, nil, "-metrics", clitest.MetricsAddr)
 	const link1 = `{node="node2",node_id="2",number="1"}`
-	scrape := clitest.AwaitMetrics(t, local, answers, family+`quorate 1`, family+`ring_errors 0`,
+	clitest.AwaitMetrics(t, local, answers, family+`quorate 1`, family+`ring_errors 0`,
 		family+`rings{address="10.77.1.1",node_id="1",number="1",ring_id="1\.[0-9a-f]+"} 1`,
 		family+`member_votes{local="true",node="node1",node_id="1"} 1`, family+`member_votes{local="false",node="node2",node_id="2"} 2`,
 		family+`quorum_votes{type="expected_votes"} 3`, family+`quorum_votes{type="highest_expected"} 3`,
 		family+`quorum_votes{type="total_votes"} 3`, family+`quorum_votes{type="quorum"} 2`,
 		family+`link_up`+link1+` 1`, family+`link_latency_seconds`+link1+` (0\.\d+|.*e-0\d)`, family+`retransmits_total \d+`)
-	clitest.CheckMetrics(t, scrape, "ha_cluster_")
 
 	busy := run(t, local, "-metrics", clitest.MetricsAddr)
 	assert.Equal(t, result{stderr: "clusterinfo: cannot serve metrics: listen tcp 127.0.0.1:9664: bind: address already in use\n", status: 1}, busy)
 	assert.Equal(t, 2, run(t, local, "-metrics", clitest.MetricsAddr, "-keys", "totem.").status)
 
 	require.NoError(t, cluster.Cut(1, 2, 1))
-	scrape = clitest.AwaitMetrics(t, local, answers, family+`quorate 1`, family+`ring_errors 1`, family+`link_up`+link1+` 0`,
+	scrape := clitest.AwaitMetrics(t, local, answers, family+`quorate 1`, family+`ring_errors 1`, family+`link_up`+link1+` 0`,
 		family+`rings{.*number="0".*} 1`, family+`rings{.*number="1".*} 0`, family+`link_up{.*number="0"} 1`)
 	assert.NotContains(t, scrape, "latency_seconds"+link1)
 
 	require.NoError(t, local.Stop())
 	requireOnlyState(t, local, "stalled") // By then it has lasted longer than the token's timeout.
 	require.NoError(t, local.Continue())
-	clitest.AwaitMetrics(t, local, answers, family+`pauses_total [1-9]\d*`, family+`last_pause_seconds [1-9][\d.]*`, family+`last_pause_timestamp_seconds .*e\+09`)
+	scrape = clitest.AwaitMetrics(t, local, answers, family+`pauses_total [1-9]\d*`, family+`last_pause_seconds [1-9][\d.]*`, family+`last_pause_timestamp_seconds .*e\+09`)
+	clitest.CheckMetrics(t, scrape, "ha_cluster_")
 
 	require.NoError(t, cluster.Node(2).Kill())
 	scrape = clitest.AwaitMetrics(t, local, answers, family+`quorate 0`, family+`ring_errors 2`, family+`quorum_votes{type="total_votes"} 1`)
@@ -78,6 +78,22 @@ func TestMetricsWaitForACorosyncWithoutKnetOrQuorum(t *testing.T) {
 	corotool.Pretend24(t, local)
 	clitest.Start(t, local, nil, "-metrics", clitest.MetricsAddr)
 	assert.NotContains(t, clitest.AwaitMetrics(t, local, answers, family+`ring_errors 0`), "retransmits")
+}
+
+func TestWithoutKnetARingFailsWhileANodeIsMissing(t *testing.T) {
+	_, cluster := start(t, &ipctest.Config{Nodes: 2, Down: []ipc.NodeID{2}, Settings: map[string]string{"totem.transport": "udpu"}})
+	local := cluster.Node(1)
+	clitest.Start(t, local, nil, "-metrics", clitest.MetricsAddr)
+	clitest.AwaitMetrics(t, local, answers, family+`ring_errors 1`, family+`rings{.*} 0`)
+	require.NoError(t, cluster.Node(2).Restart())
+	clitest.AwaitMetrics(t, local, answers, family+`ring_errors 0`, family+`rings{.*} 1`)
+}
+
+func TestAFullShmIsNoStall(t *testing.T) {
+	_, cluster := start(t, &ipctest.Config{ShmSize: 12 << 20}) // That is enough to watch corosync, but not to ask it.
+	p := clitest.Start(t, cluster.Node(1), nil, "-metrics", clitest.MetricsAddr)
+	clitest.AwaitMetrics(t, cluster.Node(1), family+`state{state="failing"} 1`)
+	p.Stderr.Expect(".*the metrics are incomplete.*/dev/shm is full.*")
 }
 
 func TestAQuorumDeviceIsTheMemberZero(t *testing.T) {
