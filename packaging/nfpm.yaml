@@ -21,7 +21,7 @@ contents:
   - {src: units/*, dst: /usr/lib/systemd/system/}
   - {src: manual/*.1.gz, dst: /usr/share/man/man1/}
   - {src: completions/*, dst: /usr/share/bash-completion/completions/}
-  - {src: share/*, dst: /usr/share/failover/}
+  - {src: share, dst: /usr/share/failover, type: tree}
   - {src: doc, dst: /usr/share/doc/failover, type: tree}
   - {dst: /etc/failover, type: dir}
   - {src: packaging/failover.toml, dst: /etc/failover/failover.toml, type: config|noreplace, file_info: {mode: 0o600}}
