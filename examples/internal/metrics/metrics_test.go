@@ -49,6 +49,14 @@ func TestABadOrBusyAddressIsAnError(t *testing.T) {
 	}
 }
 
+func TestTheHelpSuggestsAPortThatClusterinfosUnitLeavesFree(t *testing.T) {
+	flags := flag.NewFlagSet("", flag.ContinueOnError)
+	new(Addr).Flag(flags)
+	unit, err := os.ReadFile("../../clusterinfo/clusterinfo.service")
+	require.NoError(t, err)
+	assert.NotContains(t, string(unit), regexp.MustCompile(`:\d+`).FindString(flags.Lookup("metrics").Usage))
+}
+
 func TestNamesStayTextAndStayApart(t *testing.T) {
 	l := listen(t)
 	defer serve(l, discard, func(s Scrape) {

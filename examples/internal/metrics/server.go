@@ -28,9 +28,10 @@ type Addr string
 
 // Flag declares -metrics.
 func (a *Addr) Flag(flags *flag.FlagSet) {
-	flags.Func("metrics", "serve metrics for Prometheus at http://`ADDR`/metrics, such as localhost:9664 or :9664", func(text string) error {
+	// The example avoids the port of clusterinfo.service, on which a daemon would then fail to start.
+	flags.Func("metrics", "serve metrics for Prometheus at http://`ADDR`/metrics, such as localhost:9665 or :9665", func(text string) error {
 		if _, port, err := net.SplitHostPort(text); err != nil || port == "" || port == "0" {
-			return errors.New("it must be HOST:PORT or :PORT, such as localhost:9664")
+			return errors.New("it must be HOST:PORT or :PORT, such as localhost:9665")
 		}
 		*a = Addr(text)
 		return nil
