@@ -49,6 +49,14 @@ func TestABadOrBusyAddressIsAnError(t *testing.T) {
 	}
 }
 
+func TestTheHelpSuggestsAPortThatClusterinfosUnitLeavesFree(t *testing.T) {
+	flags := flag.NewFlagSet("", flag.ContinueOnError)
+	new(Addr).Flag(flags)
+	unit, err := os.ReadFile("../../clusterinfo/clusterinfo.service")
+	require.NoError(t, err)
+	assert.NotContains(t, string(unit), regexp.MustCompile(`:\d+`).FindString(flags.Lookup("metrics").Usage))
+}
+
 func TestNamesStayTextAndStayApart(t *testing.T) {
 	l := listen(t)
 	defer serve(l, discard, func(s Scrape) {
@@ -65,6 +73,18 @@ up{name="\\xff"} 1
 up{name="a\"} 2\\nb"} 1
 up{name="größe"} 1
 `, body)
+}
+
+// Corosync accepts a reload of a file that has a node's section twice.
+func TestARepeatedSeriesSpoilsNoScrape(t *testing.T) {
+	l := listen(t)
+	defer serve(l, discard, func(s Scrape) {
+		for _, node := range []string{"a", "a", "b"} {
+			s.Bool("up", "Help.", true, "node", node)
+		}
+	})()
+	_, body := get(t, l)
+	assert.Equal(t, "# HELP up Help.\n# TYPE up gauge\nup{node=\"a\"} 1\nup{node=\"b\"} 1\n", body)
 }
 
 func TestAScrapeThatHangsIsAnsweredAndHoldsUpNoStop(t *testing.T) {

@@ -28,9 +28,10 @@ type Addr string
 
 // Flag declares -metrics.
 func (a *Addr) Flag(flags *flag.FlagSet) {
-	flags.Func("metrics", "serve metrics for Prometheus at http://`ADDR`/metrics, such as localhost:9664 or :9664", func(text string) error {
+	// The example avoids the port of clusterinfo.service, on which a daemon would then fail to start.
+	flags.Func("metrics", "serve metrics for Prometheus at http://`ADDR`/metrics, such as localhost:9665 or :9665", func(text string) error {
 		if _, port, err := net.SplitHostPort(text); err != nil || port == "" || port == "0" {
-			return errors.New("it must be HOST:PORT or :PORT, such as localhost:9664")
+			return errors.New("it must be HOST:PORT or :PORT, such as localhost:9665")
 		}
 		*a = Addr(text)
 		return nil
@@ -56,6 +57,7 @@ func serve(l net.Listener, log *slog.Logger, collect collector) (stop func()) {
 	registry.MustRegister(collect)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorLog: warnings, MaxRequestsInFlight: maxScrapes, Timeout: timeout, DisableCompression: true,
+		ErrorHandling: promhttp.ContinueOnError, // A node that is configured twice repeats its series.
 	}))
 	server := &http.Server{Handler: mux, ErrorLog: warnings, ReadTimeout: timeout, WriteTimeout: 2 * timeout, MaxHeaderBytes: 16 << 10}
 	server.SetKeepAlivesEnabled(false) // An idle connection would take up one of the few places.
