@@ -28,6 +28,9 @@ const (
 var options = node.Options{Watchdog: openWatchdog}
 
 func main() {
+	if strings.HasPrefix(os.Args[0], "(") { // Otherwise systemd and top call the two processes below "exe".
+		_ = os.WriteFile("/proc/self/comm", []byte(os.Args[0]), 0)
+	}
 	resource.RunGuard("failover")
 	control.RunReminder()
 	commands := append([]cli.Command{serveCommand(), checkCommand()}, control.Commands()...)

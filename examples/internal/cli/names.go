@@ -40,7 +40,9 @@ func WatchNames(ctx context.Context, env *Env) *Names {
 	var tried context.CancelFunc
 	n.first, tried = context.WithTimeout(ctx, firstListTimeout)
 	n.running.Go(func() {
-		n.refresh(ctx, config)
+		once := config
+		once.NoReconnect = true
+		n.refresh(ctx, once)
 		tried()
 		n.follow(ctx, config)
 	})
@@ -65,17 +67,21 @@ func (n *Names) follow(ctx context.Context, config ipc.Config) {
 	}
 }
 
-// refresh keeps the old labels if it cannot get new ones at the first attempt.
+// refresh keeps the old labels until it has new ones.
 func (n *Names) refresh(ctx context.Context, config ipc.Config) {
-	config.NoReconnect = true
-	c, err := cmap.Open(ctx, &config)
-	if err != nil {
-		return
-	}
-	defer c.Close()
-	if list, err := c.Nodes(ctx); err == nil {
+	if list, err := ReadNodes(ctx, config); err == nil {
 		n.list.Store(&list)
 	}
+}
+
+// ReadNodes returns the configured nodes, over a connection of its own.
+func ReadNodes(ctx context.Context, config ipc.Config) (cmap.NodeList, error) {
+	c, err := cmap.Open(ctx, &config)
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	return c.Nodes(ctx)
 }
 
 // List returns the node list, which is shared and may be empty.
@@ -102,12 +108,7 @@ func FindNode(ctx context.Context, config ipc.Config, name string) (ipc.NodeID, 
 	if id, err := strconv.ParseUint(name, 10, 32); err == nil {
 		return ipc.NodeID(id), nil
 	}
-	c, err := cmap.Open(ctx, &config)
-	if err != nil {
-		return 0, err
-	}
-	defer c.Close()
-	nodes, err := c.Nodes(ctx)
+	nodes, err := ReadNodes(ctx, config)
 	if err != nil {
 		return 0, err
 	}

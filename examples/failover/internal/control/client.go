@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/failover/internal/policy"
 	"github.com/go-corosync/corosync/examples/internal/cli"
@@ -36,18 +35,13 @@ type client struct {
 }
 
 // withClient runs f once the daemons have reported, for at most the limit.
-func withClient(ctx context.Context, env *cli.Env, command string, limit time.Duration, f func(context.Context, *client) error) error {
+func withClient(ctx context.Context, env *cli.Env, command string, limit time.Duration, f func(context.Context, *client) error) (err error) {
 	env.FailOnSignal()
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %v", limit))
 	defer cancel()
 	c := &client{env: env, command: command, ipc: env.IPC, View: policy.View{Reports: map[cpg.Member]*policy.Report{}}}
 	c.ipc.GiveUpAfter = cmp.Or(c.ipc.GiveUpAfter, answerLimit)
-	keys, err := cmap.Open(ctx, &c.ipc)
-	if err != nil {
-		return err
-	}
-	defer keys.Close()
-	if c.Nodes, err = keys.Nodes(ctx); err != nil {
+	if c.Nodes, err = cli.ReadNodes(ctx, c.ipc); err != nil {
 		return err
 	}
 	if c.group, err = cpg.Join(ctx, Group, &cpg.Config{IPC: c.ipc}); err != nil {

@@ -107,7 +107,7 @@ func (g *peers) leave() {
 // talk joins the group, and reads it until the daemon ends.
 func (p *process) talk(joined chan<- struct{}) {
 	quiet := cli.QuietIPC(p.ipc)
-	nodes, err := readNodes(p.ctx, p.ipc) // This is where a first wait for corosync is logged, or given up.
+	nodes, err := cli.ReadNodes(p.ctx, p.ipc) // This is where a first wait for corosync is logged, or given up.
 	var group *cpg.Group
 	if err == nil {
 		c := cpg.Config{IPC: quiet}
@@ -166,18 +166,9 @@ func (p *process) talk(joined chan<- struct{}) {
 	}
 }
 
-func readNodes(ctx context.Context, config ipc.Config) (cmap.NodeList, error) {
-	keys, err := cmap.Open(ctx, &config)
-	if err != nil {
-		return nil, err
-	}
-	defer keys.Close()
-	return keys.Nodes(ctx)
-}
-
 func (p *process) rereadNodes(config ipc.Config) {
 	config.NoReconnect = true
-	if nodes, err := readNodes(p.ctx, config); err == nil { // Otherwise the last list stands.
+	if nodes, err := cli.ReadNodes(p.ctx, config); err == nil { // Otherwise the last list stands.
 		p.post(func() { p.setNodes(nodes) })
 	}
 }

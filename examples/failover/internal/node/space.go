@@ -27,7 +27,6 @@ type space struct {
 	busy      bool               // A join, a leave or the taking of a lock is under way.
 	stopJoin  context.CancelFunc // It is nil unless that is a join.
 	joined    atomic.Bool        // It has been a member.
-	online    []cpg.Member
 	renewals  uint64
 	suspended bool // The services do not follow the lease.
 	// abandoned is set from when the space was closed over a failed stop until all services have stopped.
@@ -41,25 +40,22 @@ func (s *space) isOut() bool { return s.Space == nil && !s.busy }
 
 func (s *space) describe() policy.Lock {
 	if s.Space == nil {
-		if s.online = nil; s.busy {
+		if s.busy {
 			return policy.Lock{State: lock.StateChanging.String()}
 		}
 		return policy.Lock{State: lock.StateDisconnected.String()}
 	}
 	now := s.Status()
-	switch now.State {
-	case lock.StateChanging: // The last members stand.
-	case lock.StateDisconnected, lock.StateInquorate, lock.StateIncompatible:
-		s.online = nil
-	default:
-		s.online = nil
-		for _, m := range now.Members {
-			if !slices.Contains(now.Silent, m.Member) {
-				s.online = append(s.online, m.Member)
-			}
+	l := policy.Lock{State: now.State.String(), Problem: lockhost.Problem(now), View: now.View, Fencing: now.Fencing}
+	if now.State == lock.StateDisconnected || now.State == lock.StateInquorate || now.State == lock.StateIncompatible {
+		return l
+	}
+	for _, m := range now.Members { // During a change, those of the last view stand.
+		if !slices.Contains(now.Silent, m.Member) {
+			l.Online = append(l.Online, m.Member)
 		}
 	}
-	return policy.Lock{State: now.State.String(), Problem: lockhost.Problem(now), View: now.View, Online: s.online, Fencing: now.Fencing}
+	return l
 }
 
 func (p *process) renew() {
@@ -90,7 +86,7 @@ func (p *process) steerSpace(out policy.Output) {
 	case !out.Join:
 		p.leave()
 	case out.Blocked:
-		p.abandon()
+		p.abandon(out.Report.Online)
 	}
 }
 
@@ -197,16 +193,16 @@ func (p *process) leave() {
 
 // abandon stops renewing after a failed stop, so that this node is reset or fenced. If nothing
 // could do that, it keeps its locks.
-func (p *process) abandon() {
+func (p *process) abandon(online []cpg.Member) {
 	s := &p.space
-	witnessed := slices.ContainsFunc(s.online, func(m cpg.Member) bool { return m.Node != p.peers.self.Node })
+	witnessed := slices.ContainsFunc(online, func(m cpg.Member) bool { return m.Node != p.peers.self.Node })
 	switch {
 	case p.Config.Watchdog == "" && (s.fence.Load() == nil || !witnessed):
 	case s.Stats().Held > 0:
 		p.out.Log.Error("a stop has failed, so this node stops renewing its lease, and is reset or fenced")
 		s.abandoned = true
 		p.end(func(joined *lock.Space) { _ = joined.Close() })
-	case s.online != nil: // A member that holds nothing is left alone.
+	case online != nil: // A member that holds nothing is left alone.
 		joined, name := s.Space, fmt.Sprint("\x00blocked/", p.peers.self)
 		s.busy = true
 		go func() {

@@ -15,7 +15,13 @@ import (
 )
 
 const (
-	settingsV1 = `{"version":1,"settings":{"drain/2":{"token":"150994945","on":true},"move/web":{"token":"150994946","node":3}}}` + "\n"
+	settingsV1 = `{"version":1,"settings":{"drain/2":{"token":"150994945","on":true},"move/web":{"token":"150994946","node":3}},
+		"left":{"db":{"Name":"db","Nodes":["node1","2"],"Failback":true,"With":"disk","Avoid":["web"],"Monitor":"true","MonitorEvery":1,"Grace":2,
+			"Timeouts":{"":3,"stop":4},"MaxFailures":5,"StableAfter":6,"Delay":7,"Resources":[
+			{"Agent":"ocf:test:Fake","Params":{"id":"a"},"Address":"","Interface":"","Unit":"","Command":null,"Stop":""},
+			{"Agent":"","Params":null,"Address":"10.77.0.50/24","Interface":"eth0","Unit":"","Command":null,"Stop":""},
+			{"Agent":"","Params":null,"Address":"","Interface":"","Unit":"db.service","Command":null,"Stop":""},
+			{"Agent":"","Params":null,"Address":"","Interface":"","Unit":"","Command":["sleep","9"],"Stop":"true"}]}}}` + "\n"
 	historyV1  = `{"version":1,"history":[{"time":"2026-12-31T20:13:31Z","node":1,"kind":"stopped","service":"web","why":"it is disabled"}]}` + "\n"
 )
 
@@ -30,7 +36,7 @@ func TestVersion1OfTheStateOpensAndIsWrittenAgainAsItWas(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, policy.Settings{policy.Drain(2): {Token: 150994945, On: true}, policy.Move("web"): {Token: 150994946, Node: 3}}, s.settings)
 	require.NoError(t, os.RemoveAll(s.path))
-	require.NoError(t, s.storeSettings(s.settings, nil))
+	require.NoError(t, s.storeSettings(s.settings, s.left))
 	s.storeHistory()
 	for file, want := range map[string]string{settingsFile: settingsV1, historyFile: historyV1} {
 		got, err := os.ReadFile(s.Path(file))
