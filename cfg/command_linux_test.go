@@ -26,7 +26,7 @@ func TestReloadReachesAllMembersAndReportsABadFile(t *testing.T) {
 	for _, node := range cluster.Nodes() {
 		assert.EventuallyWithT(t, func(collect *assert.CollectT) {
 			assert.Contains(collect, corotool.Run(t, node, "cmapctl", "-g", "runtime.config.totem.token"), "= 1700")
-		}, await.Timeout, tick)
+		}, await.Timeout, await.Tick)
 	}
 
 	require.NoError(t, cluster.Reconfigure(map[string]string{"totem.token": "soon"}))
@@ -56,10 +56,10 @@ func TestKillStopsAMemberAndLogsTheReason(t *testing.T) {
 
 	require.NoError(t, c.Kill(ctx, 2, reason))
 	require.NoError(t, cluster.Node(2).Wait(ctx))
-	assert.False(t, next(t, ctx, w, cfg.Disconnected).Planned)
+	assert.False(t, next(t, w, cfg.Disconnected).Planned)
 	assert.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.Contains(t, cluster.Node(2).Log(), "Killed by node 1 : "+reason)
-	}, await.Timeout, tick)
+	}, await.Timeout, await.Tick)
 
 	require.NoError(t, cluster.WaitMembers(ctx, 1))
 	require.NoError(t, c.Kill(ctx, 1, "myself"))

@@ -46,25 +46,25 @@ func TestAVetoStopsCfgtoolAlsoAfterACrash(t *testing.T) {
 	w := watch(t, ctx, node)
 	for epoch := ipc.Epoch(1); epoch <= 2; epoch++ {
 		output := halt(ctx, node)
-		e := next(t, ctx, w, cfg.ShutdownAsked)
+		e := next(t, w, cfg.ShutdownAsked)
 		assert.Equal(t, epoch, e.Epoch)
 		assert.Equal(t, cfg.ShutdownRequest, e.Question.Mode)
 		require.NoError(t, e.Question.Veto(ctx))
 		assert.Contains(t, await.Recv(t, output), "Could not shutdown (error = 10)")
 
 		require.NoError(t, node.Kill())
-		e = next(t, ctx, w, cfg.Disconnected)
+		e = next(t, w, cfg.Disconnected)
 		assert.False(t, e.Planned)
 		assert.ErrorIs(t, e.Err, ipc.ErrDisconnected)
 		require.NoError(t, node.Restart())
-		next(t, ctx, w, cfg.Connected)
+		next(t, w, cfg.Connected)
 		setVoteTimeout(t, node, "600000")
 	}
 
 	output := halt(ctx, node)
-	require.NoError(t, next(t, ctx, w, cfg.ShutdownAsked).Question.Allow(ctx))
+	require.NoError(t, next(t, w, cfg.ShutdownAsked).Question.Allow(ctx))
 	assert.NotContains(t, await.Recv(t, output), "Could not")
-	assert.True(t, next(t, ctx, w, cfg.Disconnected).Planned)
+	assert.True(t, next(t, w, cfg.Disconnected).Planned)
 	require.NoError(t, node.Wait(ctx))
 }
 
@@ -73,15 +73,15 @@ func TestAStopWithoutConsentIsPlannedToo(t *testing.T) {
 	c, w := open(t, ctx, node.IPC()), watch(t, ctx, node)
 	stoppedInOrder := func() {
 		t.Helper()
-		assert.True(t, next(t, ctx, w, cfg.Disconnected).Planned)
+		assert.True(t, next(t, w, cfg.Disconnected).Planned)
 		require.NoError(t, node.Wait(ctx))
 		require.NoError(t, node.Restart())
-		next(t, ctx, w, cfg.Connected)
+		next(t, w, cfg.Connected)
 	}
 	assert.ErrorIs(t, c.Shutdown(ctx, 3), ipc.ErrNotSent)
 
 	result := shutdown(ctx, c, cfg.ShutdownRegardless)
-	q := next(t, ctx, w, cfg.ShutdownAsked).Question
+	q := next(t, w, cfg.ShutdownAsked).Question
 	assert.Equal(t, cfg.ShutdownRegardless, q.Mode)
 	require.NoError(t, q.Veto(ctx))
 	require.NoError(t, await.Recv(t, result))
@@ -94,7 +94,7 @@ func TestAStopWithoutConsentIsPlannedToo(t *testing.T) {
 	stoppedInOrder()
 
 	require.NoError(t, w.Close())
-	e := next(t, ctx, w, cfg.Disconnected)
+	e := next(t, w, cfg.Disconnected)
 	assert.False(t, e.Planned)
 	assert.ErrorIs(t, e.Err, ipc.ErrClosed)
 	for e, err := range w.Events(ctx) {
@@ -106,7 +106,7 @@ func TestASecondAnswerDoesNotOutvoteAVeto(t *testing.T) {
 	ctx, node := startWithoutVoteTimeout(t)
 	allowing, vetoing := watch(t, ctx, node), watch(t, ctx, node)
 	result := shutdown(ctx, open(t, ctx, node.IPC()), cfg.ShutdownRequest)
-	q := next(t, ctx, allowing, cfg.ShutdownAsked).Question
+	q := next(t, allowing, cfg.ShutdownAsked).Question
 
 	cancelled, cancel := context.WithCancel(ctx)
 	cancel()
@@ -115,7 +115,7 @@ func TestASecondAnswerDoesNotOutvoteAVeto(t *testing.T) {
 	assert.ErrorIs(t, q.Allow(ctx), cfg.ErrAnswered)
 	assert.ErrorIs(t, open(t, ctx, node.IPC()).Shutdown(ctx, cfg.ShutdownRequest), ipc.CodeExist)
 
-	require.NoError(t, next(t, ctx, vetoing, cfg.ShutdownAsked).Question.Veto(ctx))
+	require.NoError(t, next(t, vetoing, cfg.ShutdownAsked).Question.Veto(ctx))
 	err := await.Recv(t, result)
 	assert.ErrorIs(t, err, ipc.CodeBusy)
 	assert.ErrorContains(t, err, "vetoed")
@@ -127,22 +127,22 @@ func TestALateAnswerCountsForNoOtherQuestion(t *testing.T) {
 	c, w := open(t, ctx, node.IPC()), watch(t, ctx, node)
 	setVoteTimeout(t, node, "50")
 	assert.ErrorIs(t, c.Shutdown(ctx, cfg.ShutdownRequest), ipc.CodeBusy, "silence is a veto")
-	assert.ErrorIs(t, next(t, ctx, w, cfg.ShutdownAsked).Question.Allow(ctx), cfg.ErrTooLate)
+	assert.ErrorIs(t, next(t, w, cfg.ShutdownAsked).Question.Allow(ctx), cfg.ErrTooLate)
 
 	assert.ErrorIs(t, c.Shutdown(ctx, cfg.ShutdownRequest), ipc.CodeBusy)
-	stale := next(t, ctx, w, cfg.ShutdownAsked).Question
+	stale := next(t, w, cfg.ShutdownAsked).Question
 	setVoteTimeout(t, node, "600000")
 	result := shutdown(ctx, c, cfg.ShutdownRequest)
-	current := next(t, ctx, w, cfg.ShutdownAsked).Question
+	current := next(t, w, cfg.ShutdownAsked).Question
 	assert.ErrorIs(t, stale.Allow(ctx), cfg.ErrTooLate)
 	require.NoError(t, current.Veto(ctx))
 	assert.ErrorIs(t, await.Recv(t, result), ipc.CodeBusy)
 
 	result = shutdown(ctx, c, cfg.ShutdownRequest)
-	orphan := next(t, ctx, w, cfg.ShutdownAsked).Question
+	orphan := next(t, w, cfg.ShutdownAsked).Question
 	require.NoError(t, node.Restart())
 	assert.ErrorIs(t, await.Recv(t, result), ipc.ErrUnconfirmed)
-	assert.False(t, next(t, ctx, w, cfg.Disconnected).Planned)
+	assert.False(t, next(t, w, cfg.Disconnected).Planned)
 	assert.ErrorIs(t, orphan.Allow(ctx), ipc.ErrDisconnected)
 }
 
@@ -151,7 +151,7 @@ func TestACancelledShutdownKeepsItsReplyFromTheNextCall(t *testing.T) {
 	c, w := open(t, ctx, node.IPC()), watch(t, ctx, node)
 	asking, cancel := context.WithCancel(ctx)
 	result := shutdown(asking, c, cfg.ShutdownRequest)
-	q := next(t, ctx, w, cfg.ShutdownAsked).Question
+	q := next(t, w, cfg.ShutdownAsked).Question
 	cancel()
 	assert.ErrorIs(t, await.Recv(t, result), ipc.ErrUnconfirmed)
 
@@ -165,7 +165,7 @@ func TestClosingAWatcherConsents(t *testing.T) {
 	ctx, node := startWithoutVoteTimeout(t)
 	w := watch(t, ctx, node)
 	result := shutdown(ctx, open(t, ctx, node.IPC()), cfg.ShutdownRequest)
-	next(t, ctx, w, cfg.ShutdownAsked)
+	next(t, w, cfg.ShutdownAsked)
 	require.NoError(t, w.Close())
 	require.NoError(t, await.Recv(t, result))
 	require.NoError(t, node.Wait(ctx))
@@ -176,9 +176,9 @@ func TestAWatcherReportsAStall(t *testing.T) {
 	w, err := cfg.Watch(ctx, &cfg.Config{IPC: ipc.Config{SocketDir: node.IPC().SocketDir, StallTimeout: time.Second}})
 	require.NoError(t, err)
 	defer w.Close()
-	next(t, ctx, w, cfg.Connected)
+	next(t, w, cfg.Connected)
 	require.NoError(t, node.Stop())
-	assert.ErrorIs(t, next(t, ctx, w, cfg.Stalled).Err, ipc.ErrStalled)
+	assert.ErrorIs(t, next(t, w, cfg.Stalled).Err, ipc.ErrStalled)
 	require.NoError(t, node.Continue())
-	assert.Equal(t, ipc.Epoch(1), next(t, ctx, w, cfg.Resumed).Epoch)
+	assert.Equal(t, ipc.Epoch(1), next(t, w, cfg.Resumed).Epoch)
 }

@@ -133,7 +133,7 @@ func checkStatus(t *testing.T, ctx context.Context, cluster *ipctest.Cluster, lo
 			}
 			assert.Equal(collect, want, link)
 		}
-	}, await.Timeout, tick)
+	}, await.Timeout, await.Tick)
 }
 
 func TestACutLinkAndAStoppedNodeShowAsDown(t *testing.T) {
@@ -154,7 +154,7 @@ func TestACutLinkAndAStoppedNodeShowAsDown(t *testing.T) {
 		require.Len(t, links, 2)
 		assert.Equal(t, []cfg.Peer{{Local: true}, {LinkState: up}, {LinkState: down}}, links[0].Peers)
 		assert.Equal(t, []cfg.Peer{{Local: true}, {LinkState: down}, {LinkState: down}}, links[1].Peers)
-	}, await.Timeout, tick)
+	}, await.Timeout, await.Tick)
 
 	addrs, err := c.Addrs(ctx, 3)
 	require.NoError(t, err)

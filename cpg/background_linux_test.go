@@ -15,7 +15,7 @@ import (
 // be on again afterwards, though nobody calls Next.
 func TestTheLibraryGoesOnReadingWhenTheProgramStops(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t, steady(2))
+	cluster := testcluster.Start(t, testcluster.Stable(2))
 	g, peer := join(t, cluster.Node(1), "unread", noProbe), join(t, cluster.Node(2), "unread", sendOnly)
 	for _, count := range []int{1, 5000, 1} {
 		_, err := g.SendBatch(await.Context(t), make([][]byte, count))

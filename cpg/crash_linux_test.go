@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"testing"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -85,7 +85,7 @@ func TestSendOnlyWaitsForTheDaemonAndReportsWhatItLost(t *testing.T) {
 	require.ErrorAs(t, err, &losses)
 	requireNotSent(t, err, losses)
 	assert.Equal(t, [][]byte{[]byte("doomed")}, losses.Unconfirmed)
-	requireNotSent(t, g.Send(shortContext(t), nil), context.DeadlineExceeded)
+	requireNotSent(t, g.Send(await.Briefly(t), nil), context.DeadlineExceeded)
 
 	sent := await.Background(func() error { return g.SendConfirmed(ctx, []byte("patient")) })
 	require.NoError(t, node.Restart())
@@ -97,7 +97,7 @@ func TestSendOnlyWaitsForTheDaemonAndReportsWhatItLost(t *testing.T) {
 func TestAProgramStartedBeforeTheDaemonWaitsForIt(t *testing.T) {
 	t.Parallel()
 	node := testcluster.Start(t, &ipctest.Config{Down: []ipc.NodeID{1}}).Node(1)
-	_, err := cpg.Join(shortContext(t), "early", config(node))
+	_, err := cpg.Join(await.Briefly(t), "early", config(node))
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 	assert.ErrorContains(t, err, "nothing listens")
 	_, err = cpg.Join(await.Context(t), "early", config(node, func(c *cpg.Config) { c.IPC.GiveUpAfter = 300 * time.Millisecond }))
@@ -156,11 +156,7 @@ func TestAPartitionAndItsMergeAreMembershipChanges(t *testing.T) {
 type resources struct{ descriptors, mappings, goroutines int }
 
 func countResources(t *testing.T) resources {
-	fds, err := os.ReadDir("/proc/self/fd")
-	require.NoError(t, err)
-	maps, err := os.ReadFile("/proc/self/maps")
-	require.NoError(t, err)
-	return resources{len(fds), strings.Count(string(maps), "/dev/shm/"), runtime.NumGoroutine()}
+	return resources{testenv.Descriptors(t), len(testenv.Mapped(t, "/dev/shm/")), runtime.NumGoroutine()}
 }
 
 // It counts what the whole process holds, and so runs alone.

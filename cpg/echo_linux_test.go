@@ -50,7 +50,7 @@ func TestACallerThatAwaitsALoneEchoGetsItsBytesBackWhenTheDaemonDies(t *testing.
 
 func TestCancelledWaitsForLoneEchoesLoseAndReorderNothing(t *testing.T) {
 	t.Parallel()
-	g := join(t, testcluster.Start(t, steady(2)).Node(1), "cancel")
+	g := join(t, testcluster.Start(t, testcluster.Stable(2)).Node(1), "cancel")
 	for i := range 500 {
 		data := []byte{byte(i), byte(i >> 8)}
 		require.NoError(t, g.Send(await.Context(t), data))

@@ -25,7 +25,7 @@ import (
 // These tests inject no fault, and so share a cluster.
 func TestOnAHealthyCluster(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t, steady(2))
+	cluster := testcluster.Start(t, testcluster.Stable(2))
 	for name, test := range map[string]func(t *testing.T, a, b *ipctest.Node){
 		"an epoch opens with the own join and the ring": opening,
 		"peers see leave after Leave":                   leaving,
@@ -60,7 +60,7 @@ func opening(t *testing.T, a, _ *ipctest.Node) {
 	assert.Contains(t, a.Log(), "("+ring.Ring.String()+")")
 	assert.Equal(t, cpg.Event{Kind: cpg.Message, Epoch: 1, From: self, Data: []byte{}}, g.next())
 
-	_, err := g.Next(shortContext(t))
+	_, err := g.Next(await.Briefly(t))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	g.say("still usable")
 	assert.Equal(t, "still usable", g.text())

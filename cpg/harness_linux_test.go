@@ -2,18 +2,15 @@ package cpg_test
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
@@ -21,14 +18,6 @@ import (
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-// shortContext is for calls that cannot succeed.
-func shortContext(tb testing.TB) context.Context { return await.Within(tb, 300*time.Millisecond) }
-
-// steady is for tests without faults, whose ring must hold on a busy machine.
-func steady(nodes int) *ipctest.Config {
-	return &ipctest.Config{Nodes: nodes, Settings: map[string]string{"totem.token": "10000"}}
-}
 
 func requireNotSent(t *testing.T, err, cause error) {
 	t.Helper()
@@ -56,36 +45,21 @@ func noProbe(c *cpg.Config)  { c.IPC.StallTimeout = -1 }
 
 func join(tb testing.TB, node *ipctest.Node, name string, options ...func(*cpg.Config)) member {
 	tb.Helper()
-	g, err := cpg.Join(await.Context(tb), name, config(node, options...))
-	require.NoError(tb, err)
-	tb.Cleanup(func() { _ = g.Close() })
+	g := testutil.Closing(cpg.Join(await.Context(tb), name, config(node, options...)))(tb)
 	return member{g, tb}
 }
 
 // next skips stalls and their ends, which a busy machine can add anywhere.
 func (m member) next() cpg.Event {
 	m.tb.Helper()
-	for {
-		if e := m.take(); e.Kind != cpg.Stalled && e.Kind != cpg.Resumed {
-			return e
-		}
-	}
-}
-
-func (m member) take() cpg.Event {
-	m.tb.Helper()
-	ctx, cancel := context.WithTimeout(m.tb.Context(), await.Timeout)
-	defer cancel()
-	e, err := m.Next(ctx)
-	require.NoError(m.tb, err)
-	return e
+	return await.First(m.tb, m.Next, func(e cpg.Event) bool { return e.Kind != cpg.Stalled && e.Kind != cpg.Resumed })
 }
 
 // until skips to the next event of one of the kinds, within the epoch.
 func (m member) until(kinds ...cpg.Kind) cpg.Event {
 	m.tb.Helper()
 	for {
-		e := m.take()
+		e := await.Next(m.tb, m.Next)
 		if slices.Contains(kinds, e.Kind) {
 			return e
 		}
@@ -127,9 +101,7 @@ type rawMember struct {
 }
 
 func dialRaw(tb testing.TB, node *ipctest.Node) rawMember {
-	c, err := ipc.Dial(await.Context(tb), "cpg", node.IPC())
-	require.NoError(tb, err)
-	tb.Cleanup(func() { _ = c.Close() })
+	c := testutil.Closing(ipc.Dial(await.Context(tb), "cpg", node.IPC()))(tb)
 	return rawMember{c, tb}
 }
 
@@ -152,14 +124,3 @@ func (m rawMember) call(head, body []byte) error {
 type groupLog struct{ await.Log }
 
 func (l *groupLog) attach(c *cpg.Config) { c.IPC.Logger = l.Logger() }
-
-// residentBytes returns the private memory of a process.
-func residentBytes(tb testing.TB, pid int) int {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	require.NoError(tb, err)
-	_, rest, _ := strings.Cut(string(status), "RssAnon:")
-	var kib int
-	_, err = fmt.Sscan(rest, &kib)
-	require.NoError(tb, err)
-	return kib << 10
-}

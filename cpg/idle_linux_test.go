@@ -16,7 +16,7 @@ import (
 
 func TestAnIdleGroupProbesItsDaemonAndPutsNothingOnTheNetwork(t *testing.T) {
 	t.Parallel()
-	node := testcluster.Start(t, steady(2)).Node(1)
+	node := testcluster.Start(t, testcluster.Stable(2)).Node(1)
 	stats, err := cmap.OpenStats(await.Context(t), node.IPC())
 	require.NoError(t, err)
 	defer stats.Close()

@@ -14,6 +14,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/cpgwire"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/internal/testutil/cpeer"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/wire"
@@ -22,7 +23,7 @@ import (
 
 func TestGoAndLibcpgMembersSeeTheSameBytesInTheSameOrder(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t, steady(3))
+	cluster := testcluster.Start(t, testcluster.Stable(3))
 	ctx := await.Context(t)
 	// Each member sends 12 MB, so every ring wraps a dozen times or more.
 	sizes := []int{0, 1, 3, 4, 4095, 64 << 10, 1_047_552, 1_047_553, 5 << 20}
@@ -73,20 +74,17 @@ func TestGoAndLibcpgMembersSeeTheSameBytesInTheSameOrder(t *testing.T) {
 		}
 	}
 
-	out, err := cluster.Node(2).Command(ctx, "corosync-cpgtool", "-n").CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	assert.Contains(t, string(out), "mixed")
-	out, err = cluster.Node(2).Command(ctx, "corosync-cpgtool").CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	assert.Contains(t, corotool.Run(t, cluster.Node(2), "cpgtool", "-n"), "mixed")
+	out := corotool.Run(t, cluster.Node(2), "cpgtool")
 	for _, node := range cluster.Nodes() {
-		assert.Regexp(t, fmt.Sprintf(`\s%d\s+%d \(`, os.Getpid(), node.ID()), string(out))
+		assert.Regexp(t, fmt.Sprintf(`\s%d\s+%d \(`, os.Getpid(), node.ID()), out)
 	}
 }
 
 // It is not parallel. Under the race detector, copying so much can pause the whole
 // process, which the groups of other tests would report as a stall.
 func TestALargeMessageSurvivesMembersComingAndGoing(t *testing.T) {
-	cluster := testcluster.Start(t, steady(2))
+	cluster := testcluster.Start(t, testcluster.Stable(2))
 	ctx := await.Context(t)
 	peer := cpeer.Start(t, cluster.Node(2), "large")
 	sender := join(t, cluster.Node(1), "large")

@@ -21,6 +21,7 @@ import (
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/cpeer"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -46,7 +47,7 @@ func flood(t *testing.T, node *ipctest.Node) {
 
 func TestLateJoinersOfAFloodedDaemonLoseNothingSilently(t *testing.T) {
 	const joiners, count = 8, 50
-	cluster := testcluster.Start(t, steady(3))
+	cluster := testcluster.Start(t, testcluster.Stable(3))
 	var witnesses []member
 	for i := range joiners {
 		witnesses = append(witnesses, join(t, cluster.Node(2), fmt.Sprint("late", i)))
@@ -89,14 +90,14 @@ func TestLateJoinersOfAFloodedDaemonLoseNothingSilently(t *testing.T) {
 
 // While the ring is broken nothing leaves the queue, so it can be filled to the brim.
 func TestClosingWhileTheDaemonsQueueIsFullLeavesNoGhost(t *testing.T) {
-	cluster := testcluster.Start(t, steady(2))
+	cluster := testcluster.Start(t, testcluster.Stable(2))
 	node := cluster.Node(1)
 	witness, g := join(t, cluster.Node(2), "ghost"), join(t, node, "ghost")
 	filler := joinRaw(t, node, "filler", 1)
 	g.say("ready")
 
 	require.NoError(t, cluster.Node(2).Stop())
-	for filler.Send(shortContext(t), 2, multicast(100_000)) == nil {
+	for filler.Send(await.Briefly(t), 2, multicast(100_000)) == nil {
 		continue
 	}
 	// A connection that is opened now does not get the flow control flag.
@@ -131,12 +132,12 @@ func TestASlowReaderHurtsOnlyItself(t *testing.T) {
 	node := testcluster.Start(t, nil).Node(1)
 	for size, bound := range map[int]int{0: 1 << 20, 8: 1 << 20, 100_000: 64 << 20} {
 		name := fmt.Sprint("slow", size)
-		daemonBefore, heapBefore := residentBytes(t, node.PID()), liveHeap()
+		daemonBefore, heapBefore := testenv.MemoryBytes(t, node.PID(), "RssAnon"), liveHeap()
 		g := join(t, node, name, func(c *cpg.Config) { c.IPC.MaxQueueBytes = bound })
 		peer := cpeer.Start(t, node, name)
 		require.NoError(t, peer.SendMany(await.Context(t), size, 0, 3*bound/max(size, 64)))
 		await.Recv(t, g.Session().Context().Done())
-		daemonGrowth := residentBytes(t, node.PID()) - daemonBefore
+		daemonGrowth := testenv.MemoryBytes(t, node.PID(), "RssAnon") - daemonBefore
 		assert.Less(t, daemonGrowth, 64<<20, "size %d", size)
 		queued := g.Stats().QueuedBytes
 		assert.InDelta(t, bound, queued, 250_000, "size %d", size)

@@ -29,19 +29,19 @@ func TestAStallIsReportedAndEndsOnlyInACurrentRing(t *testing.T) {
 
 	require.NoError(t, node.Stop())
 	g.until(cpg.Stalled)
-	err = g.SendConfirmed(shortContext(t), []byte("during"))
+	err = g.SendConfirmed(await.Briefly(t), []byte("during"))
 	for _, want := range []error{context.DeadlineExceeded, ipc.ErrStalled, ipc.ErrUnconfirmed} {
 		assert.ErrorIs(t, err, want)
 	}
-	assert.ErrorIs(t, g.Flush(shortContext(t)), ipc.ErrStalled)
+	assert.ErrorIs(t, g.Flush(await.Briefly(t)), ipc.ErrStalled)
 	_, err = client.LocalNode(await.Within(t, 2*time.Second))
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 	assert.ErrorIs(t, err, ipc.ErrStalled)
 	_, err = cpg.Join(await.Context(t), "stall", config(node))
 	assert.ErrorIs(t, err, ipc.CodeExist, "which needs no daemon")
-	_, err = cpg.Join(shortContext(t), "late", config(node))
+	_, err = cpg.Join(await.Briefly(t), "late", config(node))
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
-	assert.ErrorIs(t, closed.Leave(shortContext(t)), context.DeadlineExceeded)
+	assert.ErrorIs(t, closed.Leave(await.Briefly(t)), context.DeadlineExceeded)
 	assert.ErrorIs(t, closed.until(cpg.Disconnected).Err, ipc.ErrClosed)
 
 	assert.Equal(t, []cpg.Change{{Member: g.Self(), Reason: cpg.ReasonNodeDown}}, witness.departure())
@@ -97,11 +97,11 @@ func TestALongMembershipChangeIsWaitedOutAndIsNoStall(t *testing.T) {
 	require.NoError(t, cluster.Node(2).Terminate(ctx))
 	await.Until(t, "the daemon is synchronising", func() bool { return strings.Contains(node.Log(), "waiting for quorum device") })
 	start, before := time.Now(), testcluster.CPUTime(node.PID())
-	err = g.Send(shortContext(t), []byte("refused"))
+	err = g.Send(await.Briefly(t), []byte("refused"))
 	requireNotSent(t, err, context.DeadlineExceeded)
 	assert.NotErrorIs(t, err, ipc.ErrStalled)
 	assert.Regexp(t, `waiting \d+ms for the daemon to take a message: .*a membership change is under way`, err.Error())
-	_, err = cpg.Join(shortContext(t), "late", config(node))
+	_, err = cpg.Join(await.Briefly(t), "late", config(node))
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 
 	g.say("patient")
@@ -115,7 +115,7 @@ func TestALongMembershipChangeIsWaitedOutAndIsNoStall(t *testing.T) {
 
 func TestAJoinDoesNotTakeAnAbandonedOneForItsOwn(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t, steady(2))
+	cluster := testcluster.Start(t, testcluster.Stable(2))
 	node := cluster.Node(1)
 	require.NoError(t, cluster.Node(2).Stop()) // which holds up the token
 	var log groupLog

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/fakedaemon"
 	"github.com/go-corosync/corosync/internal/wire"
@@ -23,9 +23,6 @@ import (
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-// shortContext is for calls that cannot succeed.
-func shortContext(t *testing.T) context.Context { return await.Within(t, 100*time.Millisecond) }
 
 func dial(t *testing.T, l *fakedaemon.Listener) func() (*ipc.Conn, error) {
 	return await.Go(func() (*ipc.Conn, error) { return ipc.Dial(await.Context(t), "cpg", &ipc.Config{SocketDir: l.Dir}) })
@@ -35,9 +32,7 @@ func connect(t *testing.T) (*ipc.Conn, *fakedaemon.Peer) {
 	l := fakedaemon.Listen(t, "cpg")
 	dialed := dial(t, l)
 	p := l.Accept()
-	c, err := dialed()
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = c.Close() })
+	c := testutil.Closing(dialed())(t)
 	return c, p
 }
 
@@ -75,7 +70,7 @@ func TestEAGAINAndAnEmptyRingAreNoMessage(t *testing.T) {
 	_, got, err := c.TryRecv()
 	require.NoError(t, err)
 	assert.False(t, got)
-	_, err = c.Recv(shortContext(t))
+	_, err = c.Recv(await.Briefly(t))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	p.Event(ok("later"))
 	requireBody(t, "later", recv(t, c))
@@ -85,7 +80,7 @@ func TestANotificationWithoutAChunkIsNoMessage(t *testing.T) {
 	c, p := connect(t)
 	p.Write(make([]byte, 10000))
 	p.Events.Post(1) // nor is a post without one
-	_, err := c.Recv(shortContext(t))
+	_, err := c.Recv(await.Briefly(t))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.NoError(t, c.Err())
 	p.Event(ok("real"))
@@ -161,7 +156,7 @@ func TestAFullSetupSocketBlocksNeitherSide(t *testing.T) {
 func TestFlowControlAndAFullRingMakeSendsWait(t *testing.T) {
 	c, p := connect(t)
 	p.Requests.SetFlowControl(2)
-	err := c.Send(shortContext(t), 2, nil)
+	err := c.Send(await.Briefly(t), 2, nil)
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	assert.ErrorIs(t, err, ipc.ErrNotSent)
 	assert.Zero(t, p.Requests.Take(1), "the daemon would spin on this request")
@@ -169,7 +164,7 @@ func TestFlowControlAndAFullRingMakeSendsWait(t *testing.T) {
 	p.Requests.SetFlowControl(0)
 	big := make([]byte, 700_000)
 	require.NoError(t, c.Send(await.Context(t), 2, big))
-	require.ErrorIs(t, c.Send(shortContext(t), 2, big), ipc.ErrNotSent)
+	require.ErrorIs(t, c.Send(await.Briefly(t), 2, big), ipc.ErrNotSent)
 	second := await.Background(func() error { return c.Send(await.Context(t), 2, big) })
 	p.Request()
 	p.Request()
@@ -199,7 +194,7 @@ func TestTheLateReplyToACancelledCallIsDiscarded(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	assert.ErrorIs(t, err, ipc.ErrUnconfirmed)
 
-	_, err = call(shortContext(t), c, "overtaking")()
+	_, err = call(await.Briefly(t), c, "overtaking")()
 	require.ErrorIs(t, err, ipc.ErrNotSent)
 	second := call(await.Context(t), c, "second")
 	p.Reply(ok("late"))

@@ -110,7 +110,7 @@ func TestDialHonoursItsDeadlineAgainstASilentDaemon(t *testing.T) {
 	ctx, cancel := context.WithCancel(await.Context(t))
 	dialed := await.Go(func() (*ipc.Conn, error) { return ipc.Dial(ctx, "cpg", &ipc.Config{SocketDir: l.Dir}) })
 	l.AcceptHandshake()
-	<-shortContext(t).Done()
+	<-await.Briefly(t).Done()
 	cancel()
 	_, err := dialed()
 	assert.ErrorIs(t, err, context.Canceled)

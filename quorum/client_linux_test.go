@@ -36,7 +36,7 @@ func TestEveryNodeAgreesWithQuorumtool(t *testing.T) {
 			ctx, cluster := await.Context(t), testcluster.Start(t, tc.cluster)
 			for _, id := range tc.members {
 				node := cluster.Node(id)
-				first := qt.Next(t, watch(t, node).Next)
+				first := await.Next(t, watch(t, node).Next)
 				requireAgreement(t, node, first)
 				require.Equal(t, quorum.State{Status: tc.status, Epoch: 1, Ring: first.Ring, Members: tc.members}, first)
 
@@ -87,7 +87,7 @@ func TestALateReplyDoesNotGoToTheNextCall(t *testing.T) {
 	ctx := await.Context(t)
 	node := testcluster.Start(t, &ipctest.Config{Nodes: 2, Down: qt.IDs(2)}).Node(1)
 	cfg := node.IPC()
-	unanswered := qt.Unanswered(t, cfg)
+	unanswered := testcluster.LogOf(cfg).UntilNext(t, "waiting for the daemon's reply")
 	c, err := quorum.Open(ctx, cfg)
 	require.NoError(t, err)
 	defer c.Close()
@@ -122,10 +122,10 @@ func TestWithoutAProviderQuorumIsRefusedUnlessAllowed(t *testing.T) {
 	require.ErrorIs(t, err, quorum.ErrNoProvider)
 
 	w := watch(t, node, func(c *quorum.Config) { c.AllowNoProvider = true })
-	both := qt.Next(t, w.Next)
+	both := await.Next(t, w.Next)
 	require.Equal(t, quorum.State{Status: quorum.Quorate, Epoch: 1, Ring: both.Ring, Members: qt.IDs(1, 2)}, both)
 	require.NoError(t, cluster.Node(2).Kill())
-	alone := qt.Next(t, w.Next)
+	alone := await.Next(t, w.Next)
 	require.Equal(t, quorum.State{Status: quorum.Quorate, Epoch: 1, Ring: alone.Ring, Members: qt.IDs(1), Left: qt.IDs(2)}, alone)
 	require.Greater(t, alone.Ring.Seq, both.Ring.Seq)
 }
@@ -161,10 +161,10 @@ func TestADaemonThatMayBeOldIsFollowedWithModel0(t *testing.T) {
 			require.NoError(t, cluster.Node(2).Kill())
 
 			for _, status := range []quorum.Status{quorum.Quorate, quorum.Inquorate} {
-				s := qt.Next(t, modern.Next)
+				s := await.Next(t, modern.Next)
 				require.Equal(t, status, s.Status)
 				s.Ring.Node = 0
-				require.Equal(t, s, qt.Next(t, old.Next))
+				require.Equal(t, s, await.Next(t, old.Next))
 			}
 		})
 	}
@@ -178,6 +178,6 @@ func TestOldDaemonsAreAskedInModel0(t *testing.T) {
 		asked, err := open(t, node).State(await.Context(t))
 		require.NoError(t, err)
 		require.Equal(t, quorum.State{Status: quorum.Quorate, Epoch: 1, Ring: ipc.RingID{Seq: asked.Ring.Seq}, Members: qt.IDs(1, 2)}, asked)
-		require.Equal(t, asked, qt.Next(t, watch(t, node).Next))
+		require.Equal(t, asked, await.Next(t, watch(t, node).Next))
 	}
 }

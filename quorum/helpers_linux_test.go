@@ -1,14 +1,15 @@
 package quorum_test
 
 import (
-	"context"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -22,43 +23,27 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // does not add stalls to the stream.
 func watch(t *testing.T, n *ipctest.Node, tweaks ...func(*quorum.Config)) *quorum.Watcher {
 	t.Helper()
-	cfg := &quorum.Config{IPC: *n.IPC()}
-	cfg.IPC.StallTimeout = await.Timeout
+	cfg := &quorum.Config{IPC: testcluster.Patient(n)}
 	for _, tweak := range tweaks {
 		tweak(cfg)
 	}
-	w, err := quorum.Watch(await.Context(t), cfg)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, w.Close()) })
-	return w
+	return testutil.Closing(quorum.Watch(await.Context(t), cfg))(t)
 }
 
 func open(t *testing.T, n *ipctest.Node) *quorum.Client {
 	t.Helper()
-	c, err := quorum.Open(await.Context(t), n.IPC())
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, c.Close()) })
-	return c
+	return testutil.Closing(quorum.Open(await.Context(t), n.IPC()))(t)
 }
 
 func openVotes(t *testing.T, n *ipctest.Node) *votequorum.Client {
 	t.Helper()
-	c, err := votequorum.Open(await.Context(t), n.IPC())
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, c.Close()) })
-	return c
+	return testutil.Closing(votequorum.Open(await.Context(t), n.IPC()))(t)
 }
 
 // awaitState reads the stream up to a status with these members, and returns that state.
 func awaitState(t *testing.T, w *quorum.Watcher, status quorum.Status, members ...ipc.NodeID) quorum.State {
 	t.Helper()
-	return qt.Until(t, w.Next, func(s quorum.State) bool { return s.Status == status && slices.Equal(s.Members, members) })
-}
-
-// cause waits for the end of a context, and returns why it came.
-func cause(ctx context.Context) error {
-	<-ctx.Done()
-	return context.Cause(ctx)
+	return await.First(t, w.Next, func(s quorum.State) bool { return s.Status == status && slices.Equal(s.Members, members) })
 }
 
 // requireAgreement checks a state against corosync-quorumtool.

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
@@ -30,8 +31,8 @@ func TestAnEvictedDaemonIsNotBelievedWhenItWakes(t *testing.T) {
 	awaitState(t, w, quorum.Quorate, 1, 2, 3)
 
 	require.NoError(t, node.Stop())
-	require.ErrorIs(t, cause(work), ipc.ErrStalled)
-	stalled := qt.Next(t, w.Next)
+	require.ErrorIs(t, await.Cause(t, work), ipc.ErrStalled)
+	stalled := await.Next(t, w.Next)
 	require.Equal(t, quorum.State{Epoch: 1, Err: stalled.Err}, stalled)
 	require.ErrorIs(t, stalled.Err, ipc.ErrStalled)
 
@@ -49,12 +50,12 @@ func TestAnEvictedDaemonIsNotBelievedWhenItWakes(t *testing.T) {
 	require.NoError(t, cluster.Partition(qt.IDs(3)))
 	require.NoError(t, node.Continue())
 
-	woken := qt.Until(t, w.Next, known)
+	woken := await.First(t, w.Next, known)
 	require.Equal(t, quorum.State{Status: quorum.Inquorate, Epoch: 1, Ring: woken.Ring, Members: qt.IDs(3), Left: qt.IDs(1, 2)}, woken)
 	late := await.Recv(t, latecomer)
 	require.NotNil(t, late)
 	defer late.Close()
-	require.Equal(t, quorum.Inquorate, qt.Until(t, late.Next, known).Status)
+	require.Equal(t, quorum.Inquorate, await.First(t, late.Next, known).Status)
 
 	require.NoError(t, cluster.Heal())
 	require.Equal(t, ipc.Epoch(1), awaitState(t, w, quorum.Quorate, 1, 2, 3).Epoch)
@@ -66,9 +67,9 @@ func TestAStallWithoutEvictionEndsInTheSameRing(t *testing.T) {
 	w := watch(t, node, shortStallTimeout)
 	before := awaitState(t, w, quorum.Quorate, 1)
 	require.NoError(t, node.Stop())
-	require.ErrorIs(t, qt.Next(t, w.Next).Err, ipc.ErrStalled)
+	require.ErrorIs(t, await.Next(t, w.Next).Err, ipc.ErrStalled)
 	require.NoError(t, node.Continue())
-	require.Equal(t, before, qt.Next(t, w.Next))
+	require.Equal(t, before, await.Next(t, w.Next))
 }
 
 // A silent quorum device holds a membership change open between its node list and
@@ -76,11 +77,9 @@ func TestAStallWithoutEvictionEndsInTheSameRing(t *testing.T) {
 // such a change. Calling release then ends the change.
 func silentDevice(t *testing.T, node *ipctest.Node) func(members ...ipc.NodeID) (release func()) {
 	ctx, votes := await.Context(t), openVotes(t, node)
-	rings, err := votequorum.Watch(ctx, &votequorum.Config{IPC: *node.IPC()})
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, rings.Close()) })
+	rings := testutil.Closing(votequorum.Watch(ctx, &votequorum.Config{IPC: *node.IPC()}))(t)
 	poll := func(members ...ipc.NodeID) func() {
-		changed := qt.Until(t, rings.Next, func(e votequorum.Event) bool {
+		changed := await.First(t, rings.Next, func(e votequorum.Event) bool {
 			return e.Kind == votequorum.RingChanged && (members == nil || assert.ObjectsAreEqual(members, e.Members))
 		})
 		return func() { require.NoError(t, votes.PollDevice(ctx, "silent", changed.Ring, true)) }
@@ -108,7 +107,7 @@ func TestAnOverdueVerdictGivesUnknownOnlyIfANodeLeft(t *testing.T) {
 	require.ErrorContains(t, err, "membership change")
 	require.Equal(t, alone, w.State(), "neither a stall, nor new members with the old quorum")
 	release()
-	require.Equal(t, qt.IDs(2), qt.Next(t, w.Next).Joined)
+	require.Equal(t, qt.IDs(2), await.Next(t, w.Next).Joined)
 	require.NoError(t, work.Err())
 	asked, err := c.State(ctx)
 	require.NoError(t, err)
@@ -117,12 +116,12 @@ func TestAnOverdueVerdictGivesUnknownOnlyIfANodeLeft(t *testing.T) {
 
 	require.NoError(t, cluster.Node(2).Kill())
 	release = awaitChange(1)
-	overdue := qt.Next(t, w.Next)
+	overdue := await.Next(t, w.Next)
 	require.Equal(t, quorum.State{Epoch: 1, Err: overdue.Err}, overdue)
 	require.ErrorIs(t, overdue.Err, quorum.ErrNoVerdict)
 	require.ErrorIs(t, context.Cause(work), quorum.ErrNoVerdict)
 	release()
-	s := qt.Next(t, w.Next)
+	s := await.Next(t, w.Next)
 	require.Equal(t, quorum.State{Status: quorum.Quorate, Epoch: 1, Ring: s.Ring, Members: qt.IDs(1), Left: qt.IDs(2)}, s)
 }
 
@@ -137,12 +136,12 @@ func TestALatecomerToAChangeIsNotToldTheOldStatus(t *testing.T) {
 	release := awaitChange(1)
 
 	w := watch(t, node, shortStallTimeout)
-	first := qt.Next(t, w.Next)
+	first := await.Next(t, w.Next)
 	require.Equal(t, quorum.State{Epoch: 1, Err: first.Err}, first)
 	require.ErrorIs(t, first.Err, quorum.ErrNoVerdict)
 
 	cfg := node.IPC()
-	waiting := qt.UntilLogged(t, cfg, "waiting for the end of a membership change")
+	waiting := testcluster.LogOf(cfg).UntilNext(t, "waiting for the end of a membership change")
 	c, err := quorum.Open(ctx, cfg)
 	require.NoError(t, err)
 	defer c.Close()
@@ -155,5 +154,5 @@ func TestALatecomerToAChangeIsNotToldTheOldStatus(t *testing.T) {
 	s, err := c.State(ctx)
 	require.NoError(t, err)
 	require.Equal(t, qt.IDs(1), s.Members)
-	require.Equal(t, s, qt.Until(t, w.Next, known))
+	require.Equal(t, s, await.First(t, w.Next, known))
 }

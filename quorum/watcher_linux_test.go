@@ -25,7 +25,7 @@ func TestAPartitionCostsOnlyTheMinorityItsQuorum(t *testing.T) {
 	awaitState(t, minor, quorum.Quorate, 1, 2, 3)
 
 	require.NoError(t, cluster.Partition(qt.IDs(3)))
-	cut := qt.Next(t, minor.Next)
+	cut := await.Next(t, minor.Next)
 	require.Equal(t, quorum.State{Status: quorum.Inquorate, Epoch: 1, Ring: cut.Ring, Members: qt.IDs(3), Left: qt.IDs(1, 2)}, cut)
 	require.ErrorIs(t, context.Cause(minorWork), quorum.ErrInquorate, "it ends before the stream shows why")
 	require.ErrorIs(t, context.Cause(minor.WhileQuorate(ctx)), quorum.ErrInquorate)
@@ -62,12 +62,12 @@ func TestACrashGivesUnknownAndARestartThePresentState(t *testing.T) {
 	w := watch(t, node)
 	work := w.WhileQuorate(ctx)
 	require.NoError(t, node.Kill())
-	require.ErrorIs(t, cause(work), ipc.ErrDisconnected)
+	require.ErrorIs(t, await.Cause(t, work), ipc.ErrDisconnected)
 	require.Equal(t, quorum.Unknown, w.State().Status)
 
 	require.NoError(t, node.Restart())
 	require.NoError(t, w.WaitQuorate(ctx), "without a reader")
-	before, lost, after := qt.Next(t, w.Next), qt.Next(t, w.Next), qt.Next(t, w.Next)
+	before, lost, after := await.Next(t, w.Next), await.Next(t, w.Next), await.Next(t, w.Next)
 	require.ErrorIs(t, lost.Err, ipc.ErrDisconnected)
 	require.Equal(t, quorum.State{Epoch: 1, Err: lost.Err}, lost)
 	require.Equal(t, quorum.State{Status: quorum.Quorate, Epoch: 2, Ring: after.Ring, Members: qt.IDs(1)}, after)
@@ -84,7 +84,7 @@ func TestANodeThatRestartsWithinOneChangeIsInBothLists(t *testing.T) {
 	w := watch(t, cluster.Node(1))
 	awaitState(t, w, quorum.Quorate, 1, 2)
 	require.NoError(t, cluster.Node(2).Restart())
-	s := qt.Next(t, w.Next)
+	s := await.Next(t, w.Next)
 	require.Equal(t, quorum.State{Status: quorum.Quorate, Epoch: 1, Ring: s.Ring, Members: qt.IDs(1, 2), Joined: qt.IDs(2), Left: qt.IDs(2)}, s)
 }
 
@@ -116,12 +116,12 @@ func testUnreadStream(t *testing.T, take func(context.Context, *quorum.Watcher) 
 		work := regain()
 		require.NoError(t, work.Err())
 		require.NoError(t, node.Restart())
-		require.ErrorIs(t, cause(work), ipc.ErrDisconnected)
+		require.ErrorIs(t, await.Cause(t, work), ipc.ErrDisconnected)
 	}
 	work := regain()
 
 	next := func(ctx context.Context) (quorum.State, error) { return take(ctx, w) }
-	states := qt.TakeUntil(t, next, func(s quorum.State) bool { return s.Epoch == 5 })
+	states := await.UpTo(t, next, func(s quorum.State) bool { return s.Epoch == 5 })
 	require.Len(t, states, 5)
 	for i, status := range []quorum.Status{quorum.Inquorate, quorum.Quorate, quorum.Unknown, quorum.Unknown, quorum.Quorate} {
 		require.Equal(t, status, states[i].Status)
@@ -131,7 +131,7 @@ func testUnreadStream(t *testing.T, take func(context.Context, *quorum.Watcher) 
 	require.NoError(t, work.Err())
 
 	require.NoError(t, node.Kill())
-	require.ErrorIs(t, qt.Next(t, next).Err, ipc.ErrDisconnected, "the stream flows again")
+	require.ErrorIs(t, await.Next(t, next).Err, ipc.ErrDisconnected, "the stream flows again")
 }
 
 func TestCloseEndsEverything(t *testing.T) {

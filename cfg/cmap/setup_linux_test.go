@@ -4,19 +4,17 @@ import (
 	"context"
 	"iter"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
-
-const tick = 20 * time.Millisecond
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -39,18 +37,12 @@ func start(t *testing.T, config *ipctest.Config) (context.Context, fixture) {
 
 func (f fixture) open(ctx context.Context, config *ipc.Config) *cmap.Client {
 	f.t.Helper()
-	c, err := cmap.Open(ctx, config)
-	require.NoError(f.t, err)
-	f.t.Cleanup(func() { require.NoError(f.t, c.Close()) })
-	return c
+	return testutil.Closing(cmap.Open(ctx, config))(f.t)
 }
 
 func (f fixture) stats(ctx context.Context) *cmap.StatsClient {
 	f.t.Helper()
-	s, err := cmap.OpenStats(ctx, f.node.IPC())
-	require.NoError(f.t, err)
-	f.t.Cleanup(func() { require.NoError(f.t, s.Close()) })
-	return s
+	return testutil.Closing(cmap.OpenStats(ctx, f.node.IPC()))(f.t)
 }
 
 // watch returns a watcher and its first snapshot. Stall detection is off unless
@@ -61,21 +53,16 @@ func (f fixture) watch(ctx context.Context, prefix string, config cmap.Config) (
 	if config.IPC.StallTimeout == 0 {
 		config.IPC.StallTimeout = -1
 	}
-	w, err := cmap.Watch(ctx, prefix, &config)
-	require.NoError(f.t, err)
-	f.t.Cleanup(func() { require.NoError(f.t, w.Close()) })
-	return w, f.next(ctx, w, cmap.Connected).Snapshot
+	w := testutil.Closing(cmap.Watch(ctx, prefix, &config))(f.t)
+	return w, f.next(w, cmap.Connected).Snapshot
 }
 
-func (f fixture) next(ctx context.Context, w *cmap.Watcher, want cmap.Kind) cmap.Event {
+func (f fixture) next(w *cmap.Watcher, want cmap.Kind) cmap.Event {
 	f.t.Helper()
-	e, err := w.Next(ctx)
-	require.NoError(f.t, err)
+	e := await.Next(f.t, w.Next)
 	require.Equal(f.t, want.String(), e.Kind.String(), "%+v", e)
 	return e
 }
-
-func errorOf[T any](_ T, err error) error { return err }
 
 func collect[E any](seq iter.Seq2[E, error]) (all []E, _ error) {
 	for e, err := range seq {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/internal/conn"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
@@ -48,7 +49,7 @@ func TestStatisticsAgreeWithCmapctl(t *testing.T) {
 			require.NoError(collectT, err)
 			assert.Equal(collectT, withoutVolatile(want), withoutVolatile(asCmapctl(entries)), prefix)
 		}
-	}, await.Timeout, tick)
+	}, await.Timeout, await.Tick)
 
 	closed := func() uint64 {
 		n, err := cmap.Get[uint64](ctx, s, "stats.ipcs.global.closed")
@@ -147,13 +148,13 @@ func TestStatisticsCanBeWatched(t *testing.T) {
 	ctx, f := start(t, nil)
 	counter, snapshot := f.watch(ctx, "stats.srp.orf_token_rx", cmap.Config{Exact: true})
 	require.Len(t, snapshot, 1)
-	e := f.next(ctx, counter, cmap.Modified)
+	e := f.next(counter, cmap.Modified)
 	assert.Equal(t, snapshot[0].Value, e.Old)
 	assert.NotEqual(t, e.Old, e.Value)
 
 	clients, _ := f.watch(ctx, "stats.ipcs.service1.", cmap.Config{Stats: true})
 	corotool.Run(t, f.node, "cfgtool", "-s")
-	added := f.next(ctx, clients, cmap.Added)
+	added := f.next(clients, cmap.Added)
 	for e, err := range clients.Events(ctx) {
 		require.NoError(t, err)
 		if e.Kind == cmap.Deleted && e.Key == added.Key {
@@ -182,14 +183,14 @@ func TestANameOfTheOtherMapGetsAnErrorWithTheCure(t *testing.T) {
 	s := f.stats(ctx)
 	for cure, failures := range map[string][]error{
 		"OpenStats": {
-			errorOf(collect(f.c.Keys(ctx, "stats."))), errorOf(collect(f.c.Entries(ctx, "stats"))),
-			errorOf(f.c.Get(ctx, "stats.srp.mcast_tx")), f.c.Delete(ctx, "stats.srp.mcast_tx"), f.c.Adjust(ctx, "stats.srp.mcast_tx", 1),
+			testutil.ErrorOf(collect(f.c.Keys(ctx, "stats."))), testutil.ErrorOf(collect(f.c.Entries(ctx, "stats"))),
+			testutil.ErrorOf(f.c.Get(ctx, "stats.srp.mcast_tx")), f.c.Delete(ctx, "stats.srp.mcast_tx"), f.c.Adjust(ctx, "stats.srp.mcast_tx", 1),
 			cmap.Set(ctx, f.c, "stats.own", "v"), cmap.Set(ctx, f.c, "stats", "v"),
 		},
 		"StatsClient.Clear": {cmap.Set(ctx, f.c, "stats.clear.all", uint32(1)), f.c.Adjust(ctx, "stats.clear.all", 1)},
 		"use Open, or Watch without Config.Stats": {
-			errorOf(collect(s.Keys(ctx, "totem."))), errorOf(collect(s.Entries(ctx, "srp."))), errorOf(s.Get(ctx, "totem.token")),
-			errorOf(cmap.Watch(ctx, "totem.", &cmap.Config{IPC: *f.node.IPC(), Stats: true})),
+			testutil.ErrorOf(collect(s.Keys(ctx, "totem."))), testutil.ErrorOf(collect(s.Entries(ctx, "srp."))), testutil.ErrorOf(s.Get(ctx, "totem.token")),
+			testutil.ErrorOf(cmap.Watch(ctx, "totem.", &cmap.Config{IPC: *f.node.IPC(), Stats: true})),
 		},
 	} {
 		for _, err := range failures {
@@ -199,9 +200,9 @@ func TestANameOfTheOtherMapGetsAnErrorWithTheCure(t *testing.T) {
 		}
 	}
 
-	assert.NoError(t, errorOf(collect(f.c.Keys(ctx, "statsd."))))
-	assert.NoError(t, errorOf(collect(s.Keys(ctx, "stats.none."))))
-	assert.ErrorContains(t, errorOf(collect(f.c.Keys(ctx, "stats."))), "OpenStats", "a refused key was stored")
+	assert.NoError(t, testutil.ErrorOf(collect(f.c.Keys(ctx, "statsd."))))
+	assert.NoError(t, testutil.ErrorOf(collect(s.Keys(ctx, "stats.none."))))
+	assert.ErrorContains(t, testutil.ErrorOf(collect(f.c.Keys(ctx, "stats."))), "OpenStats", "a refused key was stored")
 
 	corotool.Run(t, f.node, "cmapctl", "-s", "stats.own", "u32", "1")
 	assert.ErrorIs(t, f.c.Adjust(ctx, "stats.own", 1), ipc.ErrInvalid)

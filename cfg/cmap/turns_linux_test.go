@@ -13,7 +13,9 @@ import (
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -127,7 +129,7 @@ func TestWritesTakeTurnsWithListings(t *testing.T) {
 					for _, key := range keys {
 						require.NoError(t, c.Delete(ctx, key))
 					}
-					require.ErrorIs(t, errorOf(c.Get(ctx, keys[0])), ipc.CodeNotExist, "the key has outlived its deletion")
+					require.ErrorIs(t, testutil.ErrorOf(c.Get(ctx, keys[0])), ipc.CodeNotExist, "the key has outlived its deletion")
 				}
 				left, err := collect(c.Keys(ctx, "app."))
 				require.NoError(t, err)
@@ -175,12 +177,9 @@ func TestWatchesAndReloadsTakeTurnsWithListings(t *testing.T) {
 // cannot carry it out while node 2 is stopped.
 func startPendingReload(t *testing.T) (_ context.Context, _ fixture, _ *cfg.Client, cancel func(), result func() error) {
 	ctx, f := start(t, &ipctest.Config{Nodes: 2, Settings: map[string]string{"totem.token": "20000"}})
-	var log await.Log
 	config := f.node.IPC()
-	config.Logger = log.Logger()
-	c, err := cfg.Open(ctx, config)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = c.Close() })
+	log := testcluster.LogOf(config)
+	c := testutil.Closing(cfg.Open(ctx, config))(t)
 	require.NoError(t, f.cluster.Reconfigure(map[string]string{"app.new": "v"}))
 	require.NoError(t, f.cluster.Node(2).Stop())
 	short, cancel := context.WithCancel(ctx)
@@ -205,9 +204,8 @@ func TestOnlyListingsWaitForAReloadAndUntilItIsAnswered(t *testing.T) {
 				require.ErrorIs(t, err, ipc.ErrUnconfirmed)
 			}
 
-			var clientLog, watchLog await.Log
 			clientConfig, watchConfig := f.once(), f.once()
-			clientConfig.Logger, watchConfig.Logger = clientLog.Logger(), watchLog.Logger()
+			clientLog, watchLog := testcluster.LogOf(clientConfig), testcluster.LogOf(watchConfig)
 			watchConfig.GiveUpAfter = 900 * time.Millisecond // A wait is first logged after a second.
 			c := f.open(ctx, clientConfig)
 			listed := await.Go(func() ([]string, error) { return collect(c.Keys(ctx, "app.")) })
@@ -227,7 +225,7 @@ func TestOnlyListingsWaitForAReloadAndUntilItIsAnswered(t *testing.T) {
 			w, err := watched()
 			require.NoError(t, err)
 			defer w.Close()
-			assert.Len(t, f.next(ctx, w, cmap.Connected).Snapshot, 1)
+			assert.Len(t, f.next(w, cmap.Connected).Snapshot, 1)
 			if want == nil {
 				assert.NoError(t, reloaded())
 			}
@@ -249,7 +247,7 @@ func TestAReloadAndItsTurnEndWithTheDaemon(t *testing.T) {
 			assert.ErrorIs(t, err, ipc.ErrUnconfirmed)
 			require.NoError(t, f.cluster.Node(2).Kill())
 			require.NoError(t, f.node.Restart())
-			assert.NoError(t, errorOf(f.c.Nodes(ctx)))
+			assert.NoError(t, testutil.ErrorOf(f.c.Nodes(ctx)))
 		})
 	}
 }

@@ -46,7 +46,7 @@ func TestTheWholeMapAgreesWithCmapctl(t *testing.T) {
 			require.NoError(collectT, err)
 			assert.Greater(collectT, len(entries), 100)
 			assert.Equal(collectT, corotool.Keys(t, node, "-b"), asCmapctl(entries))
-		}, await.Timeout, tick)
+		}, await.Timeout, await.Tick)
 	}
 }
 

@@ -41,7 +41,7 @@ func TestAWatchGivesASnapshotAndThenChanges(t *testing.T) {
 	}
 	for w, want := range map[*cmap.Watcher][]cmap.Event{prefix: events, exact: events[1:]} {
 		for _, e := range want {
-			assert.Equal(t, e, f.next(ctx, w, e.Kind))
+			assert.Equal(t, e, f.next(w, e.Kind))
 		}
 		require.NoError(t, w.Close())
 		rest, err := collect(w.Events(ctx))
@@ -90,7 +90,7 @@ func TestASnapshotIsOfOneMomentAndLeavesNoGap(t *testing.T) {
 		for range 100 {
 			i := steps % len(keys)
 			want := cmap.Event{Kind: cmap.Modified, Epoch: 1, Key: keys[i], Old: valueAfter(steps, i), Value: valueAfter(steps+1, i)}
-			require.Equal(t, want, f.next(ctx, w, cmap.Modified))
+			require.Equal(t, want, f.next(w, cmap.Modified))
 			steps++
 		}
 		require.NoError(t, w.Close())
@@ -105,12 +105,12 @@ func TestAWatchResumesWithANewSnapshotAfterACrash(t *testing.T) {
 
 	require.NoError(t, f.cluster.Reconfigure(map[string]string{"totem.cluster_name": "second"}))
 	require.NoError(t, f.node.Restart())
-	assert.ErrorIs(t, f.next(ctx, w, cmap.Disconnected).Err, ipc.ErrDisconnected)
+	assert.ErrorIs(t, f.next(w, cmap.Disconnected).Err, ipc.ErrDisconnected)
 	assert.Equal(t, cmap.Event{Kind: cmap.Connected, Epoch: 2, Snapshot: []cmap.Entry{{Key: "totem.cluster_name", Value: cmap.ValueOf("second")}}},
-		f.next(ctx, w, cmap.Connected))
+		f.next(w, cmap.Connected))
 
 	require.NoError(t, cmap.Set(ctx, f.c, "totem.cluster_motto", "new"))
-	assert.Equal(t, cmap.Event{Kind: cmap.Added, Epoch: 2, Key: "totem.cluster_motto", Value: cmap.ValueOf("new")}, f.next(ctx, w, cmap.Added))
+	assert.Equal(t, cmap.Event{Kind: cmap.Added, Epoch: 2, Key: "totem.cluster_motto", Value: cmap.ValueOf("new")}, f.next(w, cmap.Added))
 }
 
 func TestASlowReaderGetsANewSnapshotInPlaceOfAGap(t *testing.T) {
@@ -122,7 +122,7 @@ func TestASlowReaderGetsANewSnapshotInPlaceOfAGap(t *testing.T) {
 	}
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
 		assert.Contains(collect, corotool.Run(t, f.node, "cmapctl", "-m", "stats", "-g", "stats.ipcs.global.active"), "= 2", "our client and the tool")
-	}, await.Timeout, tick)
+	}, await.Timeout, await.Tick)
 
 	count := uint32(0)
 	for e, err := range w.Events(ctx) {
@@ -134,7 +134,7 @@ func TestASlowReaderGetsANewSnapshotInPlaceOfAGap(t *testing.T) {
 		count++
 		require.Equal(t, cmap.ValueOf(count), e.Value)
 	}
-	assert.Equal(t, []cmap.Entry{{Key: key, Value: cmap.ValueOf(uint32(100))}}, f.next(ctx, w, cmap.Connected).Snapshot)
+	assert.Equal(t, []cmap.Entry{{Key: key, Value: cmap.ValueOf(uint32(100))}}, f.next(w, cmap.Connected).Snapshot)
 }
 
 func TestAStallIsReportedAndRecorded(t *testing.T) {
@@ -145,9 +145,9 @@ func TestAStallIsReportedAndRecorded(t *testing.T) {
 
 	began := time.Now()
 	require.NoError(t, f.node.Stop())
-	assert.ErrorIs(t, f.next(ctx, w, cmap.Stalled).Err, ipc.ErrStalled)
+	assert.ErrorIs(t, f.next(w, cmap.Stalled).Err, ipc.ErrStalled)
 	require.NoError(t, f.node.Continue())
-	assert.Equal(t, ipc.Epoch(1), f.next(ctx, w, cmap.Resumed).Epoch)
+	assert.Equal(t, ipc.Epoch(1), f.next(w, cmap.Resumed).Epoch)
 
 	// A probe for the size of these keys would crash the daemon, so reading them
 	// shows that none is sent.
@@ -162,7 +162,7 @@ func TestAStallIsReportedAndRecorded(t *testing.T) {
 		require.NoError(collect, err)
 		assert.InDelta(collect, delay, misses[0].Delay, float64(time.Microsecond))
 		assert.Equal(collect, tool[1].Value, cmap.ValueOf(misses[0].At.UnixMilli()).String())
-	}, await.Timeout, tick)
+	}, await.Timeout, await.Tick)
 	_, snapshot := f.watch(ctx, "stats.schedmiss.0.delay", cmap.Config{Stats: true, Exact: true})
 	assert.Len(t, snapshot, 1)
 

@@ -18,6 +18,7 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/qdevice"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
@@ -28,14 +29,14 @@ import (
 
 func TestAMinorityLosesItsLocksAndItsWaitsGoOn(t *testing.T) {
 	t.Parallel()
-	c, d := simulate(t, 3), new(device)
+	c, d := testcluster.Simulate(t, 3), new(device)
 	s := joinAll(t, c, lock.Config{Fence: d.fence})
 	old, kept := hold(t, s[0], "x", lock.Exclusive), hold(t, s[1], "y", lock.Exclusive)
 	minority, majority := queue(t, s[0], "y", lock.Shared), queue(t, s[2], "x", lock.Exclusive)
 
 	require.NoError(t, c.Partition([]ipc.NodeID{1}))
-	assert.ErrorIs(t, lossOf(t, old), lock.ErrLost)
-	assert.ErrorIs(t, lossOf(t, old), quorum.ErrInquorate)
+	assert.ErrorIs(t, await.Cause(t, old.Context()), lock.ErrLost)
+	assert.ErrorIs(t, await.Cause(t, old.Context()), quorum.ErrInquorate)
 	assert.ErrorIs(t, try(t, s[0], "free", lock.Shared), lock.ErrUnavailable)
 	assert.Greater(t, granted(t, majority).Token(), old.Token())
 	assert.Equal(t, []ipc.NodeID{1}, d.fenced())
@@ -52,7 +53,7 @@ func TestOnlyAMemberThatClosesWithLocksIsFencedAndOnlyThoseWait(t *testing.T) {
 	t.Parallel()
 	d := new(device)
 	proceed := make(chan struct{})
-	s := joinAll(t, simulate(t, 4), lock.Config{Fence: func(ctx context.Context, node ipc.NodeID) error {
+	s := joinAll(t, testcluster.Simulate(t, 4), lock.Config{Fence: func(ctx context.Context, node ipc.NodeID) error {
 		assert.Equal(t, "node3", lock.NodeName(ctx))
 		<-proceed
 		return d.fence(ctx, node)
@@ -75,7 +76,7 @@ func TestAFenceThatHangsCanBeConfirmedByHandAndBlocksNothing(t *testing.T) {
 	t.Parallel()
 	calls, unblock := make(chan context.Context, 8), make(chan struct{})
 	defer close(unblock)
-	s := joinAll(t, simulate(t, 3), lock.Config{Fence: func(ctx context.Context, _ ipc.NodeID) error {
+	s := joinAll(t, testcluster.Simulate(t, 3), lock.Config{Fence: func(ctx context.Context, _ ipc.NodeID) error {
 		calls <- ctx
 		<-unblock
 		return ctx.Err()
@@ -95,12 +96,9 @@ func TestAFenceThatHangsCanBeConfirmedByHandAndBlocksNothing(t *testing.T) {
 
 func TestAListenerInTheGroupStopsNothingAndGetsNobodyFenced(t *testing.T) {
 	t.Parallel()
-	c, d := simulate(t, 3), new(device)
+	c, d := testcluster.Simulate(t, 3), new(device)
 	listen := func(node ipc.NodeID) *cpg.Group {
-		g, err := cpg.Join(await.Context(t), t.Name(), &cpg.Config{IPC: *c.Node(node).IPC()})
-		require.NoError(t, err)
-		t.Cleanup(func() { _ = g.Close() })
-		return g
+		return testutil.Closing(cpg.Join(await.Context(t), t.Name(), &cpg.Config{IPC: *c.Node(node).IPC()}))(t)
 	}
 	first := listen(3)
 	config := lock.Config{Fence: d.fence, ExcludeAfter: 2 * time.Second}
@@ -139,8 +137,8 @@ func TestTheLeaseOutlastsAStallAndFollowsAReload(t *testing.T) {
 	require.NoError(t, admin.Reload(await.Context(t)))
 	log.Await(t, "lease=5.8s")
 	pause()
-	assert.ErrorIs(t, lossOf(t, h), lock.ErrExpired)
-	assert.ErrorIs(t, lossOf(t, h), ipc.ErrStalled)
+	assert.ErrorIs(t, await.Cause(t, h.Context()), lock.ErrExpired)
+	assert.ErrorIs(t, await.Cause(t, h.Context()), ipc.ErrStalled)
 	log.Await(t, `msg="locks are lost" service=lock space=`+t.Name())
 	require.NoError(t, n.Continue())
 
@@ -156,7 +154,7 @@ func TestAStallTimeoutOverridesTheLease(t *testing.T) {
 	n := testcluster.Start(t, &ipctest.Config{Simulated: true, Settings: map[string]string{"totem.token": "600000"}}).Node(1)
 	h := hold(t, join(t, n, lock.Config{IPC: ipc.Config{StallTimeout: 300 * time.Millisecond}}), "x", lock.Exclusive)
 	require.NoError(t, n.Stop())
-	assert.ErrorIs(t, lossOf(t, h), ipc.ErrStalled)
+	assert.ErrorIs(t, await.Cause(t, h.Context()), ipc.ErrStalled)
 	require.NoError(t, n.Continue())
 }
 
@@ -202,12 +200,12 @@ func TestWithAQuorumDeviceTheSurvivorKeepsItsLocksThroughALateVerdict(t *testing
 	assert.ErrorIs(t, awaitEvent(t, events, lock.Suspended).Err, quorum.ErrNoVerdict, "the verdict was not late")
 	assert.NoError(t, context.Cause(kept.Context()))
 	assert.Equal(t, []ipc.NodeID{1}, d.fenced())
-	assert.ErrorIs(t, lossOf(t, cut), quorum.ErrInquorate)
+	assert.ErrorIs(t, await.Cause(t, cut.Context()), quorum.ErrInquorate)
 }
 
 func TestTheNextHolderWaitsThoughTheMinorityNoticesNothing(t *testing.T) {
 	t.Parallel()
-	c := simulate(t, 3)
+	c := testcluster.Simulate(t, 3)
 	s := joinAll(t, c, lock.Config{})
 	old := hold(t, s[0], "x", lock.Exclusive)
 	require.NoError(t, c.PartitionUnnoticed([]ipc.NodeID{1}))
@@ -221,7 +219,7 @@ func TestTheNextHolderWaitsThoughTheMinorityNoticesNothing(t *testing.T) {
 
 func TestNestedLocksAllEndWithTheLease(t *testing.T) {
 	t.Parallel()
-	n := simulate(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	s := join(t, n, lock.Config{})
 	var nest func(ctx context.Context, depth int) error
 	nest = func(ctx context.Context, depth int) error {
@@ -256,7 +254,7 @@ func (*guard) Delay() time.Duration { return 0 }
 func TestAGuardIsArmedExactlyWhileLocksAreHeld(t *testing.T) {
 	t.Parallel()
 	g := new(guard)
-	s := joinAll(t, simulate(t, 1), lock.Config{Guard: g, StopTime: time.Hour})[0]
+	s := joinAll(t, testcluster.Simulate(t, 1), lock.Config{Guard: g, StopTime: time.Hour})[0]
 	assert.Nil(t, g.deadline.Load())
 	h := hold(t, s, "x", lock.Exclusive)
 	first := *g.deadline.Load()
@@ -264,7 +262,7 @@ func TestAGuardIsArmedExactlyWhileLocksAreHeld(t *testing.T) {
 	await.Until(t, "a renewal moves the deadline", func() bool { return g.deadline.Load().After(first) })
 
 	g.broken.Store(true)
-	assert.ErrorContains(t, lossOf(t, h), "the device is busy")
+	assert.ErrorContains(t, await.Cause(t, h.Context()), "the device is busy")
 	h.Unlock()
 	assert.Nil(t, g.deadline.Load())
 	_, err := s.Lock(await.Context(t), "x", lock.Shared)
@@ -336,7 +334,7 @@ func TestTheRecordGetsANodeFencedOnlyIfItMayHaveHolders(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			n, d := simulate(t, 1).Node(1), new(device)
+			n, d := testcluster.Simulate(t, 1).Node(1), new(device)
 			config := lock.Config{Dir: t.TempDir(), Fence: d.fence}
 			s := join(t, n, config)
 			h := hold(t, s, "x", lock.Exclusive)
@@ -351,7 +349,7 @@ func TestTheRecordGetsANodeFencedOnlyIfItMayHaveHolders(t *testing.T) {
 
 func TestADirThatCannotBeTrustedIsRefused(t *testing.T) {
 	t.Parallel()
-	c, dir := simulate(t, 2), t.TempDir()
+	c, dir := testcluster.Simulate(t, 2), t.TempDir()
 	joinSecond := func() error {
 		_, err := lock.Join(await.Context(t), t.Name(), &lock.Config{IPC: *c.Node(2).IPC(), Dir: dir})
 		return err
@@ -381,7 +379,7 @@ func TestADirThatCannotBeTrustedIsRefused(t *testing.T) {
 func TestWhileTheDirCannotBeWrittenTheStatusSaysSoAndThenItRecovers(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "dir")
-	s := join(t, simulate(t, 1).Node(1), lock.Config{Dir: dir})
+	s := join(t, testcluster.Simulate(t, 1).Node(1), lock.Config{Dir: dir})
 	awaitState(t, s, lock.StateGranting, 1)
 	await.Until(t, "the first write is over", func() bool {
 		_, err := os.Stat(spaceFile(t, dir, "tokens"))
@@ -403,7 +401,7 @@ func TestWhileTheDirCannotBeWrittenTheStatusSaysSoAndThenItRecovers(t *testing.T
 
 func TestTheEndOfCorosyncIsNotReportedAsInquorate(t *testing.T) {
 	t.Parallel()
-	c := simulate(t, 1)
+	c := testcluster.Simulate(t, 1)
 	s := joinAll(t, c, lock.Config{})[0]
 	var kill sync.Once
 	for status, err := range s.Watch(await.Context(t)) {
@@ -418,7 +416,7 @@ func TestTheEndOfCorosyncIsNotReportedAsInquorate(t *testing.T) {
 
 func TestALeaveWithoutAnUnlockDeliversTheValue(t *testing.T) {
 	t.Parallel()
-	s := joinAll(t, simulate(t, 2), lock.Config{})
+	s := joinAll(t, testcluster.Simulate(t, 2), lock.Config{})
 	h, next := hold(t, s[0], "x", lock.Exclusive), queue(t, s[1], "x", lock.Shared)
 	require.NoError(t, h.SetValue([]byte("last")))
 	require.NoError(t, s[0].Leave(await.Context(t)))
@@ -429,7 +427,7 @@ func TestALeaveWithoutAnUnlockDeliversTheValue(t *testing.T) {
 
 func TestAnExpiryThatWasHandedOutIsWaitedFor(t *testing.T) {
 	t.Parallel()
-	s := joinAll(t, simulate(t, 2), lock.Config{})
+	s := joinAll(t, testcluster.Simulate(t, 2), lock.Config{})
 	expiry := hold(t, s[0], "x", lock.Exclusive).Expiry()
 	hold(t, s[0], "y", lock.Exclusive) // The renewal that says so is ahead of this request.
 	require.NoError(t, s[0].Close())

@@ -14,8 +14,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
-	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -25,22 +25,12 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// stable is a token timeout with which a busy machine changes no ring and loses no lock.
-var stable = map[string]string{"totem.token": "10000"}
-
-func simulate(tb testing.TB, nodes int) *ipctest.Cluster {
-	return testcluster.Start(tb, &ipctest.Config{Nodes: nodes, Simulated: true, Settings: map[string]string{"totem.token": "1000", "totem.token_coefficient": "0"}})
-}
-
 // join joins the test's own space. It keeps the timeouts in cfg.IPC, and has a short StopTime by default.
 func join(tb testing.TB, n *ipctest.Node, cfg lock.Config) *lock.Space {
 	tb.Helper()
 	cfg.IPC.SocketDir, cfg.IPC.TrustedUIDs = n.IPC().SocketDir, n.IPC().TrustedUIDs
 	cfg.StopTime = cmp.Or(cfg.StopTime, 50*time.Millisecond)
-	s, err := lock.Join(await.Context(tb), tb.Name(), &cfg)
-	require.NoError(tb, err)
-	tb.Cleanup(func() { _ = await.Result(tb, s.Close) })
-	return s
+	return testutil.Closing(lock.Join(await.Context(tb), tb.Name(), &cfg))(tb)
 }
 
 // joinAll joins on each node, and waits until all grant together. With a Fence or a Guard, new
@@ -96,13 +86,6 @@ func granted(tb testing.TB, p *lock.Pending) *lock.Held {
 	h, err := p.Wait(await.Context(tb))
 	require.NoError(tb, err)
 	return h
-}
-
-// lossOf waits until a lock's context ends, and returns the cause.
-func lossOf(tb testing.TB, h *lock.Held) error {
-	tb.Helper()
-	await.Recv(tb, h.Context().Done())
-	return context.Cause(h.Context())
 }
 
 // awaitEvent reads on to the next event of a kind.

@@ -17,16 +17,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
-	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 func TestOnAStableCluster(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, &ipctest.Config{Nodes: 3, Settings: stable})
+	c := testcluster.Start(t, testcluster.Stable(3))
 	for name, test := range map[string]func(*testing.T, []*lock.Space){
 		"modes follow the DLM's table":          modesFollowTheTable,
 		"nobody overtakes":                      nobodyOvertakes,
@@ -77,7 +77,7 @@ func nobodyOvertakes(t *testing.T, s []*lock.Space) {
 
 	reader.Unlock()
 	reader.Unlock()
-	assert.ErrorIs(t, lossOf(t, reader), ipc.ErrClosed)
+	assert.ErrorIs(t, await.Cause(t, reader.Context()), ipc.ErrClosed)
 	h := granted(t, writer)
 	assert.ErrorIs(t, try(t, s[2], "x", lock.Shared), lock.ErrTaken)
 	assert.False(t, wait.IsClosed(late.Done()))
@@ -354,11 +354,10 @@ func firstError(leaders iter.Seq2[lock.Leader, error]) error {
 
 func TestZeroValuesGiveErrInvalid(t *testing.T) {
 	ctx, s, h, p := t.Context(), new(lock.Space), new(lock.Held), new(lock.Pending)
-	second := func(_ *lock.Held, err error) error { return err }
 	for i, err := range []error{
-		second(s.Lock(ctx, "x", lock.Shared)), second(s.TryLock(ctx, "x", lock.Shared)), second(s.Campaign(ctx, "x", nil)),
+		testutil.ErrorOf(s.Lock(ctx, "x", lock.Shared)), testutil.ErrorOf(s.TryLock(ctx, "x", lock.Shared)), testutil.ErrorOf(s.Campaign(ctx, "x", nil)),
 		firstError(s.Observe(ctx, "x")), s.Flush(ctx), s.ConfirmFenced(ctx, 1), s.Status().Err, s.Leave(ctx), s.Close(), s.Err(),
-		h.SetValue(nil), h.Convert(ctx, lock.Shared), context.Cause(h.Context()), second(p.Wait(ctx)),
+		h.SetValue(nil), h.Convert(ctx, lock.Shared), context.Cause(h.Context()), testutil.ErrorOf(p.Wait(ctx)),
 	} {
 		assert.ErrorIs(t, err, ipc.ErrInvalid, "call %d", i)
 	}
@@ -371,7 +370,7 @@ func TestZeroValuesGiveErrInvalid(t *testing.T) {
 
 func TestClosingEndsHoldersAndWaitersAndFreesTheName(t *testing.T) {
 	t.Parallel()
-	n, cfg := simulate(t, 1).Node(1), lock.Config{Dir: t.TempDir()}
+	n, cfg := testcluster.Simulate(t, 1).Node(1), lock.Config{Dir: t.TempDir()}
 	for _, end := range []func(*lock.Space) error{(*lock.Space).Close, func(s *lock.Space) error { return s.Leave(await.Context(t)) }} {
 		s := join(t, n, cfg)
 		require.NoError(t, try(t, s, "x", lock.Exclusive), "a try waits for the first view")
@@ -379,9 +378,9 @@ func TestClosingEndsHoldersAndWaitersAndFreesTheName(t *testing.T) {
 		assert.NoError(t, s.Err())
 		require.NoError(t, end(s))
 		assert.True(t, wait.IsClosed(s.Done()) && wait.IsClosed(h.Context().Done()))
-		assert.ErrorIs(t, lossOf(t, h), lock.ErrLost)
+		assert.ErrorIs(t, await.Cause(t, h.Context()), lock.ErrLost)
 		_, err := p.Wait(await.Context(t))
-		for _, err := range []error{err, lossOf(t, h), s.Err(), try(t, s, "y", lock.Shared), s.Leave(await.Context(t))} {
+		for _, err := range []error{err, await.Cause(t, h.Context()), s.Err(), try(t, s, "y", lock.Shared), s.Leave(await.Context(t))} {
 			assert.ErrorIs(t, err, ipc.ErrClosed)
 		}
 		h.Unlock()
@@ -390,13 +389,13 @@ func TestClosingEndsHoldersAndWaitersAndFreesTheName(t *testing.T) {
 
 func TestASpaceThatGivesUpEndsItsWaits(t *testing.T) {
 	t.Parallel()
-	n := simulate(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	s := join(t, n, lock.Config{IPC: ipc.Config{NoReconnect: true}})
 	h, p := hold(t, s, "x", lock.Exclusive), queue(t, s, "x", lock.Shared)
 	require.NoError(t, n.Kill())
 	_, err := p.Wait(await.Context(t))
 	assert.ErrorIs(t, err, ipc.ErrGaveUp)
-	assert.ErrorIs(t, lossOf(t, h), lock.ErrLost)
+	assert.ErrorIs(t, await.Cause(t, h.Context()), lock.ErrLost)
 	await.Recv(t, s.Done())
 	assert.ErrorIs(t, s.Err(), ipc.ErrGaveUp)
 }
@@ -404,7 +403,7 @@ func TestASpaceThatGivesUpEndsItsWaits(t *testing.T) {
 func TestAnOrderlyEndLogsNoWarning(t *testing.T) {
 	t.Parallel()
 	log := new(await.Log)
-	s := join(t, simulate(t, 1).Node(1), lock.Config{IPC: ipc.Config{Logger: log.Logger()}})
+	s := join(t, testcluster.Simulate(t, 1).Node(1), lock.Config{IPC: ipc.Config{Logger: log.Logger()}})
 	hold(t, s, "x", lock.Exclusive).Unlock()
 	require.NoError(t, s.Leave(await.Context(t)))
 	assert.NotContains(t, await.WithoutDelays(log.String()), "level=WARN")

@@ -12,7 +12,9 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -22,23 +24,16 @@ import (
 func joinAsTooOld(t *testing.T, n *ipctest.Node, history uint64) *cpg.Group {
 	const kindAt, voteKind, historyAt, protocolAt = 5, 2, 40, 57
 	ctx := await.Context(t)
-	g, err := cpg.Join(ctx, t.Name(), &cpg.Config{IPC: *n.IPC()})
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = g.Close() })
-	for {
-		e, err := g.Next(ctx)
-		require.NoError(t, err)
-		if e.Kind == cpg.Message && e.Data[kindAt] == voteKind {
-			binary.BigEndian.PutUint64(e.Data[historyAt:], history)
-			require.NoError(t, g.SendConfirmed(ctx, append(e.Data[:protocolAt], 1)))
-			return g
-		}
-	}
+	g := testutil.Closing(cpg.Join(ctx, t.Name(), &cpg.Config{IPC: *n.IPC()}))(t)
+	e := await.First(t, g.Next, func(e cpg.Event) bool { return e.Kind == cpg.Message && e.Data[kindAt] == voteKind })
+	binary.BigEndian.PutUint64(e.Data[historyAt:], history)
+	require.NoError(t, g.SendConfirmed(ctx, append(e.Data[:protocolAt], 1)))
+	return g
 }
 
 func TestAReleaseThatIsTooOldIsNamedAndIsFencedOnlyIfItCrashes(t *testing.T) {
 	t.Parallel()
-	c, ctx := simulate(t, 2), await.Context(t)
+	c, ctx := testcluster.Simulate(t, 2), await.Context(t)
 	var d device
 	log := new(await.Log)
 	s := join(t, c.Node(1), lock.Config{Fence: d.fence, IPC: ipc.Config{Logger: log.Logger()}})
@@ -62,7 +57,7 @@ func TestAReleaseThatIsTooOldIsNamedAndIsFencedOnlyIfItCrashes(t *testing.T) {
 
 	// This one may have granted the same lock.
 	old = joinAsTooOld(t, c.Node(2), 7)
-	assert.ErrorContains(t, lossOf(t, held), why)
+	assert.ErrorContains(t, await.Cause(t, held.Context()), why)
 	assert.Empty(t, d.fenced())
 	require.NoError(t, old.Close())
 	hold(t, s, "other", lock.Exclusive)

@@ -14,22 +14,21 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/wait"
 	"github.com/go-corosync/corosync/ipc"
 )
 
 // spaceFile returns the path of a file of the only space in dir.
 func spaceFile(t *testing.T, dir, name string) string {
-	spaces, err := filepath.Glob(dir + "/*")
-	require.NoError(t, err)
-	require.Len(t, spaces, 1)
-	return filepath.Join(spaces[0], name)
+	return filepath.Join(testutil.OnlyFile(t, dir, "*"), name)
 }
 
 func TestRestartsWithADirLeaveNoTokenAheadOfAMemberWithout(t *testing.T) {
 	t.Parallel()
-	c, dir := simulate(t, 2), t.TempDir()
+	c, dir := testcluster.Simulate(t, 2), t.TempDir()
 	var last uint64
 	for _, crash := range []bool{false, false, true, true, false} {
 		s := join(t, c.Node(1), lock.Config{Dir: dir})
@@ -56,7 +55,7 @@ func TestRestartsWithADirLeaveNoTokenAheadOfAMemberWithout(t *testing.T) {
 // The release 9671314 has written these files, while a member on node 1 held a lock.
 func TestFilesOfVersion1Open(t *testing.T) {
 	t.Parallel()
-	n, d := simulate(t, 1).Node(1), new(device)
+	n, d := testcluster.Simulate(t, 1).Node(1), new(device)
 	config := lock.Config{Dir: t.TempDir(), Fence: d.fence}
 	require.NoError(t, join(t, n, config).Close())
 	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
@@ -71,7 +70,7 @@ func TestFilesOfVersion1Open(t *testing.T) {
 	require.NoError(t, err)
 	_, err = fmt.Sscanf(string(text), "1 %d", &mark)
 	require.NoError(t, err)
-	require.Less(t, hold(t, join(t, simulate(t, 1).Node(1), lock.Config{}), "x", lock.Exclusive).Token(), mark, "the mark makes no difference")
+	require.Less(t, hold(t, join(t, testcluster.Simulate(t, 1).Node(1), lock.Config{}), "x", lock.Exclusive).Token(), mark, "the mark makes no difference")
 
 	assert.Greater(t, hold(t, join(t, n, config), "x", lock.Exclusive).Token(), mark)
 	assert.Equal(t, []ipc.NodeID{1}, d.fenced())
@@ -79,7 +78,7 @@ func TestFilesOfVersion1Open(t *testing.T) {
 
 func TestNoBurstOfGrantsMakesTokensFall(t *testing.T) {
 	t.Parallel()
-	c := simulate(t, 2)
+	c := testcluster.Simulate(t, 2)
 	s := join(t, c.Node(1), lock.Config{})
 	hold(t, s, "first", lock.Null)
 	burst := make([]*lock.Pending, 60_000)
@@ -95,7 +94,7 @@ func TestNoBurstOfGrantsMakesTokensFall(t *testing.T) {
 
 func TestLeaveKeepsToItsContextWhileAWriteHangs(t *testing.T) {
 	t.Parallel()
-	node, dir := simulate(t, 1).Node(1), t.TempDir()
+	node, dir := testcluster.Simulate(t, 1).Node(1), t.TempDir()
 	require.NoError(t, join(t, node, lock.Config{Dir: dir}).Leave(await.Context(t)))
 	pipe := spaceFile(t, dir, "new") // Opening it blocks until it has a reader.
 	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
@@ -112,7 +111,7 @@ func TestLeaveKeepsToItsContextWhileAWriteHangs(t *testing.T) {
 
 func TestTheManualsLeaderAndStandbyEndWithoutBeingFenced(t *testing.T) {
 	t.Parallel()
-	c, d := simulate(t, 3), new(device)
+	c, d := testcluster.Simulate(t, 3), new(device)
 	config := func(node ipc.NodeID) *lock.Config {
 		return &lock.Config{IPC: *c.Node(node).IPC(), Fence: d.fence, Dir: t.TempDir()}
 	}

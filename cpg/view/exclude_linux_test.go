@@ -87,7 +87,7 @@ func TestViewsGoOnAfterALeaveThatOneNodeHasDiscarded(t *testing.T) {
 
 func TestViewsGoOnAfterAJoinThatOneNodeHasDiscarded(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, &ipctest.Config{Simulated: true, Nodes: 3})
+	c := testcluster.Simulate(t, 3)
 	b, unaware := join(t, c.Node(2), unprobed), join(t, c.Node(3), unprobed)
 	awaitView(true, b, unaware)
 	require.NoError(t, c.Node(3).DropGroupChanges(1))

@@ -80,7 +80,7 @@ func TestAStallEndsQuorumAndADeathLeavesMessagesUnconfirmed(t *testing.T) {
 
 func TestALeaveDoesNotWaitForASilentMember(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, &ipctest.Config{Nodes: 2, Simulated: true})
+	c := testcluster.Simulate(t, 2)
 	m := join(t, c.Node(1), nil)
 	awaitView(true, m)
 	require.NoError(t, c.Node(1).SetFlowControl(true))
@@ -105,6 +105,7 @@ func TestAGroupEndsWhenItMayNotReconnect(t *testing.T) {
 	assert.ErrorIs(t, m.next(view.Disconnected).Err, ipc.ErrDisconnected)
 	_, err = m.Next(m.ctx)
 	assert.ErrorIs(t, err, ipc.ErrGaveUp)
+	assert.ErrorIs(t, m.Leave(m.ctx), ipc.ErrGaveUp)
 }
 
 func TestTheBoardFollowsAPartition(t *testing.T) {

@@ -18,7 +18,6 @@ import (
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
-	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 func randomBytes(n int) []byte {
@@ -226,7 +225,7 @@ func TestSmallMessagesAllocateNothing(t *testing.T) {
 
 func TestHeartbeatsGoRoundDuringAnExchangeAndEndNoView(t *testing.T) {
 	t.Parallel()
-	c, ctx := testcluster.Start(t, &ipctest.Config{Simulated: true}), await.Context(t)
+	c, ctx := testcluster.Simulate(t, 1), await.Context(t)
 	g, err := view.Join(ctx, "g", &view.Config{IPC: *c.Node(1).IPC()})
 	require.NoError(t, err)
 	defer g.Close()

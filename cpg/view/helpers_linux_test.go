@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -23,7 +24,7 @@ var (
 	startShared   = sync.OnceValues(func() (*ipctest.Cluster, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), await.Timeout)
 		defer cancel()
-		c, err := testcluster.New(ctx, &ipctest.Config{Nodes: 3, Settings: map[string]string{"totem.token": "10000"}})
+		c, err := testcluster.New(ctx, testcluster.Stable(3))
 		sharedStarted.Store(err == nil)
 		return c, err
 	})
@@ -65,10 +66,7 @@ func join(tb testing.TB, n *ipctest.Node, cfg *view.Config) *member {
 	c := *cmp.Or(cfg, new(view.Config))
 	c.IPC.SocketDir = n.IPC().SocketDir
 	m := &member{tb: tb, ctx: await.Context(tb)}
-	var err error
-	m.Group, err = view.Join(m.ctx, tb.Name(), &c)
-	require.NoError(tb, err)
-	tb.Cleanup(func() { require.NoError(tb, m.Close()) })
+	m.Group = testutil.Closing(view.Join(m.ctx, tb.Name(), &c))(tb)
 	return m
 }
 

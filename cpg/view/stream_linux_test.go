@@ -23,7 +23,7 @@ var unprobed = &view.Config{IPC: ipc.Config{StallTimeout: -1}}
 
 // simulatedView returns a member on each of some simulated nodes, in a quorate view.
 func simulatedView(t *testing.T, nodes int) (*ipctest.Cluster, []*member) {
-	c := testcluster.Start(t, &ipctest.Config{Simulated: true, Nodes: nodes})
+	c := testcluster.Simulate(t, nodes)
 	var members []*member
 	for _, n := range c.Nodes() {
 		members = append(members, join(t, n, unprobed))
@@ -171,7 +171,7 @@ func TestASelectLoopGetsEachMessageOfAPackAndJoinsAgain(t *testing.T) {
 
 func TestAGroupThatHasGivenUpIsDoneBeforeItsEventsAreTaken(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, &ipctest.Config{Simulated: true})
+	c := testcluster.Simulate(t, 1)
 	m := join(t, c.Node(1), &view.Config{IPC: ipc.Config{StallTimeout: -1, NoReconnect: true, MaxQueueBytes: 10_000}})
 	awaitView(true, m)
 	for m.Send(m.ctx, make([]byte, 5000)) == nil {

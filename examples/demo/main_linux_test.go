@@ -3,20 +3,20 @@ package main
 import (
 	"log/slog"
 	"os"
-	"os/exec"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/internal/cli"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 // The demo checks what it shows, and fails if the members disagree.
 func TestTheDemoRunsToItsEnd(t *testing.T) {
 	dir := t.TempDir()
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", dir, "../failover").CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	require.NoError(t, testenv.Build(".", dir, runtime.GOARCH, "../failover"))
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	var log await.Log
 	defer slog.SetDefault(slog.Default())

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"os"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -19,6 +17,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -100,7 +99,7 @@ func BenchmarkResume(b *testing.B) {
 // one lock and the holder of the rest have heard of each loss, and the daemon's growth.
 func BenchmarkLossUnderStatus(b *testing.B) {
 	const held, askers = 100_000, 40
-	c := startStableCluster(b, 1)
+	c := testcluster.Start(b, testcluster.Stable(1))
 	var one, all time.Duration
 	var growth int
 	for b.Loop() {
@@ -108,7 +107,7 @@ func BenchmarkLossUnderStatus(b *testing.B) {
 		single, many := d.connect(), d.connect()
 		single.call(exclusive(1, "single"), eventGranted)
 		many.holdMany(0, held, 1)
-		before := memoryKiB(b, d.PID(), "VmRSS")
+		before := testenv.MemoryBytes(b, d.PID(), "VmRSS")
 
 		var answered atomic.Int64
 		var asking sync.WaitGroup
@@ -131,7 +130,7 @@ func BenchmarkLossUnderStatus(b *testing.B) {
 		one = max(one, time.Since(start))
 		last, err := heard()
 		require.NoError(b, err)
-		all, growth = max(all, last), max(growth, memoryKiB(b, d.PID(), "VmHWM")-before)
+		all, growth = max(all, last), max(growth, testenv.MemoryBytes(b, d.PID(), "VmHWM")-before)
 
 		d.Signal(syscall.SIGKILL)
 		await.Return(b, asking.Wait)
@@ -140,7 +139,7 @@ func BenchmarkLossUnderStatus(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(one.Milliseconds()), "ms/one")
 	b.ReportMetric(float64(all.Milliseconds()), "ms/all")
-	b.ReportMetric(float64(growth>>10), "MiB-growth")
+	b.ReportMetric(float64(growth>>20), "MiB-growth")
 }
 
 // skipLines reads n lines, after which nothing may have been sent.
@@ -149,15 +148,6 @@ func skipLines(r io.Reader, n int) (err error) {
 		size, err = r.Read(buffer)
 	}
 	return err
-}
-
-func memoryKiB(tb testing.TB, pid int, field string) (size int) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	require.NoError(tb, err)
-	_, value, _ := strings.Cut(string(status), field+":")
-	_, err = fmt.Sscan(value, &size)
-	require.NoError(tb, err)
-	return size
 }
 
 func (p *peer) holdMany(first, end, step int) {

@@ -15,9 +15,9 @@ import (
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cpg"
-	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -29,7 +29,7 @@ type device struct {
 	dir string
 }
 
-func newDevice(t *testing.T) device { return device{t, clitest.TempDir(t)} }
+func newDevice(t *testing.T) device { return device{t, testenv.TempDir(t)} }
 
 func (d device) flag() string {
 	return fmt.Sprintf(`-fence=cd %s && test -e works && echo $LOCKD_NODE >>fenced`, d.dir)
@@ -144,7 +144,7 @@ func aHolderThatOutlivesAllDaemonsIsFenced(t *testing.T, c *ipctest.Cluster) {
 // One wait for processes to be left out serves two groups.
 func TestProcessesThatDoNotAnswerAreLeftOut(t *testing.T) {
 	t.Parallel()
-	c, device := startStableCluster(t, 3), newDevice(t)
+	c, device := testcluster.Start(t, testcluster.Stable(3)), newDevice(t)
 	device.repair()
 
 	// Without -fence, a frozen daemon keeps its locks and loses its place in the queues.

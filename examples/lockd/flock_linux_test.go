@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -104,7 +105,7 @@ func startAtTerminal(t *testing.T, script string) terminal {
 	require.NoError(t, err)
 	settings.Lflag, settings.Oflag = settings.Lflag&^unix.ECHO|unix.NOFLSH, 0
 	require.NoError(t, unix.IoctlSetTermios(fd, unix.TCSETS, settings))
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = clitest.TempDir(t), tty, tty, tty
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = testenv.TempDir(t), tty, tty, tty
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	require.NoError(t, cmd.Start())
 	t.Cleanup(func() {

@@ -10,14 +10,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 // To a client, a frozen daemon is a socket on which nobody accepts.
 func TestRunGivesUpOnAFrozenDaemon(t *testing.T) {
 	t.Parallel()
-	path := filepath.Join(clitest.TempDir(t), "lockd")
+	path := filepath.Join(testenv.TempDir(t), "lockd")
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
 	require.NoError(t, err)
 	defer listener.Close()

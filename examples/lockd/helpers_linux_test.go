@@ -15,7 +15,7 @@ import (
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
-	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -35,14 +35,9 @@ func TestMain(m *testing.M) {
 // fewDescriptors is a flag that leaves the command 256 descriptors.
 const fewDescriptors = "-few-descriptors"
 
-// startStableCluster starts a cluster whose ring a busy machine does not change.
-func startStableCluster(tb testing.TB, nodes int) *ipctest.Cluster {
-	return testcluster.Start(tb, &ipctest.Config{Nodes: nodes, Settings: map[string]string{"totem.token": "10000"}})
-}
-
 // A daemon is a running lockd serve.
 type daemon struct {
-	*clitest.Process
+	*testenv.Process
 	tb     testing.TB
 	node   *ipctest.Node
 	socket string
@@ -50,7 +45,7 @@ type daemon struct {
 }
 
 func startDaemon(tb testing.TB, n *ipctest.Node, flags ...string) *daemon {
-	d := &daemon{tb: tb, node: n, socket: filepath.Join(clitest.TempDir(tb), "lockd")}
+	d := &daemon{tb: tb, node: n, socket: filepath.Join(testenv.TempDir(tb), "lockd")}
 	d.start(flags...)
 	return d
 }
@@ -65,7 +60,7 @@ func startGranting(tb testing.TB, n *ipctest.Node) *daemon {
 
 // startDaemonWriting starts one whose stdout and stderr are a file.
 func startDaemonWriting(tb testing.TB, n *ipctest.Node, output *os.File, flags ...string) *daemon {
-	d := &daemon{Process: new(clitest.Process), tb: tb, node: n, socket: filepath.Join(clitest.TempDir(tb), "lockd")}
+	d := &daemon{Process: new(testenv.Process), tb: tb, node: n, socket: filepath.Join(testenv.TempDir(tb), "lockd")}
 	d.cmd = clitest.Command(await.Context(tb), tb, n, d.args(flags)...)
 	d.cmd.Stdout, d.cmd.Stderr = output, output
 	require.NoError(tb, d.cmd.Start())
@@ -103,14 +98,14 @@ func (d *daemon) await(state string, members int) {
 }
 
 // command starts a subcommand that connects to the daemon.
-func (d *daemon) command(name string, args ...string) *clitest.Process {
+func (d *daemon) command(name string, args ...string) *testenv.Process {
 	return clitest.Start(d.tb, d.node, nil, append([]string{name, "-connect", d.socket}, args...)...)
 }
 
 // A holder is a lockd run whose command has a child in another session, and runs until
 // it is killed.
 type holder struct {
-	*clitest.Process
+	*testenv.Process
 	leader, child int
 	token         uint64
 }
@@ -124,7 +119,7 @@ func (d *daemon) hold(name string) *holder {
 	return h
 }
 
-func (h *holder) alive() bool { return clitest.Alive(h.leader) || clitest.Alive(h.child) }
+func (h *holder) alive() bool { return testenv.Alive(h.leader) || testenv.Alive(h.child) }
 
 // A peer is a client that fails the test on an error.
 type peer struct {

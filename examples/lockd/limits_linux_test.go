@@ -19,9 +19,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-corosync/corosync/cpg/lock"
-	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/examples/internal/lockhost"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -87,7 +87,7 @@ func aLongStatusArrivesWhole(t *testing.T, c *ipctest.Cluster) {
 
 // startServer serves in this process, for a member that never joins.
 func startServer(t *testing.T, claims func() []lock.Claim) (*server, *daemon) {
-	d := &daemon{Process: new(clitest.Process), tb: t, socket: filepath.Join(clitest.TempDir(t), "s")}
+	d := &daemon{Process: new(testenv.Process), tb: t, socket: filepath.Join(testenv.TempDir(t), "s")}
 	l, err := listen(d.socket, 0o600)
 	require.NoError(t, err)
 	srv := newServer(new(lockhost.Member), slog.New(slog.DiscardHandler), maxClients)

@@ -11,13 +11,14 @@ import (
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 func TestMetricsCountLocksFencesAndLosses(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, &ipctest.Config{Nodes: 2, Settings: map[string]string{"totem.token": "3000", "nodelist.node.0.quorum_votes": "2"}})
-	node, works := c.Node(1), filepath.Join(clitest.TempDir(t), "works")
+	node, works := c.Node(1), filepath.Join(testenv.TempDir(t), "works")
 	daemons := startDaemons(t, c, "-metrics", clitest.MetricsAddr, "-fence", "test -e "+works)
 	daemons[1].connect().call(exclusive(1, "theirs"), eventGranted)
 	own := daemons[0].connect()

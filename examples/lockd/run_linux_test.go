@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -45,7 +45,7 @@ func runPassesOnTheStatus(t *testing.T, c *ipctest.Cluster) {
 	assert.Contains(t, p.Stderr.String(), "must stay in the foreground")
 	daemonized, err := strconv.Atoi(strings.TrimSpace(p.Stdout.String()))
 	require.NoError(t, err)
-	assert.False(t, clitest.Alive(daemonized))
+	assert.False(t, testenv.Alive(daemonized))
 }
 
 func runsCommandDoesNotOutliveALock(t *testing.T, c *ipctest.Cluster) {
@@ -84,12 +84,9 @@ func runsCommandDoesNotOutliveALock(t *testing.T, c *ipctest.Cluster) {
 }
 
 // suspend stops a process, as Ctrl-Z does.
-func suspend(t *testing.T, p *clitest.Process) {
+func suspend(t *testing.T, p *testenv.Process) {
 	p.Signal(syscall.SIGSTOP)
-	await.Until(t, "it has stopped", func() bool {
-		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
-		return strings.Contains(string(stat), ") T ")
-	})
+	await.Until(t, "it has stopped", func() bool { return testenv.Stopped(p.PID()) })
 }
 
 func aStoppedRunHarmsNoOtherHolder(t *testing.T, c *ipctest.Cluster) {
@@ -107,7 +104,7 @@ func aStoppedRunHarmsNoOtherHolder(t *testing.T, c *ipctest.Cluster) {
 	d.Signal(syscall.SIGKILL)
 	d.Wait()
 	await.Until(t, "the command is killed", func() bool { return !h.alive() })
-	for _, run := range []*clitest.Process{h.Process, waiter} {
+	for _, run := range []*testenv.Process{h.Process, waiter} {
 		run.Signal(syscall.SIGCONT)
 		run.RequireExit(1)
 	}
@@ -140,7 +137,7 @@ func runOffersAllModes(t *testing.T, c *ipctest.Cluster) {
 }
 
 // startSlowStopper starts a run whose command does something on SIGTERM, and then exits with 7.
-func (d *daemon) startSlowStopper(name, onTerm string, flags ...string) *clitest.Process {
+func (d *daemon) startSlowStopper(name, onTerm string, flags ...string) *testenv.Process {
 	script := `trap 'echo stopping; ` + onTerm + `; echo stopped; exit 7' TERM; echo ready; while :; do sleep 0.05; done`
 	p := d.command("run", append(flags, "-give-up", "1m", name, "sh", "-c", script)...)
 	p.Stdout.Expect("ready")
@@ -151,12 +148,12 @@ func aPlannedStopGivesTheGrace(t *testing.T, c *ipctest.Cluster) {
 	stays, leaves := startDaemon(t, c.Node(1)), startDaemon(t, c.Node(1), "-grace=1h")
 	stays.await("granting", 2)
 	// Each needs longer than the 2 s that a command otherwise has after a signal.
-	dir := clitest.TempDir(t)
-	runs := map[string]*clitest.Process{
+	dir := testenv.TempDir(t)
+	runs := map[string]*testenv.Process{
 		"x": stays.startSlowStopper("x", "sleep 3; touch "+dir+"/x", "-grace=1h"),
 		"y": leaves.startSlowStopper("y", "sleep 3; touch "+dir+"/y", "-grace=1h"),
 	}
-	var next []*clitest.Process
+	var next []*testenv.Process
 	for name := range runs {
 		next = append(next, stays.command("run", name, "test", "-e", filepath.Join(dir, name)))
 	}
@@ -202,7 +199,7 @@ func TestALossCountsIfItCameBeforeTheUnlock(t *testing.T) {
 		outcome      error
 		hungUp, lost bool
 	}{{nil, false, false}, {lostError("inquorate"), false, true}, {io.EOF, false, false}, {io.EOF, true, true}} {
-		path := filepath.Join(clitest.TempDir(t), "s")
+		path := filepath.Join(testenv.TempDir(t), "s")
 		l, err := listen(path, 0o600)
 		require.NoError(t, err)
 		c, err := dial(await.Context(t), path, 0)
@@ -218,7 +215,7 @@ func TestALossCountsIfItCameBeforeTheUnlock(t *testing.T) {
 }
 
 func badUsageIsExplained(t *testing.T, c *ipctest.Cluster) {
-	dir := clitest.TempDir(t)
+	dir := testenv.TempDir(t)
 	for _, test := range []struct {
 		status     int
 		args, says string

@@ -19,13 +19,15 @@ import (
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 // onOneCluster runs parallel tests that share a cluster. Each has a group of its own.
 func onOneCluster(t *testing.T, nodes int, tests map[string]func(*testing.T, *ipctest.Cluster)) {
 	t.Parallel()
-	c := startStableCluster(t, nodes)
+	c := testcluster.Start(t, testcluster.Stable(nodes))
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -187,8 +189,7 @@ func theSocketIsPrivate(t *testing.T, c *ipctest.Cluster) {
 func theSocketHasADefault(t *testing.T, c *ipctest.Cluster) {
 	n := c.Node(1)
 	run := func(name string, args ...string) {
-		out, err := n.Command(await.Context(t), name, args...).CombinedOutput()
-		require.NoError(t, err, "%s", out)
+		testenv.Run(t, n.Command(await.Context(t), name, args...))
 	}
 	run("mount", "-t", "tmpfs", "tmpfs", "/var/lib")
 	defer run("umount", "-l", "/var/lib")

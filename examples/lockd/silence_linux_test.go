@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"net"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -12,14 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 func TestATryWaitsForADaemonThatAnswersAndGivesUpOnASilentOne(t *testing.T) {
 	t.Parallel()
-	dir, err := os.MkdirTemp("", "lockd")
-	require.NoError(t, err)
-	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, "socket")
+	path := filepath.Join(testenv.TempDir(t), "socket")
 	listener, err := net.Listen("unix", path)
 	require.NoError(t, err)
 	defer listener.Close()

@@ -15,8 +15,10 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -31,9 +33,7 @@ type listener struct {
 
 func listen(t *testing.T, node *ipctest.Node) listener {
 	ctx := await.Context(t)
-	g, err := cpg.Join(ctx, "out", &cpg.Config{IPC: *node.IPC()})
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = g.Close() })
+	g := testutil.Closing(cpg.Join(ctx, "out", &cpg.Config{IPC: *node.IPC()}))(t)
 	return listener{t, ctx, g}
 }
 
@@ -105,7 +105,7 @@ func TestEveryKindOfInputArrivesWholeBeforeTheLeave(t *testing.T) {
 	clitest.Start(t, node, nil, "-file", file+".missing", "out").RequireExit(1)
 }
 
-func pipe(t *testing.T, node *ipctest.Node, flags ...string) (*clitest.Process, io.WriteCloser) {
+func pipe(t *testing.T, node *ipctest.Node, flags ...string) (*testenv.Process, io.WriteCloser) {
 	r, w, err := os.Pipe()
 	require.NoError(t, err)
 	defer r.Close()

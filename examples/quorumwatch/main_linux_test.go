@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -32,7 +33,7 @@ func TestItPrintsEachStateAndOutlivesTheDaemon(t *testing.T) {
 	text(`unknown: .*hung up.*`)
 	json(`{"status":"inquorate","epoch":2,.*`)
 
-	for _, p := range []*clitest.Process{forPrograms, forPeople} {
+	for _, p := range []*testenv.Process{forPrograms, forPeople} {
 		p.Terminate()
 		p.RequireExit(0)
 		p.Stdout.RequireTimes()

@@ -12,6 +12,7 @@ import (
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 func TestPassiveShowsTheMembersAndIsNotOneOfThem(t *testing.T) {
@@ -44,7 +45,7 @@ func TestPassiveShowsTheMembersAndIsNotOneOfThem(t *testing.T) {
 	joining := clitest.Start(t, node, nil, "-force", "-nul", "crmd")
 	joining.Stderr.Expect(`subscribe: WARNING: the group name crmd\\x00 belongs to Pacemaker.*`)
 	json.Stdout.Expect(fmt.Sprintf(`.*"joined":\[{"node":1,"pid":%d}\].*`, joining.PID()))
-	for _, p := range []*clitest.Process{json, text, joining} {
+	for _, p := range []*testenv.Process{json, text, joining} {
 		p.Terminate()
 		p.RequireExit(0)
 		p.Stdout.RequireTimes()

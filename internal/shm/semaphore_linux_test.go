@@ -13,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 func TestSemaphoresWorkWithTheCLibraries(t *testing.T) {
@@ -34,8 +36,7 @@ func TestSemaphoresWorkWithTheCLibraries(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), limit)
 			defer cancel()
 			program, file := filepath.Join(t.TempDir(), "semaphore"), filepath.Join(t.TempDir(), "shared")
-			out, err := exec.Command(lib.compile[0], append(lib.compile[1:], "-O2", "-pthread", "-o", program, "testdata/semaphore.c")...).CombinedOutput()
-			require.NoError(t, err, "%s", out)
+			testenv.Run(t, exec.Command(lib.compile[0], append(lib.compile[1:], "-O2", "-pthread", "-o", program, "testdata/semaphore.c")...))
 			require.NoError(t, os.WriteFile(file, make([]byte, 128), 0o600))
 
 			peer := exec.CommandContext(ctx, program, file, strconv.Itoa(posts))

@@ -6,7 +6,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -35,12 +37,12 @@ func BenchmarkStart(b *testing.B) {
 // BenchmarkPartitionAndMerge lasts until a group's member and a quorum watcher on
 // each of three nodes have taken the events of both changes.
 func BenchmarkPartitionAndMerge(b *testing.B) {
-	c, ctx := start(b, 3), await.Context(b)
+	c, ctx := testcluster.Simulate(b, 3), await.Context(b)
 	var groups []*cpg.Group
 	var watchers []*quorum.Watcher
 	for _, n := range c.Nodes() {
 		groups = append(groups, join(b, n))
-		watchers = append(watchers, closing(quorum.Watch(ctx, &quorum.Config{IPC: withoutProbe(n)}))(b))
+		watchers = append(watchers, testutil.Closing(quorum.Watch(ctx, &quorum.Config{IPC: testcluster.Unprobed(n)}))(b))
 	}
 	expectRings := func(sizes ...int) {
 		for i, size := range sizes {

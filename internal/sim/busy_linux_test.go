@@ -13,17 +13,13 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/quorum"
 	"github.com/go-corosync/corosync/quorum/votequorum"
 )
-
-func watchWaits(config *ipc.Config) *await.Log {
-	log := new(await.Log)
-	config.Logger = log.Logger()
-	return log
-}
 
 // A logDeadline is a context whose deadline passes when a long wait is logged. A
 // deadline by the clock could pass before the call has met what is in its way.
@@ -45,7 +41,7 @@ func untilLogged(t *testing.T, log *await.Log) context.Context {
 
 func TestTryAgainIsWaitedOut(t *testing.T) {
 	t.Parallel()
-	c := start(t, 2)
+	c := testcluster.Simulate(t, 2)
 	n, peer := c.Node(1), join(t, c.Node(2))
 	next(t, peer, cpg.MembersChanged)
 
@@ -63,17 +59,17 @@ func TestTryAgainIsWaitedOut(t *testing.T) {
 	assert.Equal(t, []cpg.Change{{Member: g.Self(), Reason: cpg.ReasonLeave}}, next(t, peer, cpg.MembersChanged, cpg.Message).Left)
 
 	require.NoError(t, n.RefuseRequests(5))
-	require.NoError(t, closing(cfg.Open(await.Context(t), n.IPC()))(t).Kill(await.Context(t), 2, "after five refusals"))
+	require.NoError(t, testutil.Closing(cfg.Open(await.Context(t), n.IPC()))(t).Kill(await.Context(t), 2, "after five refusals"))
 	assert.Equal(t, cpg.Disconnected, next(t, peer, cpg.Disconnected).Kind)
 	assert.Equal(t, 20, bytes.Count([]byte(n.Log()), []byte("TRY_AGAIN")))
 }
 
 func TestDeadlineNamesTryAgain(t *testing.T) {
 	t.Parallel()
-	n := start(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	config := n.IPC()
-	causes := watchWaits(config)
-	client := closing(cfg.Open(await.Context(t), config))(t)
+	causes := testcluster.LogOf(config)
+	client := testutil.Closing(cfg.Open(await.Context(t), config))(t)
 	require.NoError(t, n.RefuseRequests(math.MaxInt))
 
 	_, joinErr := cpg.Join(untilLogged(t, causes), "g", &cpg.Config{IPC: *config})
@@ -91,11 +87,11 @@ func TestDeadlineNamesTryAgain(t *testing.T) {
 
 func TestSendWaitsOutFlowControl(t *testing.T) {
 	t.Parallel()
-	c := start(t, 2)
+	c := testcluster.Simulate(t, 2)
 	n, peer := c.Node(1), join(t, c.Node(2))
 	config := n.IPC()
-	causes := watchWaits(config)
-	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: *config}))(t)
+	causes := testcluster.LogOf(config)
+	g := testutil.Closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: *config}))(t)
 	require.NoError(t, n.SetFlowControl(true))
 
 	sent, ctx, held := make(chan error, 1), await.Context(t), causes.UntilNext(t, "cause=")
@@ -119,30 +115,30 @@ func TestDeadlineNamesFlowControl(t *testing.T) {
 	t.Parallel()
 	for name, open := range map[string]func(*testing.T, *ipc.Config) func(context.Context) error{
 		"cpg": func(t *testing.T, c *ipc.Config) func(context.Context) error {
-			g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: *c}))(t)
+			g := testutil.Closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: *c}))(t)
 			return func(ctx context.Context) error { return g.Send(ctx, nil) }
 		},
 		"quorum": func(t *testing.T, c *ipc.Config) func(context.Context) error {
-			q := closing(quorum.Open(await.Context(t), c))(t)
-			return func(ctx context.Context) error { return errorOf(q.Quorate(ctx)) }
+			q := testutil.Closing(quorum.Open(await.Context(t), c))(t)
+			return func(ctx context.Context) error { return testutil.ErrorOf(q.Quorate(ctx)) }
 		},
 		"votequorum": func(t *testing.T, c *ipc.Config) func(context.Context) error {
-			v := closing(votequorum.Open(await.Context(t), c))(t)
+			v := testutil.Closing(votequorum.Open(await.Context(t), c))(t)
 			return func(ctx context.Context) error { return v.SetExpected(ctx, 1) }
 		},
 		"cfg": func(t *testing.T, c *ipc.Config) func(context.Context) error {
-			return closing(cfg.Open(await.Context(t), c))(t).Reload
+			return testutil.Closing(cfg.Open(await.Context(t), c))(t).Reload
 		},
 		"cmap": func(t *testing.T, c *ipc.Config) func(context.Context) error {
-			m := closing(cmap.Open(await.Context(t), c))(t)
+			m := testutil.Closing(cmap.Open(await.Context(t), c))(t)
 			return func(ctx context.Context) error { return cmap.Set(ctx, m, "some.key", "x") }
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			n := start(t, 1).Node(1)
+			n := testcluster.Simulate(t, 1).Node(1)
 			config := n.IPC()
-			causes := watchWaits(config)
+			causes := testcluster.LogOf(config)
 			call := open(t, config)
 			require.NoError(t, n.SetFlowControl(true))
 			err := call(untilLogged(t, causes))
@@ -155,5 +151,3 @@ func TestDeadlineNamesFlowControl(t *testing.T) {
 		})
 	}
 }
-
-func errorOf[T any](_ T, err error) error { return err }

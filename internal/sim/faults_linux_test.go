@@ -16,6 +16,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
@@ -56,7 +57,7 @@ func TestFaultsTakeEffectAtOnce(t *testing.T) {
 
 func TestFaultComesAfterWhatWasSentBeforeIt(t *testing.T) {
 	t.Parallel()
-	c := start(t, 2)
+	c := testcluster.Simulate(t, 2)
 	g, peer := join(t, c.Node(1)), join(t, c.Node(2))
 	var want []string
 	for i := range 100 {
@@ -79,7 +80,7 @@ func TestFaultComesAfterWhatWasSentBeforeIt(t *testing.T) {
 // A client leaves its requests unposted while its socket is full.
 func TestFaultComesAfterARequestThatIsNotPostedYet(t *testing.T) {
 	t.Parallel()
-	c := start(t, 2)
+	c := testcluster.Simulate(t, 2)
 	peer := join(t, c.Node(2))
 	next(t, peer, cpg.MembersChanged)
 	client, err := conn.Dial(await.Context(t), "cpg", conn.Options{SocketDir: c.Node(1).IPC().SocketDir})
@@ -95,16 +96,16 @@ func TestFaultComesAfterARequestThatIsNotPostedYet(t *testing.T) {
 
 func TestStoppedDaemonIsSilentUntilContinued(t *testing.T) {
 	t.Parallel()
-	c := start(t, 2)
+	c := testcluster.Simulate(t, 2)
 	n, peer := c.Node(1), join(t, c.Node(2))
 	config := n.IPC()
 	config.StallTimeout = 200 * time.Millisecond
-	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: *config}))(t)
+	g := testutil.Closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: *config}))(t)
 
 	require.NoError(t, n.Stop())
 	send(t, g, "while stopped")
 	next(t, g, cpg.Stalled)
-	assert.ErrorIs(t, errorOf(ipc.Dial(await.Within(t, 10*time.Millisecond), "cmap", config)), context.DeadlineExceeded)
+	assert.ErrorIs(t, testutil.ErrorOf(ipc.Dial(await.Within(t, 10*time.Millisecond), "cmap", config)), context.DeadlineExceeded)
 	send(t, peer, "without it")
 	assert.Equal(t, []string{"message without it"}, nextOutcomes(t, peer, 1))
 
@@ -117,19 +118,19 @@ func TestStoppedDaemonIsSilentUntilContinued(t *testing.T) {
 // The pid is the same after a restart, as it is where a container hides it.
 func TestNewDaemonDoesNotInheritAStall(t *testing.T) {
 	t.Parallel()
-	n, ctx := start(t, 1).Node(1), await.Context(t)
+	n, ctx := testcluster.Simulate(t, 1).Node(1), await.Context(t)
 	config := &quorum.Config{IPC: *n.IPC()}
 	config.IPC.StallTimeout = time.Second
 	var old []*quorum.Watcher
 	for range 20 {
-		old = append(old, closing(quorum.Watch(ctx, config))(t))
+		old = append(old, testutil.Closing(quorum.Watch(ctx, config))(t))
 	}
 	require.NoError(t, n.Stop())
 	await.Until(t, "the old watchers have stalled", func() bool { return errors.Is(old[0].State().Err, ipc.ErrStalled) })
 
 	require.NoError(t, n.Restart())
 	begun := time.Now()
-	first, err := closing(quorum.Watch(ctx, config))(t).Next(ctx)
+	first, err := testutil.Closing(quorum.Watch(ctx, config))(t).Next(ctx)
 	require.NoError(t, err)
 	if time.Since(begun) < config.IPC.StallTimeout { // or the stall is its own
 		assert.Equal(t, quorum.Quorate, first.Status, "%v", first.Err)
@@ -138,10 +139,10 @@ func TestNewDaemonDoesNotInheritAStall(t *testing.T) {
 
 func TestShutdownTimeoutWaitsForAStoppedDaemon(t *testing.T) {
 	t.Parallel()
-	n, ctx := start(t, 1).Node(1), await.Context(t)
-	require.NoError(t, cmap.Set(ctx, closing(cmap.Open(ctx, n.IPC()))(t), "cfg.shutdown_timeout", uint32(200)))
-	w := closing(cfg.Watch(ctx, &cfg.Config{IPC: withoutProbe(n)}))(t)
-	client, outcome := closing(cfg.Open(ctx, n.IPC()))(t), make(chan error, 1)
+	n, ctx := testcluster.Simulate(t, 1).Node(1), await.Context(t)
+	require.NoError(t, cmap.Set(ctx, testutil.Closing(cmap.Open(ctx, n.IPC()))(t), "cfg.shutdown_timeout", uint32(200)))
+	w := testutil.Closing(cfg.Watch(ctx, &cfg.Config{IPC: testcluster.Unprobed(n)}))(t)
+	client, outcome := testutil.Closing(cfg.Open(ctx, n.IPC()))(t), make(chan error, 1)
 	go func() { outcome <- client.Shutdown(ctx, cfg.ShutdownRequest) }()
 	for e, err := range w.Events(ctx) {
 		if require.NoError(t, err); e.Kind == cfg.ShutdownAsked {
@@ -156,7 +157,7 @@ func TestShutdownTimeoutWaitsForAStoppedDaemon(t *testing.T) {
 
 func TestInjectedFaultsEndWithTheDaemon(t *testing.T) {
 	t.Parallel()
-	n := start(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	assert.ErrorContains(t, n.DropMessages(-1), "cannot be -1")
 	assert.ErrorContains(t, n.RestartAs(-1), "not a Version")
 	require.NoError(t, errors.Join(n.DropMessages(math.MaxInt), n.RefuseRequests(math.MaxInt), n.SetFlowControl(true), n.Kill()))
@@ -170,22 +171,22 @@ func TestInjectedFaultsEndWithTheDaemon(t *testing.T) {
 
 func TestWhatIsNotSimulatedSaysSo(t *testing.T) {
 	t.Parallel()
-	c, ctx := start(t, 1), await.Context(t)
+	c, ctx := testcluster.Simulate(t, 1), await.Context(t)
 	n := c.Node(1)
-	votes := closing(votequorum.Open(ctx, n.IPC()))(t)
+	votes := testutil.Closing(votequorum.Open(ctx, n.IPC()))(t)
 	for _, err := range []error{
 		votes.RegisterDevice(ctx, "device"), votes.SetDeviceVotes(ctx, 1),
-		closing(cmap.OpenStats(ctx, n.IPC()))(t).Clear(ctx, cmap.CountersAll),
-		errorOf(cmap.Watch(ctx, "stats.", &cmap.Config{IPC: *n.IPC(), Stats: true})),
+		testutil.Closing(cmap.OpenStats(ctx, n.IPC()))(t).Clear(ctx, cmap.CountersAll),
+		testutil.ErrorOf(cmap.Watch(ctx, "stats.", &cmap.Config{IPC: *n.IPC(), Stats: true})),
 		n.Command(ctx, "true").Run(),
 		c.Reconfigure(map[string]string{"quorum.last_man_standing": "1"}),
-		errorOf(ipctest.New(ctx, &ipctest.Config{Simulated: true, Settings: map[string]string{"quorum.device.votes": "1"}})),
-		errorOf(ipctest.New(ctx, &ipctest.Config{Simulated: true, AbstractSockets: true})),
-		errorOf(ipctest.New(ctx, &ipctest.Config{Simulated: true, ShmSize: 1 << 20})),
+		testutil.ErrorOf(ipctest.New(ctx, &ipctest.Config{Simulated: true, Settings: map[string]string{"quorum.device.votes": "1"}})),
+		testutil.ErrorOf(ipctest.New(ctx, &ipctest.Config{Simulated: true, AbstractSockets: true})),
+		testutil.ErrorOf(ipctest.New(ctx, &ipctest.Config{Simulated: true, ShmSize: 1 << 20})),
 	} {
 		assert.ErrorIs(t, err, errors.ErrUnsupported)
 	}
-	assert.ErrorContains(t, errorOf(ipctest.New(ctx, &ipctest.Config{Simulated: true, Settings: map[string]string{"totem.token": "soon"}})), "totem.token")
+	assert.ErrorContains(t, testutil.ErrorOf(ipctest.New(ctx, &ipctest.Config{Simulated: true, Settings: map[string]string{"totem.token": "soon"}})), "totem.token")
 }
 
 func TestRealClusterRefusesInjection(t *testing.T) {
@@ -195,8 +196,8 @@ func TestRealClusterRefusesInjection(t *testing.T) {
 	assert.False(t, c.Simulated())
 	for _, err := range []error{
 		n.DropMessages(1), n.RefuseRequests(1), n.SetFlowControl(true), n.RestartAs(ipctest.Corosync30),
-		errorOf(ipctest.New(await.Context(t), &ipctest.Config{Version: ipctest.Corosync24})),
-		errorOf(ipctest.New(await.Context(t), &ipctest.Config{SmallFootprint: true})),
+		testutil.ErrorOf(ipctest.New(await.Context(t), &ipctest.Config{Version: ipctest.Corosync24})),
+		testutil.ErrorOf(ipctest.New(await.Context(t), &ipctest.Config{SmallFootprint: true})),
 	} {
 		assert.ErrorIs(t, err, errors.ErrUnsupported)
 	}

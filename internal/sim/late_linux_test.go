@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
@@ -16,7 +17,7 @@ import (
 
 func quorumState(t *testing.T, n *ipctest.Node) quorum.State {
 	t.Helper()
-	s, err := closing(quorum.Open(await.Context(t), n.IPC()))(t).State(await.Context(t))
+	s, err := testutil.Closing(quorum.Open(await.Context(t), n.IPC()))(t).State(await.Context(t))
 	require.NoError(t, err)
 	return s
 }
@@ -24,7 +25,7 @@ func quorumState(t *testing.T, n *ipctest.Node) quorum.State {
 // groupNodes returns the nodes that n's daemon lists in the group.
 func groupNodes(t *testing.T, n *ipctest.Node) (nodes []ipc.NodeID) {
 	t.Helper()
-	members, err := closing(cpg.Open(await.Context(t), n.IPC()))(t).Members(await.Context(t), "g")
+	members, err := testutil.Closing(cpg.Open(await.Context(t), n.IPC()))(t).Members(await.Context(t), "g")
 	require.NoError(t, err)
 	for _, m := range members {
 		nodes = append(nodes, m.Node)
@@ -33,7 +34,8 @@ func groupNodes(t *testing.T, n *ipctest.Node) (nodes []ipc.NodeID) {
 }
 
 func TestAPartitionThatNobodyNoticesOnlyDelaysMessages(t *testing.T) {
-	c := start(t, 2)
+	t.Parallel()
+	c := testcluster.Simulate(t, 2)
 	first, second := join(t, c.Node(1)), join(t, c.Node(2))
 	before := quorumState(t, c.Node(1))
 	require.NoError(t, c.PartitionUnnoticed([]ipc.NodeID{2}))
@@ -44,7 +46,8 @@ func TestAPartitionThatNobodyNoticesOnlyDelaysMessages(t *testing.T) {
 }
 
 func TestASideThatNeverNoticedSeesTheOthersGoAndComeBack(t *testing.T) {
-	c := start(t, 3)
+	t.Parallel()
+	c := testcluster.Simulate(t, 3)
 	first, third := join(t, c.Node(1)), join(t, c.Node(3))
 	require.NoError(t, c.PartitionUnnoticed([]ipc.NodeID{3}))
 	send(t, third, "late")
@@ -60,7 +63,8 @@ func TestASideThatNeverNoticedSeesTheOthersGoAndComeBack(t *testing.T) {
 }
 
 func TestASideNoticesADaemonThatStartsButNotOneThatDies(t *testing.T) {
-	c := start(t, 3)
+	t.Parallel()
+	c := testcluster.Simulate(t, 3)
 	require.NoError(t, c.PartitionUnnoticed([]ipc.NodeID{3}))
 	require.NoError(t, c.Node(2).PowerOff())
 	require.Equal(t, []ipc.NodeID{1, 2, 3}, quorumState(t, c.Node(1)).Members)
@@ -73,7 +77,8 @@ func TestASideNoticesADaemonThatStartsButNotOneThatDies(t *testing.T) {
 }
 
 func TestARingWithoutTheNodeThatHoldsTheVerdictDoesNotWait(t *testing.T) {
-	c := start(t, 3)
+	t.Parallel()
+	c := testcluster.Simulate(t, 3)
 	require.NoError(t, c.Node(3).HoldVerdict(true))
 	require.NoError(t, c.Node(2).Restart())
 	require.NoError(t, c.Node(3).Kill())
@@ -81,7 +86,8 @@ func TestARingWithoutTheNodeThatHoldsTheVerdictDoesNotWait(t *testing.T) {
 }
 
 func TestAGhostStaysUntilTheNextRing(t *testing.T) {
-	c := start(t, 3)
+	t.Parallel()
+	c := testcluster.Simulate(t, 3)
 	leaver, second := join(t, c.Node(1)), join(t, c.Node(2))
 	require.NoError(t, c.Node(2).DropGroupChanges(1))
 	require.NoError(t, leaver.Leave(await.Context(t)))
@@ -95,7 +101,8 @@ func TestAGhostStaysUntilTheNextRing(t *testing.T) {
 }
 
 func TestAMissedMemberIsNotHeardUntilTheNextRing(t *testing.T) {
-	c := start(t, 3)
+	t.Parallel()
+	c := testcluster.Simulate(t, 3)
 	second := join(t, c.Node(2))
 	require.NoError(t, c.Node(2).DropGroupChanges(1))
 	missed := join(t, c.Node(1))
@@ -110,9 +117,10 @@ func TestAMissedMemberIsNotHeardUntilTheNextRing(t *testing.T) {
 }
 
 func TestOldDaemonsWithoutAProviderNameNoRing(t *testing.T) {
+	t.Parallel()
 	for _, v := range []ipctest.Version{ipctest.Corosync24, ipctest.Corosync30} {
 		c := ipctest.Start(t, &ipctest.Config{Simulated: true, Version: v, Nodes: 2, Settings: map[string]string{"quorum": ""}})
-		w := closing(quorum.Watch(await.Context(t), &quorum.Config{IPC: withoutProbe(c.Node(1)), AllowNoProvider: true}))(t)
+		w := testutil.Closing(quorum.Watch(await.Context(t), &quorum.Config{IPC: testcluster.Unprobed(c.Node(1)), AllowNoProvider: true}))(t)
 		s, err := w.Next(await.Context(t))
 		require.NoError(t, err)
 		require.Equal(t, quorum.Quorate, s.Status, v)
@@ -122,6 +130,7 @@ func TestOldDaemonsWithoutAProviderNameNoRing(t *testing.T) {
 }
 
 func TestARealClusterCannotDelayWhatItNotices(t *testing.T) {
+	t.Parallel()
 	c := testcluster.Start(t, &ipctest.Config{Down: []ipc.NodeID{1}})
 	require.ErrorIs(t, c.PartitionUnnoticed(), errors.ErrUnsupported)
 	require.ErrorIs(t, c.Notice(), errors.ErrUnsupported)

@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -30,7 +32,7 @@ func requireLost(t *testing.T, err error, texts ...string) {
 
 func TestDroppedMessageIsLostInItsPlace(t *testing.T) {
 	t.Parallel()
-	c := start(t, 2)
+	c := testcluster.Simulate(t, 2)
 	g, peer := join(t, c.Node(1)), join(t, c.Node(2))
 	send(t, g, "a")
 	require.NoError(t, c.Node(1).DropMessages(2))
@@ -45,7 +47,7 @@ func TestDroppedMessageIsLostInItsPlace(t *testing.T) {
 
 func TestLastMessageIsFoundLostWithoutBeingAsked(t *testing.T) {
 	t.Parallel()
-	n := start(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	g := join(t, n)
 	for _, text := range []string{"first", "after a pause"} {
 		require.NoError(t, n.DropMessages(1))
@@ -59,7 +61,7 @@ func TestLastMessageIsFoundLostWithoutBeingAsked(t *testing.T) {
 
 func TestEqualMessagesAreEachAccountedFor(t *testing.T) {
 	t.Parallel()
-	n := start(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	g := join(t, n)
 	require.NoError(t, n.DropMessages(1))
 	send(t, g, "same", "same", "same")
@@ -68,7 +70,7 @@ func TestEqualMessagesAreEachAccountedFor(t *testing.T) {
 
 func TestSendConfirmedReportsItsOwnLoss(t *testing.T) {
 	t.Parallel()
-	n := start(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	g := join(t, n)
 	require.NoError(t, n.DropMessages(1))
 	err := g.SendConfirmed(await.Context(t), []byte("a"))
@@ -83,7 +85,7 @@ func TestSendConfirmedReportsItsOwnLoss(t *testing.T) {
 
 func TestLeaveReportsLossesAndStillLeaves(t *testing.T) {
 	t.Parallel()
-	c := start(t, 2)
+	c := testcluster.Simulate(t, 2)
 	g, peer := join(t, c.Node(1)), join(t, c.Node(2))
 	next(t, peer, cpg.MembersChanged)
 	require.NoError(t, c.Node(1).DropMessages(1))
@@ -94,9 +96,9 @@ func TestLeaveReportsLossesAndStillLeaves(t *testing.T) {
 
 func TestSendOnlyGroupReportsALossAtTheNextSend(t *testing.T) {
 	t.Parallel()
-	c := start(t, 2)
+	c := testcluster.Simulate(t, 2)
 	peer := join(t, c.Node(2))
-	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: *c.Node(1).IPC(), SendOnly: true}))(t)
+	g := testutil.Closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: *c.Node(1).IPC(), SendOnly: true}))(t)
 	require.NoError(t, c.Node(1).DropMessages(1))
 	send(t, g, "a")
 	await.Until(t, "the loss is known", func() bool { return g.Stats().Lost == 1 })
@@ -109,7 +111,7 @@ func TestSendOnlyGroupReportsALossAtTheNextSend(t *testing.T) {
 
 func TestWindowFullOfDroppedMessagesOpensAgain(t *testing.T) {
 	t.Parallel()
-	n := start(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	g := join(t, n)
 	require.NoError(t, n.DropMessages(math.MaxInt))
 	var texts, want []string
@@ -128,7 +130,7 @@ func TestWindowFullOfDroppedMessagesOpensAgain(t *testing.T) {
 
 func TestLargeMessageShowsUpAnEarlierLoss(t *testing.T) {
 	t.Parallel()
-	n := start(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	g := join(t, n)
 	require.NoError(t, n.DropMessages(math.MaxInt))
 	send(t, g, "a")
@@ -140,7 +142,7 @@ func TestLargeMessageShowsUpAnEarlierLoss(t *testing.T) {
 
 func TestLostEventsCountTowardTheQueuesBound(t *testing.T) {
 	t.Parallel()
-	n := start(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	cfg := &cpg.Config{IPC: *n.IPC()}
 	cfg.IPC.MaxQueueBytes = 16 << 10
 	g, err := cpg.Join(await.Context(t), "g", cfg)

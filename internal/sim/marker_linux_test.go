@@ -16,22 +16,22 @@ import (
 	"github.com/go-corosync/corosync/internal/liveness"
 	"github.com/go-corosync/corosync/internal/sim"
 	"github.com/go-corosync/corosync/internal/sim/model"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 )
 
 // startModel starts one daemon without ipctest, for the faults that only the model
 // has. It returns its socket directory, and a function that changes it.
 func startModel(t *testing.T) (string, func(func(*model.Node))) {
-	dir, err := os.MkdirTemp("", "sim")
-	require.NoError(t, err)
-	prefix := "qb-sim-" + rand.Text()
+	dir, prefix := testenv.TempDir(t), "qb-sim-"+rand.Text()
 	c, err := sim.New(sim.Config{IDs: []ipc.NodeID{1}, Links: 1, Dir: dir, ShmPrefix: prefix})
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		assert.NoError(t, c.Close())
 		leftovers, _ := filepath.Glob("/dev/shm/" + prefix + "*")
-		for _, path := range append(leftovers, dir) {
+		for _, path := range leftovers {
 			assert.NoError(t, os.RemoveAll(path))
 		}
 	})
@@ -50,7 +50,7 @@ func startModel(t *testing.T) (string, func(func(*model.Node))) {
 func TestLossesAreReportedThoughMarkersAreDropped(t *testing.T) {
 	t.Parallel()
 	dir, change := startModel(t)
-	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: ipc.Config{SocketDir: dir, StallTimeout: -1}}))(t)
+	g := testutil.Closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: ipc.Config{SocketDir: dir, StallTimeout: -1}}))(t)
 	for markers, text := range []string{"first", "second", "third"} {
 		change(func(n *model.Node) {
 			n.DropMessages(1)

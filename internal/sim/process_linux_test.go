@@ -1,13 +1,9 @@
 package sim_test
 
 import (
-	"bufio"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -19,7 +15,9 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -27,40 +25,25 @@ import (
 
 // The tests here that look at the whole process do not run in parallel.
 
-var ringDir = regexp.MustCompile(`/dev/shm/qb-sim-[^/]+`)
+const ringDir = `/dev/shm/qb-sim-[^/]+`
 
 // mappedDirs returns the directories of the rings that this process has mapped.
-func mappedDirs(t *testing.T) []string {
-	maps, err := os.ReadFile("/proc/self/maps")
-	require.NoError(t, err)
-	return slices.Compact(slices.Sorted(slices.Values(ringDir.FindAllString(string(maps), -1))))
-}
-
-func descriptors(t *testing.T) int {
-	entries, err := os.ReadDir("/proc/self/fd")
-	require.NoError(t, err)
-	return len(entries)
-}
+func mappedDirs(t *testing.T) []string { return slices.Compact(testenv.Mapped(t, ringDir)) }
 
 // joinRaw joins the group on a connection that takes no further events by itself.
 func joinRaw(t *testing.T, n *ipctest.Node) *ipc.Conn {
 	c := dial(t, n, "cpg")
-	require.NoError(t, errorOf(call(t, c, cpgwire.Join("g", 1))))
+	require.NoError(t, testutil.ErrorOf(call(t, c, cpgwire.Join("g", 1))))
 	// The daemon writes the join's events after its reply, and the ring's is the
 	// last. Until then it is still using the event ring, which a test may break.
-	for ctx := await.Context(t); ; {
-		e, err := c.Recv(ctx)
-		require.NoError(t, err)
-		if e.ID == cpgwire.RingEvent {
-			return c
-		}
-	}
+	await.First(t, c.Recv, func(e ipc.Message) bool { return e.ID == cpgwire.RingEvent })
+	return c
 }
 
 // startWithClients gives a killed, a stopped and a running daemon a client each, and
 // returns the directories that exist then.
 func startWithClients(t *testing.T) (*ipctest.Cluster, []*ipc.Conn, []string) {
-	c := start(t, 3)
+	c := testcluster.Simulate(t, 3)
 	var clients []*ipc.Conn
 	for _, n := range c.Nodes() {
 		clients = append(clients, joinRaw(t, n))
@@ -76,8 +59,8 @@ func startWithClients(t *testing.T) (*ipctest.Cluster, []*ipc.Conn, []string) {
 }
 
 func TestCloseLeavesNothingBehind(t *testing.T) {
-	require.NoError(t, start(t, 1).Close()) // so that Go's poller has opened its descriptors
-	before := descriptors(t)
+	require.NoError(t, testcluster.Simulate(t, 1).Close()) // so that Go's poller has opened its descriptors
+	before := testenv.Descriptors(t)
 	c, clients, dirs := startWithClients(t)
 	require.NoError(t, c.Close())
 	for _, dir := range dirs {
@@ -88,7 +71,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 		require.NoError(t, client.Close())
 	}
 	assert.Empty(t, mappedDirs(t))
-	assert.Equal(t, before, descriptors(t))
+	assert.Equal(t, before, testenv.Descriptors(t))
 
 	n := c.Node(3)
 	assert.True(t, logged(n, "starts"))
@@ -100,67 +83,41 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 
 const childEnv = "SIM_TEST_CHILD"
 
-// child runs the present test in another process, with childEnv set, and returns
-// the first line that it prints. It lives until it is killed.
-func child(t *testing.T, value string) (*exec.Cmd, string) {
-	self, err := os.Executable()
-	require.NoError(t, err)
-	cmd := exec.CommandContext(await.Context(t), self, "-test.run=^"+t.Name()+"$")
-	testenv.Isolate(cmd, childEnv+"="+value)
-	require.NoError(t, errorOf(cmd.StdinPipe()))
-	stdout, err := cmd.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-	line, err := bufio.NewReader(stdout).ReadString('\n')
-	require.NoError(t, err)
-	return cmd, strings.TrimSpace(line)
-}
-
-func report(line string) {
-	fmt.Println(line)
-	_, _ = io.Copy(io.Discard, os.Stdin)
-}
-
-func kill(t *testing.T, cmd *exec.Cmd) {
-	require.NoError(t, cmd.Process.Kill())
-	require.EqualError(t, await.Result(t, cmd.Wait), "signal: killed")
-}
-
 func TestKilledTestLeavesNothingBehind(t *testing.T) {
 	if os.Getenv(childEnv) != "" {
 		_, _, dirs := startWithClients(t)
-		report(strings.Join(dirs, " "))
+		testenv.Report(strings.Join(dirs, " "))
 		return
 	}
 	t.Parallel()
-	cmd, dirs := child(t, "clients")
+	child, dirs := testenv.Rerun(t, childEnv+"=clients")
 	require.Regexp(t, ringDir, dirs)
-	kill(t, cmd)
+	child.Kill()
 	for dir := range strings.FieldsSeq(dirs) {
-		assert.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoDirExists(c, dir) }, await.Timeout, tick)
+		assert.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoDirExists(c, dir) }, await.Timeout, await.Tick)
 	}
 }
 
 func TestOtherProcessesCanConnect(t *testing.T) {
 	if dir := os.Getenv(childEnv); dir != "" {
-		send(t, closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: ipc.Config{SocketDir: dir}}))(t), "from afar")
-		report("sent")
+		send(t, testutil.Closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: ipc.Config{SocketDir: dir}}))(t), "from afar")
+		testenv.Report("sent")
 		return
 	}
 	t.Parallel()
-	c := start(t, 2)
+	c := testcluster.Simulate(t, 2)
 	g := join(t, c.Node(1))
-	cmd, line := child(t, c.Node(2).IPC().SocketDir)
+	child, line := testenv.Rerun(t, childEnv+"="+c.Node(2).IPC().SocketDir)
 	require.Equal(t, "sent", line)
-	member := cpg.Member{Node: 2, PID: uint32(cmd.Process.Pid)}
+	member := cpg.Member{Node: 2, PID: uint32(child.PID())}
 	assert.Equal(t, member, next(t, g, cpg.Message).From)
-	kill(t, cmd)
+	child.Kill()
 	assert.Equal(t, []cpg.Change{{Member: member, Reason: cpg.ReasonProcDown}}, next(t, g, cpg.MembersChanged).Left)
 }
 
 // overfillRing sends numbered messages that fill an event ring several times over.
 func overfillRing(t *testing.T, n *ipctest.Node) (count int) {
-	g := closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: withoutProbe(n), SendOnly: true}))(t)
+	g := testutil.Closing(cpg.Join(await.Context(t), "g", &cpg.Config{IPC: testcluster.Unprobed(n), SendOnly: true}))(t)
 	for ; count < 300; count++ {
 		send(t, g, fmt.Sprintf("%10000d", count))
 	}
@@ -169,7 +126,7 @@ func overfillRing(t *testing.T, n *ipctest.Node) (count int) {
 }
 
 func TestSlowReaderGetsAllAndThenAllIsIdle(t *testing.T) {
-	c, ctx := start(t, 3), await.Context(t)
+	c, ctx := testcluster.Simulate(t, 3), await.Context(t)
 	slow := joinRaw(t, c.Node(2))
 	for i, count := 0, overfillRing(t, c.Node(1)); i < count; {
 		e, err := slow.Recv(ctx)
@@ -198,7 +155,7 @@ func TestSlowReaderGetsAllAndThenAllIsIdle(t *testing.T) {
 }
 
 func TestBrokenRingsEndOnlyTheirConnection(t *testing.T) {
-	n := start(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	broken := joinRaw(t, n)
 	dirs := mappedDirs(t)
 	require.Len(t, dirs, 1)

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -21,7 +20,10 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/internal/conn"
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -33,8 +35,8 @@ import (
 
 func TestTheVersionFollowsTheDaemon(t *testing.T) {
 	t.Parallel()
-	n, ctx := start(t, 1).Node(1), await.Context(t)
-	client := closing(cfg.Open(ctx, n.IPC()))(t)
+	n, ctx := testcluster.Simulate(t, 1).Node(1), await.Context(t)
+	client := testutil.Closing(cfg.Open(ctx, n.IPC()))(t)
 	for v, want := range map[ipctest.Version]string{
 		ipctest.Corosync24: "2.0.0 to 2.4.6", ipctest.Corosync303: "3.0.2 to 3.0.4", ipctest.Corosync30: "3.0.2 to 3.0.4",
 		ipctest.Corosync312: "3.1.1 to 3.1.2", ipctest.Current: "3.1.7 to 3.1.9",
@@ -46,7 +48,7 @@ func TestTheVersionFollowsTheDaemon(t *testing.T) {
 	}
 	require.NoError(t, n.RestartAs(ipctest.Current)) // Corosync 2.4 is recognized without that socket.
 	require.NoError(t, os.Remove(filepath.Join(n.IPC().SocketDir, "quorum")))
-	assert.ErrorContains(t, errorOf(client.Version(ctx)), "without its quorum socket")
+	assert.ErrorContains(t, testutil.ErrorOf(client.Version(ctx)), "without its quorum socket")
 }
 
 func TestLinks0And2KeepTheirNumbersOn312(t *testing.T) {
@@ -54,7 +56,7 @@ func TestLinks0And2KeepTheirNumbersOn312(t *testing.T) {
 	gap := map[string]string{"nodelist.node.0.ring1_addr": "", "nodelist.node.1.ring1_addr": ""}
 	c, ctx := ipctest.Start(t, &ipctest.Config{Simulated: true, Version: ipctest.Corosync312, Nodes: 2, Links: 3, Settings: gap}), await.Context(t)
 	require.NoError(t, c.Cut(1, 2, 2))
-	s, err := closing(cfg.Open(ctx, c.Node(1).IPC()))(t).NodeStatus(ctx, 2)
+	s, err := testutil.Closing(cfg.Open(ctx, c.Node(1).IPC()))(t).NodeStatus(ctx, 2)
 	require.NoError(t, err)
 	connected := map[int]bool{}
 	for _, link := range s.Links {
@@ -71,7 +73,7 @@ func TestTheLocalNodeIsToldFromAMissingLink(t *testing.T) {
 	for v, statuses := range map[ipctest.Version][]string{ipctest.Corosync303: {"333", "nn3"}, ipctest.Corosync30: {"3n3", "dn3"}} {
 		n := ipctest.Start(t, &ipctest.Config{Simulated: true, Version: v, Nodes: 3, Links: 2, Settings: settings}).Node(3)
 		ctx := await.Context(t)
-		client := closing(cfg.Open(ctx, n.IPC()))(t)
+		client := testutil.Closing(cfg.Open(ctx, n.IPC()))(t)
 		links, err := client.Links(ctx)
 		require.NoError(t, err)
 		assert.Equal(t, []cfg.Link{
@@ -91,9 +93,9 @@ func TestTooFewExpectedVotesAreRefusedOn303(t *testing.T) {
 	n, ctx := startAs(t, ipctest.Corosync303, 3).Node(1), await.Context(t)
 	two := wire.NewMessage(1, 24)
 	two.PutU32(16, 2)
-	require.NoError(t, errorOf(call(t, dial(t, n, "votequorum"), two)))
+	require.NoError(t, testutil.ErrorOf(call(t, dial(t, n, "votequorum"), two)))
 
-	votes := closing(votequorum.Open(ctx, n.IPC()))(t)
+	votes := testutil.Closing(votequorum.Open(ctx, n.IPC()))(t)
 	require.NoError(t, votes.SetExpected(ctx, 5))
 	for _, tooFew := range []uint32{0, 2} {
 		assert.ErrorIs(t, votes.SetExpected(ctx, tooFew), ipc.CodeInvalidParam)
@@ -108,12 +110,12 @@ func TestTooFewExpectedVotesAreRefusedOn303(t *testing.T) {
 func standOnCfgStats(t *testing.T, n *ipctest.Node) error {
 	c, selectMap, open, next := dial(t, n, "cmap"), wire.NewMessage(9, 24), wire.NewMessage(4, 280), wire.NewMessage(5, 24)
 	selectMap.PutU32(16, 1)
-	require.NoError(t, errorOf(call(t, c, selectMap)))
+	require.NoError(t, testutil.ErrorOf(call(t, c, selectMap)))
 	open.PutString(24, "stats.ipcs.service1.")
 	reply, err := call(t, c, open)
 	require.NoError(t, err)
 	next.PutU64(16, binary.NativeEndian.Uint64(reply.Body))
-	return errorOf(call(t, c, next))
+	return testutil.ErrorOf(call(t, c, next))
 }
 
 func TestTwoListsOfAClosedConnectionCrashOnlyOldDaemons(t *testing.T) {
@@ -132,7 +134,7 @@ func TestTwoListsOfAClosedConnectionCrashOnlyOldDaemons(t *testing.T) {
 
 func TestAKeyThatGoesTwiceUnderAnIteratorCrashesAnyDaemon(t *testing.T) {
 	t.Parallel()
-	n := start(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	first := dial(t, n, "cfg")
 	require.NoError(t, standOnCfgStats(t, n))
 	require.NoError(t, first.Close())
@@ -144,10 +146,10 @@ func TestAKeyThatGoesTwiceUnderAnIteratorCrashesAnyDaemon(t *testing.T) {
 func TestAListingHoldsUpNewHandlesButNotTheProbe(t *testing.T) {
 	t.Parallel()
 	var log await.Log
-	n, ctx := start(t, 1).Node(1), await.Context(t)
+	n, ctx := testcluster.Simulate(t, 1).Node(1), await.Context(t)
 	config := n.IPC()
 	config.Logger = log.Logger()
-	s := closing(cmap.OpenStats(ctx, config))(t)
+	s := testutil.Closing(cmap.OpenStats(ctx, config))(t)
 	require.NoError(t, n.SetFlowControl(true))
 	listed := make(chan error, 1)
 	go func() {
@@ -161,11 +163,11 @@ func TestAListingHoldsUpNewHandlesButNotTheProbe(t *testing.T) {
 	log.Await(t, "the daemon to take a request")
 
 	const waiting = "another handle to finish listing"
-	assert.ErrorContains(t, errorOf(cfg.Open(log.UntilNext(t, waiting), config)), waiting)
+	assert.ErrorContains(t, testutil.ErrorOf(cfg.Open(log.UntilNext(t, waiting), config)), waiting)
 	assert.NoError(t, conn.Ping(ctx, "cmap", conn.Options{SocketDir: config.SocketDir, Urgent: true}))
 	require.NoError(t, n.SetFlowControl(false))
 	require.NoError(t, await.Recv(t, listed))
-	closing(cfg.Open(ctx, config))(t)
+	testutil.Closing(cfg.Open(ctx, config))(t)
 }
 
 func TestListingConnectionsWarnsOnceAndOnlyOnOldDaemons(t *testing.T) {
@@ -175,7 +177,7 @@ func TestListingConnectionsWarnsOnceAndOnlyOnOldDaemons(t *testing.T) {
 		var text bytes.Buffer
 		config, ctx := startAs(t, v, 1).Node(1).IPC(), await.Context(t)
 		config.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(&text, &log), nil))
-		s := closing(cmap.OpenStats(ctx, config))(t)
+		s := testutil.Closing(cmap.OpenStats(ctx, config))(t)
 		for _, prefix := range []string{"stats.srp.", "stats.", "stats.ipcs.service", "stats.ipcs.service0."} {
 			for _, err := range s.Keys(ctx, prefix) {
 				require.NoError(t, err)
@@ -193,9 +195,7 @@ func TestListingConnectionsWarnsOnceAndOnlyOnOldDaemons(t *testing.T) {
 func TestTheFilesOfAnOldLibqbAreRemovedAfterACrash(t *testing.T) {
 	n := startAs(t, ipctest.Corosync24, 1).Node(1)
 	c := dial(t, n, "cfg")
-	mapped, err := os.ReadFile("/proc/self/maps")
-	require.NoError(t, err)
-	files := slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`/dev/shm/qb-cfg-\S+`).FindAllString(string(mapped), -1))))
+	files := slices.Compact(testenv.Mapped(t, `/dev/shm/qb-cfg-\S+`))
 	require.Len(t, files, 6)
 	require.NoError(t, n.Kill())
 	require.FileExists(t, files[0])
@@ -218,9 +218,9 @@ func TestASmallBuildGetsNoRequestThatCrashesIt(t *testing.T) {
 	var raw *ipc.Conn
 	for pid := range uint32(17) {
 		raw = dial(t, c.Node(1), "cpg")
-		require.NoError(t, errorOf(call(t, raw, cpgwire.Join("many", pid))))
+		require.NoError(t, testutil.ErrorOf(call(t, raw, cpgwire.Join("many", pid))))
 	}
-	members, err := closing(cpg.Open(ctx, c.Node(1).IPC()))(t).Members(ctx, "many")
+	members, err := testutil.Closing(cpg.Open(ctx, c.Node(1).IPC()))(t).Members(ctx, "many")
 	require.NoError(t, err)
 	assert.Len(t, members, 17)
 

@@ -1,58 +1,32 @@
 package sim_test
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-const tick = time.Millisecond
-
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func start(tb testing.TB, nodes int) *ipctest.Cluster {
-	tb.Helper()
-	return ipctest.Start(tb, &ipctest.Config{Simulated: true, Nodes: nodes})
-}
-
-// closing fails the test on an error, and closes the handle when the test ends.
-func closing[H interface{ Close() error }](handle H, err error) func(testing.TB) H {
-	return func(tb testing.TB) H {
-		tb.Helper()
-		require.NoError(tb, err)
-		tb.Cleanup(func() { require.NoError(tb, handle.Close()) })
-		return handle
-	}
-}
 
 func join(tb testing.TB, n *ipctest.Node) *cpg.Group {
 	tb.Helper()
-	return closing(cpg.Join(await.Context(tb), "g", &cpg.Config{IPC: *n.IPC()}))(tb)
+	return testutil.Closing(cpg.Join(await.Context(tb), "g", &cpg.Config{IPC: *n.IPC()}))(tb)
 }
 
 // next skips to an event of one of the given kinds.
 func next(tb testing.TB, g *cpg.Group, kinds ...cpg.Kind) cpg.Event {
 	tb.Helper()
-	ctx, cancel := context.WithTimeout(tb.Context(), await.Timeout)
-	defer cancel()
-	for {
-		e, err := g.Next(ctx)
-		require.NoError(tb, err)
-		if slices.Contains(kinds, e.Kind) {
-			return e
-		}
-	}
+	return await.First(tb, g.Next, func(e cpg.Event) bool { return slices.Contains(kinds, e.Kind) })
 }
 
 // nextOutcomes returns what became of the next n messages, such as "lost a".
@@ -72,18 +46,11 @@ func send(tb testing.TB, g *cpg.Group, texts ...string) {
 	}
 }
 
-// withoutProbe turns the probe off, for a test that a loaded machine must not stall.
-func withoutProbe(n *ipctest.Node) ipc.Config {
-	config := *n.IPC()
-	config.StallTimeout = -1
-	return config
-}
-
 func logged(n *ipctest.Node, text string) bool { return strings.Contains(n.Log(), text) }
 
 func dial(t *testing.T, n *ipctest.Node, service string) *ipc.Conn {
 	t.Helper()
-	return closing(ipc.Dial(await.Context(t), service, n.IPC()))(t)
+	return testutil.Closing(ipc.Dial(await.Context(t), service, n.IPC()))(t)
 }
 
 func call(t *testing.T, c *ipc.Conn, m wire.Message) (ipc.Message, error) {

@@ -15,7 +15,9 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -46,23 +48,23 @@ func assertNeeds(t *testing.T, err error, version string) {
 func TestWhatOldDaemonsLackNamesTheVersion(t *testing.T) {
 	onOldDaemons(t, 1, func(t *testing.T, v ipctest.Version, c *ipctest.Cluster) {
 		ctx, config := await.Context(t), c.Node(1).IPC()
-		client := closing(cfg.Open(ctx, config))(t)
-		assertNeeds(t, errorOf(client.NodeStatus(ctx, 1)), "3.1.1")
-		assertNeeds(t, errorOf(cfg.Watch(ctx, &cfg.Config{IPC: *config})), "3.1.1")
+		client := testutil.Closing(cfg.Open(ctx, config))(t)
+		assertNeeds(t, testutil.ErrorOf(client.NodeStatus(ctx, 1)), "3.1.1")
+		assertNeeds(t, testutil.ErrorOf(cfg.Watch(ctx, &cfg.Config{IPC: *config})), "3.1.1")
 		if v != ipctest.Corosync24 {
 			assert.NoError(t, client.ReopenLogs(ctx))
 			return
 		}
 		assertNeeds(t, client.ReopenLogs(ctx), "3.0")
-		assertNeeds(t, errorOf(cmap.OpenStats(ctx, config)), "3.0")
-		assertNeeds(t, errorOf(cmap.Watch(ctx, "stats.", &cmap.Config{IPC: *config, Stats: true})), "3.0")
+		assertNeeds(t, testutil.ErrorOf(cmap.OpenStats(ctx, config)), "3.0")
+		assertNeeds(t, testutil.ErrorOf(cmap.Watch(ctx, "stats.", &cmap.Config{IPC: *config, Stats: true})), "3.0")
 	})
 }
 
 func TestQuorumFallsBackToModel0(t *testing.T) {
 	onOldDaemons(t, 3, func(t *testing.T, _ ipctest.Version, c *ipctest.Cluster) {
 		ctx := await.Context(t)
-		w := closing(quorum.Watch(ctx, &quorum.Config{IPC: withoutProbe(c.Node(3))}))(t)
+		w := testutil.Closing(quorum.Watch(ctx, &quorum.Config{IPC: testcluster.Unprobed(c.Node(3))}))(t)
 		require.NoError(t, c.Partition([]ipc.NodeID{3}))
 		require.NoError(t, c.Heal())
 
@@ -79,7 +81,7 @@ func TestQuorumFallsBackToModel0(t *testing.T) {
 			want.Epoch, want.Ring = 1, ipc.RingID{Seq: seq} // model 0 names no node
 			assert.Equal(t, want, got)
 		}
-		asked, err := closing(quorum.Open(ctx, c.Node(1).IPC()))(t).State(ctx)
+		asked, err := testutil.Closing(quorum.Open(ctx, c.Node(1).IPC()))(t).State(ctx)
 		require.NoError(t, err)
 		assert.Equal(t, ipc.RingID{Seq: seq}, asked.Ring)
 	})
@@ -92,14 +94,14 @@ func TestOldDaemonsServeTheRest(t *testing.T) {
 		send(t, g, "a")
 		assert.Equal(t, []string{"message a"}, nextOutcomes(t, peer, 1))
 
-		votes := closing(votequorum.Watch(ctx, &votequorum.Config{IPC: withoutProbe(n)}))(t)
+		votes := testutil.Closing(votequorum.Watch(ctx, &votequorum.Config{IPC: testcluster.Unprobed(n)}))(t)
 		for _, want := range []votequorum.Kind{votequorum.Connected, votequorum.RingChanged, votequorum.QuorumChanged} {
 			e, err := votes.Next(ctx)
 			require.NoError(t, err)
 			assert.Equal(t, want, e.Kind)
 		}
 
-		client := closing(cfg.Open(ctx, n.IPC()))(t)
+		client := testutil.Closing(cfg.Open(ctx, n.IPC()))(t)
 		links, err := client.Links(ctx)
 		require.NoError(t, err)
 		require.Len(t, links, 1)
@@ -108,7 +110,7 @@ func TestOldDaemonsServeTheRest(t *testing.T) {
 
 		require.NoError(t, c.Reconfigure(map[string]string{"nodelist.node.1.name": "renamed"}))
 		assert.NoError(t, client.Reload(ctx))
-		keys := closing(cmap.Watch(ctx, "nodelist.node.1.name", &cmap.Config{IPC: withoutProbe(n), Exact: true}))(t)
+		keys := testutil.Closing(cmap.Watch(ctx, "nodelist.node.1.name", &cmap.Config{IPC: testcluster.Unprobed(n), Exact: true}))(t)
 		e, err := keys.Next(ctx)
 		require.NoError(t, err)
 		assert.Equal(t, []cmap.Entry{{Key: "nodelist.node.1.name", Value: cmap.ValueOf("renamed")}}, e.Snapshot)
@@ -179,14 +181,14 @@ func TestNoMethodSends24AnUnknownRequest(t *testing.T) {
 
 func TestDowngradeUnderOpenHandles(t *testing.T) {
 	t.Parallel()
-	n, ctx := start(t, 1).Node(1), await.Context(t)
-	client := closing(cfg.Open(ctx, n.IPC()))(t)
-	questions := closing(cfg.Watch(ctx, &cfg.Config{IPC: withoutProbe(n)}))(t)
-	states := closing(quorum.Watch(ctx, &quorum.Config{IPC: withoutProbe(n)}))(t)
-	require.NoError(t, errorOf(client.NodeStatus(ctx, 1)))
+	n, ctx := testcluster.Simulate(t, 1).Node(1), await.Context(t)
+	client := testutil.Closing(cfg.Open(ctx, n.IPC()))(t)
+	questions := testutil.Closing(cfg.Watch(ctx, &cfg.Config{IPC: testcluster.Unprobed(n)}))(t)
+	states := testutil.Closing(quorum.Watch(ctx, &quorum.Config{IPC: testcluster.Unprobed(n)}))(t)
+	require.NoError(t, testutil.ErrorOf(client.NodeStatus(ctx, 1)))
 
 	require.NoError(t, n.RestartAs(ipctest.Corosync24))
-	assertNeeds(t, errorOf(client.NodeStatus(ctx, 1)), "3.1.1")
+	assertNeeds(t, testutil.ErrorOf(client.NodeStatus(ctx, 1)), "3.1.1")
 	var end error
 	for _, err := range questions.Events(ctx) {
 		end = err
@@ -196,15 +198,15 @@ func TestDowngradeUnderOpenHandles(t *testing.T) {
 	assert.Zero(t, states.State().Ring.Node)
 
 	require.NoError(t, n.RestartAs(ipctest.Current))
-	assert.NoError(t, errorOf(client.NodeStatus(ctx, 1)))
+	assert.NoError(t, testutil.ErrorOf(client.NodeStatus(ctx, 1)))
 }
 
 func Test24IsSafeWithoutItsCmapSocket(t *testing.T) {
 	t.Parallel()
 	n, ctx := startAs(t, ipctest.Corosync24, 1).Node(1), await.Context(t)
 	require.NoError(t, os.Remove(filepath.Join(n.IPC().SocketDir, "cmap")))
-	assert.NoError(t, closing(quorum.Watch(ctx, &quorum.Config{IPC: *n.IPC()}))(t).WaitQuorate(ctx))
-	assert.ErrorContains(t, closing(cfg.Open(ctx, n.IPC()))(t).ReopenLogs(ctx), "without its cmap socket")
+	assert.NoError(t, testutil.Closing(quorum.Watch(ctx, &quorum.Config{IPC: *n.IPC()}))(t).WaitQuorate(ctx))
+	assert.ErrorContains(t, testutil.Closing(cfg.Open(ctx, n.IPC()))(t).ReopenLogs(ctx), "without its cmap socket")
 }
 
 func TestUnknownRequestCrashes24AndFailsClose(t *testing.T) {

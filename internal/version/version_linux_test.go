@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/redial"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
@@ -22,9 +23,7 @@ func start(t *testing.T) (context.Context, *ipctest.Node, *redial.Client) {
 	t.Parallel()
 	node := testcluster.Start(t, nil).Node(1)
 	ctx := await.Context(t)
-	c, err := redial.OpenClient(ctx, "cfg", node.IPC(), nil)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = c.Close() })
+	c := testutil.Closing(redial.OpenClient(ctx, "cfg", node.IPC(), nil))(t)
 	return ctx, node, c
 }
 

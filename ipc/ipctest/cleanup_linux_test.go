@@ -1,12 +1,9 @@
 package ipctest_test
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -48,7 +45,7 @@ func createResources(t *testing.T, c *ipctest.Cluster) resources {
 
 	orphan, err := strconv.Atoi(run(t, c.Node(3), "sh", "-c", "setsid unshare --net sleep 600 >/dev/null 2>&1 & echo $!"))
 	require.NoError(t, err)
-	require.NotEmpty(t, state(orphan))
+	require.True(t, testenv.Alive(orphan))
 	r.PIDs = append(r.PIDs, orphan)
 
 	for _, path := range r.Paths {
@@ -61,12 +58,12 @@ func (r resources) requireGone(t *testing.T) {
 	t.Helper()
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
 		for _, pid := range r.PIDs {
-			assert.Empty(collect, state(pid), "process %d", pid)
+			assert.False(collect, testenv.Alive(pid), "process %d", pid)
 		}
 		for _, path := range r.Paths {
 			assert.NoDirExists(collect, path)
 		}
-	}, await.Timeout, tick)
+	}, await.Timeout, await.Tick)
 }
 
 func TestCloseLeavesNothingBehind(t *testing.T) {
@@ -104,34 +101,20 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 func TestKilledTestLeavesNothingBehind(t *testing.T) {
 	const victimEnv = "IPCTEST_VICTIM"
 	if os.Getenv(victimEnv) != "" {
-		r := createResources(t, ipctest.Start(t, &ipctest.Config{Nodes: 3}))
-		require.NoError(t, json.NewEncoder(os.Stdout).Encode(r))
-		_, _ = io.Copy(io.Discard, os.Stdin)
+		line, err := json.Marshal(createResources(t, ipctest.Start(t, &ipctest.Config{Nodes: 3})))
+		require.NoError(t, err)
+		testenv.Report(string(line))
 		return
 	}
 	t.Parallel()
 
-	self, err := os.Executable()
-	require.NoError(t, err)
-	victim := exec.CommandContext(await.Context(t), self, "-test.run=^"+t.Name()+"$")
-	testenv.Isolate(victim, victimEnv+"=1")
-	_, err = victim.StdinPipe()
-	require.NoError(t, err)
-	stdout, err := victim.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, victim.Start())
-
-	report := bufio.NewReader(stdout)
-	line, _ := report.ReadString('\n')
+	victim, line := testenv.Rerun(t, victimEnv+"=1")
 	var r resources
-	if err := json.Unmarshal([]byte(line), &r); err != nil {
-		rest, _ := io.ReadAll(report)
-		require.NoError(t, err, "%s%s", line, rest)
-	}
-	r.PIDs = append(r.PIDs, children(t, victim.Process.Pid)...)
+	require.NoError(t, json.Unmarshal([]byte(line), &r))
+	r.PIDs = append(r.PIDs, children(t, victim.PID())...)
 
-	require.NoError(t, syscall.Kill(-victim.Process.Pid, syscall.SIGKILL))
-	require.EqualError(t, await.Result(t, victim.Wait), "signal: killed")
+	require.NoError(t, syscall.Kill(-victim.PID(), syscall.SIGKILL))
+	victim.RequireExit(-1)
 	r.requireGone(t)
 }
 

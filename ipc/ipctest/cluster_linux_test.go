@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -124,14 +125,14 @@ func TestReconfigureAndReload(t *testing.T) {
 }
 
 func TestUIDGIDLetsAnotherUserIn(t *testing.T) {
-	requireRoot(t)
+	testenv.NeedsRoot(t)
 	t.Parallel()
 	n := ipctest.Start(t, &ipctest.Config{Settings: map[string]string{"uidgid.0.uid": strconv.Itoa(nobody)}}).Node(1)
 	as := func(id int) *exec.Cmd {
 		return n.Command(await.Context(t), "setpriv", fmt.Sprint("--reuid=", id), fmt.Sprint("--regid=", id), "--clear-groups",
 			"/usr/sbin/corosync-cmapctl", "-g", "totem.cluster_name")
 	}
-	assert.Contains(t, output(t, as(nobody)), "ipctest")
+	assert.Contains(t, testenv.Run(t, as(nobody)), "ipctest")
 	out, err := as(nobody - 1).CombinedOutput()
 	require.Error(t, err)
 	assert.Contains(t, string(out), "CS_ERR_ACCESS")
@@ -176,17 +177,15 @@ func TestFailedTestShowsTheLogs(t *testing.T) {
 }
 
 func TestWorksWithoutRoot(t *testing.T) {
-	requireRoot(t) // any other user shows it with every test
+	testenv.NeedsRoot(t) // any other user shows it with every test
 	t.Parallel()
 
 	dir, err := os.MkdirTemp("/tmp", "unprivileged")
 	require.NoError(t, err)
 	defer os.RemoveAll(dir)
 	require.NoError(t, os.Chmod(dir, 0o755))
-	self, err := os.Executable()
-	require.NoError(t, err)
 	program := filepath.Join(dir, "test")
-	output(t, exec.CommandContext(await.Context(t), "install", "-m", "755", self, program))
+	testenv.Run(t, exec.CommandContext(await.Context(t), "install", "-m", "755", testenv.Self(t), program))
 
 	as := func(name string, args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(await.Context(t), name, args...)
@@ -197,6 +196,6 @@ func TestWorksWithoutRoot(t *testing.T) {
 	if out, err := as("unshare", "--map-root-user", "--net", "true").CombinedOutput(); err != nil {
 		t.Skipf("this system allows namespaces only to root: %s", out)
 	}
-	out := output(t, as(program, "-test.v", "-test.parallel=4", "-test.run=FiveNodes|Command|Partition|PrivateShm|NothingBehind"))
+	out := testenv.Run(t, as(program, "-test.v", "-test.parallel=4", "-test.run=FiveNodes|Command|Partition|PrivateShm|NothingBehind"))
 	assert.Contains(t, out, "--- PASS: TestOneProcessReachesFiveNodes")
 }

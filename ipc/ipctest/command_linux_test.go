@@ -43,7 +43,7 @@ func TestCommand(t *testing.T) {
 	t.Run("gets its arguments and environment", func(t *testing.T) {
 		cmd := n.Command(await.Context(t), "sh", "-c", `printf '[%s]' "$@" "$X"`, "sh", "", "a  b", "$HOME", "--net")
 		cmd.Env = []string{"X=y z"}
-		assert.Equal(t, "[][a  b][$HOME][--net][y z]", output(t, cmd))
+		assert.Equal(t, "[][a  b][$HOME][--net][y z]", testenv.Run(t, cmd))
 	})
 
 	t.Run("starts in the caller's directory", func(t *testing.T) {
@@ -57,20 +57,18 @@ func TestCommand(t *testing.T) {
 		cmd := n.Command(await.Context(t), "cp", filepath.Join(dir, "in"), "out")
 		cmd.Dir = dir
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "in"), []byte("text"), 0o600))
-		output(t, cmd)
+		testenv.Run(t, cmd)
 		text, err := os.ReadFile(filepath.Join(dir, "out"))
 		require.NoError(t, err)
 		assert.Equal(t, "text", string(text))
 	})
 
 	t.Run("can be the test itself", func(t *testing.T) {
-		self, err := os.Executable()
-		require.NoError(t, err)
-		assert.Contains(t, run(t, n, self, "-test.list=^TestCommand$"), "TestCommand")
+		assert.Contains(t, run(t, n, testenv.Self(t), "-test.list=^TestCommand$"), "TestCommand")
 	})
 
 	t.Run("sees the host's etc", func(t *testing.T) {
-		assert.Equal(t, output(t, exec.CommandContext(await.Context(t), "cat", "/etc/passwd", "/etc/os-release")), run(t, n, "cat", "/etc/passwd", "/etc/os-release"))
+		assert.Equal(t, testenv.Run(t, exec.CommandContext(await.Context(t), "cat", "/etc/passwd", "/etc/os-release")), run(t, n, "cat", "/etc/passwd", "/etc/os-release"))
 	})
 
 	t.Run("is not found", func(t *testing.T) {
@@ -84,7 +82,7 @@ func TestEachNodeKeepsItsOwnVarLib(t *testing.T) {
 	dir := "/var/lib/" + rand.Text()
 	for _, n := range c.Nodes() {
 		run(t, n, "sh", "-c", `[ "$(stat -c %d:%i /var/lib)" != "$1" ] && mkdir "$0" /var/lib/lockd && uname -n >"$0/name"`,
-			dir, output(t, exec.CommandContext(await.Context(t), "stat", "-c", "%d:%i", "/var/lib")))
+			dir, testenv.Run(t, exec.CommandContext(await.Context(t), "stat", "-c", "%d:%i", "/var/lib")))
 	}
 	require.NoError(t, c.Node(1).PowerOff())
 	require.NoError(t, c.Node(1).Restart())
@@ -93,5 +91,5 @@ func TestEachNodeKeepsItsOwnVarLib(t *testing.T) {
 	}
 	assert.NoDirExists(t, dir)
 	const shared = `cd /var/lib && for entry in *; do case $entry in lockd|failover|"$0") ;; *) [ ! -e "$entry" ] || stat -Lc "%n %i" "$entry";; esac; done`
-	assert.Equal(t, output(t, exec.CommandContext(await.Context(t), "sh", "-c", shared)), run(t, c.Node(1), "sh", "-c", shared, filepath.Base(dir)))
+	assert.Equal(t, testenv.Run(t, exec.CommandContext(await.Context(t), "sh", "-c", shared)), run(t, c.Node(1), "sh", "-c", shared, filepath.Base(dir)))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
@@ -40,7 +41,7 @@ func TestDaemonGoesAndComesBack(t *testing.T) {
 			pid := n.PID()
 
 			tc.end(t, c)
-			assert.Empty(t, state(pid))
+			assert.False(t, testenv.Alive(pid))
 			assert.Zero(t, n.PID())
 			assert.Equal(t, tc.orderly, strings.Contains(n.Log(), "exiting normally"))
 			for _, err := range []error{n.Kill(), n.Stop(), n.Continue(), n.Terminate(await.Context(t)), c.WaitMembers(await.Context(t))} {
@@ -50,7 +51,7 @@ func TestDaemonGoesAndComesBack(t *testing.T) {
 
 			require.NoError(t, n.Restart())
 			requireMembers(t, c, 1, 2)
-			assert.NotEmpty(t, state(n.PID()))
+			assert.True(t, testenv.Alive(n.PID()))
 		})
 	}
 }
@@ -69,7 +70,7 @@ func TestNodeThatStartsDownAndRestartsUnnoticed(t *testing.T) {
 
 	pid := n.PID()
 	require.NoError(t, n.Restart())
-	assert.Empty(t, state(pid))
+	assert.False(t, testenv.Alive(pid))
 	requireMembers(t, c, 1, 2)
 }
 
@@ -80,7 +81,7 @@ func TestStoppedDaemonIsEvictedAndReturns(t *testing.T) {
 	pid := n.PID()
 
 	require.NoError(t, n.Stop())
-	assert.Equal(t, "T", state(pid))
+	assert.True(t, testenv.Stopped(pid))
 	requireMembers(t, c, 1)
 
 	ended, cancel := context.WithCancel(await.Context(t))
@@ -121,7 +122,7 @@ func TestCutTakesOneLinkBetweenTwoNodes(t *testing.T) {
 			out, err := c.Node(1).Command(await.Context(t), "corosync-cfgtool", "-s", "-b").Output()
 			require.NoError(collect, err)
 			assert.Regexp(collect, want, string(out))
-		}, await.Timeout, 5*tick)
+		}, await.Timeout, 5*await.Tick)
 	}
 	const allUp = `(?s)= n33.*= n33`
 	links(allUp)

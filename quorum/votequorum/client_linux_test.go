@@ -36,7 +36,7 @@ func requireAgreement(t *testing.T, n *ipctest.Node) vq.Info {
 	for name, flag := range toolFlags {
 		require.Equal(t, strings.Contains(tool.Fields["Flags"], name), info.Flags.Has(flag), name)
 	}
-	ring := next(t, watch(t, withoutStalls(n)), vq.RingChanged)
+	ring := next(t, watch(t, testcluster.Patient(n)), vq.RingChanged)
 	require.Equal(t, tool.Fields["Ring ID"], ring.Ring.String())
 	require.Equal(t, tool.Members, ring.Members)
 	for _, id := range tool.Members {
@@ -82,7 +82,7 @@ func TestVotesThatOneSideSetsTheOtherReads(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := await.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 3})
 	c, far := open(t, cluster.Node(1)), open(t, cluster.Node(3))
-	w := watch(t, withoutStalls(cluster.Node(3)))
+	w := watch(t, testcluster.Patient(cluster.Node(3)))
 
 	require.NoError(t, c.SetExpected(ctx, 5))
 	require.Equal(t, vq.Event{Kind: vq.ExpectedChanged, Epoch: 1, ExpectedVotes: 5}, next(t, w, vq.ExpectedChanged))

@@ -19,7 +19,7 @@ func TestEachStepOfADeviceShowsInQuorumtool(t *testing.T) {
 	t.Parallel()
 	ctx, node := await.Context(t), testcluster.Start(t, qt.WithDevice(1)).Node(1)
 	c := open(t, node)
-	ring := next(t, watch(t, withoutStalls(node)), vq.RingChanged).Ring
+	ring := next(t, watch(t, testcluster.Patient(node)), vq.RingChanged).Ring
 	shows := func(flags vq.Flags, column string) {
 		t.Helper()
 		awaitDevice(t, c, vq.DeviceRegistered|flags)
@@ -32,7 +32,7 @@ func TestEachStepOfADeviceShowsInQuorumtool(t *testing.T) {
 	require.NoError(t, c.RegisterDevice(ctx, "d"))
 	requireRefusal(t, c.RegisterDevice(ctx, "other"), ipc.CodeExist, `"other"`)
 	shows(0, "NA,NV,NMW")
-	require.True(t, next(t, watch(t, withoutStalls(node)), vq.QuorumChanged).DeviceRegistered)
+	require.True(t, next(t, watch(t, testcluster.Patient(node)), vq.QuorumChanged).DeviceRegistered)
 
 	requireRefusal(t, c.PollDevice(ctx, "d", ipc.RingID{Node: ring.Node, Seq: ring.Seq + 1<<32}, true), ipc.CodeMessageError, "ring id")
 	requireRefusal(t, c.PollDevice(ctx, "other", ring, true), ipc.CodeInvalidParam, "another name")

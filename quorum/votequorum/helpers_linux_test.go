@@ -10,54 +10,40 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
-	qt "github.com/go-corosync/corosync/quorum/internal/quorumtest"
 	vq "github.com/go-corosync/corosync/quorum/votequorum"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// withoutStalls keeps a busy machine from adding stalls to a stream.
-func withoutStalls(n *ipctest.Node) ipc.Config {
-	cfg := *n.IPC()
-	cfg.StallTimeout = await.Timeout
-	return cfg
-}
-
 func open(t *testing.T, n *ipctest.Node) *vq.Client {
 	t.Helper()
-	c, err := vq.Open(await.Context(t), n.IPC())
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, c.Close()) })
-	return c
+	return testutil.Closing(vq.Open(await.Context(t), n.IPC()))(t)
 }
 
-// openObserved also returns the context of [qt.Unanswered].
+// openObserved also returns a context that ends once a request's reply is long in coming.
 func openObserved(t *testing.T, n *ipctest.Node) (*vq.Client, context.Context) {
 	t.Helper()
 	cfg := n.IPC()
-	unanswered := qt.Unanswered(t, cfg)
-	c, err := vq.Open(await.Context(t), cfg)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, c.Close()) })
+	unanswered := testcluster.LogOf(cfg).UntilNext(t, "waiting for the daemon's reply")
+	c := testutil.Closing(vq.Open(await.Context(t), cfg))(t)
 	return c, unanswered
 }
 
 func watch(t *testing.T, cfg ipc.Config) *vq.Watcher {
 	t.Helper()
-	w, err := vq.Watch(await.Context(t), &vq.Config{IPC: cfg})
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, w.Close()) })
-	return w
+	return testutil.Closing(vq.Watch(await.Context(t), &vq.Config{IPC: cfg}))(t)
 }
 
 // next returns the stream's next event of a kind.
 func next(t *testing.T, w *vq.Watcher, kind vq.Kind) vq.Event {
 	t.Helper()
-	return qt.Until(t, w.Next, func(e vq.Event) bool { return e.Kind == kind })
+	return await.First(t, w.Next, func(e vq.Event) bool { return e.Kind == kind })
 }
 
 // awaitInfo waits until the information on a node meets a condition.
@@ -68,7 +54,7 @@ func awaitInfo(t *testing.T, c *vq.Client, node ipc.NodeID, ok func(vq.Info) boo
 		info, err := c.Info(ctx, node)
 		require.NoError(t, err)
 		require.True(t, ok(info), "%+v", info)
-	}, await.Timeout, qt.Tick)
+	}, await.Timeout, await.Tick)
 }
 
 // awaitDevice waits until the local node has exactly these of the device's flags.

@@ -54,7 +54,7 @@ func TestADeviceKeepsOneNodeOfTwoQuorate(t *testing.T) {
 			return slices.Contains(b.Members, 2)
 		})
 		awaitDevice(t, open(t, n), voting)
-		w, err := quorum.Watch(ctx, &quorum.Config{IPC: withoutStalls(n)})
+		w, err := quorum.Watch(ctx, &quorum.Config{IPC: testcluster.Patient(n)})
 		require.NoError(t, err)
 		defer w.Close()
 		watchers[n.ID()], work[n.ID()] = w, w.WhileQuorate(ctx)
@@ -62,7 +62,7 @@ func TestADeviceKeepsOneNodeOfTwoQuorate(t *testing.T) {
 
 	require.NoError(t, cluster.Partition(qt.IDs(1)))
 	for id, status := range map[ipc.NodeID]quorum.Status{1: quorum.Inquorate, 2: quorum.Quorate} {
-		alone := qt.Until(t, watchers[id].Next, func(s quorum.State) bool { return len(s.Members) == 1 })
+		alone := await.First(t, watchers[id].Next, func(s quorum.State) bool { return len(s.Members) == 1 })
 		require.Equal(t, status, alone.Status)
 	}
 	require.ErrorIs(t, context.Cause(work[1]), quorum.ErrInquorate)
@@ -99,7 +99,7 @@ func TestADeviceEndsAChangeThatWaitsForItsPredecessor(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := await.Context(t), testcluster.Start(t, qt.WithDevice(2))
 	node := cluster.Node(1)
-	c, w := open(t, node), watch(t, withoutStalls(node))
+	c, w := open(t, node), watch(t, testcluster.Patient(node))
 	require.NoError(t, c.RegisterDevice(ctx, "arbiter"))
 	require.NoError(t, c.PollDevice(ctx, "arbiter", next(t, w, vq.RingChanged).Ring, false))
 	require.NoError(t, cluster.Node(2).Kill())

@@ -18,13 +18,13 @@ func TestTheStreamFollowsMembersAndRestarts(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := await.Context(t), testcluster.Start(t, &ipctest.Config{Nodes: 2})
 	node := cluster.Node(1)
-	w := watch(t, withoutStalls(node))
+	w := watch(t, testcluster.Patient(node))
 	beginning := func(epoch ipc.Epoch, quorate bool, members []ipc.NodeID, nodes ...vq.Node) {
 		t.Helper()
-		require.Equal(t, vq.Event{Kind: vq.Connected, Epoch: epoch}, qt.Next(t, w.Next))
-		ring := qt.Next(t, w.Next)
+		require.Equal(t, vq.Event{Kind: vq.Connected, Epoch: epoch}, await.Next(t, w.Next))
+		ring := await.Next(t, w.Next)
 		require.Equal(t, vq.Event{Kind: vq.RingChanged, Epoch: epoch, Ring: ring.Ring, Members: members}, ring)
-		require.Equal(t, vq.Event{Kind: vq.QuorumChanged, Epoch: epoch, Quorate: quorate, Nodes: nodes}, qt.Next(t, w.Next))
+		require.Equal(t, vq.Event{Kind: vq.QuorumChanged, Epoch: epoch, Quorate: quorate, Nodes: nodes}, await.Next(t, w.Next))
 	}
 	one := vq.Node{ID: 1, State: vq.Member}
 	beginning(1, true, qt.IDs(1, 2), one, vq.Node{ID: 2, State: vq.Member})

@@ -46,14 +46,10 @@ func TestAnEventOfALaterCorosyncIsSkipped(t *testing.T) {
 	require.NoError(t, newSubscription(&redial.Link{Conn: &conn.Conn{}}, nil).Event(wire.NewMessage(7, 48)))
 }
 
-func TestValuesHaveNames(t *testing.T) {
+func TestFlagsHaveNames(t *testing.T) {
 	require.Equal(t, "0", Flags(0).String())
 	require.Equal(t, "TwoNode|DeviceMasterWins|0x400", Flags(1|512|1024).String())
 	require.False(t, TwoNode.Has(TwoNode|Quorate))
-	require.Equal(t, "leaving", Leaving.String())
-	require.Equal(t, "connected", Connected.String())
-	require.Equal(t, "expected", ExpectedChanged.String())
-	require.Equal(t, "Kind(8)", (ExpectedChanged + 1).String())
 }
 
 func FuzzEvent(f *testing.F) {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg/lock"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/testutil/testenv"
@@ -50,22 +50,13 @@ func TestMain(m *testing.M) {
 
 const stopTime = time.Second
 
-func simulate(t *testing.T, nodes int) *ipctest.Cluster {
-	return testcluster.Start(t, &ipctest.Config{Nodes: nodes, Simulated: true, Settings: map[string]string{"totem.token_coefficient": "0"}})
-}
-
 func join(t *testing.T, n *ipctest.Node, cfg lock.Config) *lock.Space {
 	cfg.IPC, cfg.Dir = *n.IPC(), t.TempDir()
-	s, err := lock.Join(await.Context(t), "g", &cfg)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = s.Close() })
-	return s
+	return testutil.Closing(lock.Join(await.Context(t), "g", &cfg))(t)
 }
 
 func holderCommand(t *testing.T, n *ipctest.Node) *exec.Cmd {
-	self, err := os.Executable()
-	require.NoError(t, err)
-	return testenv.Isolate(exec.CommandContext(await.Context(t), self, n.IPC().SocketDir, t.TempDir()), asHolder+"=1", "GORACE=atexit_sleep_ms=0")
+	return testenv.Isolate(exec.CommandContext(await.Context(t), testenv.Self(t), n.IPC().SocketDir, t.TempDir()), asHolder+"=1", "GORACE=atexit_sleep_ms=0")
 }
 
 func startHolder(t *testing.T, n *ipctest.Node) *exec.Cmd {
@@ -78,27 +69,21 @@ func startHolder(t *testing.T, n *ipctest.Node) *exec.Cmd {
 	return cmd
 }
 
-// hasEnded counts a zombie too.
-func hasEnded(pid int) bool {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	return err != nil || strings.Contains(string(stat), ") Z ")
-}
-
 func TestProcessKillsAStoppedHolderBeforeTheNextGrant(t *testing.T) {
 	t.Parallel()
-	c := simulate(t, 2)
+	c := testcluster.Simulate(t, 2)
 	heir := join(t, c.Node(2), lock.Config{})
 	holder := startHolder(t, c.Node(1))
 	require.NoError(t, holder.Process.Signal(syscall.SIGSTOP))
 	_, err := heir.Lock(await.Context(t), "x", lock.Exclusive)
 	require.NoError(t, err)
-	assert.True(t, hasEnded(holder.Process.Pid))
+	assert.False(t, testenv.Alive(holder.Process.Pid))
 	assert.ErrorContains(t, holder.Wait(), "killed")
 }
 
 func TestProcessSparesAHolderThatStopsInTime(t *testing.T) {
 	t.Parallel()
-	n := simulate(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	holder := startHolder(t, n)
 	require.NoError(t, n.Kill())
 	assert.NoError(t, holder.Wait())
@@ -106,7 +91,7 @@ func TestProcessSparesAHolderThatStopsInTime(t *testing.T) {
 
 func TestProcessRefusesToBePid1(t *testing.T) {
 	testcluster.NeedsCorosync(t) // and so namespaces
-	cmd := holderCommand(t, simulate(t, 1).Node(1))
+	cmd := holderCommand(t, testcluster.Simulate(t, 1).Node(1))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID}
 	out, err := cmd.Output()
 	require.NoError(t, err)
@@ -115,7 +100,7 @@ func TestProcessRefusesToBePid1(t *testing.T) {
 
 // fenceNode2 has a holder on node 2 crash, and returns the outcome of the first call.
 func fenceNode2(t *testing.T, fence func(context.Context, ipc.NodeID) error) error {
-	c, events := simulate(t, 2), make(chan lock.Event, 100)
+	c, events := testcluster.Simulate(t, 2), make(chan lock.Event, 100)
 	survivor := join(t, c.Node(1), lock.Config{Fence: fence, Events: events})
 	victim := join(t, c.Node(2), lock.Config{})
 	_, err := victim.Lock(await.Context(t), "x", lock.Exclusive)
@@ -147,7 +132,7 @@ func TestACommandThatHangsIsKilledWithItsGroupAndGetsTwiceTheTime(t *testing.T) 
 	})
 	cancel()
 	assert.ErrorIs(t, result(), context.Canceled)
-	await.Until(t, "the child is dead", func() bool { return hasEnded(pid) })
+	await.Until(t, "the child is dead", func() bool { return !testenv.Alive(pid) })
 
 	r := &runner{firstLimit: 10 * time.Millisecond}
 	for _, limit := range []string{"10ms", "20ms", "40ms"} {

@@ -21,6 +21,8 @@ import (
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/lock/internal/clock"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 var guestDir = flag.String("guest", "", "the directory with the guest's kernel and initrd, which .ci/test-watchdog makes")
@@ -32,14 +34,13 @@ func TestAWatchdogSparesAHolderThatStopsAndResetsOneThatDoesNot(t *testing.T) {
 	for _, fate := range []string{"hangs", "dies"} {
 		t.Run(fate, func(t *testing.T) {
 			t.Parallel()
-			out, err := exec.CommandContext(await.Within(t, 5*time.Minute), "qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-nographic", "-no-reboot", "-nic", "none",
+			out := testenv.Run(t, exec.CommandContext(await.Within(t, 5*time.Minute), "qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-nographic", "-no-reboot", "-nic", "none",
 				"-kernel", *guestDir+"/kernel", "-initrd", *guestDir+"/initrd",
-				"-append", "console=ttyS0 no_timer_check loglevel=3 "+guestWord+"="+fate).CombinedOutput()
-			require.NoError(t, err, "%s", out)
+				"-append", "console=ttyS0 no_timer_check loglevel=3 "+guestWord+"="+fate))
 			last := func(pattern string) float64 {
-				all := regexp.MustCompile(pattern).FindAllSubmatch(out, -1)
+				all := regexp.MustCompile(pattern).FindAllStringSubmatch(out, -1)
 				require.NotEmpty(t, all, "no line matches %s in:\n%s", pattern, out)
-				seconds, err := strconv.ParseFloat(string(all[len(all)-1][1]), 64)
+				seconds, err := strconv.ParseFloat(all[len(all)-1][1], 64)
 				require.NoError(t, err)
 				return seconds
 			}
@@ -71,7 +72,7 @@ func TestInGuest(t *testing.T) {
 	}
 	guard, err := Watchdog("/dev/watchdog")
 	require.NoError(t, err)
-	n := simulate(t, 1).Node(1)
+	n := testcluster.Simulate(t, 1).Node(1)
 	noted := &notingGuard{Guard: guard}
 	s := join(t, n, lock.Config{Guard: noted, StopTime: stopTime})
 	lose := func(stop func(deadline time.Duration)) {

@@ -3,11 +3,10 @@ package cli_test
 import (
 	"bufio"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -49,17 +48,15 @@ func TestNamesFollowReloadsAndRestarts(t *testing.T) {
 
 func TestSubscribePrintsNamesOrElseIDs(t *testing.T) {
 	t.Parallel()
-	subscribe := filepath.Join(t.TempDir(), "subscribe")
-	out, err := exec.CommandContext(await.Within(t, 5*time.Minute), "go", "build", "-o", subscribe, "../../subscribe").CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	node := testcluster.Start(t, nil).Node(1)
+	node, dir := testcluster.Start(t, nil).Node(1), t.TempDir()
+	require.NoError(t, testenv.Build(".", dir, runtime.GOARCH, "../../subscribe"))
 
 	prints := func(group, label string) {
 		ctx := await.Context(t)
 		g, err := cpg.Join(ctx, group, &cpg.Config{IPC: *node.IPC(), SendOnly: true})
 		require.NoError(t, err)
 		defer g.Close()
-		cmd := testenv.Isolate(node.Command(ctx, subscribe, group))
+		cmd := testenv.Isolate(node.Command(ctx, filepath.Join(dir, "subscribe"), group))
 		stdout, err := cmd.StdoutPipe()
 		require.NoError(t, err)
 		require.NoError(t, cmd.Start())

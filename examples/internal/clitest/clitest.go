@@ -3,11 +3,10 @@ package clitest
 
 import (
 	"context"
+	"io"
 	"os"
 	"os/exec"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -23,29 +22,34 @@ func Main(m *testing.M, main func()) {
 	m.Run()
 }
 
+// These are testenv's, under the names that some commands' tests use.
+type (
+	// A Process is a [testenv.Process].
+	Process = testenv.Process
+	// An Output is a [testenv.Output].
+	Output = testenv.Output
+)
+
+// These are testenv's too.
+var Alive, StartCommand, TempDir = testenv.Alive, testenv.Start, testenv.TempDir
+
+// Start runs the command on a node. stdin may be nil.
+func Start(tb testing.TB, node *ipctest.Node, stdin io.Reader, args ...string) *testenv.Process {
+	tb.Helper()
+	return testenv.Start(tb, stdin, func(ctx context.Context) *exec.Cmd { return Command(ctx, tb, node, args...) })
+}
+
 // Command prepares the command on a node, for a test that starts and waits for the
 // process itself.
 func Command(ctx context.Context, tb testing.TB, node *ipctest.Node, args ...string) *exec.Cmd {
-	self, err := os.Executable()
-	require.NoError(tb, err)
-	return isolate(node.Command(ctx, self, args...))
+	return isolate(node.Command(ctx, testenv.Self(tb), args...))
 }
 
 // Shell prepares a bash script on the host, in which $0 is the command.
 func Shell(ctx context.Context, tb testing.TB, script string) *exec.Cmd {
-	self, err := os.Executable()
-	require.NoError(tb, err)
-	return isolate(exec.CommandContext(ctx, "bash", "-c", script, self))
+	return isolate(exec.CommandContext(ctx, "bash", "-c", script, testenv.Self(tb)))
 }
 
 func isolate(cmd *exec.Cmd) *exec.Cmd {
 	return testenv.Isolate(cmd, asCommand+"=1", "GORACE=atexit_sleep_ms=0")
-}
-
-// TempDir is a temporary directory whose name is short enough for sockets.
-func TempDir(tb testing.TB) string {
-	dir, err := os.MkdirTemp("", "cli")
-	require.NoError(tb, err)
-	tb.Cleanup(func() { require.NoError(tb, os.RemoveAll(dir)) })
-	return dir
 }

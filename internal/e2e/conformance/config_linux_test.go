@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/wire"
@@ -43,14 +44,14 @@ func TestMap(t *testing.T) {
 		r.noteKeys(m)
 		r.note(m.Nodes(r.ctx))
 
-		w := closeAtEnd(cmap.Watch(r.ctx, "mine.", &cmap.Config{IPC: r.ipc(2)}))(r)
+		w := testutil.Closing(cmap.Watch(r.ctx, "mine.", &cmap.Config{IPC: r.ipc(2)}))(r)
 		r.note(cmap.Set(r.ctx, m, "mine.n", uint8(255)), cmap.Set(r.ctx, m, "mine.n", uint8(255)), m.Adjust(r.ctx, "mine.n", 2))
 		r.note(cmap.Set(r.ctx, m, "mine.n", int64(1)), m.Adjust(r.ctx, "mine.n", -3), cmap.Set(r.ctx, m, "mine.b", []byte{}))
 		r.note(cmap.Set(r.ctx, m, "mine.f", 1.5), m.Adjust(r.ctx, "mine.f", 1), m.Adjust(r.ctx, "mine.none", 1))
 		r.note(cmap.Set(r.ctx, m, "nodelist.x", ""), m.Delete(r.ctx, "totem.cluster_name"), m.Delete(r.ctx, "mine.none"))
 		r.note(open(r, 70, cmap.Open).Get(r.ctx, "mine.n"))
 		r.must(m.Delete(r.ctx, "mine.word"))
-		r.note(until(r, w.Next, func(e cmap.Event) bool { return e.Kind == cmap.Deleted }))
+		r.note(await.UpTo(r, w.Next, func(e cmap.Event) bool { return e.Kind == cmap.Deleted }))
 
 		admin := open(r, 70, cfg.Open)
 		r.must(r.Reconfigure(map[string]string{
@@ -73,7 +74,7 @@ func TestLinks(t *testing.T) {
 		require.Eventually(r, func() bool {
 			s, err := c.NodeStatus(r.ctx, 2)
 			return err == nil && !s.Links[0].Connected && s.Links[1].Connected
-		}, scenarioLimit, tick)
+		}, scenarioLimit, await.Tick)
 		r.settle(1, 2)
 		r.note(c.Links(r.ctx))
 		for id := range ipc.NodeID(5) {
@@ -102,7 +103,7 @@ func TestLinksKeepTheirNumbersAcrossAGap(t *testing.T) {
 
 		// The daemon's own answer shows which slots it has used.
 		const nodeAt, versionAt, linksAt, linkSize = 16, 24, 40, 520
-		raw := closeAtEnd(ipc.Dial(r.ctx, "cfg", r.Node(1).IPC()))(r)
+		raw := testutil.Closing(ipc.Dial(r.ctx, "cfg", r.Node(1).IPC()))(r)
 		reply, err := raw.Call(r.ctx, 9, request(9, 32, fields{nodeAt: 2, versionAt: 1})[wire.RequestHeaderSize:])
 		r.must(err)
 		for slot := range 3 {
@@ -113,8 +114,8 @@ func TestLinksKeepTheirNumbersAcrossAGap(t *testing.T) {
 
 func TestShutdown(t *testing.T) {
 	compare(t, ipctest.Config{Nodes: 2}, func(r *run) {
-		c, w := open(r, 1, cfg.Open), closeAtEnd(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(1)}))(r)
-		victim := closeAtEnd(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(2)}))(r)
+		c, w := open(r, 1, cfg.Open), testutil.Closing(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(1)}))(r)
+		victim := testutil.Closing(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(2)}))(r)
 		r.note(c.ReopenLogs(r.ctx), c.Kill(r.ctx, 9, "a stranger"), c.Kill(r.ctx, 2, "a member"))
 		r.must(r.Node(2).Wait(r.ctx))
 		r.notePlanned(victim)
@@ -123,7 +124,7 @@ func TestShutdown(t *testing.T) {
 		outcome := make(chan error, 1)
 		ask := func(mode cfg.ShutdownMode) *cfg.Question {
 			go func() { outcome <- c.Shutdown(r.ctx, mode) }()
-			events := until(r, w.Next, func(e cfg.Event) bool { return e.Kind == cfg.ShutdownAsked })
+			events := await.UpTo(r, w.Next, func(e cfg.Event) bool { return e.Kind == cfg.ShutdownAsked })
 			r.note(events[len(events)-1].Question.Mode)
 			return events[len(events)-1].Question
 		}
@@ -141,7 +142,7 @@ func TestShutdown(t *testing.T) {
 		r.notePlanned(w)
 
 		r.must(r.Node(1).Restart())
-		until(r, w.Next, func(e cfg.Event) bool { return e.Kind == cfg.Connected })
+		await.UpTo(r, w.Next, func(e cfg.Event) bool { return e.Kind == cfg.Connected })
 		ask(cfg.ShutdownRequest)
 		r.note("the watcher has gone", w.Close(), await.Recv(r.T, outcome))
 		r.must(r.Node(1).Wait(r.ctx))

@@ -9,6 +9,8 @@ import (
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -26,8 +28,8 @@ type observer struct {
 
 func (r *run) observer(id ipc.NodeID) *observer {
 	return &observer{r, id, r.join(id, "g"),
-		closeAtEnd(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(id)}))(r),
-		closeAtEnd(votequorum.Watch(r.ctx, &votequorum.Config{IPC: r.ipc(id)}))(r)}
+		testutil.Closing(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(id)}))(r),
+		testutil.Closing(votequorum.Watch(r.ctx, &votequorum.Config{IPC: r.ipc(id)}))(r)}
 }
 
 // noteMembership notes where a membership change has led. A real cluster may take several
@@ -37,12 +39,12 @@ func (o *observer) noteMembership() {
 	o.note("node", o.id, now.Status, now.Ring.Node, now.Members, err)
 
 	changes := map[string]bool{}
-	for _, e := range until(o.run, o.group.Next, func(e cpg.Event) bool { return e.Ring == now.Ring }) {
+	for _, e := range await.UpTo(o.run, o.group.Next, func(e cpg.Event) bool { return e.Ring == now.Ring }) {
 		for _, c := range slices.Concat(e.Joined, e.Left) {
 			changes[c.String()] = true
 		}
 	}
-	for _, s := range until(o.run, o.quorum.Next, func(s quorum.State) bool { return s.Ring == now.Ring }) {
+	for _, s := range await.UpTo(o.run, o.quorum.Next, func(s quorum.State) bool { return s.Ring == now.Ring }) {
 		for _, id := range s.Joined {
 			changes[fmt.Sprint("+", id)] = true
 		}
@@ -52,8 +54,8 @@ func (o *observer) noteMembership() {
 	}
 	o.note(slices.Sorted(maps.Keys(changes)))
 
-	rings := until(o.run, o.votes.Next, func(e votequorum.Event) bool { return e.Ring == now.Ring })
-	verdicts := until(o.run, o.votes.Next, func(e votequorum.Event) bool { return e.Kind == votequorum.QuorumChanged })
+	rings := await.UpTo(o.run, o.votes.Next, func(e votequorum.Event) bool { return e.Ring == now.Ring })
+	verdicts := await.UpTo(o.run, o.votes.Next, func(e votequorum.Event) bool { return e.Kind == votequorum.QuorumChanged })
 	o.note(rings[len(rings)-1].Members, verdicts[len(verdicts)-1])
 	o.note(cmap.Get[string](o.ctx, open(o.run, o.id, cmap.Open), "runtime.members.3.status"))
 }
@@ -78,13 +80,13 @@ func TestFaults(t *testing.T) {
 		r.must(observers[3].group.SendConfirmed(r.ctx, []byte("for the minority")))
 		r.must(observers[1].group.SendConfirmed(r.ctx, []byte("for the majority")))
 		for _, id := range all {
-			r.note(until(r, observers[id].group.Next, func(e cpg.Event) bool { return e.Kind == cpg.Message }))
+			r.note(await.UpTo(r, observers[id].group.Next, func(e cpg.Event) bool { return e.Kind == cpg.Message }))
 		}
 		after("heal", r.Heal(), all)
 		after("stop", r.Node(3).Stop(), majority)
 		after("continue", r.Node(3).Continue(), all)
 
-		shutdowns := closeAtEnd(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(3)}))(r)
+		shutdowns := testutil.Closing(cfg.Watch(r.ctx, &cfg.Config{IPC: r.ipc(3)}))(r)
 		after("kill", r.Node(3).Kill(), majority)
 		r.notePlanned(shutdowns)
 		r.note(observers[3].group.Next(r.ctx))
@@ -93,8 +95,8 @@ func TestFaults(t *testing.T) {
 		observers[1].noteMembership()
 		observers[2].noteMembership()
 
-		until(r, observers[3].group.Next, func(e cpg.Event) bool { return e.Kind == cpg.Connected })
-		until(r, shutdowns.Next, func(e cfg.Event) bool { return e.Kind == cfg.Connected })
+		await.UpTo(r, observers[3].group.Next, func(e cpg.Event) bool { return e.Kind == cpg.Connected })
+		await.UpTo(r, shutdowns.Next, func(e cfg.Event) bool { return e.Kind == cfg.Connected })
 		after("terminate", r.Node(3).Terminate(r.ctx), majority)
 		r.notePlanned(shutdowns)
 	})
@@ -102,6 +104,6 @@ func TestFaults(t *testing.T) {
 
 // notePlanned notes whether the daemon has gone in good order.
 func (r *run) notePlanned(w *cfg.Watcher) {
-	events := until(r, w.Next, func(e cfg.Event) bool { return e.Kind == cfg.Disconnected })
+	events := await.UpTo(r, w.Next, func(e cfg.Event) bool { return e.Kind == cfg.Disconnected })
 	r.note("planned", events[len(events)-1].Planned)
 }

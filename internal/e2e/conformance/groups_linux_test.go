@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -24,7 +25,7 @@ func TestGroups(t *testing.T) {
 
 		r.must(first.Leave(r.ctx))
 		r.must(third.Close())
-		for _, e := range until(r, second.Next, func(e cpg.Event) bool { return len(e.Left) > 0 && len(e.Members) == 1 }) {
+		for _, e := range await.UpTo(r, second.Next, func(e cpg.Event) bool { return len(e.Left) > 0 && len(e.Members) == 1 }) {
 			r.note(e.Kind, e.From, len(e.Data), crc32.ChecksumIEEE(e.Data), e.Members, e.Joined, e.Left, e.Ring.Node, e.Nodes)
 		}
 	})

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -22,10 +22,6 @@ import (
 // never is a timeout in milliseconds that outlasts any scenario.
 const never uint32 = 600_000
 
-// briefly returns the context for a call that should not complete. A slow machine
-// cannot make such a call complete.
-func (r *run) briefly() context.Context { return await.Within(r.T, 300*time.Millisecond) }
-
 // noteState notes what a new client is told of a node's quorum.
 func (r *run) noteState(id ipc.NodeID) {
 	s, err := open(r, id, quorum.Open).State(r.ctx)
@@ -34,7 +30,7 @@ func (r *run) noteState(id ipc.NodeID) {
 
 // noteGroup notes a group's messages and changes, up to the given message.
 func (r *run) noteGroup(g *cpg.Group, last string) {
-	for _, e := range until(r, g.Next, func(e cpg.Event) bool { return string(e.Data) == last }) {
+	for _, e := range await.UpTo(r, g.Next, func(e cpg.Event) bool { return string(e.Data) == last }) {
 		if e.Kind != cpg.RingChanged {
 			r.note("node", g.Self().Node, e.Kind, string(e.Data), e.Joined, e.Left)
 		}
@@ -82,7 +78,7 @@ func TestUnnoticedPartition(t *testing.T) {
 		r.must(first.Send(r.ctx, []byte("from 1")))
 		r.must(third.Send(r.ctx, []byte("from 3")))
 		r.must(leaver.Close())
-		r.note("nothing comes back", errors.Is(first.Flush(r.briefly()), context.DeadlineExceeded))
+		r.note("nothing comes back", errors.Is(first.Flush(await.Briefly(r)), context.DeadlineExceeded))
 		r.noteState(1)
 		r.noteState(3)
 		r.note(open(r, 1, cpg.Open).Members(r.ctx, "g"))
@@ -93,7 +89,7 @@ func TestUnnoticedPartition(t *testing.T) {
 		r.noteState(3)
 		r.note(open(r, 1, cpg.Open).Members(r.ctx, "g"))
 		r.note(open(r, 3, cpg.Open).Members(r.ctx, "g"))
-		r.note("nothing comes back", errors.Is(third.Flush(r.briefly()), context.DeadlineExceeded))
+		r.note("nothing comes back", errors.Is(third.Flush(await.Briefly(r)), context.DeadlineExceeded))
 		r.must(first.Flush(r.ctx))
 
 		r.must(notice(3))
@@ -109,14 +105,14 @@ func TestLateVerdict(t *testing.T) {
 	settings := map[string]string{"totem.token_coefficient": "0"}
 	compare(t, ipctest.Config{Nodes: 4, Down: []ipc.NodeID{4}, Settings: settings}, func(r *run) {
 		votes := open(r, 1, votequorum.Open)
-		rings := closeAtEnd(votequorum.Watch(r.ctx, &votequorum.Config{IPC: r.ipc(1)}))(r)
+		rings := testutil.Closing(votequorum.Watch(r.ctx, &votequorum.Config{IPC: r.ipc(1)}))(r)
 		awaitRing := func(size int) ipc.RingID {
-			events := until(r, rings.Next, func(e votequorum.Event) bool { return len(e.Members) == size })
+			events := await.UpTo(r, rings.Next, func(e votequorum.Event) bool { return len(e.Members) == size })
 			return events[len(events)-1].Ring
 		}
 		r.join(3, "g")
 		first, second := r.join(1, "g"), r.join(2, "g")
-		states := closeAtEnd(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(2)}))(r)
+		states := testutil.Closing(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(2)}))(r)
 		keys := open(r, 2, cmap.Open)
 		r.must(states.WaitQuorate(r.ctx))
 		if ring := awaitRing(3); r.Simulated() {
@@ -134,17 +130,17 @@ func TestLateVerdict(t *testing.T) {
 
 		r.must(r.Node(3).Kill())
 		ring := awaitRing(2)
-		for _, e := range until(r, second.Next, func(e cpg.Event) bool { return e.Ring == ring }) {
+		for _, e := range await.UpTo(r, second.Next, func(e cpg.Event) bool { return e.Ring == ring }) {
 			if len(e.Left) > 0 {
 				r.note(e.Members, e.Left)
 			}
 		}
-		waiting := until(r, states.Next, func(s quorum.State) bool { return s.Status != quorum.Quorate })
+		waiting := await.UpTo(r, states.Next, func(s quorum.State) bool { return s.Status != quorum.Quorate })
 		r.note(waiting[len(waiting)-1].Status, errors.Is(waiting[len(waiting)-1].Err, quorum.ErrNoVerdict))
-		_, err := keys.Get(r.briefly(), "totem.token")
+		_, err := keys.Get(await.Briefly(r), "totem.token")
 		r.note("cmap waits", errors.Is(err, context.DeadlineExceeded))
-		r.note("cpg waits", errors.Is(second.SendConfirmed(r.briefly(), nil), context.DeadlineExceeded))
-		r.note("no ring is ready", errors.Is(r.WaitMembers(r.briefly(), 1, 2), context.DeadlineExceeded))
+		r.note("cpg waits", errors.Is(second.SendConfirmed(await.Briefly(r), nil), context.DeadlineExceeded))
+		r.note("no ring is ready", errors.Is(r.WaitMembers(await.Briefly(r), 1, 2), context.DeadlineExceeded))
 		await.Until(r.T, "votequorum has counted the new ring", func() bool {
 			info, err := votes.Info(r.ctx, 1)
 			r.must(err)
@@ -157,7 +153,7 @@ func TestLateVerdict(t *testing.T) {
 			require.Contains(r, r.Node(1).Log(), fmt.Sprintf("maximum for %d ms", scenarioLimit.Milliseconds()))
 			r.must(votes.PollDevice(r.ctx, "silent", ring, false))
 		}
-		for _, s := range until(r, states.Next, func(s quorum.State) bool { return s.Ring == ring }) {
+		for _, s := range await.UpTo(r, states.Next, func(s quorum.State) bool { return s.Ring == ring }) {
 			r.note(s.Status, s.Members, s.Left)
 		}
 		r.must(first.SendConfirmed(r.ctx, []byte("after the verdict")))

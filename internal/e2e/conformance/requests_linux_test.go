@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/go-corosync/corosync/internal/cpgwire"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/wire"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -61,7 +62,7 @@ func TestRequests(t *testing.T) {
 	compare(t, ipctest.Config{}, func(r *run) {
 		barrier := r.join(1, "barrier")
 		for _, script := range scripts {
-			c := closeAtEnd(ipc.Dial(r.ctx, script.service, r.Node(1).IPC()))(r)
+			c := testutil.Closing(ipc.Dial(r.ctx, script.service, r.Node(1).IPC()))(r)
 			for _, m := range script.requests {
 				header := wire.NewReader(m)
 				if r.version == ipctest.Corosync312 && script.service == "cfg" && header.ID() == 11 {

@@ -3,6 +3,7 @@ package conformance_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/corotool"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
@@ -17,11 +19,8 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-const (
-	// scenarioLimit bounds a whole scenario, which waits for many rings.
-	scenarioLimit = 3 * time.Minute
-	tick          = 10 * time.Millisecond
-)
+// scenarioLimit bounds a whole scenario, which waits for many rings.
+const scenarioLimit = 3 * time.Minute
 
 // A run is a scenario on one kind of cluster.
 type run struct {
@@ -74,43 +73,17 @@ func (r *run) must(err error) {
 }
 
 // ipc turns the probe off, as a loaded machine can stall either kind.
-func (r *run) ipc(id ipc.NodeID) ipc.Config {
-	cfg := *r.Node(id).IPC()
-	cfg.StallTimeout = -1
-	return cfg
-}
+func (r *run) ipc(id ipc.NodeID) ipc.Config { return testcluster.Unprobed(r.Node(id)) }
 
-// closeAtEnd closes a handle at the end of the run.
-func closeAtEnd[H interface{ Close() error }](handle H, err error) func(*run) H {
-	return func(r *run) H {
-		r.Helper()
-		r.must(err)
-		r.Cleanup(func() { r.must(handle.Close()) })
-		return handle
-	}
-}
-
-func open[H interface{ Close() error }](r *run, id ipc.NodeID, open func(context.Context, *ipc.Config) (H, error)) H {
+func open[H io.Closer](r *run, id ipc.NodeID, open func(context.Context, *ipc.Config) (H, error)) H {
 	r.Helper()
 	cfg := r.ipc(id)
-	return closeAtEnd(open(r.ctx, &cfg))(r)
+	return testutil.Closing(open(r.ctx, &cfg))(r)
 }
 
 func (r *run) join(id ipc.NodeID, name string) *cpg.Group {
 	r.Helper()
-	return closeAtEnd(cpg.Join(r.ctx, name, &cpg.Config{IPC: r.ipc(id)}))(r)
-}
-
-// until returns a stream's events, up to and including the first for which last is
-// true.
-func until[E any](r *run, next func(context.Context) (E, error), last func(E) bool) (events []E) {
-	r.Helper()
-	for len(events) == 0 || !last(events[len(events)-1]) {
-		e, err := next(r.ctx)
-		r.must(err)
-		events = append(events, e)
-	}
-	return events
+	return testutil.Closing(cpg.Join(r.ctx, name, &cpg.Config{IPC: r.ipc(id)}))(r)
 }
 
 // settle waits until the nodes are one ring, and have done what they were told.

@@ -5,6 +5,8 @@ import (
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil"
+	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 	"github.com/go-corosync/corosync/quorum"
@@ -33,15 +35,15 @@ func TestVotes(t *testing.T) {
 	settings := map[string]string{"nodelist.node.2.quorum_votes": "2"}
 	compare(t, ipctest.Config{Nodes: 3, Down: []ipc.NodeID{3}, Settings: settings}, func(r *run) {
 		votes := open(r, 1, votequorum.Open)
-		states := closeAtEnd(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(2)}))(r)
-		events := closeAtEnd(votequorum.Watch(r.ctx, &votequorum.Config{IPC: r.ipc(2)}))(r)
+		states := testutil.Closing(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(2)}))(r)
+		events := testutil.Closing(votequorum.Watch(r.ctx, &votequorum.Config{IPC: r.ipc(2)}))(r)
 		r.noteVotes("start", nil, 1, 2)
 		r.noteVotes("expect fewer than there are", votes.SetExpected(r.ctx, 1), 1, 2)
 		r.noteVotes("expect those there are", votes.SetExpected(r.ctx, 2), 1, 2)
-		for _, s := range until(r, states.Next, func(s quorum.State) bool { return s.Status == quorum.Quorate }) {
+		for _, s := range await.UpTo(r, states.Next, func(s quorum.State) bool { return s.Status == quorum.Quorate }) {
 			r.note(s.Status, s.Members, s.Joined, s.Left)
 		}
-		for _, e := range until(r, events.Next, func(e votequorum.Event) bool { return e.Quorate }) {
+		for _, e := range await.UpTo(r, events.Next, func(e votequorum.Event) bool { return e.Quorate }) {
 			r.note(e.Kind, e.Members, e.Nodes, e.ExpectedVotes)
 		}
 		r.noteVotes("expect too many", votes.SetExpected(r.ctx, 9), 1, 2)
@@ -70,9 +72,9 @@ func TestNoQuorumProvider(t *testing.T) {
 	compare(t, ipctest.Config{Nodes: 2, Settings: map[string]string{"quorum": ""}}, func(r *run) {
 		r.note(open(r, 1, quorum.Open).Quorate(r.ctx))
 		r.note(votequorum.Open(r.ctx, r.Node(1).IPC()))
-		w := closeAtEnd(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(1), AllowNoProvider: true}))(r)
+		w := testutil.Closing(quorum.Watch(r.ctx, &quorum.Config{IPC: r.ipc(1), AllowNoProvider: true}))(r)
 		r.must(r.Node(2).Terminate(r.ctx))
-		for _, s := range until(r, w.Next, func(s quorum.State) bool { return len(s.Members) == 1 }) {
+		for _, s := range await.UpTo(r, w.Next, func(s quorum.State) bool { return len(s.Members) == 1 }) {
 			r.note(s.Status, s.Members, s.Joined, s.Left)
 		}
 	})

@@ -19,6 +19,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/internal/wait"
@@ -59,13 +60,6 @@ func defaultLog(t *testing.T) *await.Log {
 	return log
 }
 
-// patient returns a node's configuration, with which a busy machine is no stall.
-func patient(n *ipctest.Node) ipc.Config {
-	config := *n.IPC()
-	config.StallTimeout = await.Timeout
-	return config
-}
-
 func TestWithoutALoggerEveryHandleSaysOnceWhatItWaitsFor(t *testing.T) {
 	for name, open := range openers() {
 		t.Run(name, func(t *testing.T) {
@@ -86,11 +80,11 @@ func TestASpaceSaysSoIfOnlyALaterConnectionHasToWait(t *testing.T) {
 
 func TestWithoutALoggerEachLostConnectionIsToldOnceAndItsReturnIsNot(t *testing.T) {
 	node, ctx := testcluster.Start(t, nil).Node(1), await.Context(t)
-	s := closing(lock.Join(ctx, "l", &lock.Config{IPC: patient(node)}))(t)
-	require.NoError(t, errorOf(s.Lock(ctx, "before", lock.Exclusive)))
+	s := testutil.Closing(lock.Join(ctx, "l", &lock.Config{IPC: testcluster.Patient(node)}))(t)
+	require.NoError(t, testutil.ErrorOf(s.Lock(ctx, "before", lock.Exclusive)))
 	log := defaultLog(t)
 	require.NoError(t, node.Restart())
-	await.Until(t, "a lock is granted again", func() bool { return errorOf(s.Lock(ctx, "after", lock.Exclusive)) == nil })
+	await.Until(t, "a lock is granted again", func() bool { return testutil.ErrorOf(s.Lock(ctx, "after", lock.Exclusive)) == nil })
 	require.NoError(t, s.Close())
 
 	// The space's view has these two connections. Its others are silent.
@@ -105,8 +99,8 @@ func TestAHealthyProgramLogsNothing(t *testing.T) {
 	var opened []io.Closer
 	for _, node := range cluster.Nodes() {
 		for name, open := range openers() {
-			h, err := open(ctx, patient(node))
-			opened = append(opened, closing(h, err)(t))
+			h, err := open(ctx, testcluster.Patient(node))
+			opened = append(opened, testutil.Closing(h, err)(t))
 			switch h := h.(type) {
 			case *lock.Space:
 				held, err := h.Lock(ctx, node.Name(), lock.Exclusive)
@@ -128,8 +122,8 @@ func TestAHealthyProgramLogsNothing(t *testing.T) {
 		}
 	}
 	// An idle program's wait for an event is not one to report.
-	c := closing(ipc.Dial(ctx, "cpg", cluster.Node(1).IPC()))(t)
-	require.ErrorIs(t, errorOf(c.Recv(await.Within(t, wait.FirstReport+200*time.Millisecond))), context.DeadlineExceeded)
+	c := testutil.Closing(ipc.Dial(ctx, "cpg", cluster.Node(1).IPC()))(t)
+	require.ErrorIs(t, testutil.ErrorOf(c.Recv(await.Within(t, wait.FirstReport+200*time.Millisecond))), context.DeadlineExceeded)
 	for i, h := range opened {
 		if h, ok := h.(interface{ Leave(context.Context) error }); ok && i < len(opened)/3 {
 			require.NoError(t, h.Leave(ctx))

@@ -12,6 +12,7 @@ import (
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
@@ -66,7 +67,7 @@ func TestAStreamThatGivesUpIsDoneThoughNobodyReadsIt(t *testing.T) {
 	config.NoReconnect = true
 	opened := map[string]stream{}
 	for name, open := range streams {
-		opened[name] = closing(open(await.Context(t), config))(t)
+		opened[name] = testutil.Closing(open(await.Context(t), config))(t)
 	}
 	require.NoError(t, node.Kill())
 	for name, s := range opened {

@@ -15,6 +15,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/fakedaemon"
 	"github.com/go-corosync/corosync/ipc"
@@ -105,33 +106,31 @@ func TestEndingANilOrZeroHandleSaysThatItIsInvalid(t *testing.T) {
 	}
 }
 
-func errorOf[T any](_ T, err error) error { return err }
-
 func TestBadArgumentsAreInvalidAndTheLimitsAreNot(t *testing.T) {
 	node, ctx := ipctest.Start(t, &ipctest.Config{Simulated: true}).Node(1), await.Context(t)
 	config := *node.IPC()
 	long := func(n int) string { return strings.Repeat("x", n) }
-	g := closing(cpg.Join(ctx, long(cpg.MaxNameBytes), &cpg.Config{IPC: config, MaxMessageBytes: 10}))(t)
-	v := closing(view.Join(ctx, "v", &view.Config{IPC: config, MaxMessageBytes: 10}))(t)
-	keys, commands := closing(cmap.Open(ctx, &config))(t), closing(cfg.Open(ctx, &config))(t)
-	votes := closing(votequorum.Open(ctx, &config))(t)
+	g := testutil.Closing(cpg.Join(ctx, long(cpg.MaxNameBytes), &cpg.Config{IPC: config, MaxMessageBytes: 10}))(t)
+	v := testutil.Closing(view.Join(ctx, "v", &view.Config{IPC: config, MaxMessageBytes: 10}))(t)
+	keys, commands := testutil.Closing(cmap.Open(ctx, &config))(t), testutil.Closing(cfg.Open(ctx, &config))(t)
+	votes := testutil.Closing(votequorum.Open(ctx, &config))(t)
 
 	for name, err := range map[string]error{
-		"service":       errorOf(ipc.Dial(ctx, "../cpg", &config)),
-		"backoff":       errorOf(quorum.Open(ctx, &ipc.Config{SocketDir: config.SocketDir, MinBackoff: -1})),
-		"group name":    errorOf(cpg.Join(ctx, long(cpg.MaxNameBytes+1), &cpg.Config{IPC: config})),
-		"view name":     errorOf(view.Join(ctx, "", &view.Config{IPC: config})),
-		"message limit": errorOf(cpg.Join(ctx, "g", &cpg.Config{IPC: config, MaxMessageBytes: -1})),
-		"overdue":       errorOf(view.Join(ctx, "g", &view.Config{IPC: config, OverdueAfter: -1})),
+		"service":       testutil.ErrorOf(ipc.Dial(ctx, "../cpg", &config)),
+		"backoff":       testutil.ErrorOf(quorum.Open(ctx, &ipc.Config{SocketDir: config.SocketDir, MinBackoff: -1})),
+		"group name":    testutil.ErrorOf(cpg.Join(ctx, long(cpg.MaxNameBytes+1), &cpg.Config{IPC: config})),
+		"view name":     testutil.ErrorOf(view.Join(ctx, "", &view.Config{IPC: config})),
+		"message limit": testutil.ErrorOf(cpg.Join(ctx, "g", &cpg.Config{IPC: config, MaxMessageBytes: -1})),
+		"overdue":       testutil.ErrorOf(view.Join(ctx, "g", &view.Config{IPC: config, OverdueAfter: -1})),
 		"message":       g.Send(ctx, make([]byte, 11)),
 		"view message":  v.Send(ctx, make([]byte, 11)),
 		"view id":       v.HandOver(0, nil),
 		"nil event":     g.NextInto(ctx, nil),
-		"nil view":      errorOf(v.TryNext(nil)),
+		"nil view":      testutil.ErrorOf(v.TryNext(nil)),
 		"short key":     cmap.Set(ctx, keys, long(cmap.MinKeyBytes-1), "v"),
 		"long key":      cmap.Set(ctx, keys, long(cmap.MaxKeyBytes+1), "v"),
 		"value":         cmap.Set(ctx, keys, "key", "a\x00b"),
-		"prefix":        errorOf(cmap.Watch(ctx, "a b", &cmap.Config{IPC: config})),
+		"prefix":        testutil.ErrorOf(cmap.Watch(ctx, "a b", &cmap.Config{IPC: config})),
 		"reason":        commands.Kill(ctx, 7, long(cfg.MaxReasonBytes+1)),
 		"mode":          commands.Shutdown(ctx, 7),
 		"device name":   votes.RegisterDevice(ctx, long(votequorum.MaxDeviceNameBytes+1)),
@@ -148,10 +147,10 @@ func TestBadArgumentsAreInvalidAndTheLimitsAreNot(t *testing.T) {
 
 func TestAMissingDaemonAndBadBytesHaveSentinels(t *testing.T) {
 	ctx := await.Context(t)
-	assert.ErrorIs(t, errorOf(cpg.Open(ctx, &ipc.Config{SocketDir: t.TempDir(), NoReconnect: true})), ipc.ErrNoListener)
+	assert.ErrorIs(t, testutil.ErrorOf(cpg.Open(ctx, &ipc.Config{SocketDir: t.TempDir(), NoReconnect: true})), ipc.ErrNoListener)
 
 	l := fakedaemon.Listen(t, "cpg")
 	dialed := await.Go(func() (*ipc.Conn, error) { return ipc.Dial(ctx, "cpg", &ipc.Config{SocketDir: l.Dir}) })
 	l.Accept().Event([]byte("short"))
-	assert.ErrorIs(t, errorOf(closing(dialed())(t).Recv(ctx)), ipc.ErrMalformed)
+	assert.ErrorIs(t, testutil.ErrorOf(testutil.Closing(dialed())(t).Recv(ctx)), ipc.ErrMalformed)
 }

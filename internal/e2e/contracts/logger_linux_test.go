@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
@@ -27,10 +28,10 @@ func TestABlockedLoggerHidesNothingFromAnyHandle(t *testing.T) {
 	blocked := silent
 	blocked.Logger = slog.New(slog.NewTextHandler(pipe, nil))
 
-	g := closing(cpg.Join(ctx, "blocked", &cpg.Config{IPC: blocked}))(t)
+	g := testutil.Closing(cpg.Join(ctx, "blocked", &cpg.Config{IPC: blocked}))(t)
 	watchers := []*quorum.Watcher{
-		closing(quorum.Watch(ctx, &quorum.Config{IPC: blocked}))(t),
-		closing(quorum.Watch(ctx, &quorum.Config{IPC: silent}))(t),
+		testutil.Closing(quorum.Watch(ctx, &quorum.Config{IPC: blocked}))(t),
+		testutil.Closing(quorum.Watch(ctx, &quorum.Config{IPC: silent}))(t),
 	}
 	requireQuorumEnds := func(fault func() error, cause error) {
 		var quorate []context.Context
@@ -50,12 +51,12 @@ func TestABlockedLoggerHidesNothingFromAnyHandle(t *testing.T) {
 	// This waits long enough to be logged.
 	assert.ErrorIs(t, g.SendConfirmed(await.Within(t, 1200*time.Millisecond), nil), context.DeadlineExceeded)
 	require.NoError(t, node.Continue())
-	closing(cpg.Join(ctx, "other", &cpg.Config{IPC: silent}))(t)
+	testutil.Closing(cpg.Join(ctx, "other", &cpg.Config{IPC: silent}))(t)
 
 	requireQuorumEnds(node.Kill, nil) // On a busy machine a stall can come first.
 	await.Recv(t, g.Session().Context().Done())
 	require.NoError(t, node.Restart())
-	closing(cpg.Join(ctx, "another", &cpg.Config{IPC: blocked}))(t)
+	testutil.Closing(cpg.Join(ctx, "another", &cpg.Config{IPC: blocked}))(t)
 	require.NoError(t, await.Result(t, g.Close))
 	await.Recv(t, g.Done())
 }

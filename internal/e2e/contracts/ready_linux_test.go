@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-corosync/corosync/cfg"
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
@@ -28,10 +29,8 @@ type watcher[E any] interface {
 func selectLoop[E any, W watcher[E]](t *testing.T, watch func(context.Context, ipc.Config) (W, error), begins func(E) ipc.Epoch) {
 	t.Parallel()
 	node := testcluster.Start(t, nil).Node(1)
-	config := *node.IPC()
-	config.StallTimeout = -1
-	w := closing(watch(await.Context(t), config))(t)
-	assert.ErrorIs(t, errorOf(w.TryNext(nil)), ipc.ErrInvalid)
+	w := testutil.Closing(watch(await.Context(t), testcluster.Unprobed(node)))(t)
+	assert.ErrorIs(t, testutil.ErrorOf(w.TryNext(nil)), ipc.ErrInvalid)
 
 	var e E
 	ready := w.Ready()
@@ -63,7 +62,7 @@ func selectLoop[E any, W watcher[E]](t *testing.T, watch func(context.Context, i
 	until(func(_ bool, err error) bool { return err != nil })
 	assert.NotEqual(t, last, e, "the end of the epoch comes before the error")
 	await.Recv(t, ready)
-	assert.ErrorIs(t, errorOf(w.TryNext(&e)), ipc.ErrClosed)
+	assert.ErrorIs(t, testutil.ErrorOf(w.TryNext(&e)), ipc.ErrClosed)
 }
 
 func epochIf(begins bool, epoch ipc.Epoch) ipc.Epoch {

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -22,49 +21,23 @@ import (
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
-const (
-	group = "deploy"
-	tick  = 10 * time.Millisecond
-)
+const group = "deploy"
 
 // A launcher prepares one of the commands to run somewhere.
-type launcher func(name string, args ...string) *exec.Cmd
-
-// commandContext bounds the life of a command, which can last through many waits.
-func commandContext(t *testing.T) context.Context { return await.Within(t, 2*await.Timeout) }
+type launcher func(ctx context.Context, name string, args ...string) *exec.Cmd
 
 // on launches commands on the node itself.
-func on(t *testing.T, n *ipctest.Node) launcher {
-	return func(name string, args ...string) *exec.Cmd {
-		return n.Command(commandContext(t), native(name), args...)
+func on(n *ipctest.Node) launcher {
+	return func(ctx context.Context, name string, args ...string) *exec.Cmd {
+		return n.Command(ctx, native(name), args...)
 	}
-}
-
-// An output is what a running program has written so far.
-type output struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(p)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
 }
 
 // A client is a running command.
 type client struct {
-	t              *testing.T
-	cmd            *exec.Cmd
-	stdout, stderr output
-	taken          int // of stdout
-	exited         chan struct{}
+	*testenv.Process
+	t     *testing.T
+	taken int // of stdout
 }
 
 // run starts a command. It gives up on the daemon by itself, in case the test
@@ -72,21 +45,8 @@ type client struct {
 func (p launcher) run(t *testing.T, stdin []byte, name string, args ...string) *client {
 	t.Helper()
 	args = slices.Concat([]string{"-json", "-give-up", (2 * await.Timeout).String()}, args, []string{group})
-	c := &client{t: t, cmd: testenv.Isolate(p(name, args...)), exited: make(chan struct{})}
-	c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = bytes.NewReader(stdin), &c.stdout, &c.stderr
-	require.NoError(t, c.cmd.Start())
-	go func() {
-		defer close(c.exited)
-		_ = c.cmd.Wait() // the status is in ProcessState
-	}()
-	t.Cleanup(func() {
-		_ = c.cmd.Process.Kill() // fails only if it has exited
-		await.Recv(t, c.exited)
-		if t.Failed() {
-			t.Logf("%s has logged:\n%s", name, &c.stderr)
-		}
-	})
-	return c
+	prepare := func(ctx context.Context) *exec.Cmd { return testenv.Isolate(p(ctx, name, args...)) }
+	return &client{Process: testenv.Start(t, bytes.NewReader(stdin), prepare).LogOnFailure(), t: t}
 }
 
 func (p launcher) subscribe(t *testing.T, flags ...string) *client {
@@ -97,35 +57,29 @@ func (p launcher) subscribe(t *testing.T, flags ...string) *client {
 // publish sends one message, and waits until it was delivered back.
 func (p launcher) publish(t *testing.T, data []byte) {
 	t.Helper()
-	require.Zero(t, p.run(t, data, "publish", "-file", "-").status())
-}
-
-func (c *client) status() int {
-	c.t.Helper()
-	await.Recv(c.t, c.exited)
-	return c.cmd.ProcessState.ExitCode()
+	p.run(t, data, "publish", "-file", "-").RequireExit(0)
 }
 
 // fails expects the command to end by itself, without having waited in vain.
 func (c *client) fails(texts ...string) {
 	c.t.Helper()
-	assert.Equal(c.t, 1, c.status())
-	assert.NotContains(c.t, c.stderr.String(), "waiting for corosync")
+	c.RequireExit(1)
+	assert.NotContains(c.t, c.Stderr.String(), "waiting for corosync")
 	c.logs(texts...)
 }
 
 // logs waits for a line on stderr that has all the texts.
 func (c *client) logs(texts ...string) {
 	c.t.Helper()
-	require.Eventually(c.t, func() bool {
-		for line := range strings.Lines(c.stderr.String()) {
+	await.Until(c.t, fmt.Sprintf("a line has %q", texts), func() bool {
+		for line := range strings.Lines(c.Stderr.String()) {
 			if !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(line, text) }) {
 				c.t.Log(strings.TrimSpace(line))
 				return true
 			}
 		}
 		return false
-	}, await.Timeout, tick, "no line has %q", texts)
+	})
 }
 
 // An event is a line of subscribe.
@@ -140,8 +94,8 @@ type event struct {
 // next returns the next event of a kind.
 func (c *client) next(kind string) (e event) {
 	c.t.Helper()
-	require.Eventually(c.t, func() bool {
-		for line := range strings.Lines(c.stdout.String()[c.taken:]) {
+	await.Until(c.t, "the event "+kind+" comes", func() bool {
+		for line := range strings.Lines(c.Stdout.String()[c.taken:]) {
 			if !strings.HasSuffix(line, "\n") {
 				break
 			}
@@ -151,7 +105,7 @@ func (c *client) next(kind string) (e event) {
 			}
 		}
 		return false
-	}, await.Timeout, tick, "no %s event", kind)
+	})
 	return e
 }
 
@@ -168,7 +122,7 @@ func (c *client) receivesFrom(from launcher) {
 // killed daemon, and to find the next one.
 func (c *client) survivesCrash(n *ipctest.Node) {
 	c.t.Helper()
-	pattern := fmt.Sprintf("/dev/shm/qb-%d-%d-*", n.PID(), c.cmd.Process.Pid)
+	pattern := fmt.Sprintf("/dev/shm/qb-%d-%d-*", n.PID(), c.PID())
 	files := func() []string {
 		found, _ := filepath.Glob(pattern) // fails only for a bad pattern
 		return found
@@ -176,9 +130,9 @@ func (c *client) survivesCrash(n *ipctest.Node) {
 	require.NotEmpty(c.t, files())
 	require.NoError(c.t, n.Kill())
 	assert.Contains(c.t, c.next("disconnected").Error, "the daemon hung up")
-	assert.EventuallyWithT(c.t, func(t *assert.CollectT) { assert.Empty(t, files()) }, await.Timeout, tick)
+	assert.EventuallyWithT(c.t, func(t *assert.CollectT) { assert.Empty(t, files()) }, await.Timeout, await.Tick)
 
 	require.NoError(c.t, n.Restart())
 	assert.EqualValues(c.t, 2, c.next("connected").Epoch)
-	c.receivesFrom(on(c.t, n))
+	c.receivesFrom(on(n))
 }

@@ -1,6 +1,7 @@
 package deploy_test
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"slices"
@@ -37,8 +38,8 @@ exec chroot "$root" "$@"
 
 func (c container) launcher(t *testing.T) launcher {
 	root := t.TempDir()
-	return func(name string, args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(commandContext(t), "sh", slices.Concat(
+	return func(ctx context.Context, name string, args ...string) *exec.Cmd {
+		cmd := exec.CommandContext(ctx, "sh", slices.Concat(
 			[]string{"-c", containerScript, "sh", root, native(""), c.sockets, strconv.FormatBool(c.shm), "/bin/" + name}, args)...)
 		// Go makes the mounts private only in a namespace from Unshareflags.
 		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS}
@@ -59,19 +60,19 @@ func TestAContainerNeedsOnlyTheSocketsAndShm(t *testing.T) {
 	n := oneNode(t, ipctest.Config{Settings: transport("shm")})
 	inside := containerFor(n).launcher(t)
 
-	host := on(t, n).subscribe(t)
+	host := on(n).subscribe(t)
 	host.next("connected")
 	host.receivesFrom(inside)
 
 	c := inside.subscribe(t)
 	assert.Equal(t, 1, c.next("connected").PID)
-	c.receivesFrom(on(t, n))
+	c.receivesFrom(on(n))
 
 	require.NoError(t, n.Stop())
 	c.next("stalled")
 	require.NoError(t, n.Continue())
 	assert.EqualValues(t, 1, c.next("resumed").Epoch)
-	c.receivesFrom(on(t, n))
+	c.receivesFrom(on(n))
 
 	c.survivesCrash(n)
 }
@@ -94,8 +95,8 @@ func TestAContainerIsToldWhatItLacks(t *testing.T) {
 		first := inside.subscribe(t)
 		first.next("connected")
 		inside.subscribe(t).fails(`is in group "deploy" with pid 1`, "different containers need different pids")
-		first.receivesFrom(on(t, n))
-		assert.NotContains(t, first.stdout.String(), "disconnected")
+		first.receivesFrom(on(n))
+		assert.NotContains(t, first.Stdout.String(), "disconnected")
 	})
 }
 

@@ -14,9 +14,9 @@ func TestTheDaemonIsFoundWithoutConfiguration(t *testing.T) {
 			n := oneNode(t, ipctest.Config{AbstractSockets: true, Settings: transport(name)})
 			shell(t, n, "test ! -e /run/cpg && test ! -S /tmp/cpg && grep -q @cpg /proc/net/unix")
 
-			c := on(t, n).subscribe(t)
+			c := on(n).subscribe(t)
 			c.next("connected")
-			c.receivesFrom(on(t, n))
+			c.receivesFrom(on(n))
 			c.survivesCrash(n)
 		})
 	}

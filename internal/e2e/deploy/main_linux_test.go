@@ -1,7 +1,6 @@
 package deploy_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -9,16 +8,12 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
-	"time"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
-
-const module = "github.com/go-corosync/corosync"
 
 // bin holds the commands, in a directory for each architecture. They are
 // static, so that a container needs nothing else, and any user can run them.
@@ -40,16 +35,11 @@ func TestMain(m *testing.M) {
 }
 
 func build(arch string) error {
-	const limit = 5 * time.Minute // the standard library may have to be compiled too
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
-	defer cancel()
 	dir := filepath.Join(bin, arch)
-	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", dir+"/", module+"/examples/subscribe", module+"/examples/publish")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+arch)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the commands for %s: %w\n%s", arch, err, out)
+	if err := testenv.Build("../../../examples", dir, arch, "./subscribe", "./publish"); err != nil {
+		return err
 	}
-	return exec.CommandContext(ctx, "chmod", "-R", "a+rX", dir).Run() // whatever the umask
+	return exec.Command("chmod", "-R", "a+rX", dir).Run() // whatever the umask
 }
 
 func native(name string) string { return filepath.Join(bin, runtime.GOARCH, name) }
@@ -65,6 +55,5 @@ func oneNode(t *testing.T, cfg ipctest.Config) *ipctest.Node {
 // shell runs a script on a node.
 func shell(t *testing.T, n *ipctest.Node, script string) {
 	t.Helper()
-	out, err := n.Command(await.Context(t), "sh", "-c", script).CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	testenv.Run(t, n.Command(await.Context(t), "sh", "-c", script))
 }

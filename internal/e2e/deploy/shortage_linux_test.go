@@ -23,12 +23,12 @@ func TestAFullShmIsNamedAndWaitedOut(t *testing.T) {
 			t.Parallel()
 			n := oneNode(t, ipctest.Config{ShmSize: 32 << 20, Settings: transport(tt.transport)})
 			shell(t, n, "cd /dev/shm; head -c 64M /dev/zero >filler; truncate -s -"+tt.free+" filler")
-			c := on(t, n).subscribe(t)
+			c := on(n).subscribe(t)
 			c.logs("/dev/shm is full", "3.2 MB")
 
 			shell(t, n, "rm /dev/shm/filler")
 			assert.EqualValues(t, 1, c.next("connected").Epoch)
-			c.receivesFrom(on(t, n))
+			c.receivesFrom(on(n))
 		})
 	}
 }
@@ -46,17 +46,17 @@ func limitDescriptors(t *testing.T, pid, limit int) (restore func()) {
 func TestALackOfDescriptorsInTheClientIsNamedAndWaitedOut(t *testing.T) {
 	t.Parallel()
 	n := oneNode(t, ipctest.Config{})
-	c := on(t, n).subscribe(t)
+	c := on(n).subscribe(t)
 	c.next("connected")
 
-	restore := limitDescriptors(t, c.cmd.Process.Pid, 3)
-	c.receivesFrom(on(t, n))
+	restore := limitDescriptors(t, c.PID(), 3)
+	c.receivesFrom(on(n))
 	require.NoError(t, n.Restart())
 	c.logs("this process is out of file descriptors", "LimitNOFILE")
 
 	restore()
 	assert.EqualValues(t, 2, c.next("connected").Epoch)
-	c.receivesFrom(on(t, n))
+	c.receivesFrom(on(n))
 }
 
 func TestALackOfDescriptorsInTheDaemonIsNamedAndWaitedOut(t *testing.T) {
@@ -66,12 +66,12 @@ func TestALackOfDescriptorsInTheDaemonIsNamedAndWaitedOut(t *testing.T) {
 			t.Parallel()
 			n := oneNode(t, ipctest.Config{})
 			restore := limitDescriptors(t, n.PID(), lowestFree(n.PID())+spare)
-			c := on(t, n).subscribe(t)
+			c := on(n).subscribe(t)
 			c.logs(text)
 
 			restore()
 			assert.EqualValues(t, 1, c.next("connected").Epoch)
-			c.receivesFrom(on(t, n))
+			c.receivesFrom(on(n))
 		})
 	}
 }

@@ -1,8 +1,8 @@
 package deploy_test
 
 import (
+	"context"
 	"fmt"
-	"os"
 	"os/exec"
 	"slices"
 	"testing"
@@ -10,17 +10,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 // as is a node, for a user with the given ids and supplementary group.
 func as(t *testing.T, n *ipctest.Node, uid, gid, supplementary int) launcher {
-	if os.Geteuid() != 0 {
-		t.Skip("only root can run a client as another user")
-	}
+	testenv.NeedsRoot(t)
 	ids := []string{fmt.Sprint("--reuid=", uid), fmt.Sprint("--regid=", gid), fmt.Sprint("--groups=", supplementary)}
-	return func(name string, args ...string) *exec.Cmd {
-		cmd := n.Command(commandContext(t), "setpriv", slices.Concat(ids, []string{native(name)}, args)...)
+	return func(ctx context.Context, name string, args ...string) *exec.Cmd {
+		cmd := n.Command(ctx, "setpriv", slices.Concat(ids, []string{native(name)}, args)...)
 		cmd.Dir = "/"
 		return cmd
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -21,6 +20,7 @@ import (
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/cpeer"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -33,8 +33,7 @@ const usualWmemMax = 212992
 // [ignoringBufferRequests].
 func capBuffers(t *testing.T) {
 	library := filepath.Join(t.TempDir(), "wmem.so")
-	out, err := exec.CommandContext(await.Context(t), "gcc", "-shared", "-fPIC", fmt.Sprint("-DWMEM_MAX=", usualWmemMax), "-o", library, "testdata/wmem.c").CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	testenv.Run(t, exec.CommandContext(await.Context(t), "gcc", "-shared", "-fPIC", fmt.Sprint("-DWMEM_MAX=", usualWmemMax), "-o", library, "testdata/wmem.c"))
 	t.Setenv("LD_PRELOAD", library)
 
 	plain := conn.DatagramSocket
@@ -93,11 +92,11 @@ func nextMessage(t *testing.T, g *cpg.Group) []byte {
 func TestTheUsualWmemMaxLosesNothingThatWeSend(t *testing.T) {
 	capBuffers(t)
 	c := testcluster.Start(t, &ipctest.Config{Nodes: 2, Settings: transport("socket")})
-	var log output
+	var log await.Log
 	var groups []*cpg.Group
 	for _, n := range c.Nodes() {
 		cfg := &cpg.Config{IPC: *n.IPC()}
-		cfg.IPC.Logger = slog.New(slog.NewTextHandler(&log, nil))
+		cfg.IPC.Logger = log.Logger()
 		require.NoError(t, ignoringBufferRequests(func() error {
 			g, err := cpg.Join(await.Context(t), group, cfg)
 			if err == nil {

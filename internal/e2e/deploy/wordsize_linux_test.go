@@ -2,6 +2,7 @@ package deploy_test
 
 import (
 	"bytes"
+	"context"
 	"debug/elf"
 	"os/exec"
 	"path/filepath"
@@ -31,8 +32,8 @@ func TestA32BitClientTalksToA64BitDaemon(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			n := oneNode(t, ipctest.Config{Settings: transport(name)})
-			on386 := launcher(func(name string, args ...string) *exec.Cmd {
-				return n.Command(commandContext(t), filepath.Join(bin, "386", name), args...)
+			on386 := launcher(func(ctx context.Context, name string, args ...string) *exec.Cmd {
+				return n.Command(ctx, filepath.Join(bin, "386", name), args...)
 			})
 			c := on386.subscribe(t)
 			c.next("connected")

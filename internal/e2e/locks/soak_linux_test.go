@@ -3,13 +3,10 @@ package locks
 import (
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
 	"slices"
 	"testing"
 	"time"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
@@ -26,12 +23,10 @@ const (
 )
 
 func TestSoak(t *testing.T) {
-	self, err := os.Executable()
-	require.NoError(t, err)
 	for _, mode := range []string{zero, guards, fences} {
 		w := locksoak.Workload{Fenced: mode != zero, Guarded: mode == guards, Leaders: true, Missing: missing}
 		w.Programs = func(ctx context.Context, r *faults.Round, node *ipctest.Node) []*exec.Cmd {
-			cmd := node.Command(ctx, self, mode, r.Dir, node.Name(), fmt.Sprint(node.ID(), len(r.Nodes)))
+			cmd := node.Command(ctx, testenv.Self(t), mode, r.Dir, node.Name(), fmt.Sprint(node.ID(), len(r.Nodes)))
 			return []*exec.Cmd{testenv.Isolate(cmd, asMember+"=1", "GORACE=atexit_sleep_ms=0")}
 		}
 		if mode == fences {

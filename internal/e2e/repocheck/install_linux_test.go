@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -28,18 +27,13 @@ const version = "v0.9.9"
 
 var history = flag.Bool("history", false, "install cpg/replica with the commit that it requires, from the git history")
 
-// buildLimit bounds one go command, which may have to compile everything anew.
-const buildLimit = 5 * time.Minute
-
 func run(t *testing.T, dir string, env []string, command ...string) string {
 	t.Helper()
-	cmd := exec.CommandContext(await.Within(t, buildLimit), command[0], command[1:]...)
+	cmd := exec.CommandContext(await.Within(t, testenv.BuildLimit), command[0], command[1:]...)
 	// Under a git hook, GIT_DIR and its like would lead git to the caller's repository.
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "GIT_") })
 	cmd.Dir, cmd.Env = dir, slices.Concat(inherited, env)
-	out, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%q: %s", command, out)
-	return string(out)
+	return testenv.Run(t, cmd)
 }
 
 func write(t *testing.T, name string, content []byte) {

@@ -33,7 +33,7 @@ func (r *rollout) startFailover(i int, b build) {
 	} else {
 		args = append(args, "sh", "-c", r.writeLoop(i))
 	}
-	r.daemons[i] = startDaemon(r.t, r.cluster.Nodes()[i], "env", args...)
+	r.daemons[i] = start(r.t, r.cluster.Nodes()[i], "env", args...).LogOnFailure()
 }
 
 // upgradeStandbys leaves only the holder, which is on the last node, with the release.
@@ -51,7 +51,7 @@ func (r *rollout) upgradeStandbys() (holder int) {
 	}
 	r.awaitAll()
 	for i := range holder {
-		r.daemons[i].stop()
+		r.stop(i)
 		r.startFailover(i, r.today)
 		r.awaitView(i, i+1)
 		r.awaitStatus("an older release of failover has it")
@@ -64,7 +64,7 @@ func (r *rollout) upgradeStandbys() (holder int) {
 func (r *rollout) awaitStatus(text string) {
 	await.Until(r.t, "the status says "+text, func() bool {
 		status := start(r.t, r.cluster.Nodes()[0], r.today.path("failover"), "status")
-		return status.wait() == 1 && strings.Contains(status.output(), text)
+		return status.Wait() == 1 && strings.Contains(status.Stdout.String(), text)
 	})
 }
 
@@ -86,7 +86,7 @@ func TestFailoverRollout(t *testing.T) {
 	withAndWithoutFence(t, map[string]func(*testing.T, *rollout){
 		"planned": func(t *testing.T, r *rollout) {
 			holder := r.upgradeStandbys()
-			r.daemons[holder].stop()
+			r.stop(holder)
 			r.startFailover(holder, r.today)
 			r.awaitAll()
 			r.crash(r.awaitOneRestart(holder).node)
@@ -94,7 +94,7 @@ func TestFailoverRollout(t *testing.T) {
 		},
 		"the holder is killed": func(_ *testing.T, r *rollout) {
 			holder := r.upgradeStandbys()
-			if r.daemons[holder].kill(); r.fence {
+			if r.daemons[holder].Kill(); r.fence {
 				r.awaitStatus("an older release on node3 may not have stopped the service")
 				r.startFailover(holder, r.today)
 			}
@@ -106,7 +106,7 @@ func TestFailoverRollout(t *testing.T) {
 			if r.fence {
 				r.awaitStatus("an older release on node3 may not have stopped the service")
 				require.NoError(t, r.cluster.Nodes()[holder].PowerOff())
-				require.Zero(t, start(t, r.cluster.Nodes()[0], r.today.path("failover"), "clear", "-name", "web").wait())
+				start(t, r.cluster.Nodes()[0], r.today.path("failover"), "clear", "-name", "web").RequireExit(0)
 			}
 			r.awaitOneRestart(holder)
 		},

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 var releaseCommit = flag.String("release", "", "the `commit` of the release")
@@ -23,8 +24,7 @@ func buildRelease(t *testing.T) build {
 		{"git", "-C", moduleRoot, "archive", "-o", archive, *releaseCommit},
 		{"tar", "-C", source, "-xf", archive},
 	} {
-		out, err := exec.CommandContext(await.Context(t), args[0], args[1:]...).CombinedOutput()
-		require.NoError(t, err, "%q: %s", args, out)
+		testenv.Run(t, exec.CommandContext(await.Context(t), args[0], args[1:]...))
 	}
 	return buildFrom(t, source)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -33,13 +34,12 @@ type rollout struct {
 	release, today build
 	fence          bool
 	dir            string
-	daemons        [nodes]*process
+	daemons        [nodes]*testenv.Process
 }
 
 func newRollout(t *testing.T, release, today build, fence bool) *rollout {
-	dir := tempDir(t) // It is removed after the cluster, whose end stops the last writer.
-	// With this token timeout, a busy machine does not change the ring.
-	c := testcluster.Start(t, &ipctest.Config{Nodes: nodes, Settings: map[string]string{"totem.token": "10000"}})
+	dir := testenv.TempDir(t) // It is removed after the cluster, whose end stops the last writer.
+	c := testcluster.Start(t, testcluster.Stable(nodes))
 	return &rollout{t: t, cluster: c, release: release, today: today, fence: fence, dir: dir}
 }
 
@@ -71,21 +71,21 @@ func (r *rollout) startLockd(i int, b build) {
 	if b == r.today {
 		args = append(args, "-state-dir", r.socket(i)+".state")
 	}
-	r.daemons[i] = startDaemon(r.t, r.cluster.Nodes()[i], b.path("lockd"), append(args, r.flags()...)...)
+	r.daemons[i] = start(r.t, r.cluster.Nodes()[i], b.path("lockd"), append(args, r.flags()...)...).LogOnFailure()
 }
 
 // awaitView waits until a daemon's last view is quorate and has a number of members.
 func (r *rollout) awaitView(i, members int) {
 	await.Until(r.t, fmt.Sprintf("node %d has a view of %d", i+1, members), func() (found bool) {
-		require.True(r.t, r.daemons[i].running(), "the daemon of node %d has ended", i+1)
-		for line := range strings.Lines(r.daemons[i].output()) {
+		require.True(r.t, testenv.Alive(r.daemons[i].PID()), "the daemon of node %d has ended", i+1)
+		for line := range strings.Lines(r.daemons[i].Stdout.String()) {
 			var event struct {
 				Kind    string
 				Quorate bool
 				status
 			}
 			if json.Unmarshal([]byte(line), &event) != nil {
-				continue // It is from stderr, or not complete yet.
+				continue // It is not complete yet.
 			}
 			if event.Kind == "view" {
 				found = event.Quorate && len(event.Members) == members
@@ -105,7 +105,7 @@ func (r *rollout) awaitAll() {
 func (r *rollout) crash(holder int) {
 	require.Empty(r.t, readFile(r.t, r.path("fenced")), "the upgrade has had nodes fenced")
 	if r.fence {
-		r.daemons[holder].kill()
+		r.daemons[holder].Kill()
 		await.Until(r.t, "a node is fenced", func() bool { return readFile(r.t, r.path("fenced")) != "" })
 		require.Equal(r.t, fmt.Sprintln(holder+1), readFile(r.t, r.path("fenced")))
 	}
@@ -161,13 +161,13 @@ func (r *rollout) roll(start func(i int, b build), whileMixed func(upgraded int)
 	}
 	r.awaitAll()
 	for i := range holder {
-		r.daemons[i].stop()
+		r.stop(i)
 		start(i, r.today)
 		r.awaitAll()
 		whileMixed(i)
 		require.Equal(r.t, before, r.service(), "the upgrade of a standby has disturbed the holder")
 	}
-	r.daemons[holder].stop()
+	r.stop(holder)
 	await.Until(r.t, "the lock passes on", func() bool { return r.service().node != holder })
 	after := r.service()
 	start(holder, r.today)
@@ -185,19 +185,19 @@ func TestLockdRollout(t *testing.T) {
 		}, func(upgraded int) {
 			for i, b := range map[int]build{upgraded: r.today, nodes - 1: r.release} {
 				p := start(t, nil, b.path("lockd"), "status", "-connect", r.socket(i), "-json")
-				require.Zero(t, p.wait())
+				p.RequireExit(0)
 				var s status
-				require.NoError(t, json.Unmarshal([]byte(p.output()), &s))
+				require.NoError(t, json.Unmarshal([]byte(p.Stdout.String()), &s))
 				require.Equal(t, "incompatible", s.State)
 				if b == r.today {
 					assert.Regexp(t, `node 3 .*too old`, s.Error)
 				}
-				require.Equal(t, 1, start(t, nil, b.path("lockd"), "run", "-connect", r.socket(i), "-try", "free", "true").wait())
+				start(t, nil, b.path("lockd"), "run", "-connect", r.socket(i), "-try", "free", "true").RequireExit(1)
 			}
 		})
 		// A client of the release goes on working.
 		if !r.fence {
-			require.Zero(t, start(t, nil, r.release.path("lockd"), "run", "-connect", r.socket(nodes-1), "free", "true").wait())
+			start(t, nil, r.release.path("lockd"), "run", "-connect", r.socket(nodes-1), "free", "true").RequireExit(0)
 		}
 	}})
 }

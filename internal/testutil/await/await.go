@@ -16,8 +16,14 @@ import (
 // Timeout is the generous bound on all that should succeed.
 const Timeout = 2 * time.Minute
 
+// Tick is the pause between two looks of testify's EventuallyWithT.
+const Tick = 20 * time.Millisecond
+
 // Context returns a context that ends with the test, or after Timeout.
 func Context(tb testing.TB) context.Context { return Within(tb, Timeout) }
+
+// Briefly returns the context for a call that cannot succeed, however slow the machine is.
+func Briefly(tb testing.TB) context.Context { return Within(tb, 300*time.Millisecond) }
 
 // Within returns a context that ends with the test, or after d.
 func Within(tb testing.TB, d time.Duration) context.Context {
@@ -58,6 +64,13 @@ func Recv[T any](tb testing.TB, ch <-chan T) T {
 	value, err := recv(ch)
 	require.NoError(tb, err, "receiving from a channel")
 	return value
+}
+
+// Cause waits for the end of a context, and returns why it came.
+func Cause(tb testing.TB, ctx context.Context) error {
+	tb.Helper()
+	Recv(tb, ctx.Done())
+	return context.Cause(ctx)
 }
 
 // Return calls f, and fails the test if f has not returned after Timeout. It

@@ -19,9 +19,7 @@ import (
 // Run returns what corosync-TOOL prints on both its outputs. It must succeed.
 func Run(tb testing.TB, node *ipctest.Node, tool string, args ...string) string {
 	tb.Helper()
-	out, err := testenv.Isolate(node.Command(await.Context(tb), "corosync-"+tool, args...)).CombinedOutput()
-	require.NoError(tb, err, "corosync-%s %q: %s", tool, args, out)
-	return string(out)
+	return testenv.Run(tb, testenv.Isolate(node.Command(await.Context(tb), "corosync-"+tool, args...)))
 }
 
 var releaseLine = regexp.MustCompile(`version '(\d+\.\d+\.\d+)`)
@@ -29,9 +27,8 @@ var releaseLine = regexp.MustCompile(`version '(\d+\.\d+\.\d+)`)
 // Release returns the one release that corosync -v names.
 func Release(tb testing.TB, node *ipctest.Node) cfg.Version {
 	tb.Helper()
-	out, err := testenv.Isolate(node.Command(await.Context(tb), "corosync", "-v")).CombinedOutput()
-	require.NoError(tb, err, "%s", out)
-	m := releaseLine.FindStringSubmatch(string(out))
+	out := testenv.Run(tb, testenv.Isolate(node.Command(await.Context(tb), "corosync", "-v")))
+	m := releaseLine.FindStringSubmatch(out)
 	require.NotNil(tb, m, "%s", out)
 	return cfg.Version{Oldest: m[1], Newest: m[1]}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/go-corosync/corosync/internal/shm"
 	"github.com/go-corosync/corosync/internal/sim/accept"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/internal/wire"
 )
 
@@ -28,14 +29,10 @@ type Listener struct {
 
 // Listen listens for clients of a service until the test ends.
 func Listen(tb testing.TB, service string) *Listener {
-	dir, err := os.MkdirTemp("", "fakedaemon")
-	require.NoError(tb, err)
+	dir := testenv.TempDir(tb)
 	l, err := net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(dir, service)})
 	require.NoError(tb, err)
-	tb.Cleanup(func() {
-		_ = l.Close()
-		_ = os.RemoveAll(dir)
-	})
+	tb.Cleanup(func() { _ = l.Close() })
 	return &Listener{dir, tb, l}
 }
 

@@ -10,6 +10,8 @@ import (
 	"os"
 	"testing"
 
+	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -49,6 +51,38 @@ func Start(tb testing.TB, cfg *ipctest.Config) *ipctest.Cluster {
 	c := ipctest.Start(tb, cfg)
 	register(c)
 	return c
+}
+
+// Stable returns the configuration for tests without faults, whose ring must hold on a busy machine.
+func Stable(nodes int) *ipctest.Config {
+	return &ipctest.Config{Nodes: nodes, Settings: map[string]string{"totem.token": "10000"}}
+}
+
+// Simulate starts a simulated cluster. Its token timeout, and so a lock's lease, does not grow with its size.
+func Simulate(tb testing.TB, nodes int) *ipctest.Cluster {
+	tb.Helper()
+	return Start(tb, &ipctest.Config{Nodes: nodes, Simulated: true, Settings: map[string]string{"totem.token_coefficient": "0"}})
+}
+
+// Patient returns a node's configuration, with which a busy machine is no stall.
+func Patient(n *ipctest.Node) ipc.Config {
+	cfg := *n.IPC()
+	cfg.StallTimeout = await.Timeout
+	return cfg
+}
+
+// Unprobed is like [Patient], but the client makes no connection for the probe either.
+func Unprobed(n *ipctest.Node) ipc.Config {
+	cfg := *n.IPC()
+	cfg.StallTimeout = -1
+	return cfg
+}
+
+// LogOf gives a client's configuration a logger, and returns what that logs.
+func LogOf(cfg *ipc.Config) *await.Log {
+	log := new(await.Log)
+	cfg.Logger = log.Logger()
+	return log
 }
 
 // New is [ipctest.New] on the chosen transport.

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
@@ -27,16 +28,14 @@ var order = binary.NativeEndian
 // transport returns the type that the daemon names in a handshake.
 func transport(t *testing.T, n *ipctest.Node) int {
 	t.Helper()
-	conn, err := net.Dial("unix", filepath.Join(n.IPC().SocketDir, "cpg"))
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, conn.Close()) })
+	conn := testutil.Closing(net.Dial("unix", filepath.Join(n.IPC().SocketDir, "cpg")))(t)
 	require.NoError(t, conn.SetDeadline(time.Now().Add(await.Timeout)))
 
 	hello := make([]byte, 24)
 	order.PutUint32(hello, ^uint32(0))
 	order.PutUint32(hello[8:], 24)
 	order.PutUint32(hello[16:], 1<<20)
-	_, err = conn.Write(hello)
+	_, err := conn.Write(hello)
 	require.NoError(t, err)
 	reply := make([]byte, 12328)
 	_, err = io.ReadFull(conn, reply)

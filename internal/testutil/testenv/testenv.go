@@ -1,5 +1,6 @@
-// Package testenv makes the processes that a test starts independent of how the
-// test itself was started, such as under nohup or as a shell's background job.
+// Package testenv builds, runs and looks at the processes of a test. It makes them
+// independent of how the test itself was started, such as under nohup or as a shell's
+// background job.
 package testenv
 
 import (
@@ -8,6 +9,9 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
 )
@@ -37,6 +41,22 @@ func Isolate(cmd *exec.Cmd, env ...string) *exec.Cmd {
 	cmd.SysProcAttr.Setpgid = true
 	cmd.WaitDelay = await.Timeout
 	return cmd
+}
+
+// TempDir is a temporary directory whose name is short enough for sockets.
+func TempDir(tb testing.TB) string {
+	dir, err := os.MkdirTemp("", "test")
+	require.NoError(tb, err)
+	tb.Cleanup(func() { require.NoError(tb, os.RemoveAll(dir)) })
+	return dir
+}
+
+// NeedsRoot skips a test that acts as another user, unless root runs it.
+func NeedsRoot(tb testing.TB) {
+	tb.Helper()
+	if os.Geteuid() != 0 {
+		tb.Skip("only root can act as another user")
+	}
 }
 
 // catchIgnoredSignals catches and discards each signal that this process was

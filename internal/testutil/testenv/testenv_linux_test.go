@@ -12,13 +12,6 @@ import (
 	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
-func output(t *testing.T, cmd *exec.Cmd) string {
-	t.Helper()
-	out, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	return string(out)
-}
-
 // The test runs itself again, from a shell that ignores the signals.
 func TestAProcessInheritsNoIgnoredSignal(t *testing.T) {
 	// Signals from 32 on do not count. The C library reserves two, and make ignores those.
@@ -26,20 +19,18 @@ func TestAProcessInheritsNoIgnoredSignal(t *testing.T) {
 	ctx := await.Context(t)
 	if os.Getenv(innerEnv) != "" {
 		grep := func() *exec.Cmd { return exec.CommandContext(ctx, "grep", "SigIgn", "/proc/self/status") }
-		require.NotRegexp(t, none, output(t, grep()))
-		assert.Regexp(t, none, output(t, testenv.Isolate(grep())))
+		require.NotRegexp(t, none, testenv.Run(t, grep()))
+		assert.Regexp(t, none, testenv.Run(t, testenv.Isolate(grep())))
 		return
 	}
-	self, err := os.Executable()
-	require.NoError(t, err)
 	const script = `trap '' HUP INT QUIT TERM PIPE USR1 TSTP TTIN TTOU; exec "$@"`
-	inner := exec.CommandContext(ctx, "sh", "-c", script, "sh", self, "-test.v", "-test.run=^"+t.Name()+"$")
-	assert.Contains(t, output(t, testenv.Isolate(inner, innerEnv+"=1")), "--- PASS")
+	inner := exec.CommandContext(ctx, "sh", "-c", script, "sh", testenv.Self(t), "-test.v", "-test.run=^"+t.Name()+"$")
+	assert.Contains(t, testenv.Run(t, testenv.Isolate(inner, innerEnv+"=1")), "--- PASS")
 }
 
 func TestAProcessGetsOnlyTheEnvironmentThatItIsGiven(t *testing.T) {
 	t.Setenv("LOCKD_TOKEN", "1")
-	env := output(t, testenv.Isolate(exec.CommandContext(await.Context(t), "env"), "GIVEN=yes"))
+	env := testenv.Run(t, testenv.Isolate(exec.CommandContext(await.Context(t), "env"), "GIVEN=yes"))
 	assert.Contains(t, env, "GIVEN=yes\n")
 	assert.NotContains(t, env, "LOCKD_TOKEN")
 }

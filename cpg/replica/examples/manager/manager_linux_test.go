@@ -12,13 +12,14 @@ import (
 
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/replica"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 	"github.com/go-corosync/corosync/ipc"
-	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 func TestServicesRunOnceMoveAndStayRemoved(t *testing.T) {
-	c := ipctest.Start(t, &ipctest.Config{Nodes: 3, Simulated: true, Settings: map[string]string{"totem.token_coefficient": "0"}})
+	c := testcluster.Simulate(t, 3)
 	ctx, cancel := context.WithCancel(await.Context(t))
 	var managers sync.WaitGroup
 	defer managers.Wait()
@@ -28,12 +29,8 @@ func TestServicesRunOnceMoveAndStayRemoved(t *testing.T) {
 	running, starts := map[string]ipc.NodeID{}, 0
 	var m []*Manager
 	for _, n := range c.Nodes() {
-		locks, err := lock.Join(ctx, "manager", &lock.Config{IPC: *n.IPC(), Dir: t.TempDir(), StopTime: time.Second})
-		require.NoError(t, err)
-		t.Cleanup(func() { _ = locks.Close() })
-		state, err := replica.OpenState(ctx, "manager", Apply, &replica.Config{IPC: *n.IPC(), Dir: t.TempDir()})
-		require.NoError(t, err)
-		t.Cleanup(func() { _ = state.Close() })
+		locks := testutil.Closing(lock.Join(ctx, "manager", &lock.Config{IPC: *n.IPC(), Dir: t.TempDir(), StopTime: time.Second}))(t)
+		state := testutil.Closing(replica.OpenState(ctx, "manager", Apply, &replica.Config{IPC: *n.IPC(), Dir: t.TempDir()}))(t)
 		manager := &Manager{Node: n.ID(), Locks: locks, State: state, Serve: func(ctx context.Context, service string) {
 			mu.Lock()
 			assert.Zero(t, running[service], "%s runs twice", service)

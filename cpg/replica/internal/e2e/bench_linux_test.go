@@ -21,6 +21,7 @@ import (
 	"github.com/go-corosync/corosync/cpg/replica"
 	"github.com/go-corosync/corosync/internal/testutil/faults"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
@@ -70,7 +71,7 @@ type counters struct {
 }
 
 func startCounters(b *testing.B, ballast int64) *counters {
-	c := &counters{cluster: testcluster.Start(b, &ipctest.Config{Nodes: 3, Settings: map[string]string{"totem.token": "10000"}})}
+	c := &counters{cluster: testcluster.Start(b, testcluster.Stable(3))}
 	for i := range c.replicas {
 		c.open(b, i, ballast)
 	}
@@ -208,8 +209,7 @@ func BenchmarkLargeState(b *testing.B) {
 func BenchmarkSlowLink(b *testing.B) {
 	c, message := startCounters(b, 0), make([]byte, 1e6)
 	for _, node := range c.cluster.Nodes() {
-		out, err := node.Command(b.Context(), "tc", "qdisc", "add", "dev", "eth0", "root", "tbf", "rate", "100mbit", "burst", "32k", "latency", "200ms").CombinedOutput()
-		require.NoError(b, err, "%s", out)
+		testenv.Run(b, node.Command(b.Context(), "tc", "qdisc", "add", "dev", "eth0", "root", "tbf", "rate", "100mbit", "burst", "32k", "latency", "200ms"))
 	}
 	g, err := cpg.Join(b.Context(), "plain", &cpg.Config{IPC: *c.cluster.Node(1).IPC(), SendOnly: true})
 	require.NoError(b, err)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg/replica"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
@@ -29,7 +30,7 @@ func TestADirectoryThatCannotBeUsedIsRefusedAndLeftAlone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := stored(t, "format1/replaced")
-			damaged := onlyFile(t, dir, test.pattern)
+			damaged := testutil.OnlyFile(t, dir, test.pattern)
 			require.NoError(t, test.damage(damaged))
 			refuses(t, c.Node(1), dir, replica.ErrDamaged, damaged, "move the directory away")
 			assert.ErrorIs(t, replica.Recover(dir), replica.ErrDamaged)

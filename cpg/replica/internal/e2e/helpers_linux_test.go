@@ -74,7 +74,7 @@ func shortLog(s *testhook.Settings) {
 
 func simulated(t *testing.T, nodes int) *ipctest.Cluster {
 	t.Parallel()
-	return testcluster.Start(t, &ipctest.Config{Nodes: nodes, Simulated: true})
+	return testcluster.Simulate(t, nodes)
 }
 
 // A member is a replica of a list, with a short log.
@@ -137,13 +137,6 @@ func (m *member) apply(t *testing.T, first, last uint64) (ids []uint64) {
 func (m *member) has(t *testing.T, ids []uint64) {
 	require.NoError(t, m.Barrier(await.Context(t)))
 	require.Equal(t, ids, m.list.read())
-}
-
-func onlyFile(t *testing.T, dir, pattern string) string {
-	names, err := filepath.Glob(filepath.Join(dir, pattern))
-	require.NoError(t, err)
-	require.Len(t, names, 1)
-	return names[0]
 }
 
 func flip(name string, offset int) error {

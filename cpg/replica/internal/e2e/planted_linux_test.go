@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/faults"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 func TestSoakFindsPlantedBugs(t *testing.T) {
@@ -45,7 +46,6 @@ func buildWith(t *testing.T, file, old, replacement string) string {
 	list, err := json.Marshal(map[string]map[string]string{"Replace": {file: changed}})
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(overlay, list, 0o600))
-	out, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", overlay, "-o", program).CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	testenv.Run(t, exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", overlay, "-o", program))
 	return program
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/cpg/replica"
+	"github.com/go-corosync/corosync/internal/testutil"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -75,7 +76,7 @@ func TestABackupThatCannotBeWrittenSaysWhy(t *testing.T) {
 	m.Replica, err = tryOpen(await.Context(t), t, m.node, m.dir, m.list) // With these limits, the snapshot stays.
 	require.NoError(t, err)
 	m.has(t, upTo(40))
-	require.NoError(t, flip(onlyFile(t, m.dir, "snapshot-*"), 20))
+	require.NoError(t, flip(testutil.OnlyFile(t, m.dir, "snapshot-*"), 20))
 	assert.ErrorIs(t, m.Backup(await.Context(t), io.Discard), replica.ErrDamaged)
 	await.Until(t, "a new snapshot has mended that", func() bool { return m.Backup(await.Context(t), io.Discard) == nil })
 }

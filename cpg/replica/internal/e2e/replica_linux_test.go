@@ -107,7 +107,7 @@ func TestApplyWaitsThroughARestartOfEveryDaemonAndThroughDroppedMessages(t *test
 
 func TestOtherProgramsInTheGroupDoNoHarm(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, &ipctest.Config{Nodes: 2, Simulated: true})
+	c := testcluster.Simulate(t, 2)
 	r, err := replica.Open(await.Context(t), "test", new(list), &replica.Config{IPC: *c.Node(1).IPC(), Dir: t.TempDir(), Voters: []ipc.NodeID{1, 1}})
 	require.NoError(t, err)
 	defer r.Close()

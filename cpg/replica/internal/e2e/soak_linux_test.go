@@ -29,9 +29,7 @@ import (
 
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	self, err := os.Executable()
-	require.NoError(t, err)
-	soakOf(self, 3, 5).Run(t)
+	soakOf(testenv.Self(t), 3, 5).Run(t)
 }
 
 // soakOf has the program as its members. Its rounds are short, since porcupine's memory

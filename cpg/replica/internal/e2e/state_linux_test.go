@@ -88,7 +88,7 @@ func TestAStateComesBackExactlyFromSnapshotsAndFromAStoredBackup(t *testing.T) {
 	assert.Positive(t, third.Stats().Fetches)
 
 	// It has someLeases.
-	c, dir := testcluster.Start(t, &ipctest.Config{Nodes: 1, Simulated: true}), t.TempDir()
+	c, dir := testcluster.Simulate(t, 1), t.TempDir()
 	backup, err := os.Open("testdata/state1")
 	require.NoError(t, err)
 	defer backup.Close()
@@ -181,7 +181,7 @@ func TestChangesWakesForEachCommandAndEndsWithItsCause(t *testing.T) {
 	}
 	assert.Equal(t, []uint64{1, 2, 4}, seen)
 
-	s = openState(t, testcluster.Start(t, &ipctest.Config{Nodes: 1, Simulated: true}).Node(1), t.TempDir(), grant)
+	s = openState(t, testcluster.Simulate(t, 1).Node(1), t.TempDir(), grant)
 	ctx, cancel := context.WithCancel(await.Context(t))
 	defer cancel()
 	var last error

@@ -1,11 +1,8 @@
-package clitest
+package testenv
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"syscall"
 	"testing"
@@ -13,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/internal/testutil/await"
-	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 // A Process is a running command. It is killed when the test ends.
@@ -25,19 +21,16 @@ type Process struct {
 	exited chan struct{}
 }
 
-// Start runs the command on a node. stdin may be nil.
-func Start(tb testing.TB, node *ipctest.Node, stdin io.Reader, args ...string) *Process {
+// Start starts the command that prepare makes with the given context. stdin may be nil.
+func Start(tb testing.TB, stdin io.Reader, prepare func(context.Context) *exec.Cmd) *Process {
 	tb.Helper()
-	return StartCommand(tb, stdin, func(ctx context.Context) *exec.Cmd { return Command(ctx, tb, node, args...) })
-}
-
-// StartCommand is [Start] for a command that the test prepares itself.
-func StartCommand(tb testing.TB, stdin io.Reader, prepare func(context.Context) *exec.Cmd) *Process {
-	tb.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), await.Timeout)
+	ctx, cancel := context.WithCancel(context.Background())
 	p := &Process{tb: tb, cmd: prepare(ctx), exited: make(chan struct{})}
 	p.Stdout, p.Stderr = newOutput(p), newOutput(p)
-	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = stdin, p.Stdout, p.Stderr
+	p.cmd.Stdout, p.cmd.Stderr = p.Stdout, p.Stderr
+	if stdin != nil {
+		p.cmd.Stdin = stdin
+	}
 	tb.Cleanup(cancel)
 	require.NoError(tb, p.cmd.Start())
 	go func() {
@@ -47,6 +40,16 @@ func StartCommand(tb testing.TB, stdin io.Reader, prepare func(context.Context) 
 	tb.Cleanup(func() {
 		cancel()
 		await.Recv(tb, p.exited)
+	})
+	return p
+}
+
+// LogOnFailure shows what the process has written if the test fails, and returns p.
+func (p *Process) LogOnFailure() *Process {
+	p.tb.Cleanup(func() {
+		if p.tb.Failed() {
+			p.tb.Logf("%q wrote:\n%.20000s\nstderr:\n%s", p.cmd.Args, p.Stdout, p.Stderr)
+		}
 	})
 	return p
 }
@@ -70,11 +73,12 @@ func (p *Process) RequireExit(status int) {
 // Signal sends a signal to the process.
 func (p *Process) Signal(sig syscall.Signal) { require.NoError(p.tb, p.cmd.Process.Signal(sig)) }
 
+// Kill sends SIGKILL, and waits until the process has died of it.
+func (p *Process) Kill() {
+	p.tb.Helper()
+	p.Signal(syscall.SIGKILL)
+	p.RequireExit(-1)
+}
+
 // Terminate sends SIGTERM.
 func (p *Process) Terminate() { p.Signal(syscall.SIGTERM) }
-
-// Alive reports whether a process exists and is no zombie.
-func Alive(pid int) bool {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	return err == nil && !bytes.Contains(stat, []byte(") Z "))
-}

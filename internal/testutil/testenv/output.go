@@ -1,4 +1,4 @@
-package clitest
+package testenv
 
 import (
 	"regexp"
@@ -54,15 +54,15 @@ func (o *Output) RequireTimes() {
 	}
 }
 
-// Expect reads on to the next whole line that matches the pattern, its time aside.
-func (o *Output) Expect(pattern string) {
+// Expect reads on to the next whole line that matches the pattern, its time aside, and returns it.
+func (o *Output) Expect(pattern string) string {
 	o.p.tb.Helper()
 	line := regexp.MustCompile("(?m)^(?:" + pattern + ")\n")
 	for ctx, exited := await.Context(o.p.tb), false; ; {
 		unseen := o.Untimed()[o.seen:]
 		if at := line.FindStringIndex(unseen); at != nil {
 			o.seen += at[1]
-			return
+			return unseen[at[0] : at[1]-1]
 		}
 		require.False(o.p.tb, exited || ctx.Err() != nil, "no line matches %s in:\n%s\nstderr:\n%s", pattern, unseen, o.p.Stderr)
 		select {
