@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -113,6 +114,16 @@ func TestAllStatisticsAreSafeToListWhileOthersConnect(t *testing.T) {
 			return entries
 		},
 		"Watch": func(ctx context.Context, f fixture, prefix string) []cmap.Entry {
+			// A watch lists under a derived context, which does not call the hook. So this does, meanwhile.
+			var listed atomic.Bool
+			var connecting sync.WaitGroup
+			connecting.Go(func() {
+				for ctx.Err() == nil && !listed.Load() {
+					continue
+				}
+			})
+			defer connecting.Wait()
+			defer listed.Store(true)
 			_, snapshot := f.watch(ctx, prefix, cmap.Config{IPC: *f.once(), Stats: true})
 			return snapshot
 		},

@@ -68,7 +68,7 @@ func TestCommand(t *testing.T) {
 	})
 
 	t.Run("sees the host's etc", func(t *testing.T) {
-		assert.Equal(t, testenv.Run(t, exec.CommandContext(await.Context(t), "cat", "/etc/passwd", "/etc/os-release")), run(t, n, "cat", "/etc/passwd", "/etc/os-release"))
+		assert.Equal(t, runOnHost(t, "cat", "/etc/passwd", "/etc/os-release"), run(t, n, "cat", "/etc/passwd", "/etc/os-release"))
 	})
 
 	t.Run("is not found", func(t *testing.T) {
@@ -82,7 +82,7 @@ func TestEachNodeKeepsItsOwnVarLib(t *testing.T) {
 	dir := "/var/lib/" + rand.Text()
 	for _, n := range c.Nodes() {
 		run(t, n, "sh", "-c", `[ "$(stat -c %d:%i /var/lib)" != "$1" ] && mkdir "$0" /var/lib/lockd && uname -n >"$0/name"`,
-			dir, testenv.Run(t, exec.CommandContext(await.Context(t), "stat", "-c", "%d:%i", "/var/lib")))
+			dir, runOnHost(t, "stat", "-c", "%d:%i", "/var/lib"))
 	}
 	require.NoError(t, c.Node(1).PowerOff())
 	require.NoError(t, c.Node(1).Restart())
@@ -91,5 +91,5 @@ func TestEachNodeKeepsItsOwnVarLib(t *testing.T) {
 	}
 	assert.NoDirExists(t, dir)
 	const shared = `cd /var/lib && for entry in *; do case $entry in lockd|failover|"$0") ;; *) [ ! -e "$entry" ] || stat -Lc "%n %i" "$entry";; esac; done`
-	assert.Equal(t, testenv.Run(t, exec.CommandContext(await.Context(t), "sh", "-c", shared)), run(t, c.Node(1), "sh", "-c", shared, filepath.Base(dir)))
+	assert.Equal(t, runOnHost(t, "sh", "-c", shared), run(t, c.Node(1), "sh", "-c", shared, filepath.Base(dir)))
 }

@@ -2,6 +2,7 @@ package ipctest_test
 
 import (
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -21,6 +22,11 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func run(t *testing.T, n *ipctest.Node, name string, args ...string) string {
 	t.Helper()
 	return strings.TrimSpace(testenv.Run(t, n.Command(await.Context(t), name, args...)))
+}
+
+func runOnHost(t *testing.T, name string, args ...string) string {
+	t.Helper()
+	return strings.TrimSpace(testenv.Run(t, exec.CommandContext(await.Context(t), name, args...)))
 }
 
 // key returns a value from the daemon's configuration map.
