@@ -48,10 +48,20 @@ TEST_PACKAGES = $(CLUSTER_PACKAGES) corosync-qdevice corosync-qnetd gcc libc6-de
 
 .PHONY: quick test test-socket test-upgrade test-watchdog test-versions soak soak-locks soak-failover soak-replica fuzz demo bench bench-peers lint vet cross api api-check api-break
 
-# The packages that are left out have next to no tests that do without corosync.
+# Both modules run at once, and many tests at a time, since the slowest ones wait. QUICK_FIRST waits
+# longest, and QUICK_OMITS has next to no tests that do without corosync.
+QUICK = -short -p 8 -parallel 16 -skip 'Install|$(MODEL_TESTS)' $(TESTFLAGS)
+QUICK_FIRST := ./cpg/lock ./examples/lockd
+QUICK_OMITS := ipctest|conformance|deploy|locks|cpeer|qdevice|manual|examples/(clusterinfo|demo|failover|publish|quorumwatch|subscribe)
+.PHONY: quick-root quick-replica
 quick:
-	go test -short -p 4 -skip Install $(TESTFLAGS) $$(go list ./... | grep -Ev '/(ipctest|demo|conformance|deploy)$$')
-	go -C $(REPLICA) test -short $(TESTFLAGS) ./...
+	@$(MAKE) --no-print-directory -k -j2 quick-root quick-replica
+
+quick-root:
+	go test $(QUICK) $(QUICK_FIRST) $$(go list ./... | grep -Ev '/($(QUICK_OMITS))$$')
+
+quick-replica:
+	go -C $(REPLICA) test $(QUICK) ./...
 
 # The results depend on the installed daemon, which go test's cache cannot see.
 # The tests mostly wait, so more packages run at once than a small machine has cores.
