@@ -31,7 +31,11 @@ type (
 )
 
 // These are testenv's too.
-var Alive, StartCommand, TempDir = testenv.Alive, testenv.Start, testenv.TempDir
+var (
+	Alive        = testenv.Alive
+	StartCommand = testenv.Start
+	TempDir      = testenv.TempDir
+)
 
 // Start runs the command on a node. stdin may be nil.
 func Start(tb testing.TB, node *ipctest.Node, stdin io.Reader, args ...string) *testenv.Process {
