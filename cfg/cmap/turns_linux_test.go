@@ -75,12 +75,18 @@ var listings = map[string]func(context.Context, fixture) func() error{
 		return cutShort(ctx, func(ctx context.Context) { _, _ = collect(c.Keys(ctx, "app.")) })
 	},
 	"cancelled Watch": func(ctx context.Context, f fixture) func() error {
-		return cutShort(ctx, func(ctx context.Context) {
-			w, err := cmap.Watch(ctx, "app.", &cmap.Config{IPC: *f.once()})
-			if err == nil {
-				_ = w.Close()
+		// A watch lists under a derived context, which calls no hook. So the limit closes in on the end of that listing.
+		limit := time.Millisecond
+		return func() error {
+			short, cancel := context.WithTimeout(ctx, limit)
+			defer cancel()
+			if w, err := cmap.Watch(short, "app.", &cmap.Config{IPC: *f.once()}); err == nil {
+				limit -= limit / 4
+				return w.Close()
 			}
-		})
+			limit += limit / 16
+			return nil
+		}
 	},
 	"closed client": func(ctx context.Context, f fixture) func() error {
 		return cutShort(ctx, func(short context.Context) {

@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -62,13 +61,13 @@ func keepAsking(args []string) error {
 type client struct {
 	r       *rig
 	address string
-	answers *clitest.Output
+	answers *testenv.Output
 }
 
 // newClient also has the address watched.
 func (r *rig) newClient(every, limit time.Duration) *client {
 	r.watch(webAddress)
-	return &client{r, webAddress, clitest.StartCommand(r.tb, nil, func(context.Context) *exec.Cmd {
+	return &client{r, webAddress, testenv.Start(r.tb, nil, func(context.Context) *exec.Cmd {
 		return testenv.Isolate(r.outside.Command(r.tb.Context(), r.expand("@test"), "web-client", webAddress, every.String(), limit.String()))
 	}).Stdout}
 }

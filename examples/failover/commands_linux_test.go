@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
-	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -145,7 +145,7 @@ func reloadChangesAllOrNothing(t *testing.T, r *rig) {
 		r.awaitCount(p.Stdout, 3, `^\{"kind":"reloaded"\}`)
 	}
 	r.expect("node3 stop newer")
-	assert.True(t, clitest.Alive(server), "what has not changed is left alone")
+	assert.True(t, testenv.Alive(server), "what has not changed is left alone")
 }
 
 func historyHasItAll(t *testing.T, r *rig) {
@@ -190,8 +190,8 @@ func TestMaintenanceAndAColdStart(t *testing.T) {
 [service.batch]
 resource = [{command = ["sleep", "300"]}]`)
 	r.serve()
-	onNode1 := func(name string, args ...string) *clitest.Process {
-		return clitest.StartCommand(t, nil, func(ctx context.Context) *exec.Cmd { return r.Node(1).Command(ctx, name, args...) })
+	onNode1 := func(name string, args ...string) *testenv.Process {
+		return testenv.Start(t, nil, func(ctx context.Context) *exec.Cmd { return r.Node(1).Command(ctx, name, args...) })
 	}
 	onNode1(r.expand("@test"), "web-server")
 	changes, c := onNode1("ip", "monitor", "address").Stdout, r.newClient(200*time.Millisecond, time.Minute)

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
+	"github.com/go-corosync/corosync/internal/testutil/testcluster"
 )
 
 // manyServices returns a file whose services each have one resource of a kind, and some more keys.
@@ -75,36 +75,24 @@ func BenchmarkCost(b *testing.B) {
 			awaitJSON(r, 1, "status -json", "all run on node1", func(s control.Status) bool {
 				return !slices.ContainsFunc(s.Services, func(s control.ServiceStatus) bool { return s.State != "running" || s.Node != 1 })
 			})
-			proc := fmt.Sprint("/proc/", r.daemons[1].PID())
+			pid := r.daemons[1].PID()
+			proc := fmt.Sprint("/proc/", pid)
 			for b.Loop() {
 				const period = 30 * time.Second
-				before := cpuTime(b, proc)
+				before := testcluster.CPUTime(pid)
 				time.Sleep(period)
-				w.note("%-cpu", 100*(cpuTime(b, proc)-before).Seconds()/period.Seconds())
+				w.note("%-cpu", 100*(testcluster.CPUTime(pid)-before).Seconds()/period.Seconds())
 				w.note("MB-memory", megabytes(proc+"/status", "VmRSS"))
 				w.note("MB-shm", sharedMemory(b, proc))
 				var helpers float64
-				lists, _ := filepath.Glob(proc + "/task/*/children")
-				for _, list := range lists {
-					children, _ := os.ReadFile(list) // The thread may have ended.
-					for pid := range strings.FieldsSeq(string(children)) {
-						helpers += megabytes("/proc/"+pid+"/smaps_rollup", "Pss")
-					}
+				for _, child := range children(pid) {
+					helpers += megabytes(fmt.Sprintf("/proc/%d/smaps_rollup", child), "Pss")
 				}
 				w.note("MB-helpers", helpers)
 			}
 			w.report(b)
 		})
 	}
-}
-
-func cpuTime(tb testing.TB, proc string) time.Duration {
-	stat, err := os.ReadFile(proc + "/stat")
-	require.NoError(tb, err)
-	var user, system int64
-	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
-	require.NoError(tb, err)
-	return time.Duration(user+system) * 10 * time.Millisecond
 }
 
 // megabytes reads a field of a file in /proc. It is 0 for a process that has ended.

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
-	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -177,5 +177,5 @@ func TestGiveUpEndsADaemonWhoseCorosyncStaysAway(t *testing.T) {
 	require.NoError(t, r.Node(1).Kill())
 	r.requireExit(p, 1, "is corosync running")
 	r.expect("node1 start a", "node1 stop a")
-	assert.False(t, clitest.Alive(server))
+	assert.False(t, testenv.Alive(server))
 }

@@ -18,8 +18,8 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
-	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -32,12 +32,12 @@ func fakes(ids string, others ...string) (flags []string) {
 }
 
 // named starts the rig's service from flags.
-func (r *rig) named(id ipc.NodeID, args ...string) *clitest.Process {
+func (r *rig) named(id ipc.NodeID, args ...string) *testenv.Process {
 	return r.launch(id, append([]string{"-json", "-name", r.name}, args...)...)
 }
 
 // pair starts the rig's service on node 1, and then has node 2 stand by.
-func (r *rig) pair(args ...string) (active, standby *clitest.Process) {
+func (r *rig) pair(args ...string) (active, standby *testenv.Process) {
 	r.tb.Helper()
 	r.awaitLine(r.named(1, args...).Stdout, `^\{"kind":"started",`)
 	r.standBy(2, args...)
@@ -100,7 +100,7 @@ func partsStartInOrderAndStopInReverse(t *testing.T, r *rig) {
 			_ = syscall.Kill(-first.PID(), syscall.SIGINT) // It may have ended.
 			time.Sleep(time.Millisecond)
 		}
-		return !clitest.Alive(first.PID())
+		return !testenv.Alive(first.PID())
 	})
 	first.RequireExit(0)
 	r.expect("node1 term", "node1 undo", "node1 stop b", "node1 stop a", "node2 start a", "node2 start b", "node2 run")
@@ -114,7 +114,7 @@ func partsStartInOrderAndStopInReverse(t *testing.T, r *rig) {
 	second.Signal(syscall.SIGTSTP)
 	second.Signal(syscall.SIGHUP)
 	r.requireExit(second, 0, `started process \d+ with token \d+\n(.*\n)*.* process \d+ stopped with status 5: `)
-	for _, output := range []*clitest.Output{first.Stdout, first.Stderr, second.Stdout, second.Stderr} {
+	for _, output := range []*testenv.Output{first.Stdout, first.Stderr, second.Stdout, second.Stderr} {
 		output.RequireTimes()
 	}
 }
@@ -133,7 +133,7 @@ func theStopsRunAfterSIGKILL(t *testing.T, r *rig) {
 	start := r.awaitPID("hanging", 0)
 	r.daemons[1].Signal(syscall.SIGKILL)
 	r.expect("node1 stop b")
-	assert.False(t, clitest.Alive(start), "a start must not outlast the stops")
+	assert.False(t, testenv.Alive(start), "a start must not outlast the stops")
 	r.expect("node1 stop a")
 }
 
@@ -182,7 +182,7 @@ func theTreeEndsAfterItsGraceAndBeforeTheLockMoves(_ *testing.T, r *rig) {
 	r.expect("node1 done")
 	second := r.awaitPID("workers", 1)
 	r.daemons[2].Signal(syscall.SIGKILL)
-	r.until("the worker is killed", func() bool { return !clitest.Alive(second) })
+	r.until("the worker is killed", func() bool { return !testenv.Alive(second) })
 
 	r.name = "daemonizing"
 	p := r.named(1, "-grace=100ms", "sh", "-c", `@sh; setsid sh work & until grep -qsx $! workers; do sleep 0.05; done`)

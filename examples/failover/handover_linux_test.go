@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
-	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 func TestResourcesThatChangeHandsNeverRunTwice(t *testing.T) {
@@ -101,7 +101,7 @@ func TestANodeWithoutItsStateLearnsOfMaintenanceWhileNoOtherDaemonRuns(t *testin
 		return !slices.ContainsFunc(s.Nodes, func(n control.NodeStatus) bool { return n.State != "maintenance" })
 	})
 	r.fails(3, "maintenance -json off", 0, `"name":"db","state":"running","node":1,`)
-	r.until("all reminders have ended", func() bool { return !slices.ContainsFunc(reminders, clitest.Alive) })
+	r.until("all reminders have ended", func() bool { return !slices.ContainsFunc(reminders, testenv.Alive) })
 	r.expectNoMore()
 	assert.Empty(t, r.switchedOff())
 }

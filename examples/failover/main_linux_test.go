@@ -4,12 +4,13 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"testing"
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 // helpers are what the test binary can be on a node, besides failover. The first argument names one.
@@ -34,11 +35,5 @@ var build = sync.OnceValues(func() (path string, err error) {
 	if buildDir, err = os.MkdirTemp("", "failover"); err != nil {
 		return "", err
 	}
-	path = filepath.Join(buildDir, "failover")
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path)
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w: %s", err, out)
-	}
-	return path, nil
+	return filepath.Join(buildDir, "failover"), testenv.Build(".", buildDir, runtime.GOARCH, ".")
 })

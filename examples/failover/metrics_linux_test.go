@@ -10,13 +10,14 @@ import (
 
 	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/testcluster"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
 
 func TestMetricsFollowTheServices(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, &ipctest.Config{Nodes: 2, Settings: map[string]string{"totem.token": "2000", "nodelist.node.0.quorum_votes": "2"}})
-	dir, node := clitest.TempDir(t), c.Node(1)
+	dir, node := testenv.TempDir(t), c.Node(1)
 	file := filepath.Join(dir, "failover.toml")
 	require.NoError(t, os.WriteFile(file, []byte(`
 [service.web]
@@ -26,7 +27,7 @@ resource = [{command = ["sh", "-c", "mkdir `+dir+`/failed 2>/dev/null || exec sl
 nodes = ["node2"]
 resource = [{command = ["sleep", "300"]}]
 `), 0o600))
-	var daemons []*clitest.Process
+	var daemons []*testenv.Process
 	for _, n := range c.Nodes() {
 		daemons = append(daemons, clitest.Start(t, n, nil, "serve", "-config", file, "-state-dir", filepath.Join(dir, n.Name()), "-metrics", clitest.MetricsAddr))
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
-	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
@@ -81,7 +80,7 @@ func BenchmarkFailover(b *testing.B) {
 		active := r.Node(r.settle().Services[0].Node)
 		server, began := r.awaitPID("web."+active.Name(), 0), time.Now()
 		require.NoError(b, active.Kill())
-		await.Until(b, "the command is gone", func() bool { return !clitest.Alive(server) })
+		await.Until(b, "the command is gone", func() bool { return !testenv.Alive(server) })
 		w.time("until-gone", time.Since(began))
 		r.remove("web." + active.Name())
 	}
@@ -132,7 +131,7 @@ func BenchmarkOutage(b *testing.B) {
 					c.awaitServed(r.others(active)...)
 				}))
 				r.write("sick", "")
-				if r.rejoin(); !clitest.Alive(r.daemons[active].PID()) {
+				if r.rejoin(); !testenv.Alive(r.daemons[active].PID()) {
 					r.serve(active)
 				}
 				r.must(active, fmt.Sprint("undrain ", active))
@@ -155,7 +154,7 @@ func benchmarkMaintenance(b *testing.B) {
 	r, w := newRig(b, defaultTimeouts), worst{}
 	c := r.newClient(25*time.Millisecond, time.Second)
 	for _, id := range r.ids {
-		clitest.StartCommand(b, nil, func(context.Context) *exec.Cmd {
+		testenv.Start(b, nil, func(context.Context) *exec.Cmd {
 			return testenv.Isolate(r.Node(id).Command(b.Context(), r.expand("@test"), "web-server"))
 		})
 	}

@@ -51,7 +51,7 @@ type rig struct {
 	// dir has the files of its agents and commands, and name is that of its service if it has only one.
 	dir, name string
 	// daemons has the last one that was started on each node.
-	daemons map[ipc.NodeID]*clitest.Process
+	daemons map[ipc.NodeID]*testenv.Process
 	// ownBinary runs the daemons from the test binary, which has the fake watchdog, and perhaps the race detector.
 	ownBinary bool
 	seen      int // lines of the file "log"
@@ -68,7 +68,7 @@ func newRig(tb testing.TB, s setup) *rig {
 	}
 	_, err := build()
 	require.NoError(tb, err)
-	dir := clitest.TempDir(tb)
+	dir := testenv.TempDir(tb)
 	return rigOn(tb, s.start(tb), dir)
 }
 
@@ -101,7 +101,7 @@ func rigOn(tb testing.TB, c *ipctest.Cluster, dir string) *rig {
 		m.ids = append(m.ids, n.ID())
 	}
 	m.start(tb)
-	r := &rig{machines: m, tb: tb, dir: dir, daemons: map[ipc.NodeID]*clitest.Process{}}
+	r := &rig{machines: m, tb: tb, dir: dir, daemons: map[ipc.NodeID]*testenv.Process{}}
 	r.rejoin()
 	r.forbidOverlaps()
 	return r
@@ -207,7 +207,7 @@ func (r *rig) serve(ids ...ipc.NodeID) {
 const quorateView = `^\{"kind":"view","view":\d+,"quorate":true,`
 
 // launch starts a daemon.
-func (r *rig) launch(id ipc.NodeID, args ...string) *clitest.Process {
+func (r *rig) launch(id ipc.NodeID, args ...string) *testenv.Process {
 	p := r.spawn(id, r.ownBinary, args)
 	r.daemons[id] = p
 	r.tb.Cleanup(func() {
@@ -247,8 +247,8 @@ func (r *rig) command(id ipc.NodeID, ownBinary bool, args []string) *exec.Cmd {
 	return cmd
 }
 
-func (r *rig) spawn(id ipc.NodeID, ownBinary bool, args []string) *clitest.Process {
-	p := clitest.StartCommand(r.tb, nil, func(context.Context) *exec.Cmd { return r.command(id, ownBinary, args) })
+func (r *rig) spawn(id ipc.NodeID, ownBinary bool, args []string) *testenv.Process {
+	p := testenv.Start(r.tb, nil, func(context.Context) *exec.Cmd { return r.command(id, ownBinary, args) })
 	r.tb.Cleanup(func() {
 		assert.Empty(r.tb, forbidden.FindAllString(p.Stdout.String()+p.Stderr.String(), 3), "in the output of %q", args)
 	})
@@ -259,7 +259,7 @@ func (r *rig) spawn(id ipc.NodeID, ownBinary bool, args []string) *clitest.Proce
 var forbidden = regexp.MustCompile(`.*(DATA RACE|panic: |` + password + `|(: |")(lock|view) [a-z]+: |closed after a leave).*`)
 
 // begin starts a command line, which is split at its spaces.
-func (r *rig) begin(id ipc.NodeID, line string) *clitest.Process {
+func (r *rig) begin(id ipc.NodeID, line string) *testenv.Process {
 	return r.spawn(id, false, strings.Fields(line))
 }
 
@@ -277,9 +277,9 @@ func (r *rig) fails(id ipc.NodeID, line string, status int, pattern string) {
 	r.requireExit(r.begin(id, line), status, pattern)
 }
 
-func (r *rig) requireExit(p *clitest.Process, status int, pattern string) {
+func (r *rig) requireExit(p *testenv.Process, status int, pattern string) {
 	r.tb.Helper()
-	r.until("a process exits", func() bool { return !clitest.Alive(p.PID()) })
+	r.until("a process exits", func() bool { return !testenv.Alive(p.PID()) })
 	got, output := p.Wait(), p.Stdout.String()+p.Stderr.String()
 	require.Equal(r.tb, status, got, output)
 	require.Regexp(r.tb, "(?m)"+r.expand(pattern), output)
@@ -288,8 +288,7 @@ func (r *rig) requireExit(p *clitest.Process, status int, pattern string) {
 // shell runs a script on a node.
 func (r *rig) shell(id ipc.NodeID, script string) {
 	r.tb.Helper()
-	out, err := r.Node(id).Command(await.Context(r.tb), "sh", "-ec", "PATH=$PATH:/usr/sbin:/sbin; "+r.expand(script)).CombinedOutput()
-	require.NoError(r.tb, err, "%s", out)
+	testenv.Run(r.tb, r.Node(id).Command(await.Context(r.tb), "sh", "-ec", "PATH=$PATH:/usr/sbin:/sbin; "+r.expand(script)))
 }
 
 // until is [await.Until] at a slower pace. It gives up before the test binary does, so that the logs are shown.
@@ -308,12 +307,12 @@ func (r *rig) until(what string, holds func() bool) {
 }
 
 // count returns how often a pattern matches an output, the times aside.
-func count(o *clitest.Output, pattern string) int {
+func count(o *testenv.Output, pattern string) int {
 	return len(regexp.MustCompile("(?m)"+pattern).FindAllStringIndex(o.Untimed(), -1))
 }
 
 // awaitCount waits for a number of matches in an output, since its beginning.
-func (r *rig) awaitCount(o *clitest.Output, n int, pattern string) {
+func (r *rig) awaitCount(o *testenv.Output, n int, pattern string) {
 	r.tb.Helper()
 	length := 0
 	r.until(fmt.Sprintf("%d lines match %s", n, pattern), func() bool {
@@ -323,7 +322,7 @@ func (r *rig) awaitCount(o *clitest.Output, n int, pattern string) {
 	})
 }
 
-func (r *rig) awaitLine(o *clitest.Output, pattern string) {
+func (r *rig) awaitLine(o *testenv.Output, pattern string) {
 	r.tb.Helper()
 	r.awaitCount(o, 1, pattern)
 }
@@ -358,7 +357,7 @@ func (r *rig) awaitPID(file string, line int) (pid int) {
 // awaitJSON runs a command line on a node until what it prints satisfies a condition.
 func awaitJSON[T any](r *rig, id ipc.NodeID, line, what string, holds func(T) bool) (value T) {
 	r.tb.Helper()
-	var p *clitest.Process
+	var p *testenv.Process
 	satisfied, pause := false, 50*time.Millisecond
 	defer func() {
 		if !satisfied && p != nil {
@@ -397,17 +396,11 @@ func (r *rig) settle() control.Status {
 	})
 }
 
-// freeze stops a daemon, and waits for all its threads, which can go on for a while after the signal.
+// freeze stops a daemon, and waits until it stands still.
 func (r *rig) freeze(id ipc.NodeID) {
 	r.tb.Helper()
 	r.daemons[id].Signal(syscall.SIGSTOP)
-	r.until("the daemon stands still", func() bool {
-		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", r.daemons[id].PID()))
-		return !slices.ContainsFunc(threads, func(file string) bool {
-			status, _ := os.ReadFile(file)
-			return !strings.Contains(string(status), "\nState:\tT")
-		})
-	})
+	r.until("the daemon stands still", func() bool { return testenv.Stopped(r.daemons[id].PID()) })
 }
 
 // freezeAll stops a daemon, and its supervisors and guard, but not the commands. It returns what undoes that.

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
-	"github.com/go-corosync/corosync/examples/internal/clitest"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -52,7 +52,7 @@ var sharedServices = []struct {
 		func(t *testing.T, r *rig) {
 			r.awaitEvent(1, "failed", `,"error":"ocf:test:Fake start has failed: it did not finish within 10s"`)
 			r.expect("node1 start a", "node1 stop a", "node2 start a")
-			assert.False(t, clitest.Alive(r.awaitPID("hanging", 0)))
+			assert.False(t, testenv.Alive(r.awaitPID("hanging", 0)))
 		}},
 	{"degraded", "resource = [@fake(a)]", map[string]string{"fail.node1.a.start": "190\n"},
 		func(_ *testing.T, r *rig) {

@@ -105,7 +105,7 @@ type site struct {
 	*rig
 	clusterKind
 	text    string // of the file
-	answers *clitest.Output
+	answers *testenv.Output
 	hosts   map[ipc.NodeID]*faults.Host
 	// These are files of each node's /proc.
 	mounts, mountSpaces, sockets map[ipc.NodeID]*os.File
@@ -131,7 +131,7 @@ func newSite(r *faults.Round, k clusterKind) *site {
 		client[0] = "redis-client"
 	}
 	s.watch(webAddress)
-	s.answers = clitest.StartCommand(r.T, nil, func(context.Context) *exec.Cmd {
+	s.answers = testenv.Start(r.T, nil, func(context.Context) *exec.Cmd {
 		return testenv.Isolate(s.outside.Command(r.Ctx, s.expand("@test"), client...))
 	}).Stdout
 	r.Keep("answers", s.answers.String)

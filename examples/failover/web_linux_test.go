@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -30,7 +30,7 @@ func terminateCorosync(r *rig, active ipc.NodeID, moved func()) {
 func shutDownCorosync(r *rig, active ipc.NodeID, moved func()) {
 	server := r.awaitPID("web."+r.Node(active).Name(), 0)
 	r.shell(active, "corosync-cfgtool -H")
-	assert.False(r.tb, clitest.Alive(server), "corosync may go only after the command")
+	assert.False(r.tb, testenv.Alive(server), "corosync may go only after the command")
 	r.awaitLine(r.daemons[active].Stdout, `^\{"kind":"stopped","pid":\d+,"status":143,"error":"corosync is shutting down"\}`)
 	require.NoError(r.tb, r.Node(active).Wait(await.Context(r.tb)))
 	moved()

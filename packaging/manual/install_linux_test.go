@@ -10,13 +10,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 func run(t *testing.T, name string, args ...string) string {
 	t.Helper()
-	out, err := exec.CommandContext(t.Context(), name, args...).CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	return strings.Join(strings.Fields(string(out)), " ")
+	return strings.Join(strings.Fields(testenv.Run(t, exec.CommandContext(t.Context(), name, args...))), " ")
 }
 
 func TestWhatThePackageInstalls(t *testing.T) {

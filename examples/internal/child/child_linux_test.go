@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
@@ -108,7 +107,7 @@ func TestTheWholeTreeHasEndedWhenTheCommandIsDone(t *testing.T) {
 			inner, outer := s.supervisors()
 			require.NoError(t, test.end(s, inner, outer))
 			assert.Equal(t, test.status, await.Result(t, s.Wait))
-			assert.False(t, slices.ContainsFunc(s.pids, clitest.Alive))
+			assert.False(t, slices.ContainsFunc(s.pids, testenv.Alive))
 			assert.Equal(t, test.status == 7, s.LeftBehind())
 			assert.NoError(t, s.Err())
 		})
@@ -128,7 +127,7 @@ func TestTheDeathOfBothSupervisorsIsReported(t *testing.T) {
 	require.NoError(t, syscall.Kill(inner, syscall.SIGKILL))
 	require.NoError(t, syscall.Kill(outer, syscall.SIGKILL))
 	assert.ErrorIs(t, await.Result(t, s.Err), ErrUnsupervised)
-	await.Until(t, "the command itself is dead", func() bool { return !clitest.Alive(s.PID()) })
+	await.Until(t, "the command itself is dead", func() bool { return !testenv.Alive(s.PID()) })
 }
 
 func TestTheGraceCoversProcessesThatOutliveTheCommand(t *testing.T) {
@@ -137,7 +136,7 @@ func TestTheGraceCoversProcessesThatOutliveTheCommand(t *testing.T) {
 	s := startScript(t, Command{Grace: time.Hour, Env: []string{"FILE=" + file}},
 		`setsid sh -c 'trap "read -r _; touch $FILE; exit" TERM; echo $$; while :; do sleep 0.01; done'; exit`, 1)
 	s.Stop()
-	await.Until(t, "the command has ended", func() bool { return !clitest.Alive(s.PID()) })
+	await.Until(t, "the command has ended", func() bool { return !testenv.Alive(s.PID()) })
 	require.NoError(t, s.stdin.Close())
 	assert.Equal(t, 128+int(syscall.SIGTERM), await.Result(t, s.Wait))
 	assert.FileExists(t, file)
@@ -150,12 +149,12 @@ func TestADaemonLivesOnOnlyIfItsCommandExitsByItself(t *testing.T) {
 	require.NoError(t, s.stdin.Close())
 	assert.True(t, await.Result(t, s.LeftBehind))
 	assert.Zero(t, s.Kill())
-	require.True(t, clitest.Alive(s.pids[0]))
+	require.True(t, testenv.Alive(s.pids[0]))
 	require.NoError(t, syscall.Kill(s.pids[0], syscall.SIGKILL))
 
 	s = startScript(t, Command{Daemonizes: true}, text, 1)
 	await.Result(t, s.Kill)
-	assert.False(t, clitest.Alive(s.pids[0]))
+	assert.False(t, testenv.Alive(s.pids[0]))
 }
 
 func TestTheTreeDiesWithItsParentAndBeforeTheHeldFileCloses(t *testing.T) {
@@ -173,7 +172,7 @@ func TestTheTreeDiesWithItsParentAndBeforeTheHeldFileCloses(t *testing.T) {
 		require.Error(t, await.Result(t, parent.Wait))
 		_, err := io.ReadAll(held)
 		require.NoError(t, err)
-		assert.False(t, slices.ContainsFunc(pids, clitest.Alive), mode)
+		assert.False(t, slices.ContainsFunc(pids, testenv.Alive), mode)
 	}
 }
 

@@ -22,21 +22,6 @@ func Main(m *testing.M, main func()) {
 	m.Run()
 }
 
-// These are testenv's, under the names that some commands' tests use.
-type (
-	// A Process is a [testenv.Process].
-	Process = testenv.Process
-	// An Output is a [testenv.Output].
-	Output = testenv.Output
-)
-
-// These are testenv's too.
-var (
-	Alive        = testenv.Alive
-	StartCommand = testenv.Start
-	TempDir      = testenv.TempDir
-)
-
 // Start runs the command on a node. stdin may be nil.
 func Start(tb testing.TB, node *ipctest.Node, stdin io.Reader, args ...string) *testenv.Process {
 	tb.Helper()

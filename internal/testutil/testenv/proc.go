@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -24,8 +25,14 @@ func Alive(pid int) bool {
 	return state != "" && state[0] != 'Z'
 }
 
-// Stopped reports whether a signal has stopped a process.
-func Stopped(pid int) bool { return strings.HasPrefix(status(pid, "State"), "T") }
+// Stopped reports whether a signal has stopped all threads of a process, which can go on for a while after it.
+func Stopped(pid int) bool {
+	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	return err == nil && !slices.ContainsFunc(threads, func(thread os.DirEntry) bool {
+		id, _ := strconv.Atoi(thread.Name())
+		return !strings.HasPrefix(status(id, "State"), "T")
+	})
+}
 
 // MemoryBytes returns a size from a process's status, such as VmRSS.
 func MemoryBytes(tb testing.TB, pid int, field string) int {

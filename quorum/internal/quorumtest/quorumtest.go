@@ -2,7 +2,6 @@
 package quorumtest
 
 import (
-	"context"
 	"errors"
 	"os/exec"
 	"regexp"
@@ -10,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -18,23 +16,6 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 	"github.com/go-corosync/corosync/ipc/ipctest"
 )
-
-// Tick is the pause between two checks of a condition.
-const Tick = 10 * time.Millisecond
-
-// Unanswered gives cfg a logger, and returns a context that ends once a request
-// has been sent and its reply is long in coming.
-func Unanswered(t *testing.T, cfg *ipc.Config) context.Context {
-	return UntilLogged(t, cfg, "waiting for the daemon's reply")
-}
-
-// UntilLogged gives cfg a logger, and returns a context that ends once that has
-// logged the text.
-func UntilLogged(t *testing.T, cfg *ipc.Config, text string) context.Context {
-	log := new(await.Log)
-	cfg.Logger = log.Logger()
-	return log.UntilNext(t, text)
-}
 
 // IDs returns its arguments as a list.
 func IDs(ids ...ipc.NodeID) []ipc.NodeID { return ids }
@@ -105,31 +86,4 @@ func WithDevice(nodes int) *ipctest.Config {
 		"quorum.device.timeout":      "3600000",
 		"quorum.device.sync_timeout": "3600000",
 	}}
-}
-
-// TakeUntil takes from a stream up to the first element that matches, and returns
-// all that it took.
-func TakeUntil[E any](t *testing.T, next func(context.Context) (E, error), match func(E) bool) (taken []E) {
-	t.Helper()
-	ctx := await.Context(t)
-	for {
-		e, err := next(ctx)
-		require.NoError(t, err, "after %+v", taken)
-		if taken = append(taken, e); match(e) {
-			return taken
-		}
-	}
-}
-
-// Until is [TakeUntil] that returns only the element that matches.
-func Until[E any](t *testing.T, next func(context.Context) (E, error), match func(E) bool) E {
-	t.Helper()
-	taken := TakeUntil(t, next, match)
-	return taken[len(taken)-1]
-}
-
-// Next takes one element from a stream.
-func Next[E any](t *testing.T, next func(context.Context) (E, error)) E {
-	t.Helper()
-	return Until(t, next, func(E) bool { return true })
 }

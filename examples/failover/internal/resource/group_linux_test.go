@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
-	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 func TestStopsRunInReverseAndHaltAtAFailure(t *testing.T) {
@@ -109,14 +109,14 @@ func TestTheFirstCommandThatEndsGivesTheStatus(t *testing.T) {
 	s.Monitor = "false"
 	g := n.started(s)
 	pid := g.PID()
-	assert.True(t, clitest.Alive(pid))
+	assert.True(t, testenv.Alive(pid))
 	assert.NoError(t, os.WriteFile(n.dir+"/go", nil, 0o600))
 	assert.ErrorContains(t, g.AwaitHealth(n.ctx), `the command "sh" has ended with status `)
 	require.NoError(t, g.Stop(n.ctx))
 	status, ended := g.Status()
 	assert.True(t, ended)
 	assert.Equal(t, 7, status)
-	assert.False(t, clitest.Alive(pid))
+	assert.False(t, testenv.Alive(pid))
 	assert.Zero(t, g.PID())
 	assert.Equal(t, "7", read(n.dir, "undone"))
 }
@@ -159,7 +159,7 @@ func TestAnUrgentStopKillsCommandsBeforeAStopThatFails(t *testing.T) {
 	urgent, cancel := context.WithCancel(n.ctx)
 	cancel()
 	require.Error(t, g.Stop(urgent))
-	await.Until(t, "the command is dead", func() bool { return !clitest.Alive(g.PID()) })
+	await.Until(t, "the command is dead", func() bool { return !testenv.Alive(g.PID()) })
 }
 
 func TestSlowStartsHoldUpNoOtherAndFullSlotsNoStop(t *testing.T) {

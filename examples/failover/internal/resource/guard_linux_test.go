@@ -20,8 +20,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
-	"github.com/go-corosync/corosync/examples/internal/clitest"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 // runDaemon starts the services of its argument. It then takes each line of input
@@ -112,7 +112,7 @@ func (d *daemon) freezeAll() {
 func awaitEnd(t *testing.T, pids ...int) {
 	t.Helper()
 	for _, pid := range pids {
-		await.Until(t, "the process has ended", func() bool { return !clitest.Alive(pid) })
+		await.Until(t, "the process has ended", func() bool { return !testenv.Alive(pid) })
 	}
 }
 
@@ -161,7 +161,7 @@ func TestCommandsAndAddressesEndWithTheLeaseWhileAllProcessesAreFrozen(t *testin
 	d.freezeAll()
 	awaitEnd(t, tree...)
 	await.Until(t, "the address is gone", func() bool { return shown(t, "10.77.0.50") == "" })
-	assert.True(t, clitest.Alive(d.Process.Pid))
+	assert.True(t, testenv.Alive(d.Process.Pid))
 }
 
 func TestTheGuardKillsADaemonPastItsLeaseOnlyIfThatIsFrozen(t *testing.T) {
@@ -177,7 +177,7 @@ func TestTheGuardKillsADaemonPastItsLeaseOnlyIfThatIsFrozen(t *testing.T) {
 	awaitEnd(t, append(guards, frozen.Process.Pid)...)
 	assert.NoFileExists(t, n.file("up", "frozen"))
 	runs.renew("")
-	assert.True(t, clitest.Alive(maintained.command))
+	assert.True(t, testenv.Alive(maintained.command))
 
 	guards = maintained.guards()
 	require.NoError(t, maintained.Process.Kill())

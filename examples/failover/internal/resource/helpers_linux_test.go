@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
 	"github.com/go-corosync/corosync/internal/testutil/await"
+	"github.com/go-corosync/corosync/internal/testutil/testenv"
 )
 
 const inside, asDaemon, ownNetwork = "RESOURCE_TEST_INSIDE", "RESOURCE_TEST_DAEMON", "RESOURCE_TEST_OWN_NETWORK"
@@ -136,9 +137,7 @@ func (n *node) actions() string {
 
 func sh(t *testing.T, script string) string {
 	t.Helper()
-	out, err := exec.Command("sh", "-ec", script).CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	return string(out)
+	return testenv.Run(t, exec.Command("sh", "-ec", script))
 }
 
 // wired runs a test again, beside the others, in a process with a network of its own. Only there does
@@ -148,9 +147,7 @@ func wired(t *testing.T) bool {
 		t.Parallel()
 		cmd := exec.Command("unshare", "--net", os.Args[0], "-test.v", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
 		cmd.Env = append(os.Environ(), ownNetwork+"=1")
-		out, err := cmd.CombinedOutput()
-		require.NoError(t, err, "%s", out)
-		require.Contains(t, string(out), "--- PASS: "+t.Name()+" ")
+		require.Contains(t, testenv.Run(t, cmd), "--- PASS: "+t.Name()+" ")
 		return false
 	}
 	sh(t, `ip link set lo up; ip link add eth0 type veth peer name peer; ip link set eth0 up; ip link set peer up
