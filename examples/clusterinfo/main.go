@@ -27,16 +27,14 @@ func main() {
 	var addr metrics.Addr
 	var flagSet *flag.FlagSet
 	cli.Command{
-		Name: "clusterinfo",
+		Name: "clusterinfo", GiveUp: defaultTimeout,
 		About: "Prints every configured node with its votes and links, quorum, and the groups.\n" +
 			"If one of corosync's services does not answer, it prints the rest and exits with 1.\n" +
 			"With -metrics it prints nothing, keeps running, and gives up on corosync only if -give-up is given.",
 		Flags: func(flags *flag.FlagSet) {
 			flagSet = flags
 			addr.Flag(flags)
-			giveUp := flags.Lookup("give-up")
-			giveUp.DefValue, giveUp.Usage = defaultTimeout.String(), "wait this `DURATION` for each of corosync's services; 0 is for ever"
-			_ = giveUp.Value.Set(giveUp.DefValue) // which is well-formed
+			flags.Lookup("give-up").Usage = "wait this `DURATION` for each of corosync's services; 0 is for ever"
 			flags.Func("keys", "print only the cmap keys that begin with `PREFIX`; \"stats.\" leads to the statistics, without those of connections", func(s string) error {
 				prefix = &s
 				return nil

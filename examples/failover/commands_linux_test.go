@@ -33,7 +33,7 @@ func TestSubcommands(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, setup{token: steadyToken})
 	r.name, r.ownBinary = "db", true
-	r.fails(1, "status", 1, "no failover of this release runs")
+	r.fails(1, "status", 1, "no failover runs on the nodes")
 	r.configure(twoServices)
 	r.serve()
 	r.expect("node1 start db")

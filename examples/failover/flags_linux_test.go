@@ -295,6 +295,8 @@ func badUsageIsRefused(_ *testing.T, r *rig) {
 		{2, "status web", "a service is given as -name NAME"},
 		{2, "history -timeout 0", "-timeout must be positive"},
 		{2, "move -name x", "-to is required"},
+		{2, "move -name x node2", "-to NODE"},
+		{0, "help status", `-give-up DURATION\n.*default 5s`},
 		{2, "restart", "-name is required"},
 		{2, "reload now", "takes no arguments"},
 		{2, "maintenance maybe", `takes one argument, on\|off`},

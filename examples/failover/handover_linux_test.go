@@ -88,7 +88,7 @@ func TestANodeWithoutItsStateLearnsOfMaintenanceWhileNoOtherDaemonRuns(t *testin
 	r.stop(3)
 	require.NoError(t, syscall.Kill(reminders[2], syscall.SIGKILL))
 	r.shell(3, "rm -r /var/lib/failover")
-	r.fails(3, "status", 1, "no failover of this release runs")
+	r.fails(3, "status", 1, "failover was stopped in maintenance")
 	r.launch(3, "serve", "-json", "-config", r.path(r.file(3)))
 	r.awaitService(3, "it knows of maintenance", func(s control.ServiceStatus) bool { return strings.HasPrefix(s.Error, "it may be running on node1") })
 

@@ -11,6 +11,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/coreos/go-systemd/v22/daemon"
+
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
 	"github.com/go-corosync/corosync/examples/failover/internal/node"
@@ -77,10 +79,13 @@ func serveCommand() cli.Command {
 		Name: "serve", About: "Runs this node's part of the services in a file.\nSIGHUP has it read the file again.", LongRunning: true,
 		Flags: func(flags *flag.FlagSet) { fileFlag(flags); daemonFlags(flags) },
 		Run: func(ctx context.Context, env *cli.Env, args []string) (err error) {
-			if options.Config, err = load(args); err != nil {
-				return err
+			if options.Config, err = load(args); err == nil {
+				err = node.Run(ctx, env, options)
 			}
-			return node.Run(ctx, env, options)
+			if err != nil { // After a failed start, systemctl status shows this.
+				_, _ = daemon.SdNotify(false, "STATUS="+strings.ReplaceAll(err.Error(), "\n", "; "))
+			}
+			return err
 		},
 	}
 }

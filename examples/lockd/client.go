@@ -42,6 +42,8 @@ func dial(ctx context.Context, path string, timeout time.Duration) (*client, err
 			if timeout > 0 && time.Now().After(deadline) {
 				return nil, fmt.Errorf("%w within %v", errSilent, timeout)
 			}
+		case errors.Is(err, syscall.EACCES):
+			return nil, fmt.Errorf("%w; to admit this user, give lockd serve -socket-group with one of its groups", err)
 		case !absent:
 			return nil, err
 		case time.Now().After(deadline):

@@ -230,6 +230,7 @@ func badUsageIsExplained(t *testing.T, c *ipctest.Cluster) {
 		{2, "serve -listen=", "-listen must be"},
 		{2, "serve -listen DIR/s -grace -1s", "must not be negative"},
 		{2, "serve -listen DIR/s -mode 9", "-mode must be"},
+		{1, "serve -listen DIR/s -socket-group no-such-group", "-socket-group: group: unknown group"},
 		{2, "serve -listen DIR/s -fence=", "the command is empty"},
 		{2, "run -connect DIR/s x -shared true", "flags come before NAME"},
 		{2, "run -connect= x true", "-connect must be"},

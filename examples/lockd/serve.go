@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"os/user"
 	"runtime"
 	"runtime/debug"
 	"strconv"
@@ -25,7 +27,7 @@ const defaultGrace = 10 * time.Second
 var errNegativeGrace = errors.New("-grace must not be negative")
 
 func serveCommand() cli.Command {
-	var path, mode string
+	var path, mode, socketGroup string
 	var config lockhost.Config
 	var metricsAddr metrics.Addr
 	return cli.Command{
@@ -34,7 +36,8 @@ func serveCommand() cli.Command {
 		LongRunning: true,
 		Flags: func(flags *flag.FlagSet) {
 			flags.StringVar(&path, "listen", defaultSocket, "serve clients on the unix `SOCKET`")
-			flags.StringVar(&mode, "mode", "0600", "the socket's permissions, in `OCTAL`")
+			flags.StringVar(&socketGroup, "socket-group", "", "let the users in this `GROUP` use the socket")
+			flags.StringVar(&mode, "mode", "", "the socket's permissions, in `OCTAL` (default: 0600, or 0660 with -socket-group)")
 			flags.StringVar(&config.Group, "group", "lockd", "the corosync group `NAME`; each has locks of its own")
 			flags.StringVar(&config.Dir, "state-dir", "", "keep the tokens' high-water mark and the record of holders in `DIR` (default: "+rootStateDir+" for root, and else SOCKET.state)")
 			flags.DurationVar(&config.Grace, "grace", defaultGrace, "after a signal, give holders this `DURATION` to finish")
@@ -42,7 +45,10 @@ func serveCommand() cli.Command {
 			metricsAddr.Flag(flags)
 		},
 		Run: func(ctx context.Context, env *cli.Env, args []string) error {
-			perm, err := strconv.ParseUint(mode, 8, 9)
+			if socketGroup != "" {
+				mode = cmp.Or(mode, "0660")
+			}
+			perm, err := strconv.ParseUint(cmp.Or(mode, "0600"), 8, 9)
 			switch {
 			case len(args) > 0:
 				return cli.BadUsage("serve takes no arguments")
@@ -70,11 +76,17 @@ func serveCommand() cli.Command {
 			if err != nil {
 				return err
 			}
+			if err := giveToGroup(path, socketGroup); err != nil {
+				return errors.Join(fmt.Errorf("-socket-group: %w", err), l.Close())
+			}
 			if config.Dir, err = stateDir(config.Dir, path); err != nil {
 				return errors.Join(err, l.Close())
 			}
 			report := lockhost.NewReporter(env)
 			defer report.Close()
+			if err := lockhost.CheckFenceCommand(config.Fence.Command); err != nil {
+				report.Log.Error("no fence can succeed until this is mended", "cause", err)
+			}
 			member := lockhost.NewMember(env, config, report)
 			stop, err := serveMetrics(metricsAddr, report.Log, member, config.Fence)
 			if err != nil {
@@ -84,6 +96,22 @@ func serveCommand() cli.Command {
 			return serve(ctx, report.Log, l, member)
 		},
 	}
+}
+
+// giveToGroup changes a file's group, unless the name is empty.
+func giveToGroup(path, name string) error {
+	if name == "" {
+		return nil
+	}
+	if _, err := strconv.Atoi(name); err != nil {
+		group, err := user.LookupGroup(name)
+		if err != nil {
+			return err
+		}
+		name = group.Gid
+	}
+	id, _ := strconv.Atoi(name)
+	return os.Lchown(path, -1, id)
 }
 
 // listen takes over a socket that a dead daemon has left, and nothing else.

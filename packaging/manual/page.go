@@ -41,6 +41,7 @@ func (p program) page() string {
 	}
 	b.WriteString(".SH COMMON FLAGS\n")
 	list(common, nil)
-	b.WriteString(".SH SEE ALSO\n.I /usr/share/doc/failover/README.md\n")
+	b.WriteString(".SH SEE ALSO\n")
+	b.WriteString(roff("/usr/share/doc/failover/docs/"+p.name+".md is the manual, and deploying.md beside it has the systemd units.") + "\n")
 	return b.String()
 }

@@ -11,6 +11,9 @@ import (
 	"log/slog"
 	"os"
 	"sync/atomic"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/journal"
 
 	"github.com/go-corosync/corosync/ipc"
 )
@@ -21,6 +24,8 @@ type Command struct {
 	Name, Args, About string
 	// LongRunning puts the time on each of its diagnostics.
 	LongRunning bool
+	// GiveUp is the default of -give-up.
+	GiveUp time.Duration
 	// Flags, if not nil, declares the command's own flags.
 	Flags func(*flag.FlagSet)
 	// Run does the work. Its context ends on SIGINT or SIGTERM.
@@ -63,12 +68,13 @@ type refusal struct{ error }
 func (c Command) Main(args []string) { os.Exit(c.run(args)) }
 
 func (c Command) run(args []string) int {
-	env := &Env{Log: slog.New(&logHandler{name: c.Name, timed: c.LongRunning})}
+	toJournal, _ := journal.StderrIsJournalStream() // After an error it is not.
+	env := &Env{Log: slog.New(&logHandler{name: c.Name, timed: c.LongRunning, journal: toJournal})}
 	env.IPC.Logger = env.Log
 	flags := flag.NewFlagSet(c.Name, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.StringVar(&env.IPC.SocketDir, "socket-dir", "", "look for corosync's sockets in `DIR` only")
-	flags.DurationVar(&env.IPC.GiveUpAfter, "give-up", 0, "fail after waiting for corosync for this `DURATION`, such as 10s (default: never)")
+	flags.DurationVar(&env.IPC.GiveUpAfter, "give-up", c.GiveUp, "fail after waiting for corosync for this `DURATION`, such as 10s; 0 is never")
 	flags.BoolVar(&env.JSON, "json", false, "print one JSON object a line")
 	version := flags.Bool("version", false, "print the version and exit")
 	if c.Flags != nil {

@@ -60,16 +60,19 @@ func Escape(s string) string {
 
 // A logHandler writes records to stderr for people: "name: message (k=v): cause".
 type logHandler struct {
-	name  string
-	timed bool
-	attrs []slog.Attr
+	name    string
+	timed   bool
+	journal bool // Each line begins with its priority.
+	attrs   []slog.Attr
 }
+
+var priorities = map[slog.Level]string{slog.LevelError: "<3>", slog.LevelWarn: "<4>"}
 
 func (*logHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
 func (h *logHandler) WithGroup(string) slog.Handler                  { return h }
 
 func (h *logHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return &logHandler{h.name, h.timed, slices.Concat(h.attrs, attrs)}
+	return &logHandler{h.name, h.timed, h.journal, slices.Concat(h.attrs, attrs)}
 }
 
 func (h *logHandler) Handle(_ context.Context, r slog.Record) error {
@@ -87,6 +90,9 @@ func (h *logHandler) Handle(_ context.Context, r slog.Record) error {
 	line := h.name + ": " + r.Message
 	if h.timed {
 		line = Timestamp(r.Time) + " " + line
+	}
+	if h.journal {
+		line = priorities[r.Level] + line
 	}
 	if details != nil {
 		line += " (" + strings.Join(details, ", ") + ")"

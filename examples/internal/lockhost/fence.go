@@ -6,6 +6,8 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"os/exec"
+	"regexp"
 	"strings"
 	"time"
 
@@ -63,4 +65,27 @@ func (f Fence) Configure(c *lock.Config, command func(context.Context, ipc.NodeI
 			return command(ctx, node)
 		}
 	}
+}
+
+// firstWord matches a command that begins with a plain word, after any plain assignments.
+// A word before a parenthesis is the name of a new function.
+var firstWord = regexp.MustCompile(`^\s*(?:[A-Za-z_]\w*=[\w./:,@+-]*[ \t]+)*([\w./][\w./+-]*)(?:[ \t]*(?:$|[;&|\n])|[ \t]+[^ \t(\\])`)
+
+// CheckFenceCommand looks for mistakes in a fence command, and does not run it.
+func CheckFenceCommand(command string) error {
+	// The shell's own message is left out, since it quotes the command.
+	if err := exec.Command("/bin/sh", "-n", "-c", command).Run(); err != nil {
+		return fmt.Errorf("sh -n does not accept the fence command (%w); check its quotes and brackets", err)
+	}
+	// A command can work without its first word if it has a PATH of its own, or an alternative.
+	match := firstWord.FindStringSubmatch(command)
+	if match == nil || strings.Contains(match[0], "PATH=") || strings.Contains(command, "||") {
+		return nil
+	}
+	// For a path, command -v does not ask whether it can be run.
+	const found = `case $1 in */*) test -f "$1" && test -x "$1";; *) command -v "$1";; esac`
+	if exec.Command("/bin/sh", "-c", found, "sh", match[1]).Run() != nil {
+		return fmt.Errorf("the fence command begins with %q, which is not found or not executable; correct it, or give its whole path", match[1])
+	}
+	return nil
 }

@@ -42,7 +42,7 @@ type Member struct {
 func NewMember(env *cli.Env, c Config, report *Reporter) *Member {
 	m := &Member{name: c.Group, grace: c.Grace, report: report, events: make(chan lock.Event, 1024), next: make(chan struct{})}
 	m.config = lock.Config{IPC: env.IPC, Dir: c.Dir, Events: m.events, SharesLease: true} // The holders are clients.
-	m.config.IPC.Logger = report.Log
+	m.config.IPC.Logger = report.LibraryLog()
 	if c.Fence.Command != "" {
 		c.Fence.Configure(&m.config, fence.Command(c.Fence.Command))
 	}

@@ -61,6 +61,14 @@ func NewReporter(env *cli.Env) *Reporter {
 	return r
 }
 
+// LibraryLog returns the logger for the library. It leaves out which of corosync's services
+// and which group a record is about, since an operator would take those for services of theirs.
+func (r *Reporter) LibraryLog() *slog.Logger { return slog.New(withoutAttrs{r.Log.Handler()}) }
+
+type withoutAttrs struct{ slog.Handler }
+
+func (h withoutAttrs) WithAttrs([]slog.Attr) slog.Handler { return h }
+
 func (r Report) line(names *cli.Names) string {
 	line := r.Time + " " + r.Text
 	if r.Node != 0 {

@@ -100,6 +100,19 @@ func (c *Config) Protection() string {
 	return "lease"
 }
 
+// NodesOf returns a service's Nodes, or if it has none those of the service that it is with.
+func (c *Config) NodesOf(s *Service) []string {
+	for range c.Services { // Definitions from before a reload can make a cycle.
+		if len(s.Nodes) > 0 || s.With == "" {
+			break
+		}
+		if i := slices.IndexFunc(c.Services, func(other *Service) bool { return other.Name == s.With }); i >= 0 {
+			s = c.Services[i]
+		}
+	}
+	return s.Nodes
+}
+
 // NeedsStop reports whether the service has a part that does not end with the lease.
 func (s *Service) NeedsStop() bool {
 	return slices.ContainsFunc(s.Resources, func(r Resource) bool { return r.Agent != "" || r.Unit != "" || r.Stop != "" })

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-corosync/corosync/cfg/cmap"
+	"github.com/go-corosync/corosync/examples/internal/lockhost"
 )
 
 const metadataLimit = 2 * time.Minute // A machine that boots can be that busy.
@@ -41,7 +42,9 @@ func (c *Config) CheckFence() error {
 	if c.Fence.Agent != "" {
 		check.checkFenceAgent()
 	} else if c.Fence.Command != "" {
-		check.checkFenceCommand()
+		if err := lockhost.CheckFenceCommand(c.Fence.Command); err != nil {
+			check.fail(c.source.find("fence", "command"), "%v", err)
+		}
 	}
 	return check.err()
 }
@@ -93,28 +96,5 @@ func (c *checker) checkFenceAgent() {
 				c.fail(at, "%s has a line break, a space at its end or quotes within its quotes, which the agent would drop; remove them", name)
 			}
 		}
-	}
-}
-
-// firstWord matches a command that begins with a plain word, after any plain assignments.
-// A word before a parenthesis is the name of a new function.
-var firstWord = regexp.MustCompile(`^\s*(?:[A-Za-z_]\w*=[\w./:,@+-]*[ \t]+)*([\w./][\w./+-]*)(?:[ \t]*(?:$|[;&|\n])|[ \t]+[^ \t(\\])`)
-
-func (c *checker) checkFenceCommand() {
-	at, command := c.source.find("fence", "command"), c.Fence.Command
-	// The shell's own message is left out, since it quotes the command.
-	if err := exec.Command("/bin/sh", "-n", "-c", command).Run(); err != nil {
-		c.fail(at, "sh -n does not accept the fence command (%v); check its quotes and brackets", err)
-		return
-	}
-	// A command can work without its first word if it has a PATH of its own, or an alternative.
-	match := firstWord.FindStringSubmatch(command)
-	if match == nil || strings.Contains(match[0], "PATH=") || strings.Contains(command, "||") {
-		return
-	}
-	// For a path, command -v does not ask whether it can be run.
-	const found = `case $1 in */*) test -f "$1" && test -x "$1";; *) command -v "$1";; esac`
-	if exec.Command("/bin/sh", "-c", found, "sh", match[1]).Run() != nil {
-		c.fail(at, "the fence command begins with %q, which is not found or not executable; correct it, or give its whole path", match[1])
 	}
 }

@@ -43,10 +43,14 @@ func (s section) advice(key string) string {
 	if known, ok := s.spelled(key); ok {
 		return "write " + known
 	}
+	var places []string
 	for _, other := range []section{topSection, serviceSection, resourceSection, fenceSection} {
 		if known, ok := other.spelled(key); ok {
-			return known + " belongs " + other.where
+			key, places = known, append(places, other.where)
 		}
+	}
+	if places != nil {
+		return key + " belongs " + strings.Join(places, ", or ")
 	}
 	return "the keys here are " + strings.Join(s.keys, ", ")
 }

@@ -23,15 +23,16 @@ const answerLimit = 5 * time.Second
 // A client is a subcommand's part in the group. It follows the daemons' reports.
 type client struct {
 	policy.View
-	env     *cli.Env
-	command string // as the history shows it
-	ipc     ipc.Config
-	group   *cpg.Group
-	members []cpg.Member // of the group
-	daemons []cpg.Member // that any report has named
-	silent  []cpg.Member // Their reports are old, since they do not answer.
-	request string
-	answers map[cpg.Member]Message
+	env       *cli.Env
+	command   string // as the history shows it
+	ipc       ipc.Config
+	group     *cpg.Group
+	members   []cpg.Member // of the group
+	daemons   []cpg.Member // that any report has named
+	reminders []cpg.Member // of daemons that have ended in maintenance
+	silent    []cpg.Member // Their reports are old, since they do not answer.
+	request   string
+	answers   map[cpg.Member]Message
 }
 
 // withClient runs f once the daemons have reported, for at most the limit.
@@ -40,7 +41,6 @@ func withClient(ctx context.Context, env *cli.Env, command string, limit time.Du
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %v", limit))
 	defer cancel()
 	c := &client{env: env, command: command, ipc: env.IPC, View: policy.View{Reports: map[cpg.Member]*policy.Report{}}}
-	c.ipc.GiveUpAfter = cmp.Or(c.ipc.GiveUpAfter, answerLimit)
 	if c.Nodes, err = cli.ReadNodes(ctx, c.ipc); err != nil {
 		return err
 	}
@@ -59,13 +59,18 @@ func (c *client) gather(ctx context.Context) error {
 	unheard := func() []cpg.Member {
 		return slices.DeleteFunc(slices.Clone(c.members), func(m cpg.Member) bool { return c.Reports[m] != nil || !slices.Contains(c.daemons, m) })
 	}
-	switch err := c.awaitAnswers(ctx, answerLimit, func() bool { return len(c.members) == 1 || len(c.Reports) > 0 && len(unheard()) == 0 }); {
+	isAlone := func() bool {
+		return c.members != nil && !slices.ContainsFunc(c.members, func(m cpg.Member) bool { return m != c.group.Self() && !slices.Contains(c.reminders, m) })
+	}
+	switch err := c.awaitAnswers(ctx, answerLimit, func() bool { return isAlone() || len(c.Reports) > 0 && len(unheard()) == 0 }); {
 	case err != nil:
 		return err
-	case len(c.Reports) == 0 && len(c.members) > 1:
+	case len(c.Reports) == 0 && !isAlone():
 		return fmt.Errorf("no failover has answered within %v", answerLimit)
+	case len(c.Reports) == 0 && c.reminders != nil:
+		return errors.New("failover was stopped in maintenance on the nodes that this one can reach, and services may still run; start it again on each")
 	case len(c.Reports) == 0:
-		return errors.New("no failover of this release runs on the nodes that this one can reach")
+		return errors.New("no failover runs on the nodes that this one can reach, unless it is an older release; start it on each")
 	}
 	if c.silent = unheard(); len(c.silent) == 0 {
 		return nil
@@ -120,7 +125,7 @@ func (c *client) take(e cpg.Event) {
 			}
 		}
 	case ok && m.Op == OpRemind:
-		c.members = slices.DeleteFunc(c.members, func(m cpg.Member) bool { return m == e.From })
+		c.reminders = append(c.reminders, e.From)
 	case ok && m.Op == OpAnswer && m.ID == c.request && c.answers != nil:
 		c.answers[e.From] = m
 	}

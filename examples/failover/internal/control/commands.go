@@ -75,7 +75,7 @@ func (s subcommand) command() cli.Command {
 	var node string
 	var limit time.Duration
 	return cli.Command{
-		Name: s.name, Args: s.arg, About: s.about,
+		Name: s.name, Args: s.arg, About: s.about, GiveUp: answerLimit,
 		Flags: func(flags *flag.FlagSet) {
 			if s.nameFlag != noName {
 				flags.StringVar(&c.name, "name", "", "the service's `NAME`")
@@ -87,6 +87,8 @@ func (s subcommand) command() cli.Command {
 		},
 		Run: func(ctx context.Context, env *cli.Env, args []string) error {
 			switch c.arg = strings.Join(args, " "); {
+			case s.name == "move" && len(args) > 0:
+				return cli.BadUsage("move takes no arguments; write move -name NAME -to NODE")
 			case s.arg == "" && len(args) > 0 && s.nameFlag != noName:
 				return cli.BadUsage(s.name + " takes no arguments; a service is given as -name NAME")
 			case s.arg == "" && len(args) > 0:

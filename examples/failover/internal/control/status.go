@@ -109,6 +109,9 @@ func (c *client) serviceStatus(name string, p *policy.Placement) ServiceStatus {
 		s.State, s.Error = space.State, cmp.Or(space.Problem, p.Wait)
 	default:
 		s.State, s.Error = "stopped", cmp.Or(p.Wait, p.Why)
+		if with := c.rules(name).With; s.Error == "" && with != "" {
+			s.Error = "it starts after " + with
+		}
 		s.well = p.Root != name && c.isDisabled(name)
 	}
 	if s.State == string(policy.Unmanaged) && (c.Settings[policy.Disable(name)].On || c.Settings[policy.Drain(s.Node)].On) {

@@ -81,7 +81,7 @@ func Run(ctx context.Context, env *cli.Env, o Options) (err error) {
 	p := &process{Options: o, env: env, out: lockhost.NewReporter(env), began: time.Now(), inputs: make(chan func(), 1024), workers: map[string]*worker{}}
 	defer p.out.Close()
 	p.ipc = env.IPC
-	p.ipc.Logger = p.out.Log
+	p.ipc.Logger = p.out.LibraryLog()
 	var end context.CancelFunc
 	p.ctx, end = context.WithCancel(context.Background())
 	defer end()
@@ -236,7 +236,7 @@ func (p *process) whyLeave() string {
 // eventTexts has the words for people of each kind of event. The subject is the service or its process.
 var eventTexts = map[string]string{
 	"started": "started %s", "adopted": "took over %s, which was running,", "failed": "%s failed", "stopped": "%s stopped", "stop-failed": "%s may still be running",
-	"handover": "%s keeps failing, so it is the next node's turn", "found": "%s is running here without its lock, so it is stopped",
+	"handover": "%s is given up here, so it is the next node's turn", "found": "%s is running here without its lock, so it is stopped",
 	"unable": "this node cannot take %s", "able": "this node can take %s again",
 }
 

@@ -72,7 +72,7 @@ func (p *process) openWatchdog(device string) (err error) {
 		// The device is open only while it is armed, so it would refuse a second process too late.
 		claim, err = net.ListenPacket("unixgram", "@go-corosync/failover/watchdog")
 		if errors.Is(err, syscall.EADDRINUSE) {
-			err = errors.New("another failover on this node has the watchdog; put the services into one file, and run failover serve")
+			err = errors.New("another failover on this node has the watchdog, perhaps under systemd; only one can, so stop that one, or add the services to its file")
 		}
 	}
 	if device != "" && err == nil {

@@ -21,9 +21,16 @@ import (
 
 // CheckResources returns what is wrong with the services on this node, and logs what may be harmless.
 // If the nodes tell which is the local one, it leaves out the services that may not run there.
-func CheckResources(ctx context.Context, c *config.Config, nodes cmap.NodeList, log *slog.Logger) (err error) {
-	for _, s := range c.Services {
-		rules := policy.Service{Nodes: s.Nodes}
+func CheckResources(ctx context.Context, c *config.Config, nodes cmap.NodeList, log *slog.Logger) error {
+	if len(nodes) == 1 && len(nodes[0].Links) > 0 && nodes[0].Links[0].Addr.IsLoopback() {
+		log.Warn("corosync is a cluster of one on the loopback interface, as it is when just installed; list all nodes in corosync.conf, or each machine runs the services by itself")
+	}
+	return checkServices(ctx, c, c.Services, nodes, log)
+}
+
+func checkServices(ctx context.Context, c *config.Config, services []*config.Service, nodes cmap.NodeList, log *slog.Logger) (err error) {
+	for _, s := range services {
+		rules := policy.Service{Nodes: c.NodesOf(s)}
 		if slices.ContainsFunc(nodes, func(n cmap.Node) bool { return n.Local && !rules.MayRunOn(nodes, n.ID) }) {
 			continue
 		}
@@ -117,12 +124,11 @@ func (p *process) read(old *config.Config, nodes cmap.NodeList) (*config.Config,
 	for _, s := range old.Services {
 		known[s.Name] = s
 	}
-	changed := *c
-	changed.Services = slices.DeleteFunc(slices.Clone(c.Services), func(s *config.Service) bool {
+	changed := slices.DeleteFunc(slices.Clone(c.Services), func(s *config.Service) bool {
 		was := known[s.Name]
 		return was != nil && was.SameResources(s) && was.Monitor == s.Monitor
 	})
-	return c, errors.Join(err, c.CheckFence(), CheckResources(p.ctx, &changed, nodes, p.out.Log))
+	return c, errors.Join(err, c.CheckFence(), checkServices(p.ctx, c, changed, nodes, p.out.Log))
 }
 
 // warnOfResources logs what is wrong with a file at the start.

@@ -58,11 +58,16 @@ func (c *cluster) checkStop(d *daemon, w *worker) {
 	}
 }
 
+// mayStart reports whether a host is listed for a service, and for all that it is with.
+func mayStart(s *service, h *host) bool {
+	return s == nil || isListed(s.rules(), h) && mayStart(s.parent, h)
+}
+
 // checkRelease makes sure that no node could start what loses its lock, even after a restart.
 func (c *cluster) checkRelease(d *daemon) {
 	for name, w := range d.workers {
 		for _, h := range c.hosts {
-			if w.request != nil && d.out.Report.Services[name].State == Unmanaged && d.name == d.host.name && isListed(d.services[name].rules(), h) {
+			if w.request != nil && d.out.Report.Services[name].State == Unmanaged && d.name == d.host.name && mayStart(d.services[name], h) {
 				c.expect(h.stored[h.name][Unguarded(name)].Token >= d.out.Report.Settings[Maintenance].Token, "%s releases %s before %s has stored that", d.name, name, h.name)
 			}
 		}

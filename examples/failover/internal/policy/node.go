@@ -71,7 +71,7 @@ func (n *Node) Define(c *config.Config) {
 			s = &service{def: def, state: Probing, cleared: n.view.Settings[Clear(def.Name)].Token}
 			n.services[def.Name] = s
 		}
-		if s.next, s.digest, s.barred = def, def.Digest(), ""; s.def.SameResources(def) {
+		if s.next, s.digest, s.nodes, s.barred = def, def.Digest(), c.NodesOf(def), ""; s.def.SameResources(def) {
 			s.def = def
 		}
 		if s.foreign.digest == s.digest && s.foreign.protection == n.protection {
@@ -307,7 +307,7 @@ func (n *Node) report() *Report {
 func (n *Node) describe(s *service) Service {
 	def := s.rules()
 	r := Service{
-		Digest: s.digest, Nodes: def.Nodes, Failback: def.Failback, With: def.With, Avoid: def.Avoid, Claims: s.claims,
+		Digest: s.digest, Nodes: s.nodes, Failback: def.Failback, With: def.With, Avoid: def.Avoid, Claims: s.claims,
 		State: s.state, Token: s.token, Probed: s.probed, Partly: s.partly && s.state == Unmanaged,
 		Unable: s.unable, Leaving: cmp.Or(s.lost, n.leaving), Barred: cmp.Or(s.barred, n.older[def.Name]),
 		Failures: s.failures, Failure: s.failure, Handovers: s.handovers, Paused: s.paused, Recovered: s.recovered && s.handovers > 0, Stable: s.stable,

@@ -27,6 +27,7 @@ type service struct {
 	def, next  *config.Service
 	claims     []string // of def
 	digest     string   // of next
+	nodes      []string // of next
 	parent     *service
 	dependents []*service
 	conflicts  []*service

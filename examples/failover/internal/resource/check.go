@@ -48,8 +48,11 @@ func Check(ctx context.Context, s *config.Service) (problems []Problem) {
 		case *address: // Who has it now, the carrier and the caller's privileges say nothing about the file.
 			report(r.locked(func(_ *network, all []ifAddr) error { _, err := r.locate(all); return err }), false)
 		case *command:
-			_, err := child.LookPath(r.args[0])
-			report(err, r.mayAppear())
+			if _, err := child.LookPath(r.args[0]); err != nil && r.mayAppear() {
+				report(fmt.Errorf("the start fails unless an earlier resource brings the program: %w", err), true)
+			} else {
+				report(err, false)
+			}
 			report(g.checkSyntax(ctx, "stop", r.undo), false)
 		}
 	}

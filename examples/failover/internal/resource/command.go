@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,7 +24,9 @@ type command struct {
 }
 
 // mayAppear reports whether the program may be on a file system that is mounted only before its start.
-func (c *command) mayAppear() bool { return c.followsAgent || c.g.service.With != "" }
+func (c *command) mayAppear() bool {
+	return c.followsAgent || c.g.service.With != "" && strings.Contains(c.args[0], "/")
+}
 
 func (c *command) ready(context.Context) error {
 	if _, err := child.LookPath(c.args[0]); err != nil && !c.mayAppear() {

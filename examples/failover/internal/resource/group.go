@@ -82,7 +82,7 @@ func (h *Host) NewGroup(s *config.Service) *Group {
 		case r.Agent != "":
 			g.resources = append(g.resources, newAgent(g, r))
 		case r.Unit != "":
-			g.resources = append(g.resources, &unit{g, r.Unit})
+			g.resources = append(g.resources, &unit{g: g, name: r.Unit})
 		case r.Address.IsValid():
 			g.resources = append(g.resources, newAddress(g, r))
 		default:

@@ -216,7 +216,7 @@ func TestOnlyPasswordsAreBlankedAndNoPartOfOneIsLeft(t *testing.T) {
 func TestCheckFindsWhatIsMissingOrMistyped(t *testing.T) {
 	s := service("s", config.Resource{Command: []string{"nosuch"}, Stop: "if"}, stock("Nosuch"), stock("Route", "devise=eth0"),
 		config.Resource{Unit: "a.service"}, config.Resource{Command: []string{"/mounted/later"}}, stock("IPaddr2", "ip=10.77.0.50"))
-	s.Monitor = "touch /run/checked; echo '"
+	s.Monitor, s.With = "touch /run/checked; echo '", "disk"
 	var got []string
 	for _, p := range Check(await.Context(t), s) {
 		got = append(got, fmt.Sprint(p.Resource, " ", p.Warning, " ", p.Err))

@@ -46,10 +46,12 @@ func (h *Host) connectSystemd(ctx context.Context) (*dbus.Conn, error) {
 	return conn, nil
 }
 
-// A unit is a unit of systemd.
+// A unit is a unit of systemd, with its parts: those that start with it and are PartOf it. Debian's
+// postgresql.service is nothing but its parts, and systemd calls it stopped before they are.
 type unit struct {
 	g    *Group
 	name string
+	ran  []string // the parts that were seen running since the start
 }
 
 // call runs f within the limit of an action.
@@ -69,26 +71,46 @@ func (u *unit) call(ctx context.Context, action string, advice time.Duration, f 
 
 // A unitStatus has some of a unit's properties.
 type unitStatus struct {
-	load, file, active, sub string
-	queued                  bool // It has a job.
-	after                   []string
+	name, load, file, active, sub string
+	queued                        bool // It has a job.
+	after, parts                  []string
 }
 
-func (u *unit) status(ctx context.Context) (s unitStatus, err error) {
+func (u *unit) status(ctx context.Context, name string) (s unitStatus, err error) {
 	release, err := u.g.awaitCheck(ctx) // The bus allows a connection only so many open calls.
 	if err != nil {
 		return s, err
 	}
 	defer release()
 	err = u.call(ctx, "monitor", 0, func(ctx context.Context, conn *dbus.Conn) error {
-		properties, err := conn.GetUnitPropertiesContext(ctx, u.name)
+		properties, err := conn.GetUnitPropertiesContext(ctx, name)
 		text := func(name string) string { value, _ := properties[name].(string); return value }
 		job, _ := properties["Job"].([]any)
-		after, _ := properties["After"].([]string)
-		s = unitStatus{text("LoadState"), text("UnitFileState"), text("ActiveState"), text("SubState"), len(job) > 0 && job[0] != uint32(0), after}
+		list := func(name string) []string { value, _ := properties[name].([]string); return value }
+		started := slices.Concat(list("Wants"), list("Requires"))
+		parts := slices.DeleteFunc(list("ConsistsOf"), func(part string) bool { return !slices.Contains(started, part) })
+		s = unitStatus{name, text("LoadState"), text("UnitFileState"), text("ActiveState"), text("SubState"), len(job) > 0 && job[0] != uint32(0), list("After"), parts}
 		return err
 	})
 	return s, err
+}
+
+// statuses returns the status of the unit, and then that of each part.
+func (u *unit) statuses(ctx context.Context) ([]unitStatus, error) {
+	own, err := u.status(ctx, u.name)
+	all := []unitStatus{own}
+	for _, name := range own.parts {
+		part, err := u.status(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, part)
+	}
+	return all, err
+}
+
+func (s unitStatus) needsStop() bool {
+	return s.queued || s.active != "inactive" && s.active != "failed"
 }
 
 func (s unitStatus) running() bool {
@@ -96,7 +118,7 @@ func (s unitStatus) running() bool {
 }
 
 func (u *unit) ready(ctx context.Context) error {
-	switch s, err := u.status(ctx); {
+	switch s, err := u.status(ctx, u.name); {
 	case err != nil:
 		return err
 	case s.load != "loaded":
@@ -110,23 +132,39 @@ func (u *unit) ready(ctx context.Context) error {
 }
 
 func (u *unit) probe(ctx context.Context, known state) (state, error) {
-	switch s, err := u.status(ctx); {
+	switch all, err := u.statuses(ctx); {
 	case err != nil:
 		return known, err
-	case s.running():
+	case u.whyDown(all) == nil:
 		return running, nil
-	case !s.queued && (s.active == "inactive" || s.active == "failed"):
-		return stopped, nil
+	case slices.ContainsFunc(all, unitStatus.needsStop):
+		return active, nil
 	}
-	return active, nil
+	return stopped, nil
 }
 
 func (u *unit) monitor(ctx context.Context) error {
-	s, err := u.status(ctx)
-	if err == nil && !s.running() {
-		return fmt.Errorf("the unit %s is %s (%s)", u.name, s.active, s.sub)
+	all, err := u.statuses(ctx)
+	if err != nil {
+		return err
 	}
-	return err
+	return u.whyDown(all)
+}
+
+// whyDown looks at the parts only if the unit has no process of its own.
+func (u *unit) whyDown(all []unitStatus) error {
+	if all[0].sub == "running" {
+		all = all[:1]
+	}
+	for i, s := range all {
+		switch ran := slices.Contains(u.ran, s.name); {
+		case s.running() && !ran:
+			u.ran = append(u.ran, s.name)
+		case !s.running() && (i == 0 || ran || s.active == "failed"):
+			return fmt.Errorf("the unit %s is %s (%s)", s.name, s.active, s.sub)
+		}
+	}
+	return nil
 }
 
 func (u *unit) orderName() string {
@@ -153,7 +191,8 @@ func (u *unit) start(urgent context.Context) (state, error) {
 	if err := u.order(urgent); err != nil {
 		return stopped, err
 	}
-	return active, u.runJob(urgent, "start", (*dbus.Conn).StartUnitContext)
+	u.ran = nil
+	return active, u.runJob(urgent, "start", u.name, (*dbus.Conn).StartUnitContext)
 }
 
 // stop also cancels a start that is under way, since its job replaces that.
@@ -164,20 +203,29 @@ func (u *unit) stop(context.Context) error {
 		_, err := conn.StopUnitContext(ctx, u.orderName(), "ignore-dependencies", nil)
 		return err
 	})
-	return u.runJob(context.Background(), "stop", (*dbus.Conn).StopUnitContext)
+	if err := u.runJob(context.Background(), "stop", u.name, (*dbus.Conn).StopUnitContext); err != nil {
+		return err
+	}
+	all, err := u.statuses(context.Background())
+	for i := 1; i < len(all) && err == nil; i++ {
+		if all[i].needsStop() {
+			err = u.runJob(context.Background(), "stop", all[i].name, (*dbus.Conn).StopUnitContext)
+		}
+	}
+	return err
 }
 
-func (u *unit) runJob(ctx context.Context, action string, enqueue func(*dbus.Conn, context.Context, string, string, chan<- string) (int, error)) error {
+func (u *unit) runJob(ctx context.Context, action, name string, enqueue func(*dbus.Conn, context.Context, string, string, chan<- string) (int, error)) error {
 	return u.call(ctx, action, jobLimit, func(ctx context.Context, conn *dbus.Conn) error {
 		done := make(chan string, 1)
-		if _, err := enqueue(conn, ctx, u.name, "replace", done); err != nil {
+		if _, err := enqueue(conn, ctx, name, "replace", done); err != nil {
 			return err
 		}
 		for ctx.Err() == nil {
 			select {
 			case result := <-done:
 				if result != "done" {
-					return fmt.Errorf("the job's result is %q; see: journalctl -u %s", result, u.name)
+					return fmt.Errorf("the job's result is %q; see: journalctl -u %s", result, name)
 				}
 				return nil
 			case <-ctx.Done():

@@ -25,7 +25,7 @@ const (
 		<policy context="default"><allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/></policy></busconfig>`
 )
 
-// A mockSystemd has one unit, whose jobs last until the test finishes them.
+// A mockSystemd has the unit db and perhaps a part, whose jobs last until the test finishes them.
 type mockSystemd struct {
 	t    *testing.T
 	conn *dbus.Conn
@@ -33,6 +33,11 @@ type mockSystemd struct {
 	// ordered is set while the transient unit exists.
 	ordered atomic.Bool
 
+	mockUnit
+	part mockUnit
+}
+
+type mockUnit struct {
 	mu         sync.Mutex
 	properties map[string]dbus.Variant
 }
@@ -43,7 +48,8 @@ func startSystemd(t *testing.T) *mockSystemd {
 	bus := exec.Command("dbus-daemon", "--nofork", "--nosyslog", "--config-file", file)
 	require.NoError(t, bus.Start())
 	t.Cleanup(func() { _, _, _ = bus.Process.Kill(), bus.Wait(), os.Remove(busPath) })
-	m := &mockSystemd{t: t, jobs: make(chan string, 1), properties: map[string]dbus.Variant{}}
+	m := &mockSystemd{t: t, jobs: make(chan string, 1)}
+	m.properties, m.part.properties = map[string]dbus.Variant{}, map[string]dbus.Variant{}
 	await.Until(t, "the bus answers", func() bool { m.conn, _ = dbus.Connect("unix:path=" + busPath); return m.conn != nil })
 	enqueue := func(verb string) func(string, string) (dbus.ObjectPath, *dbus.Error) {
 		return func(name, mode string) (dbus.ObjectPath, *dbus.Error) {
@@ -63,18 +69,19 @@ func startSystemd(t *testing.T) *mockSystemd {
 	methods := map[string]any{"StartUnit": enqueue("start"), "StopUnit": enqueue("stop"), "StartTransientUnit": order}
 	require.NoError(t, m.conn.ExportMethodTable(methods, managerPath, manager))
 	require.NoError(t, m.conn.Export(m, managerPath+"/unit/db_2eservice", "org.freedesktop.DBus.Properties"))
+	require.NoError(t, m.conn.Export(&m.part, managerPath+"/unit/part_2eservice", "org.freedesktop.DBus.Properties"))
 	_, err := m.conn.RequestName("org.freedesktop.systemd1", 0)
 	require.NoError(t, err)
 	return m
 }
 
-func (m *mockSystemd) GetAll(string) (map[string]dbus.Variant, *dbus.Error) {
+func (m *mockUnit) GetAll(string) (map[string]dbus.Variant, *dbus.Error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return maps.Clone(m.properties), nil
 }
 
-func (m *mockSystemd) set(name string, value any) {
+func (m *mockUnit) set(name string, value any) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.properties[name] = dbus.MakeVariant(value)
@@ -127,5 +134,29 @@ func TestAUnitIsRunThroughItsJobs(t *testing.T) {
 	m.set("ActiveState", "activating")
 	assert.EqualError(t, g.Watch(n.ctx), "the unit db.service is activating (auto-restart)")
 	require.ErrorContains(t, m.finish("stop db.service", "deactivating", "timeout", stop), `"timeout"`)
+	require.NoError(t, m.finish("stop db.service", "inactive", "done", stop))
+
+	// A unit without a process stands for the parts that it starts.
+	m.set("ConsistsOf", []string{"manual.service", "part.service"})
+	m.set("Wants", []string{"part.service", "network.target"})
+	m.part.set("ActiveState", "active")
+	n.expect(Partly, g)
+	require.NoError(t, m.finish("start db.service", "active", "done", start))
+	m.set("SubState", "running")
+	m.part.set("ActiveState", "failed")
+	n.expect(Running, g)
+	m.set("SubState", "exited")
+	assert.ErrorContains(t, g.Watch(n.ctx), "the unit part.service is failed")
+	for _, c := range []struct {
+		state string
+		want  Found
+	}{{"inactive", Running}, {"active", Running}, {"inactive", Partly}, {"deactivating", Partly}} {
+		m.part.set("ActiveState", c.state)
+		n.expect(c.want, g)
+	}
+	stopping := await.Background(stop)
+	require.NoError(t, m.finish("stop db.service", "inactive", "done", func() error { return nil }))
+	assert.ErrorContains(t, m.finish("stop part.service", "inactive", "timeout", stopping), "journalctl -u part.service")
+	m.part.set("ActiveState", "inactive")
 	require.NoError(t, m.finish("stop db.service", "inactive", "done", stop))
 }
