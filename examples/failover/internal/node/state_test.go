@@ -22,7 +22,7 @@ const (
 			{"Agent":"","Params":null,"Address":"10.77.0.50/24","Interface":"eth0","Unit":"","Command":null,"Stop":""},
 			{"Agent":"","Params":null,"Address":"","Interface":"","Unit":"db.service","Command":null,"Stop":""},
 			{"Agent":"","Params":null,"Address":"","Interface":"","Unit":"","Command":["sleep","9"],"Stop":"true"}]}}}` + "\n"
-	historyV1  = `{"version":1,"history":[{"time":"2026-12-31T20:13:31Z","node":1,"kind":"stopped","service":"web","why":"it is disabled"}]}` + "\n"
+	historyV1 = `{"version":1,"history":[{"time":"2026-12-31T20:13:31Z","node":1,"kind":"stopped","service":"web","why":"it is disabled"}]}` + "\n"
 )
 
 func openWith(t *testing.T, settings, history string) (*state, error) {
