@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"syscall"
@@ -62,6 +63,25 @@ func TestResourcesThatChangeHandsNeverRunTwice(t *testing.T) {
 	r.stop(2)
 	r.expect("node2 stop new", "node1 start new")
 	assert.Equal(t, []string{"node3 off"}, r.switchedOff())
+}
+
+func TestARenamedServiceWaitsForTheFenceAfterTheOldOneFailsToStop(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, setup{})
+	r.name = "pg"
+	const file = "fence.command = 'until test -e @dir/reachable; do sleep 0.1; done; @fence'\nservice.%s = {nodes = [1, 2, 3], resource = [@fake(x)]}"
+	r.configure(fmt.Sprintf(file, "db"))
+	r.serve()
+	r.settle()
+	r.expect("node1 start x")
+	r.write("fail.node1.x.stop", "1\n")
+	r.configure(fmt.Sprintf(file, "pg"))
+	r.fails(2, "reload", 1, "db has failed on node1")
+	r.awaitService(2, "it has its own lock", func(s control.ServiceStatus) bool { return s.Node == 2 && len(s.Fencing) == 1 })
+	r.fails(2, "status -name pg", 0, "^state: +starting$")
+	r.write("reachable", "")
+	r.awaitRunning(2)
+	assert.Equal(t, []string{"node1 fenced"}, r.switchedOff())
 }
 
 func TestANodeWithoutItsStateLearnsOfMaintenanceWhileNoOtherDaemonRuns(t *testing.T) {

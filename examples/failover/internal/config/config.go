@@ -130,17 +130,29 @@ func (s *Service) SameResources(other *Service) bool {
 	return slices.Equal(s.resourceTexts(), other.resourceTexts())
 }
 
-// Claims returns a short name for each of a service's resources that must not run as part of two
-// services at once. Of flags it lists only the addresses, since a process with one service may
-// well use an agent as another does.
-func (c *Config) Claims(s *Service) (claims []string) {
-	for _, r := range s.Resources {
-		if r.Address.IsValid() || c.file != "" && (r.Unit != "" || len(r.Params) > 0) {
-			sum := sha256.Sum256(fmt.Appendf(nil, "%+q %+q %v %+q", r.Agent, r.Params, r.Address.Addr(), r.Unit))
-			claims = append(claims, fmt.Sprintf("%x", sum[:8]))
+// Claims returns what gives a short name to each of a service's resources that must not run as part of
+// two services at once, in sorted order. That leaves out those that several services of this file have. Of flags
+// it lists only the addresses, since a process with one service may well use an agent as another does.
+func (c *Config) Claims() func(*Service) []string {
+	all := func(s *Service) (claims []string) {
+		for _, r := range s.Resources {
+			if r.Address.IsValid() || c.file != "" {
+				sum := sha256.Sum256(fmt.Appendf(nil, "%+q %+q %v %+q %+q", r.Agent, r.Params, r.Address.Addr(), r.Unit, r.Command))
+				claims = append(claims, fmt.Sprintf("%x", sum[:8]))
+			}
+		}
+		slices.Sort(claims)
+		return slices.Compact(claims)
+	}
+	users := map[string]int{}
+	for _, s := range c.Services {
+		for _, claim := range all(s) {
+			users[claim]++
 		}
 	}
-	return claims
+	return func(s *Service) []string {
+		return slices.DeleteFunc(all(s), func(claim string) bool { return users[claim] > 1 })
+	}
 }
 
 // resourceTexts quotes in ASCII, so that the result does not depend on Go's version of Unicode.

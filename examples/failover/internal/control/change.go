@@ -239,15 +239,13 @@ func (c *client) beginMaintenance(ctx context.Context) error {
 	if len(c.silent) > 0 {
 		return c.errSilent(c.silent[0])
 	}
-	settings := policy.Settings{policy.Maintenance: {On: true}}
 	for _, name := range c.names() {
-		settings[policy.Unguarded(name)] = policy.Setting{On: true}
 		if node := c.absentFor(name); node != 0 {
 			return fmt.Errorf("%s may run on %s, where no failover has it now, so that node could start it a second time; start failover there, or take it out of the service's nodes",
 				cli.Escape(name), c.label(node))
 		}
 	}
-	if err := c.set(ctx, settings); err != nil {
+	if err := c.set(ctx, c.BeginMaintenance()); err != nil {
 		return err
 	}
 	var busy *policy.Report
@@ -280,13 +278,24 @@ func (c *client) absentFor(name string) ipc.NodeID {
 
 // unaccountedFor returns such a node if maintenance may have left the service running there, or else 0.
 func (c *client) unaccountedFor(name string) ipc.NodeID {
-	if !c.Settings[policy.Unguarded(name)].On {
+	// One that has been taken out of the files is offered only by the node that has yet to stop it.
+	isDefined := func(r *policy.Report) bool {
+		return r.Services[name].State != "" && r.Services[name].Leaving != policy.Removed
+	}
+	if c.Settings[policy.Maintenance].Token == 0 || !slices.ContainsFunc(c.reports(), isDefined) {
 		return 0
 	}
-	if node := c.absentFor(name); c.Settings[policy.Fenced(node)].Token < c.Settings[policy.Maintenance].Token {
-		return node
+	if c.Settings[policy.Unguarded(name)].On {
+		if node := c.absentFor(name); node != 0 && c.Settings[policy.Fenced(node)].Token < c.Settings[policy.Maintenance].Token {
+			return node
+		}
 	}
-	return 0
+	var daemons []cpg.Member
+	for _, r := range c.fresh() {
+		daemons = append(daemons, r.Member)
+	}
+	rules := c.rules(name)
+	return c.Unaccounted(name, &rules, daemons)
 }
 
 func (c *client) endMaintenance(ctx context.Context) error {

@@ -114,7 +114,7 @@ func Run(ctx context.Context, env *cli.Env, o Options) (err error) {
 	if err := p.reminder.Set(p.state.settings, slices.Collect(maps.Keys(p.state.left))); err != nil {
 		return err
 	}
-	p.policy = policy.NewNode(p.state.stored)
+	p.policy = policy.NewNode(p.state.stored, p.state.left)
 	p.policy.Merge(p.state.settings)
 	before := *p.Config // What maintenance has left running is probed and stopped by the definition that it had.
 	before.Services = slices.Collect(maps.Values(p.state.left))
@@ -191,10 +191,9 @@ func (p *process) carryOut(out policy.Output) {
 	p.space.suspended = p.space.suspended && out.Report.Released
 	p.renew()
 	for _, a := range out.Actions {
-		p.act(a)
+		p.act(a, out.Report)
 	}
-	if settings := out.Store; settings != nil {
-		left := p.leftRunning(settings, out.Report)
+	if settings, left := out.Store, out.Left; settings != nil {
 		go func() {
 			err := errors.Join(p.reminder.Set(settings, slices.Collect(maps.Keys(left))), p.state.storeSettings(settings, left))
 			p.post(func() { p.policy.Stored(err) })
@@ -202,17 +201,6 @@ func (p *process) carryOut(out policy.Output) {
 	}
 	p.steerSpace(out)
 	p.peers.send(out.Report, p.policy.View())
-}
-
-// leftRunning returns the services that may run here without their locks, or are about to.
-func (p *process) leftRunning(settings policy.Settings, r *policy.Report) map[string]*config.Service {
-	left := map[string]*config.Service{}
-	for name, w := range p.workers {
-		if state := r.Services[name].State; settings[policy.Unguarded(name)].On && state != policy.Standby && (state != policy.Probing || p.state.left[name] != nil) {
-			left[name] = w.def
-		}
-	}
-	return left
 }
 
 // quit ends the process once its services have stopped.

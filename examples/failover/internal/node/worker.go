@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -31,6 +32,7 @@ type worker struct {
 
 	request *lock.Pending
 	held    *lock.Held
+	claims  []*lock.Held // from a start until the stop has succeeded
 	// urgent ends when the service must stop at once. That does not wait for the loop.
 	urgent context.Context
 	cancel context.CancelCauseFunc
@@ -42,7 +44,7 @@ func (w *worker) hurry(why error) {
 	}
 }
 
-func (p *process) act(a policy.Action) {
+func (p *process) act(a policy.Action, r *policy.Report) {
 	if a.Kind == policy.Release {
 		p.space.suspended = true
 		p.host.Suspend()
@@ -58,6 +60,7 @@ func (p *process) act(a policy.Action) {
 	case policy.Acquire:
 		p.acquire(name, w)
 	case policy.Unlock:
+		w.unlockClaims()
 		w.request.Cancel()
 		w.request, w.held, w.urgent, w.cancel = nil, nil, context.Background(), nil
 	case policy.Interrupt:
@@ -68,7 +71,7 @@ func (p *process) act(a policy.Action) {
 			delete(p.workers, name)
 		}
 	default:
-		p.call(a, w)
+		p.call(a, w, r.Services[name].Claims)
 	}
 }
 
@@ -95,6 +98,29 @@ func (p *process) acquire(name string, w *worker) {
 	}()
 }
 
+// lockClaims takes a lock for each of a service's resources. So one that a reload has given another
+// name waits for the old holder's stop, lease or fence. It returns the locks that it has got, also after an error.
+func lockClaims(ctx, urgent context.Context, space *lock.Space, claims []string) (locks []*lock.Held, _ error) {
+	either, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(urgent, cancel)()
+	for _, claim := range claims {
+		held, err := space.Lock(either, "\x00resource/"+claim, lock.Exclusive)
+		if err != nil {
+			return locks, cmp.Or(context.Cause(urgent), context.Cause(ctx), lockhost.Explain(err))
+		}
+		locks = append(locks, held)
+	}
+	return locks, nil
+}
+
+func (w *worker) unlockClaims() {
+	for _, held := range w.claims {
+		held.Unlock()
+	}
+	w.claims = nil
+}
+
 func (p *process) noteLoss(name string, w *worker) {
 	if w.held != nil && w.held.Context().Err() != nil {
 		p.policy.Lost(name, lockhost.Explain(context.Cause(w.held.Context())).Error())
@@ -102,7 +128,7 @@ func (p *process) noteLoss(name string, w *worker) {
 }
 
 // call runs a method of a service's resources in the background.
-func (p *process) call(a policy.Action, w *worker) {
+func (p *process) call(a policy.Action, w *worker, claims []string) {
 	var pause time.Duration
 	if w.group == nil {
 		if w.group = p.host.NewGroup(a.Service); w.def == nil && p.reloaded == 0 && p.state.left[a.Service.Name] != nil {
@@ -113,19 +139,22 @@ func (p *process) call(a policy.Action, w *worker) {
 	} else if w.def != a.Service {
 		w.group.Redefine(a.Service)
 	}
-	g, urgent, token := w.group, w.urgent, w.held.Token()
+	g, urgent, token, space := w.group, w.urgent, w.held.Token(), p.space.Space
 	ctx, interrupt := context.WithCancelCause(context.Background())
 	w.def, w.interrupt = a.Service, interrupt
 	go func() {
 		defer interrupt(nil)
 		time.Sleep(pause)
 		var found resource.Found
+		var claimed []*lock.Held
 		var err error
 		switch a.Kind {
 		case policy.Probe:
 			found, err = g.Probe(ctx)
 		case policy.Start:
-			err = g.Start(ctx, urgent, token)
+			if claimed, err = lockClaims(ctx, urgent, space, claims); err == nil {
+				err = g.Start(ctx, urgent, token)
+			}
 		case policy.Await:
 			err = g.AwaitHealth(ctx)
 		case policy.Watch:
@@ -140,6 +169,9 @@ func (p *process) call(a policy.Action, w *worker) {
 		pid := g.PID()
 		status, ended := g.Status()
 		p.post(func() {
+			if w.claims = append(w.claims, claimed...); a.Kind == policy.Stop && err == nil {
+				w.unlockClaims()
+			}
 			if a.Kind == policy.Start || a.Kind == policy.Probe {
 				w.pid = pid
 			}

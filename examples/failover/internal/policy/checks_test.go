@@ -119,6 +119,7 @@ func (c *cluster) checkSettled() {
 	settings, plan := first.View().Settings, Decide(first.View())
 	for _, d := range c.daemons {
 		c.expect(reflect.DeepEqual(plan, Decide(d.View())), "%s and %s have different plans", first.name, d.name)
+		c.expect(!settings[LeftOn(d.host.id)].On && len(d.disk.left) == 0, "%s still notes what maintenance has left", d.name)
 		c.expect(maps.Equal(settings, d.host.stored[d.name]), "%s has stored other settings", d.name)
 	}
 	for _, def := range first.file.Services {

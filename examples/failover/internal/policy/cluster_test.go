@@ -161,7 +161,7 @@ func (c *cluster) send(d *daemon, last *time.Duration, f func()) {
 func (c *cluster) boot(name string, h *host, file *config.Config) {
 	c.serial++
 	d := &daemon{
-		Node: NewNode(h.stored[name]), name: name, host: h, member: cpg.Member{Node: h.id, PID: uint32(c.serial)},
+		Node: NewNode(h.stored[name], nil), name: name, host: h, member: cpg.Member{Node: h.id, PID: uint32(c.serial)},
 		boots: h.boots, file: file, workers: map[string]*worker{},
 	}
 	h.on, h.file, c.daemons = true, file, append(c.daemons, d)

@@ -87,26 +87,26 @@ func (c *cluster) command(verb string, args []string) {
 			c.input(d, func() { d.SetOlder(c.older) })
 		}
 	case "disable", "enable":
-		c.order(Setting{On: verb == "disable"}, Disable(what))
+		c.order(Settings{Disable(what): {On: verb == "disable"}})
 	case "drain", "undrain":
-		c.order(Setting{On: verb == "drain"}, Drain(hostOf(names[0]).id))
+		c.order(Settings{Drain(hostOf(names[0]).id): {On: verb == "drain"}})
 	case "move":
-		c.order(Setting{On: true, Node: hostOf(names[0]).id}, Move(what))
+		c.order(Settings{Move(what): {On: true, Node: hostOf(names[0]).id}})
 	case "restart":
-		c.order(Setting{On: true}, Restart(what))
+		c.order(Settings{Restart(what): {On: true}})
 	case "clear":
-		c.order(Setting{}, Clear(what))
+		c.order(Settings{Clear(what): {}})
 	case "maintenance":
-		keys := []Key{Maintenance}
-		for _, d := range c.daemons {
-			for name := range d.services {
-				keys = append(keys, Unguarded(name))
+		settings := Settings{Maintenance: {}}
+		if d := c.console(); d != nil && what == "on" {
+			settings = d.View().BeginMaintenance()
+			for _, d := range c.daemons { // The subcommand would refuse while some are out of reach.
+				for name := range d.services {
+					settings[Unguarded(name)] = Setting{On: true, Digest: settings[Unguarded(name)].Digest}
+				}
 			}
 		}
-		if what == "off" {
-			keys = keys[:1]
-		}
-		c.order(Setting{On: what == "on"}, keys...)
+		c.order(settings)
 	case "confirm-fenced":
 		if d := c.console(); d != nil {
 			c.input(d, func() { d.Fenced(hostOf(names[0]).id) })
@@ -194,16 +194,15 @@ func (c *cluster) console() *daemon {
 	return nil
 }
 
-func (c *cluster) order(s Setting, keys ...Key) {
+func (c *cluster) order(settings Settings) {
 	d := c.console()
 	if d == nil {
 		c.note("refused without quorum")
 		return
 	}
 	c.serial++
-	s.Token = d.View().Settings.NextToken(ipc.RingID{Seq: c.serial})
-	settings := Settings{}
-	for _, key := range keys {
+	for key, s := range settings {
+		s.Token = d.View().Settings.NextToken(ipc.RingID{Seq: c.serial})
 		settings[key] = s
 	}
 	for _, to := range c.reached(d) {

@@ -81,7 +81,7 @@ func Decide(v *View) map[string]*Placement {
 	users := map[string][]*entry{} // by claim
 	for _, name := range names {
 		for _, o := range p.entries[name].offers {
-			if o.State.isActive() {
+			if o.State.isActive() || o.State == Probing && v.Settings[LeftOn(o.node())].On {
 				for _, claim := range o.Claims {
 					users[claim] = append(users[claim], p.entries[name])
 				}
@@ -174,22 +174,21 @@ func (p *planner) whyWait(e *entry) (why string) {
 			why = max(why, "its stop has failed on "+p.Nodes.Label(m.Node))
 		}
 	}
+	var unprobed []ipc.NodeID
 	if p.Settings[Unguarded(e.name)].On {
-		if nodes := p.Unprobed(e.name, &e.model.Service); len(nodes) > 0 {
-			return p.Nodes.Label(nodes[0]) + " has not been probed since maintenance; start failover there, or switch it off and run confirm-fenced"
-		}
-		return cmp.Or(why, "maintenance is ending")
+		unprobed, why = p.Unprobed(e.name, &e.model.Service), cmp.Or(why, "maintenance is ending")
+	}
+	if node := cmp.Or(append(unprobed, p.Unaccounted(e.name, &e.model.Service, p.Online))...); node != 0 {
+		return p.Nodes.Label(node) + " has not been probed since maintenance; start failover there, or switch it off and run confirm-fenced"
 	}
 	return why
 }
 
-// whyClaimed names a service that still runs one of this one's resources, as after a rename. One
-// that has it in the same file as this one is meant to.
+// whyClaimed names a service that still runs one of this one's resources, as after a rename.
 func (e *entry) whyClaimed(users map[string][]*entry) string {
 	for _, claim := range e.model.Claims {
 		for _, other := range users[claim] {
-			beside := other.offerOf(e.model.from.Member)
-			if other != e && (beside == nil || beside.Leaving != "" || beside.State == Stopping || beside.State == Blocked || !slices.Contains(beside.Claims, claim)) {
+			if other != e {
 				return "one of its resources still runs as part of " + other.name
 			}
 		}

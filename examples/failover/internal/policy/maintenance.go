@@ -4,12 +4,62 @@ import (
 	"slices"
 
 	"github.com/go-corosync/corosync/cpg"
+	"github.com/go-corosync/corosync/examples/failover/internal/config"
 	"github.com/go-corosync/corosync/ipc"
 )
 
 // This file keeps a service from running twice while maintenance leaves it without a lock.
 
 func (n *Node) inMaintenance() bool { return n.view.Settings[Maintenance].On }
+
+// BeginMaintenance returns the settings that turn maintenance on, without their tokens.
+func (v *View) BeginMaintenance() Settings {
+	settings := Settings{Maintenance: {On: true}}
+	for m, r := range v.Reports {
+		for name, s := range r.Services {
+			if earlier, ok := settings[Unguarded(name)]; ok && earlier.Digest != s.Digest {
+				s.Digest = ""
+			}
+			if settings[Unguarded(name)] = (Setting{On: true, Digest: s.Digest}); s.MayRunOn(v.Nodes, m.Node) || s.State.isActive() {
+				settings[LeftOn(m.Node)] = Setting{On: true}
+			}
+		}
+	}
+	return settings
+}
+
+// Unaccounted returns a node that has none of these members, and on which maintenance may have left a service
+// running under another name or with other nodes, or else 0. One that has not changed since is left to [View.Unprobed].
+func (v *View) Unaccounted(name string, s *Service, members []cpg.Member) ipc.NodeID {
+	then := v.Settings[Unguarded(name)]
+	for _, node := range v.Nodes {
+		left := v.Settings[LeftOn(node.ID)]
+		if left.On && (then.Token != left.Token || then.Digest != s.Digest) && !slices.ContainsFunc(members, func(m cpg.Member) bool { return m.Node == node.ID }) {
+			return node.ID
+		}
+	}
+	return 0
+}
+
+// left returns the definitions of the services that may run here without their locks, or are about to.
+func (n *Node) left() map[string]*config.Service {
+	left := map[string]*config.Service{}
+	for name, s := range n.services {
+		before := n.disk.left[name]
+		if s.state != Standby && n.view.Settings[Unguarded(name)].On && (s.state != Probing || before != nil && before.SameResources(s.def)) {
+			left[name] = s.def
+		}
+	}
+	return left
+}
+
+// finishLeft notes that nothing runs on this node without its lock any more.
+func (n *Node) finishLeft(done Settings) {
+	own := n.view.Reports[n.self]
+	if n.isOnline() && !n.inMaintenance() && !slices.ContainsFunc(n.ordered, func(s *service) bool { return own.mayRunUnlocked(s.def.Name) }) {
+		n.finish(LeftOn(n.self.Node), done)
+	}
+}
 
 // Unaware returns the nodes that could start a service, since they have not stored that maintenance is on.
 func (v *View) Unaware(name string, s *Service) []ipc.NodeID {
@@ -80,14 +130,20 @@ func (n *Node) release() bool {
 
 // Fenced takes the news that a node is off. It reports whether a service was waiting for that after maintenance.
 func (n *Node) Fenced(node ipc.NodeID) bool {
-	m := n.view.Settings[Maintenance]
+	m, news := n.view.Settings[Maintenance], Settings{}
+	if m.On {
+		return false
+	}
+	if !slices.ContainsFunc(n.view.Online, func(m cpg.Member) bool { return m.Node == node }) {
+		n.finish(LeftOn(node), news)
+	}
 	for name, s := range n.services {
-		if rules := n.describe(s); !m.On && n.view.Settings[Unguarded(name)].On && slices.Contains(n.view.Unprobed(name, &rules), node) {
-			n.Merge(Settings{Fenced(node): {Token: m.Token, On: true}})
-			return true
+		if rules := n.describe(s); n.view.Settings[Unguarded(name)].On && slices.Contains(n.view.Unprobed(name, &rules), node) {
+			news[Fenced(node)] = Setting{Token: m.Token, On: true}
 		}
 	}
-	return false
+	n.Merge(news)
+	return len(news) > 0
 }
 
 // isAccountedFor reports whether maintenance has certainly left a service running on no other node.

@@ -37,7 +37,8 @@ type Node struct {
 	wasOnline  bool
 
 	disk struct {
-		stored, writing Settings // The second is nil unless a write is under way.
+		stored, writing Settings                   // The second is nil unless a write is under way.
+		left            map[string]*config.Service // of the last write
 		since           time.Duration
 		test            bool
 		failure         string
@@ -52,16 +53,16 @@ type Node struct {
 	replaced bool // A service has new resources, or has been dropped.
 }
 
-// NewNode returns a process that has yet to connect, with the settings from its disk.
-func NewNode(stored Settings) *Node {
+// NewNode returns a process that has yet to connect, with what its disk has.
+func NewNode(stored Settings, left map[string]*config.Service) *Node {
 	n := &Node{view: View{Reports: map[cpg.Member]*Report{}, Settings: stored.Merge(nil)}, services: map[string]*service{}}
-	n.disk.stored = stored
+	n.disk.stored, n.disk.left = stored, left
 	return n
 }
 
 // Define takes the configuration, at the start and at each reload.
 func (n *Node) Define(c *config.Config) {
-	n.protection, n.claims = c.Protection(), c.Claims
+	n.protection, n.claims = c.Protection(), c.Claims()
 	for _, s := range n.services {
 		s.next = nil
 	}
@@ -71,13 +72,16 @@ func (n *Node) Define(c *config.Config) {
 			s = &service{def: def, state: Probing, cleared: n.view.Settings[Clear(def.Name)].Token}
 			n.services[def.Name] = s
 		}
-		if s.next, s.digest, s.nodes, s.barred = def, def.Digest(), c.NodesOf(def), ""; s.def.SameResources(def) {
-			s.def = def
-		}
+		s.next, s.digest, s.nodes, s.barred = def, def.Digest(), c.NodesOf(def), ""
 		if s.foreign.digest == s.digest && s.foreign.protection == n.protection {
 			s.foreign = holder{}
 		}
 		n.hearHolders(s)
+	}
+	for _, s := range n.services { // One that leaves a service which is about to stop must still stop before that.
+		if s.keepsResources() && (s.def.With == s.next.With || s.parent == nil || s.parent.keepsResources()) {
+			s.def = s.next
+		}
 	}
 	n.link()
 }
@@ -197,7 +201,7 @@ func (n *Node) Merge(s Settings) {
 // finish notes that the order under a key has been carried out.
 func (n *Node) finish(key Key, done Settings) {
 	if s := n.view.Settings[key]; s.On {
-		done[key] = Setting{Token: s.Token}
+		done[key] = Setting{Token: s.Token, Digest: s.Digest}
 	}
 }
 
@@ -217,14 +221,15 @@ func (n *Node) Stored(err error) {
 
 // store writes new settings. It also writes the same again to test a disk that may be why a lock does not come.
 func (n *Node) store() {
-	d := &n.disk
-	switch changed := !d.stored.Covers(n.view.Settings); {
+	d, left := &n.disk, n.left()
+	switch changed := !d.stored.Covers(n.view.Settings) || !maps.Equal(left, d.left); {
 	case d.writing != nil:
 		if n.reached(d.since + hungAfter) {
 			d.failure = "its state directory does not answer"
 		}
 	case changed && d.failure == "", (d.test || d.failure != "") && n.reached(d.since+retryEvery):
 		d.writing, d.since, d.test, n.out.Store = n.view.Settings, n.now, false, n.view.Settings
+		d.left, n.out.Left = left, left
 		n.reached(n.now + hungAfter)
 	}
 }
@@ -255,7 +260,7 @@ func (n *Node) Step(now time.Duration) Output {
 			n.finishOrders(s, done)
 			changed = changed || s.state != state || s.token != token || s.result != result
 		}
-		if n.replaced {
+		if n.finishLeft(done); n.replaced {
 			n.replaced, changed = false, true
 			n.link()
 		}
@@ -313,7 +318,7 @@ func (n *Node) describe(s *service) Service {
 		Failures: s.failures, Failure: s.failure, Handovers: s.handovers, Paused: s.paused, Recovered: s.recovered && s.handovers > 0, Stable: s.stable,
 	}
 	if s.next == nil {
-		r.Leaving = "the service is no longer in its file"
+		r.Leaving = Removed
 	}
 	if s.foreign.Node != 0 && s.token == 0 {
 		r.Unable = fmt.Sprintf("its definition or protection differs from that on %s, which has not stopped the service; to take over all the same, run clear", n.view.Nodes.Label(s.foreign.Node))

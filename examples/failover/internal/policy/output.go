@@ -46,8 +46,10 @@ type Output struct {
 	Actions []Action
 	Events  []Event
 	Report  *Report
-	// Store, unless it is nil, goes to the disk, and the outcome to [Node.Stored].
+	// Store, unless it is nil, goes to the disk, and the outcome to [Node.Stored]. With it
+	// go the definitions of the services that maintenance may have left running.
 	Store Settings
+	Left  map[string]*config.Service
 	// Join is set while the process should be in the lock space.
 	Join bool
 	// Blocked is set while a stop has failed, and Idle while nothing is left to stop before an exit.

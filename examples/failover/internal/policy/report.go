@@ -33,6 +33,9 @@ func (s State) isActive() bool { return s != "" && s != Probing && s != Standby 
 // OlderRelease begins the reason for which a service is barred beside the last release.
 const OlderRelease = "an older release of failover has it"
 
+// Removed is why a service must stop on a node whose file has lost it.
+const Removed = "the service is no longer in its file"
+
 // A Report is what one process tells all others. It is never changed once it is made.
 type Report struct {
 	Member cpg.Member `json:"member"`
@@ -71,7 +74,7 @@ type Service struct {
 	With     string   `json:"with,omitzero"`
 	Avoid    []string `json:"avoid,omitzero"`
 
-	// Claims stand for its resources, so that a new service waits for the one that had them.
+	// Claims stand for its resources, so that a new service waits for the one that had them. Each has a lock too.
 	Claims []string `json:"claims,omitzero"`
 
 	State State `json:"state"`

@@ -102,6 +102,8 @@ func (n *Node) Lost(name, why string) { n.services[name].lost = why }
 // rules returns the definition by which it is placed.
 func (s *service) rules() *config.Service { return cmp.Or(s.next, s.def) }
 
+func (s *service) keepsResources() bool { return s.next != nil && s.def.SameResources(s.next) }
+
 func (s *service) isWith(other *service) bool {
 	return s == other || s.parent != nil && s.parent.isWith(other)
 }

@@ -17,6 +17,8 @@ type Setting struct {
 	On    bool   `json:"on,omitzero"`
 	// Node is the target of a move.
 	Node ipc.NodeID `json:"node,omitzero"`
+	// Digest is the one that all nodes had for a service when it became [Unguarded], if they agreed.
+	Digest string `json:"digest,omitzero"`
 }
 
 // A Key names a setting.
@@ -46,6 +48,10 @@ func Clear(service string) Key { return Key("clear/" + service) }
 // Unguarded returns the key which says that a service may be running without its lock. It is
 // set together with [Maintenance], and lasts until each node is accounted for after that.
 func Unguarded(service string) Key { return Key("unguarded/" + service) }
+
+// LeftOn returns the key which says that a node may be running services without their locks, under
+// whatever name. It is set together with [Maintenance], and lasts until that node runs none, or is fenced.
+func LeftOn(node ipc.NodeID) Key { return Key("left/" + nodeKey(node)) }
 
 func (s Setting) replaces(old Setting) bool {
 	return s.Token > old.Token || s.Token == old.Token && old.On && (!s.On || s.Node > old.Node)

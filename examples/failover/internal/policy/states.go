@@ -267,7 +267,7 @@ func (n *Node) unmanaged(s *service) {
 	switch why := n.whyStop(s); {
 	case n.needsProbe(s):
 		n.unlock(s, Probing)
-	case why != "" && (p == nil || s.lost != "" || n.leaving != "" || !n.isBeingProbed(s)):
+	case why != "" && (p == nil || s.lost != "" || n.leaving != "" || s.next != s.def || !n.isBeingProbed(s)):
 		s.state, s.why = Stopping, why
 	case !n.isWanted(s), s.partly && !n.isAccountedFor(s): // A start would complete it.
 		if s.asked {

@@ -135,7 +135,7 @@ func (u *unit) probe(ctx context.Context, known state) (state, error) {
 	switch all, err := u.statuses(ctx); {
 	case err != nil:
 		return known, err
-	case u.whyDown(all) == nil:
+	case u.whyDown(all) == nil && (len(all) == 1 || all[0].sub == "running" || slices.ContainsFunc(all[1:], unitStatus.running)):
 		return running, nil
 	case slices.ContainsFunc(all, unitStatus.needsStop):
 		return active, nil
@@ -160,7 +160,7 @@ func (u *unit) whyDown(all []unitStatus) error {
 		switch ran := slices.Contains(u.ran, s.name); {
 		case s.running() && !ran:
 			u.ran = append(u.ran, s.name)
-		case !s.running() && (i == 0 || ran || s.active == "failed"):
+		case !s.running() && (i == 0 || ran || s.active == "failed" || s.sub == "auto-restart"):
 			return fmt.Errorf("the unit %s is %s (%s)", s.name, s.active, s.sub)
 		}
 	}
@@ -192,7 +192,11 @@ func (u *unit) start(urgent context.Context) (state, error) {
 		return stopped, err
 	}
 	u.ran = nil
-	return active, u.runJob(urgent, "start", u.name, (*dbus.Conn).StartUnitContext)
+	if err := u.runJob(urgent, "start", u.name, (*dbus.Conn).StartUnitContext); err != nil {
+		return active, err
+	}
+	_ = u.monitor(urgent) // This notes the parts that run. The first check finds what is wrong.
+	return active, nil
 }
 
 // stop also cancels a start that is under way, since its job replaces that.

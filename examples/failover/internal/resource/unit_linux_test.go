@@ -142,6 +142,8 @@ func TestAUnitIsRunThroughItsJobs(t *testing.T) {
 	m.part.set("ActiveState", "active")
 	n.expect(Partly, g)
 	require.NoError(t, m.finish("start db.service", "active", "done", start))
+	m.part.set("ActiveState", "inactive")
+	assert.ErrorContains(t, g.Watch(n.ctx), "the unit part.service is inactive")
 	m.set("SubState", "running")
 	m.part.set("ActiveState", "failed")
 	n.expect(Running, g)
@@ -150,7 +152,7 @@ func TestAUnitIsRunThroughItsJobs(t *testing.T) {
 	for _, c := range []struct {
 		state string
 		want  Found
-	}{{"inactive", Running}, {"active", Running}, {"inactive", Partly}, {"deactivating", Partly}} {
+	}{{"inactive", Partly}, {"active", Running}, {"inactive", Partly}, {"deactivating", Partly}} {
 		m.part.set("ActiveState", c.state)
 		n.expect(c.want, g)
 	}
