@@ -84,6 +84,35 @@ func TestARenamedServiceWaitsForTheFenceAfterTheOldOneFailsToStop(t *testing.T) 
 	assert.Equal(t, []string{"node1 fenced"}, r.switchedOff())
 }
 
+func TestOnlyServeAnswersForWhatItHasLeftOnANode(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, setup{})
+	r.name = "db"
+	const file = "fence.command = 'false'\nservice.%s = {nodes = %s, resource = [@fake(x)]}"
+	r.configure(fmt.Sprintf(file, "db", "[1, 2]"))
+	r.serve()
+	r.awaitRunning(1)
+	for _, id := range r.ids {
+		r.awaitLine(r.spawn(id, false, strings.Fields("-json -name mail -fence false sleep 300")).Stdout, quorateView)
+	}
+	r.must(1, "maintenance on")
+	r.stop(1)
+	r.configure(fmt.Sprintf(file, "pg", "[2, 3]"))
+	r.must(2, "reload")
+	r.fails(2, "maintenance off", 1, "is not started until node1 has been probed")
+	r.fails(2, "maintenance on", 1, "node1")
+	r.serve(1)
+	r.expect("node1 start x", "node1 stop x", "node2 start x")
+
+	// A restart keeps all its locks, so it need not wait for a fence.
+	r.name = "pg"
+	r.awaitRunning(2)
+	r.powerOff(3, "off")
+	r.awaitService(2, "a fence is due", func(s control.ServiceStatus) bool { return len(s.Fencing) == 1 })
+	r.must(2, "restart -timeout 1m -name pg")
+	r.expect("node2 stop x", "node2 start x")
+}
+
 func TestANodeWithoutItsStateLearnsOfMaintenanceWhileNoOtherDaemonRuns(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, setup{})

@@ -84,6 +84,9 @@ type Resource struct {
 	Stop    string
 }
 
+// IsFile reports whether it is from a file, and not from flags.
+func (c *Config) IsFile() bool { return c.file != "" }
+
 // Protection names what keeps a service from running twice: "lease", "none",
 // "watchdog", "fence", or "watchdog and fence".
 func (c *Config) Protection() string {
@@ -136,7 +139,7 @@ func (s *Service) SameResources(other *Service) bool {
 func (c *Config) Claims() func(*Service) []string {
 	all := func(s *Service) (claims []string) {
 		for _, r := range s.Resources {
-			if r.Address.IsValid() || c.file != "" {
+			if r.Address.IsValid() || c.IsFile() {
 				sum := sha256.Sum256(fmt.Appendf(nil, "%+q %+q %v %+q %+q", r.Agent, r.Params, r.Address.Addr(), r.Unit, r.Command))
 				claims = append(claims, fmt.Sprintf("%x", sum[:8]))
 			}

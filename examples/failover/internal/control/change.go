@@ -245,6 +245,9 @@ func (c *client) beginMaintenance(ctx context.Context) error {
 				cli.Escape(name), c.label(node))
 		}
 	}
+	if node := cmp.Or(c.Abandoned(c.answering())...); node != 0 {
+		return fmt.Errorf("%s has not been probed since maintenance last began; start failover there, or switch it off and run confirm-fenced", c.label(node))
+	}
 	if err := c.set(ctx, c.BeginMaintenance()); err != nil {
 		return err
 	}
@@ -290,12 +293,15 @@ func (c *client) unaccountedFor(name string) ipc.NodeID {
 			return node
 		}
 	}
-	var daemons []cpg.Member
+	rules := c.rules(name)
+	return cmp.Or(c.Unaccounted(name, &rules, c.answering())...)
+}
+
+func (c *client) answering() (daemons []cpg.Member) {
 	for _, r := range c.fresh() {
 		daemons = append(daemons, r.Member)
 	}
-	rules := c.rules(name)
-	return c.Unaccounted(name, &rules, daemons)
+	return daemons
 }
 
 func (c *client) endMaintenance(ctx context.Context) error {

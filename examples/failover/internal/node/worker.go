@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -32,7 +33,7 @@ type worker struct {
 
 	request *lock.Pending
 	held    *lock.Held
-	claims  []*lock.Held // from a start until the stop has succeeded
+	claims  map[string]*lock.Held // They are kept through a restart, which therefore needs no grant.
 	// urgent ends when the service must stop at once. That does not wait for the loop.
 	urgent context.Context
 	cancel context.CancelCauseFunc
@@ -53,7 +54,7 @@ func (p *process) act(a policy.Action, r *policy.Report) {
 	name := a.Service.Name
 	w := p.workers[name]
 	if w == nil {
-		w = &worker{urgent: context.Background()}
+		w = &worker{urgent: context.Background(), claims: map[string]*lock.Held{}}
 		p.workers[name] = w
 	}
 	switch a.Kind {
@@ -66,6 +67,7 @@ func (p *process) act(a policy.Action, r *policy.Report) {
 	case policy.Interrupt:
 		w.interrupt(errInterrupted)
 	case policy.Forget:
+		w.unlockClaims()
 		w.group.Close()
 		if w.group = nil; w.request == nil && !slices.ContainsFunc(p.Config.Services, func(s *config.Service) bool { return s.Name == name }) {
 			delete(p.workers, name)
@@ -100,16 +102,17 @@ func (p *process) acquire(name string, w *worker) {
 
 // lockClaims takes a lock for each of a service's resources. So one that a reload has given another
 // name waits for the old holder's stop, lease or fence. It returns the locks that it has got, also after an error.
-func lockClaims(ctx, urgent context.Context, space *lock.Space, claims []string) (locks []*lock.Held, _ error) {
+func lockClaims(ctx, urgent context.Context, space *lock.Space, claims []string) (map[string]*lock.Held, error) {
 	either, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(urgent, cancel)()
+	locks := map[string]*lock.Held{}
 	for _, claim := range claims {
 		held, err := space.Lock(either, "\x00resource/"+claim, lock.Exclusive)
 		if err != nil {
 			return locks, cmp.Or(context.Cause(urgent), context.Cause(ctx), lockhost.Explain(err))
 		}
-		locks = append(locks, held)
+		locks[claim] = held
 	}
 	return locks, nil
 }
@@ -118,7 +121,7 @@ func (w *worker) unlockClaims() {
 	for _, held := range w.claims {
 		held.Unlock()
 	}
-	w.claims = nil
+	clear(w.claims)
 }
 
 func (p *process) noteLoss(name string, w *worker) {
@@ -142,11 +145,12 @@ func (p *process) call(a policy.Action, w *worker, claims []string) {
 	g, urgent, token, space := w.group, w.urgent, w.held.Token(), p.space.Space
 	ctx, interrupt := context.WithCancelCause(context.Background())
 	w.def, w.interrupt = a.Service, interrupt
+	claims = slices.DeleteFunc(slices.Clone(claims), func(claim string) bool { return w.claims[claim] != nil })
 	go func() {
 		defer interrupt(nil)
 		time.Sleep(pause)
 		var found resource.Found
-		var claimed []*lock.Held
+		var claimed map[string]*lock.Held
 		var err error
 		switch a.Kind {
 		case policy.Probe:
@@ -169,9 +173,7 @@ func (p *process) call(a policy.Action, w *worker, claims []string) {
 		pid := g.PID()
 		status, ended := g.Status()
 		p.post(func() {
-			if w.claims = append(w.claims, claimed...); a.Kind == policy.Stop && err == nil {
-				w.unlockClaims()
-			}
+			maps.Copy(w.claims, claimed)
 			if a.Kind == policy.Start || a.Kind == policy.Probe {
 				w.pid = pid
 			}

@@ -178,7 +178,7 @@ func (p *planner) whyWait(e *entry) (why string) {
 	if p.Settings[Unguarded(e.name)].On {
 		unprobed, why = p.Unprobed(e.name, &e.model.Service), cmp.Or(why, "maintenance is ending")
 	}
-	if node := cmp.Or(append(unprobed, p.Unaccounted(e.name, &e.model.Service, p.Online))...); node != 0 {
+	if node := cmp.Or(append(unprobed, p.Unaccounted(e.name, &e.model.Service, p.Online)...)...); node != 0 {
 		return p.Nodes.Label(node) + " has not been probed since maintenance; start failover there, or switch it off and run confirm-fenced"
 	}
 	return why

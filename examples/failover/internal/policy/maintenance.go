@@ -20,7 +20,7 @@ func (v *View) BeginMaintenance() Settings {
 			if earlier, ok := settings[Unguarded(name)]; ok && earlier.Digest != s.Digest {
 				s.Digest = ""
 			}
-			if settings[Unguarded(name)] = (Setting{On: true, Digest: s.Digest}); s.MayRunOn(v.Nodes, m.Node) || s.State.isActive() {
+			if settings[Unguarded(name)] = (Setting{On: true, Digest: s.Digest}); r.Serve && (s.MayRunOn(v.Nodes, m.Node) || s.State.isActive()) {
 				settings[LeftOn(m.Node)] = Setting{On: true}
 			}
 		}
@@ -28,17 +28,24 @@ func (v *View) BeginMaintenance() Settings {
 	return settings
 }
 
-// Unaccounted returns a node that has none of these members, and on which maintenance may have left a service
-// running under another name or with other nodes, or else 0. One that has not changed since is left to [View.Unprobed].
-func (v *View) Unaccounted(name string, s *Service, members []cpg.Member) ipc.NodeID {
-	then := v.Settings[Unguarded(name)]
+// Abandoned returns the nodes on which failover serve may have left services, and is not among these members.
+func (v *View) Abandoned(members []cpg.Member) (nodes []ipc.NodeID) {
 	for _, node := range v.Nodes {
-		left := v.Settings[LeftOn(node.ID)]
-		if left.On && (then.Token != left.Token || then.Digest != s.Digest) && !slices.ContainsFunc(members, func(m cpg.Member) bool { return m.Node == node.ID }) {
-			return node.ID
+		serves := func(m cpg.Member) bool { return m.Node == node.ID && v.Reports[m] != nil && v.Reports[m].Serve }
+		if v.Settings[LeftOn(node.ID)].On && !slices.ContainsFunc(members, serves) {
+			nodes = append(nodes, node.ID)
 		}
 	}
-	return 0
+	return nodes
+}
+
+// Unaccounted returns those of them that may run a service under another name, or no longer are among its
+// nodes. A service that has not changed since maintenance began is left to [View.Unprobed].
+func (v *View) Unaccounted(name string, s *Service, members []cpg.Member) []ipc.NodeID {
+	then := v.Settings[Unguarded(name)]
+	return slices.DeleteFunc(v.Abandoned(members), func(node ipc.NodeID) bool {
+		return then.Token == v.Settings[LeftOn(node)].Token && then.Digest == s.Digest
+	})
 }
 
 // left returns the definitions of the services that may run here without their locks, or are about to.
@@ -56,7 +63,7 @@ func (n *Node) left() map[string]*config.Service {
 // finishLeft notes that nothing runs on this node without its lock any more.
 func (n *Node) finishLeft(done Settings) {
 	own := n.view.Reports[n.self]
-	if n.isOnline() && !n.inMaintenance() && !slices.ContainsFunc(n.ordered, func(s *service) bool { return own.mayRunUnlocked(s.def.Name) }) {
+	if n.serve && n.isOnline() && !n.inMaintenance() && !slices.ContainsFunc(n.ordered, func(s *service) bool { return own.mayRunUnlocked(s.def.Name) }) {
 		n.finish(LeftOn(n.self.Node), done)
 	}
 }
@@ -134,7 +141,7 @@ func (n *Node) Fenced(node ipc.NodeID) bool {
 	if m.On {
 		return false
 	}
-	if !slices.ContainsFunc(n.view.Online, func(m cpg.Member) bool { return m.Node == node }) {
+	if slices.Contains(n.view.Abandoned(n.view.Online), node) {
 		n.finish(LeftOn(node), news)
 	}
 	for name, s := range n.services {

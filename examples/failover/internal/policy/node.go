@@ -27,6 +27,7 @@ type Node struct {
 	self       cpg.Member
 	lock       Lock
 	protection string
+	serve      bool
 	services   map[string]*service
 	ordered    []*service // by name, but each behind the one that it is with
 	claims     func(*config.Service) []string
@@ -62,7 +63,7 @@ func NewNode(stored Settings, left map[string]*config.Service) *Node {
 
 // Define takes the configuration, at the start and at each reload.
 func (n *Node) Define(c *config.Config) {
-	n.protection, n.claims = c.Protection(), c.Claims()
+	n.protection, n.serve, n.claims = c.Protection(), c.IsFile(), c.Claims()
 	for _, s := range n.services {
 		s.next = nil
 	}
@@ -297,7 +298,7 @@ func (n *Node) finishOrders(s *service, done Settings) {
 
 func (n *Node) report() *Report {
 	r := &Report{
-		Member: n.self, Lock: n.lock, Protection: n.protection, Unable: n.disk.failure, Settings: n.view.Settings,
+		Member: n.self, Lock: n.lock, Protection: n.protection, Serve: n.serve, Unable: n.disk.failure, Settings: n.view.Settings,
 		Stored: n.disk.stored.Covers(n.view.Settings), Released: n.released, Services: make(map[string]Service, len(n.services)),
 	}
 	if !n.reached(n.deniedUntil) {

@@ -41,6 +41,8 @@ type Report struct {
 	Member cpg.Member `json:"member"`
 	Lock
 	Protection string `json:"protection"`
+	// Serve is set if its services are from a file, and not from flags.
+	Serve bool `json:"serve,omitzero"`
 	// Unable says why it can take no service.
 	Unable   string   `json:"unable,omitzero"`
 	Settings Settings `json:"settings,omitzero"`

@@ -49,7 +49,7 @@ func Clear(service string) Key { return Key("clear/" + service) }
 // set together with [Maintenance], and lasts until each node is accounted for after that.
 func Unguarded(service string) Key { return Key("unguarded/" + service) }
 
-// LeftOn returns the key which says that a node may be running services without their locks, under
+// LeftOn returns the key which says that failover serve on a node may have left services without their locks, under
 // whatever name. It is set together with [Maintenance], and lasts until that node runs none, or is fenced.
 func LeftOn(node ipc.NodeID) Key { return Key("left/" + nodeKey(node)) }
 
