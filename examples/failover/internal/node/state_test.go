@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	settingsV1 = `{"version":1,"settings":{"drain/2":{"token":"150994945","on":true},"move/web":{"token":"150994946","node":3}},
+	settingsV1 = `{"version":1,"settings":{"drain/2":{"token":"150994945","on":true},"move/web":{"token":"150994946","node":3},
+		"unguarded/db":{"token":"7","on":true,"digest":"0f"}},
 		"left":{"db":{"Name":"db","Nodes":["node1","2"],"Failback":true,"With":"disk","Avoid":["web"],"Monitor":"true","MonitorEvery":1,"Grace":2,
 			"Timeouts":{"":3,"stop":4},"MaxFailures":5,"StableAfter":6,"Delay":7,"Resources":[
 			{"Agent":"ocf:test:Fake","Params":{"id":"a"},"Address":"","Interface":"","Unit":"","Command":null,"Stop":""},
@@ -34,7 +35,9 @@ func openWith(t *testing.T, settings, history string) (*state, error) {
 func TestVersion1OfTheStateOpensAndIsWrittenAgainAsItWas(t *testing.T) {
 	s, err := openWith(t, settingsV1, historyV1)
 	require.NoError(t, err)
-	assert.Equal(t, policy.Settings{policy.Drain(2): {Token: 150994945, On: true}, policy.Move("web"): {Token: 150994946, Node: 3}}, s.settings)
+	assert.Equal(t, policy.Settings{
+		policy.Drain(2): {Token: 150994945, On: true}, policy.Move("web"): {Token: 150994946, Node: 3}, policy.Unguarded("db"): {Token: 7, On: true, Digest: "0f"},
+	}, s.settings)
 	require.NoError(t, os.RemoveAll(s.path))
 	require.NoError(t, s.storeSettings(s.settings, s.left))
 	s.storeHistory()
@@ -63,5 +66,5 @@ func TestSettingsThatCannotBeReadAreRefusedButAHistoryIsNot(t *testing.T) {
 	s, err := openWith(t, settingsV1, historyV1[:40])
 	require.NoError(t, err)
 	assert.Empty(t, s.history())
-	assert.Len(t, s.settings, 2)
+	assert.Len(t, s.settings, 3)
 }
