@@ -91,7 +91,11 @@ func handshake(ctx context.Context, s *setup, service string, opts Options) (han
 	}
 	reply := make([]byte, replySize)
 	_, err := io.ReadFull(s, reply)
-	switch interrupted := !stop() || ctx.Err() != nil; {
+	interrupted := !stop() || ctx.Err() != nil
+	if interrupted && s.poll(unix.POLLRDHUP) != 0 { // The daemon's death may be why ctx has ended.
+		removeOrphans(s.daemon.PID)
+	}
+	switch {
 	case interrupted && err == nil:
 		return handshakeReply{}, ctx.Err()
 	case interrupted:

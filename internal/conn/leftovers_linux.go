@@ -1,12 +1,14 @@
 package conn
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -71,5 +73,18 @@ func hasExited(pid int) bool {
 			return true
 		}
 	}
-	return false
+	return isExiting(pid)
+}
+
+// isExiting is for a busy machine, where the rest of an exit can take any time. The kernel
+// marks a process as exiting before it closes its sockets.
+func isExiting(pid int) bool {
+	const flagsField, exiting = 6, 0x4 // after the name; PF_EXITING
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if err != nil || len(fields) <= flagsField {
+		return errors.Is(unix.Kill(pid, 0), unix.ESRCH)
+	}
+	flags, _ := strconv.ParseUint(fields[flagsField], 10, 64)
+	return flags&exiting != 0
 }
