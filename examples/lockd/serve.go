@@ -84,8 +84,10 @@ func serveCommand() cli.Command {
 			}
 			report := lockhost.NewReporter(env)
 			defer report.Close()
-			if err := lockhost.CheckFenceCommand(config.Fence.Command); err != nil {
-				report.Log.Error("no fence can succeed until this is mended", "cause", err)
+			if config.Fence.Command != "" {
+				if err := lockhost.CheckFenceCommand(config.Fence.Command); err != nil {
+					report.Log.Error("no fence can succeed until this is mended", "cause", err)
+				}
 			}
 			member := lockhost.NewMember(env, config, report)
 			stop, err := serveMetrics(metricsAddr, report.Log, member, config.Fence)
