@@ -141,7 +141,8 @@ func (c *client) whyUnsettled(name string, p *policy.Placement) string {
 			return fmt.Sprintf("%s is %s on %s%s", name, state, c.Nodes.Label(r.Member.Node), since(cmp.Or(p.Wait, c.lock().Problem)))
 		}
 	}
-	if c.Settings[policy.Restart(name)].On && p.Target.Node != 0 || c.Settings[policy.Unguarded(name)].On && p.Root != "" {
+	isOrdered := c.Settings[policy.Restart(name)].On || c.Settings[policy.Move(p.Root)].On
+	if isOrdered && p.Target.Node != 0 || c.Settings[policy.Unguarded(name)].On && p.Root != "" {
 		return name + " waits" + since(p.Wait)
 	}
 	return ""
@@ -166,6 +167,10 @@ func (c *client) requireRunning(names ...string) (err error) {
 }
 
 func (c *client) move(ctx context.Context, name string, to ipc.NodeID) error {
+	// The probe of a daemon that has just started is mostly short, and no reason to refuse.
+	if err := c.awaitAnswers(ctx, answerLimit, func() bool { return c.whyHeld(name) == "" || c.Settings[policy.Maintenance].On }); err != nil {
+		return err
+	}
 	root, err := c.checkMove(name, to)
 	if err != nil {
 		return err
@@ -179,6 +184,17 @@ func (c *client) move(ctx context.Context, name string, to ipc.NodeID) error {
 	return nil
 }
 
+// whyHeld returns why a service, or another of its family, must not be started yet.
+func (c *client) whyHeld(name string) (why string) {
+	plan := policy.Decide(&c.View)
+	for _, p := range plan {
+		if plan[name] != nil && p.Root == plan[name].Root {
+			why = max(why, p.Wait)
+		}
+	}
+	return why
+}
+
 // checkMove refuses a move that would stop a service, and not leave it running on the target. It
 // returns the service by which this one is placed.
 func (c *client) checkMove(name string, to ipc.NodeID) (root string, _ error) {
@@ -188,6 +204,9 @@ func (c *client) checkMove(name string, to ipc.NodeID) (root string, _ error) {
 		return "", errMaintenance
 	case before[name] == nil, space.State == lock.StateFencing.String():
 		return "", fmt.Errorf("nothing can move in the state %q%s", space.State, cli.Escape(since(space.Problem)))
+	}
+	if why := c.whyHeld(name); why != "" {
+		return "", fmt.Errorf("it cannot move now, since %s", cli.Escape(why))
 	}
 	root = before[name].Root
 	after := c.planWith(policy.Settings{policy.Move(root): {On: true, Node: to}})

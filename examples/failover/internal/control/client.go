@@ -129,7 +129,8 @@ func (c *client) take(e cpg.Event) {
 	case ok && m.Op == OpAnswer && m.ID == c.request && c.answers != nil:
 		c.answers[e.From] = m
 	}
-	c.Online = c.lock().Online
+	// One that has left this group is about to leave the lock space too. A plan that waited for its report would not last.
+	c.Online = slices.DeleteFunc(slices.Clone(c.lock().Online), func(m cpg.Member) bool { return !slices.Contains(c.members, m) })
 }
 
 // reports returns all reports, in the order of their members.
