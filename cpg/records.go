@@ -109,6 +109,8 @@ func (q *recordQueue) find(echo shape, data []byte) (before int, ok bool) {
 
 func (q *recordQueue) holds(r *record, offset int, data []byte) bool {
 	if r.kept != nil {
+		// Hashing a message twice would take as long as comparing it once. The request ring does not serve
+		// as the kept copy, because a truncated file in /dev/shm would take the unconfirmed messages with it.
 		return bytes.Equal(r.kept.data, data)
 	}
 	for run := range q.payloads.Runs(offset, len(data)) {

@@ -84,6 +84,39 @@ func TestARenamedServiceWaitsForTheFenceAfterTheOldOneFailsToStop(t *testing.T) 
 	assert.Equal(t, []string{"node1 fenced"}, r.switchedOff())
 }
 
+func TestAResourceThatTwoServicesHaveSharedIsNotStartedBesideOneThatFailsToStop(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, setup{})
+	define := func(services ...string) {
+		file := "fence.command = 'until test -e @dir/reachable; do sleep 0.1; done; @fence'"
+		for i := 0; i < len(services); i += 2 {
+			file += fmt.Sprintf("\nservice.%s = {nodes = %s, resource = [{command = ['sh', '-c', '@sh; echo $node >>log; exec sleep 300'], stop = 'test ! -e @dir/stuck'}]}",
+				services[i], services[i+1])
+		}
+		r.name = services[0]
+		r.configure(file)
+	}
+	define("first", "[3]")
+	r.serve()
+	r.expect("node3")
+	define("second", "[1]", "first", "[3]")
+	r.must(2, "reload")
+	r.expect("node1")
+	define("second", "[1]")
+	r.must(2, "reload")
+
+	r.write("stuck", "")
+	define("renamed", "[2]")
+	r.fails(2, "reload", 1, "second has failed on node1")
+	r.awaitService(2, "it has its own lock", func(s control.ServiceStatus) bool { return s.Node == 2 && len(s.Fencing) == 1 })
+	r.fails(2, "status -name renamed", 0, "^state: +starting$")
+	r.expectNoMore()
+	r.remove("stuck")
+	r.write("reachable", "")
+	r.expect("node2")
+	assert.Equal(t, []string{"node1 fenced"}, r.switchedOff())
+}
+
 func TestOnlyServeAnswersForWhatItHasLeftOnANode(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, setup{})
@@ -153,4 +186,32 @@ func TestANodeWithoutItsStateLearnsOfMaintenanceWhileNoOtherDaemonRuns(t *testin
 	r.until("all reminders have ended", func() bool { return !slices.ContainsFunc(reminders, testenv.Alive) })
 	r.expectNoMore()
 	assert.Empty(t, r.switchedOff())
+}
+
+func TestANodeWithoutItsStateWaitsForANodeOnWhichMaintenanceMayHaveLeftAService(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, setup{})
+	r.name = "web"
+	r.configure(`service.web = {nodes = [1, 2, 3], resource = [{command = ["sh", "-c", '@sh; @once; echo $node >>log; exec sleep 300']}]}`)
+	r.serve()
+	r.settle()
+	r.expect("node1")
+	r.must(1, "maintenance on")
+
+	// Node1 is out of reach, node2 has rebooted without failover, and node3 is installed anew.
+	require.NoError(t, r.Node(1).Terminate(await.Context(t)))
+	for _, id := range r.others(1) {
+		reminder := r.awaitChild(id, "(maintenance)")
+		r.stop(id)
+		require.NoError(t, syscall.Kill(reminder, syscall.SIGKILL))
+	}
+	r.shell(3, "rm -r /var/lib/failover")
+	r.serve(3)
+	r.awaitLine(r.daemons[3].Stdout, `^\{"kind":"unable",.*cannot tell whether the service runs on node1; `)
+	awaitJSON(r, 3, "status -json", "only that holds it back", func(s control.Status) bool { return s.Services[0].State == "stopped" })
+	r.expectNoMore()
+
+	r.powerOff(1, "off")
+	r.must(3, "confirm-fenced node1")
+	r.expect("node3")
 }

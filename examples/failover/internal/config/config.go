@@ -133,28 +133,37 @@ func (s *Service) SameResources(other *Service) bool {
 	return slices.Equal(s.resourceTexts(), other.resourceTexts())
 }
 
-// Claims returns what gives a short name to each of a service's resources that must not run as part of
-// two services at once, in sorted order. That leaves out those that several services of this file have. Of flags
-// it lists only the addresses, since a process with one service may well use an agent as another does.
-func (c *Config) Claims() func(*Service) []string {
-	all := func(s *Service) (claims []string) {
+// A Claim is a short name for a resource, by which it is known in any service.
+type Claim struct {
+	ID string `json:"id"`
+	// Shared is set if the file gives it to several services, which may then run it at once.
+	Shared bool `json:"shared,omitzero"`
+}
+
+// Claims returns what lists a service's claims, sorted by ID. Of flags it lists only the
+// addresses, since a process with one service may well use an agent as another does.
+func (c *Config) Claims() func(*Service) []Claim {
+	ids := func(s *Service) (ids []string) {
 		for _, r := range s.Resources {
 			if r.Address.IsValid() || c.IsFile() {
 				sum := sha256.Sum256(fmt.Appendf(nil, "%+q %+q %v %+q %+q", r.Agent, r.Params, r.Address.Addr(), r.Unit, r.Command))
-				claims = append(claims, fmt.Sprintf("%x", sum[:8]))
+				ids = append(ids, fmt.Sprintf("%x", sum[:8]))
 			}
 		}
-		slices.Sort(claims)
-		return slices.Compact(claims)
+		slices.Sort(ids)
+		return slices.Compact(ids)
 	}
 	users := map[string]int{}
 	for _, s := range c.Services {
-		for _, claim := range all(s) {
-			users[claim]++
+		for _, id := range ids(s) {
+			users[id]++
 		}
 	}
-	return func(s *Service) []string {
-		return slices.DeleteFunc(all(s), func(claim string) bool { return users[claim] > 1 })
+	return func(s *Service) (claims []Claim) {
+		for _, id := range ids(s) {
+			claims = append(claims, Claim{id, users[id] > 1})
+		}
+		return claims
 	}
 }
 

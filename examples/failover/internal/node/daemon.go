@@ -111,13 +111,13 @@ func Run(ctx context.Context, env *cli.Env, o Options) (err error) {
 	}
 	defer p.host.Close()
 	p.reminder.SocketDir = env.IPC.SocketDir
-	if err := p.reminder.Set(p.state.settings, slices.Collect(maps.Keys(p.state.left))); err != nil {
+	if err := p.reminder.Set(p.state.settings, slices.Collect(maps.Keys(p.state.stored.Left))); err != nil {
 		return err
 	}
-	p.policy = policy.NewNode(p.state.stored, p.state.left)
+	p.policy = policy.NewNode(p.state.stored)
 	p.policy.Merge(p.state.settings)
 	before := *p.Config // What maintenance has left running is probed and stopped by the definition that it had.
-	before.Services = slices.Collect(maps.Values(p.state.left))
+	before.Services = slices.Collect(maps.Values(p.state.stored.Left))
 	p.policy.Define(&before)
 	p.policy.Define(p.Config)
 	p.peers.init()
@@ -193,9 +193,9 @@ func (p *process) carryOut(out policy.Output) {
 	for _, a := range out.Actions {
 		p.act(a, out.Report)
 	}
-	if settings, left := out.Store, out.Left; settings != nil {
+	if m := out.Store; m != nil {
 		go func() {
-			err := errors.Join(p.reminder.Set(settings, slices.Collect(maps.Keys(left))), p.state.storeSettings(settings, left))
+			err := errors.Join(p.reminder.Set(m.Settings, slices.Collect(maps.Keys(m.Left))), p.state.storeSettings(*m))
 			p.post(func() { p.policy.Stored(err) })
 		}()
 	}

@@ -142,9 +142,6 @@ func (p *process) talk(joined chan<- struct{}) {
 			p.post(func() { p.quit(err) })
 			return
 		}
-		if e.Kind == cpg.RingChanged { // A node that was added comes with a ring.
-			go p.rereadNodes(quiet)
-		}
 		switch m, ok := control.Decode(e); {
 		case ok:
 			p.post(func() { p.receive(e.From, m) })
@@ -154,8 +151,16 @@ func (p *process) talk(joined chan<- struct{}) {
 				p.peers.self, p.peers.connected = self, true
 				p.policy.Connect(self, p.nodes)
 			})
-		case e.Kind == cpg.MembersChanged, e.Kind == cpg.Disconnected:
+		case e.Kind == cpg.RingChanged:
+			go p.rereadNodes(quiet) // A node that was added comes with a ring.
+			p.post(func() { p.policy.SetRing(e.Nodes, p.now()) })
+		case e.Kind == cpg.MembersChanged:
 			p.post(func() { p.policy.Retain(e.Members) })
+		case e.Kind == cpg.Disconnected:
+			p.post(func() {
+				p.policy.Retain(nil)
+				p.policy.SetRing(nil, p.now())
+			})
 		}
 		if e.Kind == cpg.Message || e.Kind == cpg.MembersChanged && len(e.Members) == 1 {
 			heard()
@@ -214,8 +219,8 @@ func (p *process) receive(from cpg.Member, m control.Message) {
 			p.post(func() { p.answer(m, err) })
 		}()
 	case control.OpConfirm:
-		if slices.Contains(m.Members, p.peers.self) {
-			p.confirm(m)
+		if awaited := p.policy.Confirmed(m.Node, p.now()); slices.Contains(m.Members, p.peers.self) {
+			p.confirm(m, awaited)
 		} else {
 			p.answer(m, nil)
 		}

@@ -217,14 +217,15 @@ func (p *process) abandon(online []cpg.Member) {
 	}
 }
 
-// confirm takes an operator's word that a node is off.
-func (p *process) confirm(request control.Message) {
+// confirm takes an operator's word that a node is off. If a service has awaited that, the lock space need not have.
+func (p *process) confirm(request control.Message, awaited bool) {
 	s, label := &p.space, p.nodes.Label(request.Node)
 	if s.Status().View != request.View {
 		p.answer(request, errors.New("the members have changed meanwhile; look at the status, and try again"))
 		return
 	}
-	joined, afterMaintenance := s.Space, p.policy.Fenced(request.Node)
+	joined := s.Space
+	awaited = p.policy.Fenced(request.Node) || awaited
 	s.confirmed = request.Node
 	go func() {
 		ctx, cancel := context.WithTimeout(p.ctx, 30*time.Second)
@@ -235,7 +236,7 @@ func (p *process) confirm(request control.Message) {
 				s.confirmed = 0
 			}
 			switch {
-			case err == nil || afterMaintenance:
+			case err == nil || awaited:
 				p.record(control.Event{Kind: "confirmed", Node: request.Node, Why: "an operator has said that it is off"})
 				err = nil
 			case errors.Is(err, ipc.ErrInvalid):

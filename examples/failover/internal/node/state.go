@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-corosync/corosync/examples/failover/internal/config"
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
 	"github.com/go-corosync/corosync/examples/failover/internal/policy"
 	"github.com/go-corosync/corosync/internal/statedir"
@@ -32,11 +31,9 @@ const (
 
 // stored is the content of either file, as JSON.
 type stored struct {
-	Version  int             `json:"version"`
-	Settings policy.Settings `json:"settings,omitzero"`
-	// Left has the definitions of the services that maintenance may have left running.
-	Left    map[string]*config.Service `json:"left,omitempty"`
-	History []control.Event            `json:"history,omitzero"`
+	Version int `json:"version"`
+	policy.Memory
+	History []control.Event `json:"history,omitzero"`
 }
 
 // A state is this process's own directory within the state directory. It is locked while it is open.
@@ -44,9 +41,9 @@ type state struct {
 	*statedir.Dir
 	path string
 	// These are as they were at the start. The second also has those of the other processes on this node.
-	stored, settings policy.Settings
-	left             map[string]*config.Service
-	writing          sync.Mutex
+	stored   policy.Memory
+	settings policy.Settings
+	writing  sync.Mutex
 
 	mu     sync.Mutex
 	events []control.Event
@@ -100,14 +97,13 @@ func openState(ctx context.Context, o Options, log *slog.Logger) (s *state, err 
 	if err != nil {
 		log.Warn("beginning a new history", "cause", err)
 	}
-	s.settings, s.left, s.events = settings.Settings, settings.Left, history.History
+	s.stored, s.settings, s.events = settings.Memory, settings.Settings, history.History
 	// A process with other flags may have stored that maintenance is on.
 	siblings, _ := os.ReadDir(parent)
 	for _, sibling := range siblings {
 		theirs, _ := s.read(filepath.Join("..", sibling.Name(), settingsFile)) // Its owner reports damage.
 		s.settings = s.settings.Merge(theirs.Settings)
 	}
-	s.stored = settings.Settings
 	return s, nil
 }
 
@@ -168,8 +164,8 @@ func (s *state) write(file string, content stored, sync bool) error {
 	return s.Replace(file, append(data, '\n'), sync)
 }
 
-func (s *state) storeSettings(settings policy.Settings, left map[string]*config.Service) error {
-	return s.write(settingsFile, stored{Settings: settings, Left: left}, true)
+func (s *state) storeSettings(m policy.Memory) error {
+	return s.write(settingsFile, stored{Memory: m}, true)
 }
 
 func (s *state) history() []control.Event {

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	settingsV1 = `{"version":1,"settings":{"drain/2":{"token":"150994945","on":true},"move/web":{"token":"150994946","node":3},
+	settingsV1 = `{"version":1,"informed":true,"settings":{"drain/2":{"token":"150994945","on":true},"move/web":{"token":"150994946","node":3},
 		"unguarded/db":{"token":"7","on":true,"digest":"0f"}},
 		"left":{"db":{"Name":"db","Nodes":["node1","2"],"Failback":true,"With":"disk","Avoid":["web"],"Monitor":"true","MonitorEvery":1,"Grace":2,
 			"Timeouts":{"":3,"stop":4},"MaxFailures":5,"StableAfter":6,"Delay":7,"Resources":[
@@ -39,7 +39,7 @@ func TestVersion1OfTheStateOpensAndIsWrittenAgainAsItWas(t *testing.T) {
 		policy.Drain(2): {Token: 150994945, On: true}, policy.Move("web"): {Token: 150994946, Node: 3}, policy.Unguarded("db"): {Token: 7, On: true, Digest: "0f"},
 	}, s.settings)
 	require.NoError(t, os.RemoveAll(s.path))
-	require.NoError(t, s.storeSettings(s.settings, s.left))
+	require.NoError(t, s.storeSettings(s.stored))
 	s.storeHistory()
 	for file, want := range map[string]string{settingsFile: settingsV1, historyFile: historyV1} {
 		got, err := os.ReadFile(s.Path(file))

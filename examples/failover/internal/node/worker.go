@@ -100,19 +100,28 @@ func (p *process) acquire(name string, w *worker) {
 	}()
 }
 
-// lockClaims takes a lock for each of a service's resources. So one that a reload has given another
-// name waits for the old holder's stop, lease or fence. It returns the locks that it has got, also after an error.
-func lockClaims(ctx, urgent context.Context, space *lock.Space, claims []string) (map[string]*lock.Held, error) {
+// lockClaims takes a shared lock for each of a service's resources, since a reload may give one to a further service.
+// For a resource that no other service has, it first takes that lock alone. So after a rename it waits for the old
+// holder's stop, lease or fence. It returns the locks that it has got, also after an error.
+func lockClaims(ctx, urgent context.Context, space *lock.Space, claims []config.Claim) (map[string]*lock.Held, error) {
 	either, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(urgent, cancel)()
 	locks := map[string]*lock.Held{}
 	for _, claim := range claims {
-		held, err := space.Lock(either, "\x00resource/"+claim, lock.Exclusive)
+		mode := lock.Exclusive
+		if claim.Shared {
+			mode = lock.Shared
+		}
+		held, err := space.Lock(either, "\x00resource/"+claim.ID, mode)
+		if err == nil {
+			err = held.Convert(either, lock.Shared)
+		}
 		if err != nil {
+			held.Unlock()
 			return locks, cmp.Or(context.Cause(urgent), context.Cause(ctx), lockhost.Explain(err))
 		}
-		locks[claim] = held
+		locks[claim.ID] = held
 	}
 	return locks, nil
 }
@@ -131,10 +140,10 @@ func (p *process) noteLoss(name string, w *worker) {
 }
 
 // call runs a method of a service's resources in the background.
-func (p *process) call(a policy.Action, w *worker, claims []string) {
+func (p *process) call(a policy.Action, w *worker, claims []config.Claim) {
 	var pause time.Duration
 	if w.group == nil {
-		if w.group = p.host.NewGroup(a.Service); w.def == nil && p.reloaded == 0 && p.state.left[a.Service.Name] != nil {
+		if w.group = p.host.NewGroup(a.Service); w.def == nil && p.reloaded == 0 && p.state.stored.Left[a.Service.Name] != nil {
 			w.group.AssumeActive()
 		} else if w.def == nil && p.reloaded != 0 {
 			pause = spreadTime
@@ -145,7 +154,7 @@ func (p *process) call(a policy.Action, w *worker, claims []string) {
 	g, urgent, token, space := w.group, w.urgent, w.held.Token(), p.space.Space
 	ctx, interrupt := context.WithCancelCause(context.Background())
 	w.def, w.interrupt = a.Service, interrupt
-	claims = slices.DeleteFunc(slices.Clone(claims), func(claim string) bool { return w.claims[claim] != nil })
+	claims = slices.DeleteFunc(slices.Clone(claims), func(c config.Claim) bool { return w.claims[c.ID] != nil })
 	go func() {
 		defer interrupt(nil)
 		time.Sleep(pause)

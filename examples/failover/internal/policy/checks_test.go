@@ -68,7 +68,7 @@ func (c *cluster) checkRelease(d *daemon) {
 	for name, w := range d.workers {
 		for _, h := range c.hosts {
 			if w.request != nil && d.out.Report.Services[name].State == Unmanaged && d.name == d.host.name && mayStart(d.services[name], h) {
-				c.expect(h.stored[h.name][Unguarded(name)].Token >= d.out.Report.Settings[Maintenance].Token, "%s releases %s before %s has stored that", d.name, name, h.name)
+				c.expect(h.stored[h.name].Settings[Unguarded(name)].Token >= d.out.Report.Settings[Maintenance].Token, "%s releases %s before %s has stored that", d.name, name, h.name)
 			}
 		}
 	}
@@ -119,8 +119,8 @@ func (c *cluster) checkSettled() {
 	settings, plan := first.View().Settings, Decide(first.View())
 	for _, d := range c.daemons {
 		c.expect(reflect.DeepEqual(plan, Decide(d.View())), "%s and %s have different plans", first.name, d.name)
-		c.expect(!settings[LeftOn(d.host.id)].On && len(d.disk.left) == 0, "%s still notes what maintenance has left", d.name)
-		c.expect(maps.Equal(settings, d.host.stored[d.name]), "%s has stored other settings", d.name)
+		c.expect(!settings[LeftOn(d.host.id)].On && len(d.disk.stored.Left) == 0, "%s still notes what maintenance has left", d.name)
+		c.expect(maps.Equal(settings, d.host.stored[d.name].Settings), "%s has stored other settings", d.name)
 	}
 	for _, def := range first.file.Services {
 		name, hosts := def.Name, c.where(def.Name)

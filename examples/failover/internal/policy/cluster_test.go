@@ -57,7 +57,7 @@ type host struct {
 	// faults has "disk full", "disk hung", and a service's name with a fault of its resources.
 	faults  map[string]bool
 	running map[string]*instance
-	stored  map[string]Settings // by the name of the daemon
+	stored  map[string]Memory // by the name of the daemon
 }
 
 type daemon struct {
@@ -71,6 +71,7 @@ type daemon struct {
 	out     Output
 	sent    []byte
 	peers   []cpg.Member
+	ring    []ipc.NodeID
 	// online is the last state of the lock space that was sent to it, and seen the last that has arrived.
 	online, seen []cpg.Member
 
@@ -92,7 +93,7 @@ func newCluster(t testing.TB, nodes int) *cluster {
 func (c *cluster) setNodes(n int) {
 	c.hosts, c.nodes = nil, nil
 	for id := range ipc.NodeID(n) {
-		h := &host{name: fmt.Sprint("n", uint32(id+1)), id: id + 1, faults: map[string]bool{}, running: map[string]*instance{}, stored: map[string]Settings{}}
+		h := &host{name: fmt.Sprint("n", uint32(id+1)), id: id + 1, faults: map[string]bool{}, running: map[string]*instance{}, stored: map[string]Memory{}}
 		c.hosts, c.nodes = append(c.hosts, h), append(c.nodes, cmap.Node{ID: h.id, Name: h.name})
 	}
 }
@@ -161,7 +162,7 @@ func (c *cluster) send(d *daemon, last *time.Duration, f func()) {
 func (c *cluster) boot(name string, h *host, file *config.Config) {
 	c.serial++
 	d := &daemon{
-		Node: NewNode(h.stored[name], nil), name: name, host: h, member: cpg.Member{Node: h.id, PID: uint32(c.serial)},
+		Node: NewNode(h.stored[name]), name: name, host: h, member: cpg.Member{Node: h.id, PID: uint32(c.serial)},
 		boots: h.boots, file: file, workers: map[string]*worker{},
 	}
 	h.on, h.file, c.daemons = true, file, append(c.daemons, d)
@@ -200,6 +201,16 @@ func (c *cluster) reached(d *daemon) []*daemon {
 func (c *cluster) regroup() {
 	var changed []*daemon
 	for _, d := range c.daemons {
+		var ring []ipc.NodeID
+		for _, h := range c.hosts {
+			if h == d.host || h.on && !h.cut && !d.host.cut {
+				ring = append(ring, h.id)
+			}
+		}
+		if !slices.Equal(ring, d.ring) {
+			d.ring = ring
+			c.send(d, &d.reportsAt, func() { d.SetRing(ring, c.now) })
+		}
 		var peers []cpg.Member
 		for _, peer := range c.reached(d) {
 			peers = append(peers, peer.member)
@@ -238,7 +249,7 @@ func (c *cluster) step(d *daemon) {
 		c.act(d, a)
 	}
 	if d.out.Store != nil {
-		c.store(d, d.out.Store)
+		c.store(d, Memory{Settings: d.out.Store.Settings, Informed: d.out.Store.Informed})
 	}
 	c.steerSpace(d)
 	c.broadcast(d)
@@ -270,7 +281,7 @@ func (c *cluster) broadcast(d *daemon) {
 	}
 }
 
-func (c *cluster) store(d *daemon, s Settings) {
+func (c *cluster) store(d *daemon, s Memory) {
 	c.after(c.about(100*time.Millisecond), func() {
 		switch {
 		case d.dead:

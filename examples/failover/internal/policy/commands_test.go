@@ -110,6 +110,9 @@ func (c *cluster) command(verb string, args []string) {
 	case "confirm-fenced":
 		if d := c.console(); d != nil {
 			c.input(d, func() { d.Fenced(hostOf(names[0]).id) })
+			for _, d := range c.reached(d) {
+				c.input(d, func() { d.Confirmed(hostOf(names[0]).id, c.now) })
+			}
 		}
 	default:
 		for _, h := range c.hosts {
@@ -132,6 +135,12 @@ func (c *cluster) commandOn(name string, h *host, verb, what string) {
 		}
 	case "crash":
 		c.powerOff(h)
+	case "power-on": // It runs corosync, and no daemon.
+		h.on = true
+		c.regroup()
+	case "reinstall":
+		c.powerOff(h)
+		clear(h.stored)
 	case "cut", "heal":
 		h.cut = verb == "cut"
 		c.regroup()

@@ -83,7 +83,7 @@ func Decide(v *View) map[string]*Placement {
 		for _, o := range p.entries[name].offers {
 			if o.State.isActive() || o.State == Probing && v.Settings[LeftOn(o.node())].On {
 				for _, claim := range o.Claims {
-					users[claim] = append(users[claim], p.entries[name])
+					users[claim.ID] = append(users[claim.ID], p.entries[name])
 				}
 			}
 		}
@@ -187,8 +187,8 @@ func (p *planner) whyWait(e *entry) (why string) {
 // whyClaimed names a service that still runs one of this one's resources, as after a rename.
 func (e *entry) whyClaimed(users map[string][]*entry) string {
 	for _, claim := range e.model.Claims {
-		for _, other := range users[claim] {
-			if other != e {
+		for _, other := range users[claim.ID] {
+			if other != e && !claim.Shared {
 				return "one of its resources still runs as part of " + other.name
 			}
 		}

@@ -52,7 +52,7 @@ func (v *View) Unaccounted(name string, s *Service, members []cpg.Member) []ipc.
 func (n *Node) left() map[string]*config.Service {
 	left := map[string]*config.Service{}
 	for name, s := range n.services {
-		before := n.disk.left[name]
+		before := n.disk.stored.Left[name]
 		if s.state != Standby && n.view.Settings[Unguarded(name)].On && (s.state != Probing || before != nil && before.SameResources(s.def)) {
 			left[name] = s.def
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
+	"github.com/go-corosync/corosync/ipc"
 )
 
 const (
@@ -30,19 +31,21 @@ type Node struct {
 	serve      bool
 	services   map[string]*service
 	ordered    []*service // by name, but each behind the one that it is with
-	claims     func(*config.Service) []string
+	claims     func(*config.Service) []config.Claim
 	outgoing   map[string]*service // by claim, those whose resources a reload has taken away
 	older      map[string]string
 	leaving    string
 	released   bool
 	wasOnline  bool
+	informed   bool                         // of all services; see newcomer.go
+	heardAt    map[ipc.NodeID]time.Duration // when a node has been in the ring for long enough
 
 	disk struct {
-		stored, writing Settings                   // The second is nil unless a write is under way.
-		left            map[string]*config.Service // of the last write
-		since           time.Duration
-		test            bool
-		failure         string
+		stored  Memory
+		writing *Memory // It is nil unless a write is under way.
+		since   time.Duration
+		test    bool
+		failure string
 	}
 	denial      string
 	deniedUntil time.Duration
@@ -55,9 +58,12 @@ type Node struct {
 }
 
 // NewNode returns a process that has yet to connect, with what its disk has.
-func NewNode(stored Settings, left map[string]*config.Service) *Node {
-	n := &Node{view: View{Reports: map[cpg.Member]*Report{}, Settings: stored.Merge(nil)}, services: map[string]*service{}}
-	n.disk.stored, n.disk.left = stored, left
+func NewNode(stored Memory) *Node {
+	n := &Node{
+		view: View{Reports: map[cpg.Member]*Report{}, Settings: stored.Settings.Merge(nil)}, services: map[string]*service{},
+		informed: stored.Informed, heardAt: map[ipc.NodeID]time.Duration{},
+	}
+	n.disk.stored = stored
 	return n
 }
 
@@ -114,7 +120,7 @@ func (n *Node) link() {
 	for _, s := range n.ordered {
 		for _, claim := range s.claims {
 			if s.next != s.def {
-				n.outgoing[claim] = s
+				n.outgoing[claim.ID] = s
 			}
 		}
 	}
@@ -215,22 +221,21 @@ func (n *Node) Stored(err error) {
 	if d.failure = ""; err != nil {
 		d.failure = "it cannot write to its state directory: " + err.Error()
 	} else {
-		d.stored = d.writing
+		d.stored = *d.writing
 	}
 	d.writing = nil
 }
 
 // store writes new settings. It also writes the same again to test a disk that may be why a lock does not come.
 func (n *Node) store() {
-	d, left := &n.disk, n.left()
-	switch changed := !d.stored.Covers(n.view.Settings) || !maps.Equal(left, d.left); {
+	d, m := &n.disk, &Memory{n.view.Settings, n.left(), n.informed}
+	switch changed := !d.stored.Settings.Covers(m.Settings) || !maps.Equal(m.Left, d.stored.Left) || m.Informed != d.stored.Informed; {
 	case d.writing != nil:
 		if n.reached(d.since + hungAfter) {
 			d.failure = "its state directory does not answer"
 		}
 	case changed && d.failure == "", (d.test || d.failure != "") && n.reached(d.since+retryEvery):
-		d.writing, d.since, d.test, n.out.Store = n.view.Settings, n.now, false, n.view.Settings
-		d.left, n.out.Left = left, left
+		d.writing, d.since, d.test, n.out.Store = m, n.now, false, m
 		n.reached(n.now + hungAfter)
 	}
 }
@@ -248,6 +253,7 @@ func (n *Node) Step(now time.Duration) Output {
 	n.now = now
 	for changed := true; changed; {
 		n.out.Wake, changed = never, false
+		n.inform()
 		n.store()
 		for _, s := range n.ordered {
 			n.keepTime(s)
@@ -299,7 +305,7 @@ func (n *Node) finishOrders(s *service, done Settings) {
 func (n *Node) report() *Report {
 	r := &Report{
 		Member: n.self, Lock: n.lock, Protection: n.protection, Serve: n.serve, Unable: n.disk.failure, Settings: n.view.Settings,
-		Stored: n.disk.stored.Covers(n.view.Settings), Released: n.released, Services: make(map[string]Service, len(n.services)),
+		Stored: n.disk.stored.Settings.Covers(n.view.Settings), Released: n.released, Services: make(map[string]Service, len(n.services)),
 	}
 	if !n.reached(n.deniedUntil) {
 		r.Unable = cmp.Or(r.Unable, n.denial)
@@ -315,7 +321,7 @@ func (n *Node) describe(s *service) Service {
 	r := Service{
 		Digest: s.digest, Nodes: s.nodes, Failback: def.Failback, With: def.With, Avoid: def.Avoid, Claims: s.claims,
 		State: s.state, Token: s.token, Probed: s.probed, Partly: s.partly && s.state == Unmanaged,
-		Unable: s.unable, Leaving: cmp.Or(s.lost, n.leaving), Barred: cmp.Or(s.barred, n.older[def.Name]),
+		Unheard: s.unheard, Unable: cmp.Or(s.unable, n.whyUninformed(s)), Leaving: cmp.Or(s.lost, n.leaving), Barred: cmp.Or(s.barred, n.older[def.Name]),
 		Failures: s.failures, Failure: s.failure, Handovers: s.handovers, Paused: s.paused, Recovered: s.recovered && s.handovers > 0, Stable: s.stable,
 	}
 	if s.next == nil {

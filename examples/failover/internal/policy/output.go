@@ -41,15 +41,22 @@ type Event struct {
 	Token              uint64
 }
 
+// Memory is what outlasts a process.
+type Memory struct {
+	Settings Settings `json:"settings,omitzero"`
+	// Left has the definitions of the services that maintenance may have left running.
+	Left map[string]*config.Service `json:"left,omitempty"`
+	// Informed is set once the settings are known to lack no maintenance from before the first start.
+	Informed bool `json:"informed,omitzero"`
+}
+
 // Output is what a process has to do.
 type Output struct {
 	Actions []Action
 	Events  []Event
 	Report  *Report
-	// Store, unless it is nil, goes to the disk, and the outcome to [Node.Stored]. With it
-	// go the definitions of the services that maintenance may have left running.
-	Store Settings
-	Left  map[string]*config.Service
+	// Store, unless it is nil, goes to the disk, and the outcome to [Node.Stored].
+	Store *Memory
 	// Join is set while the process should be in the lock space.
 	Join bool
 	// Blocked is set while a stop has failed, and Idle while nothing is left to stop before an exit.

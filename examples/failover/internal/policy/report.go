@@ -10,6 +10,7 @@ import (
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/cpg/lock"
 	"github.com/go-corosync/corosync/cpg/view"
+	"github.com/go-corosync/corosync/examples/failover/internal/config"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -77,7 +78,7 @@ type Service struct {
 	Avoid    []string `json:"avoid,omitzero"`
 
 	// Claims stand for its resources, so that a new service waits for the one that had them. Each has a lock too.
-	Claims []string `json:"claims,omitzero"`
+	Claims []config.Claim `json:"claims,omitzero"`
 
 	State State `json:"state"`
 	// Token is set from the first start under a lock until its unlock.
@@ -85,6 +86,8 @@ type Service struct {
 	// Probed is the token of the maintenance setting before the last probe, which has found only a part if Partly is set.
 	Probed uint64 `json:"probed,omitzero,string"`
 	Partly bool   `json:"partly,omitzero"`
+	// Unheard are the nodes on which it may be running, for all that a process without a state directory knows.
+	Unheard []ipc.NodeID `json:"unheard,omitzero"`
 	// Unable says why it cannot start here, Leaving why it must stop here, and Barred why it must run nowhere.
 	Unable  string `json:"unable,omitzero"`
 	Leaving string `json:"leaving,omitzero"`

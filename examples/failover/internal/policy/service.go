@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-corosync/corosync/cpg"
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
+	"github.com/go-corosync/corosync/ipc"
 )
 
 // This file has what a process knows of one service, and takes the results of its actions.
@@ -25,9 +26,9 @@ func pauseAfter(handovers int) time.Duration {
 type service struct {
 	// def is what its resources were made from. next is what the file has now, or nil.
 	def, next  *config.Service
-	claims     []string // of def
-	digest     string   // of next
-	nodes      []string // of next
+	claims     []config.Claim // of def
+	digest     string         // of next
+	nodes      []string       // of next
 	parent     *service
 	dependents []*service
 	conflicts  []*service
@@ -45,11 +46,13 @@ type service struct {
 	grant, token uint64
 	lost         string
 
-	stale, partly   bool   // The first asks for a probe.
-	probing, probed uint64 // the tokens of the maintenance setting when a probe began
-	unable, barred  string
-	probePause      time.Duration
-	foreign         holder // It runs the service by another definition, or was lost while it did.
+	stale, partly    bool   // The first asks for a probe.
+	probing, probed  uint64 // the tokens of the maintenance setting when a probe began
+	unable, barred   string
+	unheard          []ipc.NodeID
+	informed, warned bool // The second is set while the log says that it is not.
+	probePause       time.Duration
+	foreign          holder // It runs the service by another definition, or was lost while it did.
 
 	failures, handovers       int
 	failure                   string

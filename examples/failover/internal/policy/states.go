@@ -36,7 +36,9 @@ func (n *Node) probing(s *service) {
 
 // inherits reports whether another service has yet to stop one of this one's resources, which a probe would take for a leftover.
 func (n *Node) inherits(s *service) bool {
-	return s.next == s.def && slices.ContainsFunc(s.claims, func(claim string) bool { return n.outgoing[claim] != nil && n.outgoing[claim].state != Standby })
+	return s.next == s.def && slices.ContainsFunc(s.claims, func(c config.Claim) bool {
+		return !c.Shared && n.outgoing[c.ID] != nil && n.outgoing[c.ID].state != Standby
+	})
 }
 
 func (n *Node) standby(s *service) {

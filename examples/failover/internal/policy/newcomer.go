@@ -1,0 +1,102 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/go-corosync/corosync/ipc"
+)
+
+// A daemon without a state directory cannot tell a first start from a maintenance that has left a service on a node out
+// of reach. All of that service's nodes would have stored it. So the daemon is informed once one of them is, or most of
+// them have answered, or each has been in the ring, where what maintenance has left behind speaks for it.
+
+// remindsWithin is how long a node that joins the ring may take to say that maintenance is on.
+const remindsWithin = 3 * time.Second
+
+// SetRing takes the nodes that corosync can reach.
+func (n *Node) SetRing(nodes []ipc.NodeID, now time.Duration) {
+	maps.DeleteFunc(n.heardAt, func(node ipc.NodeID, at time.Duration) bool { return at > now && !slices.Contains(nodes, node) })
+	for _, node := range nodes {
+		n.heardAt[node] = cmp.Or(n.heardAt[node], now+remindsWithin)
+	}
+}
+
+// Confirmed takes an operator's word that a node is off. It reports whether some process was waiting to hear from it.
+func (n *Node) Confirmed(node ipc.NodeID, now time.Duration) (awaited bool) {
+	for _, r := range n.view.Reports {
+		for _, s := range r.Services {
+			awaited = awaited || slices.Contains(s.Unheard, node)
+		}
+	}
+	if awaited {
+		n.heardAt[node] = now
+	}
+	return awaited
+}
+
+// inform finds out which nodes each service is still waiting for.
+func (n *Node) inform() {
+	if n.informed || n.view.Nodes == nil {
+		return
+	}
+	all := len(n.ordered) > 0
+	for _, s := range n.ordered {
+		if !s.informed {
+			s.unheard = n.unheard(s)
+			s.informed = s.unheard == nil
+		}
+		switch why := n.whyUninformed(s); {
+		case s.warned && why == "":
+			s.warned = false
+			n.note("able", s, "")
+		case !s.warned && why != "" && n.isOnline() && n.heardAt[s.unheard[0]] == 0 && n.reached(n.heardAt[n.self.Node]):
+			s.warned = true
+			n.note("unable", s, why)
+		}
+		all = all && s.informed
+	}
+	n.informed = all
+}
+
+// unheard returns the nodes on which maintenance may have left a service without this process knowing.
+func (n *Node) unheard(s *service) (nodes []ipc.NodeID) {
+	rules, answering := Service{Nodes: s.nodes}, map[ipc.NodeID]bool{n.self.Node: true}
+	for m, r := range n.view.Reports {
+		if theirs, ok := r.Services[s.def.Name]; ok && m != n.self {
+			if answering[m.Node] = true; theirs.Unheard == nil && rules.MayRunOn(n.view.Nodes, m.Node) {
+				return nil
+			}
+		}
+	}
+	majority := 0
+	for _, node := range n.view.Nodes {
+		switch at, inRing := n.heardAt[node.ID]; {
+		case !rules.MayRunOn(n.view.Nodes, node.ID):
+		case answering[node.ID]:
+			majority++
+		default:
+			if majority--; !inRing { // These come first, since only they need the operator.
+				nodes = slices.Insert(nodes, 0, node.ID)
+			} else if !n.reached(at) {
+				nodes = append(nodes, node.ID)
+			}
+		}
+	}
+	if majority > 0 {
+		return nil
+	}
+	return nodes
+}
+
+// whyUninformed returns why a service must not start here for that, or "". A fence sees to absent nodes by itself.
+func (n *Node) whyUninformed(s *service) string {
+	if s.unheard == nil || n.protection != "watchdog" && n.protection != "lease" {
+		return ""
+	}
+	return fmt.Sprintf("at its first start it cannot tell whether the service runs on %s; bring that node back, or switch it off and run confirm-fenced",
+		n.view.Nodes.Label(s.unheard[0]))
+}
