@@ -168,6 +168,8 @@ func (c *cluster) commandOn(name string, h *host, verb, what string) {
 
 func (c *cluster) signal(d *daemon, verb, what string) {
 	switch verb {
+	case "lag": // Its messages come late, but not the news of the lock space.
+		d.reportsAt = c.now + time.Second
 	case "reload":
 		c.input(d, func() {
 			d.file, d.host.file = c.files[what], c.files[what]

@@ -235,7 +235,7 @@ func (p *planner) visit(e *entry) {
 func (p *planner) place(family []*entry) {
 	root := family[0]
 	waits := slices.ContainsFunc(family, func(e *entry) bool {
-		return e.Wait != "" || e.model.hold() == 0 && e.model.from.isHeldUp()
+		return e.Wait != "" || e.model.hold() == 0 && (e.model.from.isHeldUp() || slices.ContainsFunc(e.conflicts, (*entry).mayBeFound))
 	})
 	for _, e := range family {
 		p.countLoad(e, -1)
@@ -286,6 +286,11 @@ func (e *entry) nextTry() string {
 		return ""
 	}
 	return fmt.Sprintf(" now, and it is tried again within %v, or after clear", pause)
+}
+
+// mayBeFound reports whether a probe may yet find a service on another node than the plan has for it.
+func (e *entry) mayBeFound() bool {
+	return e.placed && e.model.hold() == 0 && slices.ContainsFunc(e.offers, func(o *offer) bool { return o.State == Probing })
 }
 
 func (e *entry) offerOf(m cpg.Member) *offer {

@@ -120,6 +120,11 @@ func (n *Node) release() bool {
 		n.released = n.inMaintenance() && was
 		return n.released != was
 	}
+	for _, m := range n.view.Online { // One that has yet to hear of it would place the services anew, as after a loss.
+		if r := n.view.Reports[m]; r != nil && !r.Settings[Maintenance].On {
+			return false
+		}
+	}
 	for name, s := range n.services {
 		rules := n.describe(s)
 		if s.asked && (s.state != Running || s.call != "" || s.lost != "" || len(n.view.Unaware(name, &rules)) > 0) || s.state == Stopping || s.state == Blocked {
