@@ -238,3 +238,32 @@ resource = [{command = ["sleep", "300"]}]`)
 	r.fails(3, "history", 0, "node2 ordered: maintenance on$")
 	assert.Equal(t, []string{"node1 off", "node2 off", "node3 off"}, r.switchedOff())
 }
+
+func TestAChangeReturnsOnlyAfterTheFenceOfADaemonThatIsKilledOrFrozen(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		signal syscall.Signal
+		line   string
+	}{{syscall.SIGKILL, "disable -name db"}, {syscall.SIGKILL, "drain node1"}, {syscall.SIGSTOP, "disable -name db"}} {
+		t.Run(fmt.Sprint(c.signal, " ", c.line), func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, setup{})
+			r.configure("fence.command = '@fence'\nservice.db = {nodes = [1, 2, 3], resource = [@fake(a)]}")
+			r.serve()
+			r.settle()
+			r.failStop(1)
+			r.daemons[1].Signal(c.signal)
+			r.must(2, c.line)
+			assert.Equal(t, []string{"node1 fenced"}, r.switchedOff())
+		})
+	}
+}
+
+func TestASubcommandWaitsForTheRingAfterTheLossOfANode(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, setup{token: steadyToken})
+	r.configure("service.web = {nodes = [1], resource = [{command = ['sleep', '300']}]}")
+	r.serve()
+	r.powerOff(3, "off")
+	r.fails(1, "status -name web", 0, "^name: +web$")
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/go-corosync/corosync/examples/failover/internal/control"
 	"github.com/go-corosync/corosync/internal/testutil/await"
 	"github.com/go-corosync/corosync/internal/testutil/testenv"
+	"github.com/go-corosync/corosync/ipc"
 )
 
 func TestResourcesThatChangeHandsNeverRunTwice(t *testing.T) {
@@ -77,8 +78,7 @@ func TestARenamedServiceWaitsForTheFenceAfterTheOldOneFailsToStop(t *testing.T) 
 	r.write("fail.node1.x.stop", "1\n")
 	r.configure(fmt.Sprintf(file, "pg"))
 	r.fails(2, "reload", 1, "db has failed on node1")
-	r.awaitService(2, "it has its own lock", func(s control.ServiceStatus) bool { return s.Node == 2 && len(s.Fencing) == 1 })
-	r.fails(2, "status -name pg", 0, "^state: +starting$")
+	r.awaitService(2, "it waits", func(s control.ServiceStatus) bool { return s.State == "fencing" })
 	r.write("reachable", "")
 	r.awaitRunning(2)
 	assert.Equal(t, []string{"node1 fenced"}, r.switchedOff())
@@ -108,13 +108,53 @@ func TestAResourceThatTwoServicesHaveSharedIsNotStartedBesideOneThatFailsToStop(
 	r.write("stuck", "")
 	define("renamed", "[2]")
 	r.fails(2, "reload", 1, "second has failed on node1")
-	r.awaitService(2, "it has its own lock", func(s control.ServiceStatus) bool { return s.Node == 2 && len(s.Fencing) == 1 })
-	r.fails(2, "status -name renamed", 0, "^state: +starting$")
+	r.awaitService(2, "it waits", func(s control.ServiceStatus) bool { return s.State == "fencing" })
 	r.expectNoMore()
 	r.remove("stuck")
 	r.write("reachable", "")
 	r.expect("node2")
 	assert.Equal(t, []string{"node1 fenced"}, r.switchedOff())
+}
+
+func TestMaintenanceDoesNotPassAResourceOnToAnotherNameThatWaitsForIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, setup{})
+	for id, name := range map[ipc.NodeID]string{1: "a", 2: "b"} {
+		r.configure(fmt.Sprintf(`service.%s = {nodes = [%d], resource = [{command = ["sh", "-c", '@sh; @once; echo started >>log; exec sleep 300']}]}`, name, id), id)
+	}
+	r.serve(1, 2) // Both wait for the first lease, and so ask for their locks together.
+	r.expect("started")
+	r.must(3, "maintenance on")
+	r.fails(3, "status", 1, `^[ab] +stopped `)
+	r.expectNoMore()
+}
+
+func TestAnAddressFromFlagsIsTakenOverUnderANewNameAfterMaintenance(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, setup{})
+	start := func(ids ...ipc.NodeID) {
+		for _, id := range ids {
+			r.launch(id, "-json", "-name", r.name, "-address", webAddress+"/24")
+		}
+	}
+	r.name = "old"
+	start(r.ids...)
+	active := r.settle().Services[0].Node
+	others := r.others(active)
+	r.must(active, "maintenance on")
+	r.stop()
+
+	r.name = "new"
+	start(others...)
+	awaitJSON(r, active, "status -json", "both have started", func(s control.Status) bool {
+		return s.Nodes[others[0]-1].State == "maintenance" && s.Nodes[others[1]-1].State == "maintenance"
+	})
+	r.fails(active, "maintenance off", 1, fmt.Sprintf("new is not started until node%d has been probed", active))
+	start(active)
+	r.awaitRunning(active)
+	r.must(active, fmt.Sprint("move -name new -to ", others[0]))
+	r.shell(active, "test -z \"$(ip addr show to "+webAddress+")\"")
+	r.shell(others[0], "test -n \"$(ip addr show to "+webAddress+")\"")
 }
 
 func TestOnlyServeAnswersForWhatItHasLeftOnANode(t *testing.T) {

@@ -154,6 +154,7 @@ func TestAMistakeInTheFileGetsItsLineAndItsCure(t *testing.T) {
 		{resource("agent = 'ocf:a:b'\nparams = 'password=hunter2'"), `f:4: "params" must be a table`},
 		{resource("agent = 'ocf:a:b'\nparams.'password=hunter2' = ''"), "f:4: a name here may have only"},
 		{resource("address = '10.0.0.5'"), "f:3: address \"10.0.0.5\" must be an IP address with its prefix length"},
+		{resource("agent = 'ocf:a:B'\nparams = {x = 1, y = 2}\n[[service.b.resource]]\nagent = 'ocf:a:B'\nparams = {y = '2', x = 1}"), `f:5: service "a" has the agent ocf:a:B with these params already`},
 		{resource("address = '10.0.0.5/24'\n[[service.a.resource]]\naddress = '10.0.0.5/16'"), `f:4: service "a" has the address 10.0.0.5 already`},
 
 		{"[[service.a.resource]]\nunit = 'a'", `add watchdog = "/dev/watchdog" at the top, or a [fence] with an agent or a command, or a [fence] with none = true`},

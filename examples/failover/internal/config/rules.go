@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,16 +23,22 @@ func (c *checker) checkDuplicates() {
 	owners := map[string]string{}
 	for _, s := range c.Services {
 		for i, r := range s.Resources {
-			what := "unit " + strconv.Quote(r.Unit)
-			if r.Address.IsValid() {
+			var what string
+			switch {
+			case r.Unit != "":
+				what = "unit " + strconv.Quote(r.Unit)
+			case r.Address.IsValid():
 				what = "address " + r.Address.Addr().String()
-			} else if r.Unit == "" {
+			case len(r.Params) > 0: // An agent without any, such as Dummy, tells its instances apart by their names.
+				what = "agent " + r.Agent + " with these params"
+			default:
 				continue
 			}
-			if owner, ok := owners[what]; ok {
-				c.fail(c.key(s, "resource").items[i], "service %q has the %s already; remove one of the two", owner, what)
+			key := fmt.Sprintf("%s %q", what, r.Params)
+			if owner, ok := owners[key]; ok {
+				c.fail(c.key(s, "resource").items[i], "service %q has the %s already; change or remove one of the two", owner, what)
 			}
-			owners[what] = s.Name
+			owners[key] = s.Name
 		}
 	}
 }

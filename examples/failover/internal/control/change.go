@@ -141,9 +141,28 @@ func (c *client) whyUnsettled(name string, p *policy.Placement) string {
 			return fmt.Sprintf("%s is %s on %s%s", name, state, c.Nodes.Label(r.Member.Node), since(cmp.Or(p.Wait, c.lock().Problem)))
 		}
 	}
+	if why := c.whyInDoubt(name); why != "" {
+		return name + " may still be running" + since(why)
+	}
 	isOrdered := c.Settings[policy.Restart(name)].On || c.Settings[policy.Move(p.Root)].On
 	if isOrdered && p.Target.Node != 0 || c.Settings[policy.Unguarded(name)].On && p.Root != "" {
 		return name + " waits" + since(p.Wait)
+	}
+	return ""
+}
+
+// whyInDoubt returns why a daemon that is gone or silent may still have a service, or "".
+func (c *client) whyInDoubt(name string) string {
+	if slices.Contains(c.Online, c.holders[name]) {
+		return ""
+	}
+	for _, m := range c.silent {
+		if slices.Contains(c.Online, m) && (c.Reports[m] == nil || c.Reports[m].Services[name].Token != 0) {
+			return c.errSilent(m).Error()
+		}
+	}
+	if space := c.lock(); space.IsHeldUp() || space.State == lock.StateChanging.String() || len(space.Online) > len(c.Online) {
+		return cmp.Or(space.Problem, "a daemon has gone")
 	}
 	return ""
 }
@@ -167,8 +186,7 @@ func (c *client) requireRunning(names ...string) (err error) {
 }
 
 func (c *client) move(ctx context.Context, name string, to ipc.NodeID) error {
-	// The probe of a daemon that has just started is mostly short, and no reason to refuse.
-	if err := c.awaitAnswers(ctx, answerLimit, func() bool { return c.whyHeld(name) == "" || c.Settings[policy.Maintenance].On }); err != nil {
+	if err := c.awaitCalm(ctx, name); err != nil {
 		return err
 	}
 	root, err := c.checkMove(name, to)
@@ -182,6 +200,14 @@ func (c *client) move(ctx context.Context, name string, to ipc.NodeID) error {
 		return errors.New("that node could no longer take it; see failover status")
 	}
 	return nil
+}
+
+// awaitCalm waits a while for the join and the probe of a daemon that has just started. They are mostly short, and no reason to refuse.
+func (c *client) awaitCalm(ctx context.Context, name string) error {
+	return c.awaitAnswers(ctx, answerLimit, func() bool {
+		isJoining := func(r *policy.Report) bool { return r.State == lock.StateChanging.String() }
+		return c.Settings[policy.Maintenance].On || c.whyHeld(name) == "" && !slices.ContainsFunc(c.fresh(), isJoining)
+	})
 }
 
 // whyHeld returns why a service, or another of its family, must not be started yet.

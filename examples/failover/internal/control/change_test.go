@@ -16,7 +16,7 @@ var daemons = []cpg.Member{{Node: 1, PID: 1}, {Node: 2, PID: 2}, {Node: 3, PID: 
 
 // clientOf returns a client whose group has one daemon for each state of db. The lock space has all three daemons.
 func clientOf(settings policy.Settings, states ...policy.State) *client {
-	c := &client{View: policy.View{Nodes: cmap.NodeList{{ID: 1, Name: "n1"}, {ID: 2, Name: "n2"}, {ID: 3, Name: "n3"}}, Reports: map[cpg.Member]*policy.Report{}}}
+	c := &client{holders: map[string]cpg.Member{}, View: policy.View{Nodes: cmap.NodeList{{ID: 1, Name: "n1"}, {ID: 2, Name: "n2"}, {ID: 3, Name: "n3"}}, Reports: map[cpg.Member]*policy.Report{}}}
 	c.take(cpg.Event{Kind: cpg.MembersChanged, Members: daemons[:len(states)]})
 	for i, state := range states {
 		db := policy.Service{State: state}

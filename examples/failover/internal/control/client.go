@@ -27,10 +27,11 @@ type client struct {
 	command   string // as the history shows it
 	ipc       ipc.Config
 	group     *cpg.Group
-	members   []cpg.Member // of the group
-	daemons   []cpg.Member // that any report has named
-	reminders []cpg.Member // of daemons that have ended in maintenance
-	silent    []cpg.Member // Their reports are old, since they do not answer.
+	members   []cpg.Member          // of the group
+	daemons   []cpg.Member          // that any report has named
+	reminders []cpg.Member          // of daemons that have ended in maintenance
+	silent    []cpg.Member          // Their reports are old, since they do not answer.
+	holders   map[string]cpg.Member // the last that has reported each service's lock
 	request   string
 	answers   map[cpg.Member]Message
 }
@@ -40,10 +41,11 @@ func withClient(ctx context.Context, env *cli.Env, command string, limit time.Du
 	env.FailOnSignal()
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %v", limit))
 	defer cancel()
-	c := &client{env: env, command: command, ipc: env.IPC, View: policy.View{Reports: map[cpg.Member]*policy.Report{}}}
+	c := &client{env: env, command: command, ipc: env.IPC, holders: map[string]cpg.Member{}, View: policy.View{Reports: map[cpg.Member]*policy.Report{}}}
 	if c.Nodes, err = cli.ReadNodes(ctx, c.ipc); err != nil {
 		return err
 	}
+	c.ipc.GiveUpAfter = 0 // Corosync can be reached, but after the loss of a node it holds up a join until the next ring.
 	if c.group, err = cpg.Join(ctx, Group, &cpg.Config{IPC: c.ipc}); err != nil {
 		return err
 	}
@@ -119,6 +121,11 @@ func (c *client) take(e cpg.Event) {
 	case ok && m.Op == OpReport:
 		c.Reports[e.From], c.Settings = m.Reports[0], c.Settings.Merge(m.Reports[0].Settings)
 		c.silent = slices.DeleteFunc(c.silent, func(m cpg.Member) bool { return m == e.From })
+		for name, s := range m.Reports[0].Services {
+			if s.Token != 0 {
+				c.holders[name] = e.From
+			}
+		}
 		for _, daemon := range slices.Concat(m.Members, m.Reports[0].Online) {
 			if !slices.Contains(c.daemons, daemon) {
 				c.daemons = append(c.daemons, daemon)

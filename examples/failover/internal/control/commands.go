@@ -156,12 +156,17 @@ func changeService(key func(string) policy.Key, on bool) func(context.Context, *
 }
 
 func restart(ctx context.Context, c *call) error {
+	if err := c.awaitCalm(ctx, c.name); err != nil {
+		return err
+	}
 	plan := policy.Decide(&c.View)
 	switch s := c.serviceStatus(c.name, plan[c.name]); {
 	case c.Settings[policy.Maintenance].On:
 		return errMaintenance
 	case s.State != string(policy.Running) || plan[c.name] == nil:
 		return fmt.Errorf("only a service that is running can be restarted, and the state is %q", s.State)
+	case c.whyHeld(c.name) != "":
+		return fmt.Errorf("it could not start again now, since %s", cli.Escape(c.whyHeld(c.name)))
 	}
 	family := slices.DeleteFunc(c.names(), func(name string) bool { return plan[name] == nil || plan[name].Root != plan[c.name].Root })
 	return c.finish(c.change(ctx, policy.Settings{policy.Restart(c.name): {On: true}}, family...))
@@ -171,12 +176,16 @@ func drain(on bool) func(context.Context, *call) error {
 	return func(ctx context.Context, c *call) error {
 		settings := policy.Settings{policy.Drain(c.node): {On: on}}
 		before, after := policy.Decide(&c.View), c.planWith(settings)
+		var inDoubt []string // They may be on that node.
 		for _, name := range c.names() {
 			if before[name] != nil && before[name].Target.Node == c.node && after[name].Target.Node == 0 && on {
 				return fmt.Errorf("no other node can take %s; to stop it, disable it first", cli.Escape(name))
 			}
+			if on && c.whyInDoubt(name) != "" {
+				inDoubt = append(inDoubt, name)
+			}
 		}
-		return c.finish(c.change(ctx, settings))
+		return c.finish(c.change(ctx, settings, inDoubt...))
 	}
 }
 

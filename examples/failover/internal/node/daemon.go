@@ -193,6 +193,7 @@ func (p *process) carryOut(out policy.Output) {
 	for _, a := range out.Actions {
 		p.act(a, out.Report)
 	}
+	p.shareClaims(out.Report)
 	if m := out.Store; m != nil {
 		go func() {
 			err := errors.Join(p.reminder.Set(m.Settings, slices.Collect(maps.Keys(m.Left))), p.state.storeSettings(*m))

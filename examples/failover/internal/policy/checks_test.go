@@ -29,7 +29,7 @@ func (d *daemon) definition(name string) *config.Service {
 func (c *cluster) checkStart(d *daemon, w *worker) {
 	name, h, settings := w.def.Name, d.host, d.out.Report.Settings
 	expect := func(ok bool, how string) { c.expect(ok, "%s starts %s %s", d.name, name, how) }
-	expect(w.request != nil && w.request.known, "without its lock")
+	expect(w.request != nil && w.request.known && !w.unclaimed, "without its locks")
 	expect(w.def == d.definition(name), "by an old definition")
 	expect(isListed(w.def, h), "against its nodes")
 	expect(!settings[Maintenance].On && !settings[Disable(name)].On && !settings[Drain(h.id)].On, "against a setting")

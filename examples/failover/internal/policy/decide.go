@@ -64,7 +64,8 @@ type entry struct {
 	dependents      []*entry
 	conflicts       []*entry
 	visited, placed bool
-	waits           bool // Some service of its family must not be started yet.
+	waits           bool   // Some service of its family must not be started yet.
+	ousted          string // why it must stop, if it runs without its lock beside another that has a lock on the same resource
 }
 
 type planner struct {
@@ -78,16 +79,7 @@ func Decide(v *View) map[string]*Placement {
 	p := &planner{View: v, entries: map[string]*entry{}, load: map[ipc.NodeID]int{}}
 	missing := p.collectOffers()
 	names := slices.Sorted(maps.Keys(p.entries))
-	users := map[string][]*entry{} // by claim
-	for _, name := range names {
-		for _, o := range p.entries[name].offers {
-			if o.State.isActive() || o.State == Probing && v.Settings[LeftOn(o.node())].On {
-				for _, claim := range o.Claims {
-					users[claim.ID] = append(users[claim.ID], p.entries[name])
-				}
-			}
-		}
-	}
+	users := p.collectUsers()
 	for _, name := range names {
 		e := p.entries[name]
 		e.Wait = cmp.Or(missing, e.whyClaimed(users), p.whyWait(e))
@@ -184,18 +176,6 @@ func (p *planner) whyWait(e *entry) (why string) {
 	return why
 }
 
-// whyClaimed names a service that still runs one of this one's resources, as after a rename.
-func (e *entry) whyClaimed(users map[string][]*entry) string {
-	for _, claim := range e.model.Claims {
-		for _, other := range users[claim.ID] {
-			if other != e && !claim.Shared {
-				return "one of its resources still runs as part of " + other.name
-			}
-		}
-	}
-	return ""
-}
-
 // family returns a service and all that are with it, each before its dependents.
 func (e *entry) family() []*entry {
 	all := []*entry{e}
@@ -235,7 +215,7 @@ func (p *planner) visit(e *entry) {
 func (p *planner) place(family []*entry) {
 	root := family[0]
 	waits := slices.ContainsFunc(family, func(e *entry) bool {
-		return e.Wait != "" || e.model.hold() == 0 && (e.model.from.isHeldUp() || slices.ContainsFunc(e.conflicts, (*entry).mayBeFound))
+		return e.Wait != "" || e.model.hold() == 0 && (e.model.from.IsHeldUp() || slices.ContainsFunc(e.conflicts, (*entry).mayBeFound))
 	})
 	for _, e := range family {
 		p.countLoad(e, -1)
@@ -304,6 +284,7 @@ func (p *planner) whyNowhere(e *entry) (why string) {
 	if p.Settings[Disable(e.name)].On {
 		return "it is disabled"
 	}
+	why = e.ousted
 	for _, o := range e.offers {
 		if o.Digest == e.model.Digest && (o == e.model || e.model.hold() == 0) {
 			why = cmp.Or(why, o.Barred)

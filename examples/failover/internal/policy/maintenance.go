@@ -23,6 +23,11 @@ func (v *View) BeginMaintenance() Settings {
 			if settings[Unguarded(name)] = (Setting{On: true, Digest: s.Digest}); r.Serve && (s.MayRunOn(v.Nodes, m.Node) || s.State.isActive()) {
 				settings[LeftOn(m.Node)] = Setting{On: true}
 			}
+			for _, claim := range s.Claims {
+				if !r.Serve {
+					settings[LeftAddress(claim.ID)] = Setting{On: true}
+				}
+			}
 		}
 	}
 	return settings
@@ -58,6 +63,15 @@ func (n *Node) left() map[string]*config.Service {
 		}
 	}
 	return left
+}
+
+// followLeft lets a service answer for an address that maintenance has left under another name.
+func (n *Node) followLeft(s *service) {
+	for _, claim := range s.claims {
+		if left := n.view.Settings[LeftAddress(claim.ID)]; left.On {
+			n.Merge(Settings{Unguarded(s.def.Name): left})
+		}
+	}
 }
 
 // finishLeft notes that nothing runs on this node without its lock any more.

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -10,9 +9,9 @@ import (
 	"github.com/go-corosync/corosync/ipc"
 )
 
-// A daemon without a state directory cannot tell a first start from a maintenance that has left a service on a node out
-// of reach. All of that service's nodes would have stored it. So the daemon is informed once one of them is, or most of
-// them have answered, or each has been in the ring, where what maintenance has left behind speaks for it.
+// A daemon that is new to a service cannot tell a first start from a maintenance that has left it on a node out of reach.
+// All of that service's nodes would have stored it. So the daemon is informed once one of them is, or most of them have
+// answered, or each has been in the ring, where what maintenance has left behind speaks for it.
 
 // remindsWithin is how long a node that joins the ring may take to say that maintenance is on.
 const remindsWithin = 3 * time.Second
@@ -40,13 +39,14 @@ func (n *Node) Confirmed(node ipc.NodeID, now time.Duration) (awaited bool) {
 
 // inform finds out which nodes each service is still waiting for.
 func (n *Node) inform() {
-	if n.informed || n.view.Nodes == nil {
+	if n.view.Nodes == nil {
 		return
 	}
-	all := len(n.ordered) > 0
 	for _, s := range n.ordered {
-		if !s.informed {
-			s.unheard = n.unheard(s)
+		if rules := (&Service{Nodes: s.nodes}); !rules.MayRunOn(n.view.Nodes, n.self.Node) { // Maintenance does not wait for such a node.
+			s.informed, s.unheard = false, nil
+		} else if !s.informed {
+			s.unheard = n.unheard(s.def.Name, rules)
 			s.informed = s.unheard == nil
 		}
 		switch why := n.whyUninformed(s); {
@@ -57,19 +57,26 @@ func (n *Node) inform() {
 			s.warned = true
 			n.note("unable", s, why)
 		}
-		all = all && s.informed
 	}
-	n.informed = all
+}
+
+// informed returns the names of the services that wait for no node any more.
+func (n *Node) informed() (names []string) {
+	for _, s := range n.ordered {
+		if s.informed {
+			names = append(names, s.def.Name)
+		}
+	}
+	return names
 }
 
 // unheard returns the nodes on which maintenance may have left a service without this process knowing.
-func (n *Node) unheard(s *service) (nodes []ipc.NodeID) {
-	rules, answering := Service{Nodes: s.nodes}, map[ipc.NodeID]bool{n.self.Node: true}
+func (n *Node) unheard(name string, rules *Service) (nodes []ipc.NodeID) {
+	answering := map[ipc.NodeID]bool{n.self.Node: true}
 	for m, r := range n.view.Reports {
-		if theirs, ok := r.Services[s.def.Name]; ok && m != n.self {
-			if answering[m.Node] = true; theirs.Unheard == nil && rules.MayRunOn(n.view.Nodes, m.Node) {
-				return nil
-			}
+		answering[m.Node] = true
+		if theirs, ok := r.Services[name]; ok && m != n.self && theirs.Unheard == nil && theirs.MayRunOn(n.view.Nodes, m.Node) && rules.MayRunOn(n.view.Nodes, m.Node) {
+			return nil
 		}
 	}
 	majority := 0
@@ -97,6 +104,9 @@ func (n *Node) whyUninformed(s *service) string {
 	if s.unheard == nil || n.protection != "watchdog" && n.protection != "lease" {
 		return ""
 	}
-	return fmt.Sprintf("at its first start it cannot tell whether the service runs on %s; bring that node back, or switch it off and run confirm-fenced",
-		n.view.Nodes.Label(s.unheard[0]))
+	why := "at its first start it cannot tell whether the service runs on " + n.view.Nodes.Label(s.unheard[0])
+	if n.heardAt[s.unheard[0]] != 0 {
+		return why + ", and waits a moment for that node's answer"
+	}
+	return why + "; bring that node back, or switch it off and run confirm-fenced"
 }

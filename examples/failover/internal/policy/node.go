@@ -37,7 +37,6 @@ type Node struct {
 	leaving    string
 	released   bool
 	wasOnline  bool
-	informed   bool                         // of all services; see newcomer.go
 	heardAt    map[ipc.NodeID]time.Duration // when a node has been in the ring for long enough
 
 	disk struct {
@@ -60,8 +59,8 @@ type Node struct {
 // NewNode returns a process that has yet to connect, with what its disk has.
 func NewNode(stored Memory) *Node {
 	n := &Node{
-		view: View{Reports: map[cpg.Member]*Report{}, Settings: stored.Settings.Merge(nil)}, services: map[string]*service{},
-		informed: stored.Informed, heardAt: map[ipc.NodeID]time.Duration{},
+		view:     View{Reports: map[cpg.Member]*Report{}, Settings: stored.Settings.Merge(nil)},
+		services: map[string]*service{}, heardAt: map[ipc.NodeID]time.Duration{},
 	}
 	n.disk.stored = stored
 	return n
@@ -76,7 +75,7 @@ func (n *Node) Define(c *config.Config) {
 	for _, def := range c.Services {
 		s := n.services[def.Name]
 		if s == nil {
-			s = &service{def: def, state: Probing, cleared: n.view.Settings[Clear(def.Name)].Token}
+			s = &service{def: def, state: Probing, cleared: n.view.Settings[Clear(def.Name)].Token, informed: slices.Contains(n.disk.stored.Informed, def.Name)}
 			n.services[def.Name] = s
 		}
 		s.next, s.digest, s.nodes, s.barred = def, def.Digest(), c.NodesOf(def), ""
@@ -228,8 +227,8 @@ func (n *Node) Stored(err error) {
 
 // store writes new settings. It also writes the same again to test a disk that may be why a lock does not come.
 func (n *Node) store() {
-	d, m := &n.disk, &Memory{n.view.Settings, n.left(), n.informed}
-	switch changed := !d.stored.Settings.Covers(m.Settings) || !maps.Equal(m.Left, d.stored.Left) || m.Informed != d.stored.Informed; {
+	d, m := &n.disk, &Memory{n.view.Settings, n.left(), n.informed()}
+	switch changed := !d.stored.Settings.Covers(m.Settings) || !maps.Equal(m.Left, d.stored.Left) || !slices.Equal(m.Informed, d.stored.Informed); {
 	case d.writing != nil:
 		if n.reached(d.since + hungAfter) {
 			d.failure = "its state directory does not answer"
@@ -257,6 +256,7 @@ func (n *Node) Step(now time.Duration) Output {
 		n.store()
 		for _, s := range n.ordered {
 			n.keepTime(s)
+			n.followLeft(s)
 		}
 		n.view.Reports[n.self] = n.report()
 		n.plan = Decide(&n.view)
@@ -299,6 +299,9 @@ func (n *Node) finishOrders(s *service, done Settings) {
 	}
 	if n.view.Settings[Unguarded(name)].On && !n.view.Reports[n.self].mayRunUnlocked(name) && n.isAccountedFor(s) {
 		n.finish(Unguarded(name), done)
+		for _, claim := range s.claims {
+			n.finish(LeftAddress(claim.ID), done)
+		}
 	}
 }
 

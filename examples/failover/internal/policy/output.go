@@ -31,7 +31,7 @@ const (
 	Interrupt Kind = "interrupt" // the call that is under way
 	Acquire   Kind = "acquire"
 	Unlock    Kind = "unlock"  // or withdraw the request
-	Forget    Kind = "forget"  // the resources, which are stopped and no longer defined
+	Forget    Kind = "forget"  // the resources, which are stopped and no longer defined, and their locks
 	Release   Kind = "release" // all services from the lease, for maintenance
 )
 
@@ -46,8 +46,8 @@ type Memory struct {
 	Settings Settings `json:"settings,omitzero"`
 	// Left has the definitions of the services that maintenance may have left running.
 	Left map[string]*config.Service `json:"left,omitempty"`
-	// Informed is set once the settings are known to lack no maintenance from before the first start.
-	Informed bool `json:"informed,omitzero"`
+	// Informed names the services that may run on this node, and of which the settings are known to lack no maintenance.
+	Informed []string `json:"informed,omitempty"`
 }
 
 // Output is what a process has to do.

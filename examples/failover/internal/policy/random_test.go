@@ -53,7 +53,7 @@ func (g *generator) service(name string) string {
 		fmt.Sprintf("nodes = ['%s']", strings.Join(slices.Compact([]string{g.node(), g.node()}), "', '")),
 		fmt.Sprintf("with = '%s'", g.pick(g.services...)), fmt.Sprintf("avoid = ['%s']", g.pick(g.services...)),
 		"failback = true", "max-failures = 1", "delay = '2s'", "monitor-every = '3s'", "stable-after = '5s'",
-		g.pick("resource = [{ command = ['server'] }]", "resource = [{ agent = 'ocf:heartbeat:Other' }]"),
+		g.pick("resource = [{ command = ['server'] }]", "resource = [{ agent = 'ocf:heartbeat:Other' }]", "resource = [{ unit = '"+g.pick("x", "y")+"' }]"),
 	} {
 		if g.random.IntN(3) == 0 {
 			text += line + "\n"

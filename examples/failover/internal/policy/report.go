@@ -64,8 +64,8 @@ type Lock struct {
 	Fencing []ipc.NodeID `json:"fencing,omitzero"`
 }
 
-// isHeldUp reports whether locks wait for a lease or a fence.
-func (l *Lock) isHeldUp() bool {
+// IsHeldUp reports whether locks wait for a lease or a fence.
+func (l *Lock) IsHeldUp() bool {
 	return l.State == lock.StateWaiting.String() || l.State == lock.StateFencing.String()
 }
 
@@ -86,7 +86,7 @@ type Service struct {
 	// Probed is the token of the maintenance setting before the last probe, which has found only a part if Partly is set.
 	Probed uint64 `json:"probed,omitzero,string"`
 	Partly bool   `json:"partly,omitzero"`
-	// Unheard are the nodes on which it may be running, for all that a process without a state directory knows.
+	// Unheard are the nodes on which it may be running, for all that a process knows which is new to it.
 	Unheard []ipc.NodeID `json:"unheard,omitzero"`
 	// Unable says why it cannot start here, Leaving why it must stop here, and Barred why it must run nowhere.
 	Unable  string `json:"unable,omitzero"`

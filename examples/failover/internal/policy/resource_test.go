@@ -20,6 +20,8 @@ type worker struct {
 	def     *config.Service // of the resources, or nil if they do not exist
 	call    *call
 	request *request
+	// unclaimed is set if it has not asked for the locks of its present resources.
+	unclaimed bool
 }
 
 type call struct {
@@ -38,8 +40,13 @@ func (c *cluster) act(d *daemon, a Action) {
 	}
 	switch w := d.workers[name]; a.Kind {
 	case Acquire:
+		if r := w.request; r != nil && r.known && w.unclaimed {
+			w.unclaimed = false
+			c.tell(r, func() { d.Granted(name, r.token, c.now) })
+			return
+		}
 		c.expect(d.joined && w.request == nil, "%s asks for %s twice, or outside the space", d.name, name)
-		w.request = &request{name: name, from: d}
+		w.request, w.unclaimed = &request{name: name, from: d}, false
 		c.requests = append(c.requests, w.request)
 		c.updateSpace()
 	case Unlock:
@@ -58,7 +65,7 @@ func (c *cluster) act(d *daemon, a Action) {
 		}
 	case Forget:
 		c.expect(w.def != nil && w.call == nil, "%s forgets %s, which does not exist or is busy", d.name, name)
-		w.def = nil
+		w.def, w.unclaimed = nil, true
 	default:
 		c.expect(w.call == nil, "%s has two calls of %s", d.name, name)
 		c.expect(w.def == nil || w.def.SameResources(a.Service), "%s changes the resources of %s in place", d.name, name)

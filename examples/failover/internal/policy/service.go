@@ -42,9 +42,10 @@ type service struct {
 	result      *Result // of the last call, until a step has taken it
 	why         string  // it is being stopped, unless that is a failure
 
-	asked        bool // for the lock
-	grant, token uint64
-	lost         string
+	// The first is set once it has asked for its lock, and the second for those of its present resources.
+	asked, claiming bool
+	grant, token    uint64
+	lost            string
 
 	stale, partly    bool   // The first asks for a probe.
 	probing, probed  uint64 // the tokens of the maintenance setting when a probe began
@@ -85,7 +86,7 @@ func (n *Node) Done(name string, r Result) {
 	s.call, s.interrupted, s.result = "", false, &r
 }
 
-// Granted takes the grant of a service's lock.
+// Granted takes the grant of a service's lock, and of those of its resources.
 func (n *Node) Granted(name string, token uint64, now time.Duration) {
 	s := n.services[name]
 	if s.grant, s.due = token, now+s.def.Delay; n.view.Settings[Move(name)].On {
@@ -138,8 +139,8 @@ func (n *Node) interrupt(s *service) {
 }
 
 func (n *Node) acquire(s *service) {
-	if !s.asked {
-		s.asked, s.due = true, n.now+retryEvery/2
+	if !s.claiming {
+		s.asked, s.claiming, s.due = true, true, n.now+retryEvery/2
 		n.do(Acquire, s)
 	}
 }
@@ -148,7 +149,7 @@ func (n *Node) unlock(s *service, next State) {
 	if s.asked {
 		n.do(Unlock, s)
 	}
-	s.state, s.asked, s.grant, s.token, s.lost, s.stable = next, false, 0, 0, "", false
+	s.state, s.asked, s.claiming, s.grant, s.token, s.lost, s.stable = next, false, false, 0, 0, "", false
 	s.due = n.now + checksPerProbe*s.def.MonitorEvery
 }
 

@@ -53,6 +53,10 @@ func Unguarded(service string) Key { return Key("unguarded/" + service) }
 // whatever name. It is set together with [Maintenance], and lasts until that node runs none, or is fenced.
 func LeftOn(node ipc.NodeID) Key { return Key("left/" + nodeKey(node)) }
 
+// LeftAddress returns the key which says that a service from flags may have left the address of a claim without its
+// lock. It is set together with [Maintenance], and makes any service with that address [Unguarded].
+func LeftAddress(claim string) Key { return Key("address/" + claim) }
+
 func (s Setting) replaces(old Setting) bool {
 	return s.Token > old.Token || s.Token == old.Token && old.On && (!s.On || s.Node > old.Node)
 }

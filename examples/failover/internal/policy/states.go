@@ -92,7 +92,7 @@ func (n *Node) replace(s *service) {
 	if s.next == nil {
 		delete(n.services, s.def.Name)
 	} else {
-		s.def, s.state = s.next, Probing
+		s.def, s.state, s.claiming, s.grant = s.next, Probing, false, 0
 		s.failures, s.failure, s.handovers, s.pausedUntil = 0, "", 0, 0
 	}
 	n.replaced = true

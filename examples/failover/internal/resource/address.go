@@ -36,8 +36,9 @@ func newAddress(g *Group, r config.Resource) *address {
 	return &address{g: g, prefix: r.Address, device: r.Interface, mark: markByte<<24 | crc32.ChecksumIEEE([]byte(g.service.Name))>>8}
 }
 
+// owns is also true of one that maintenance has left under another name.
 func (a *address) owns(e ifAddr) bool {
-	return e.prefix.Addr() == a.prefix.Addr() && e.metric == a.mark
+	return e.prefix.Addr() == a.prefix.Addr() && (e.metric == a.mark || e.metric>>24 == markByte && e.lifetime == forever)
 }
 
 // locked runs f with the node's addresses, while none is renewed.
@@ -64,7 +65,7 @@ func (a *address) locked(f func(n *network, all []ifAddr) error) error {
 // the subnet's others with it when it goes.
 func (a *address) locate(all []ifAddr) (ifAddr, error) {
 	ip := a.prefix.Addr()
-	placed, longest := ifAddr{prefix: a.prefix, metric: a.mark}, -1
+	placed, longest := ifAddr{prefix: a.prefix}, -1
 	for _, e := range all {
 		if e.metric>>24 != markByte && e.prefix.Addr() != ip && !e.prefix.IsSingleIP() && e.prefix.Overlaps(a.prefix) && e.prefix.Bits() > longest {
 			placed.prefix, placed.index, longest = netip.PrefixFrom(ip, ip.BitLen()), e.index, e.prefix.Bits()
@@ -135,7 +136,7 @@ func (a *address) start(context.Context) (after state, err error) {
 			return err
 		}
 		after = active
-		if err := n.put(placed); err != nil {
+		if err := n.put(a, placed); err != nil {
 			return err
 		}
 		n.hold(a)

@@ -67,7 +67,8 @@ func (n *network) release(a *address) {
 }
 
 // put adds an address or renews it, for the whole seconds that are left of the lease.
-func (n *network) put(e ifAddr) error {
+func (n *network) put(a *address, e ifAddr) error {
+	e.metric = a.mark
 	end, seconds := n.host.lease.Load(), uint32(forever)
 	if end != child.Never {
 		seconds = uint32(min(max(end-child.BootTime(), 0)/time.Second, forever-1))
@@ -123,7 +124,7 @@ func (n *network) refresh(renew bool) {
 		case i < 0:
 			n.release(a)
 		case renew:
-			if err := n.put(all[i]); err != nil && !errors.Is(err, errNoLease) {
+			if err := n.put(a, all[i]); err != nil && !errors.Is(err, errNoLease) {
 				fail(fmt.Errorf("the address %v cannot be renewed: %w", a.prefix, err))
 			}
 		default:
