@@ -142,6 +142,10 @@ func TestAnAddressFromFlagsIsTakenOverUnderANewNameAfterMaintenance(t *testing.T
 	active := r.settle().Services[0].Node
 	others := r.others(active)
 	r.must(active, "maintenance on")
+	trial := r.begin(active, "-json -name trial -address "+webAddress+"/24 sleep 300")
+	r.awaitLine(trial.Stdout, `^\{"kind":"unable",.*this node has it already`)
+	trial.Terminate()
+	r.requireExit(trial, 0, "")
 	r.stop()
 
 	r.name = "new"
@@ -155,6 +159,18 @@ func TestAnAddressFromFlagsIsTakenOverUnderANewNameAfterMaintenance(t *testing.T
 	r.must(active, fmt.Sprint("move -name new -to ", others[0]))
 	r.shell(active, "test -z \"$(ip addr show to "+webAddress+")\"")
 	r.shell(others[0], "test -n \"$(ip addr show to "+webAddress+")\"")
+
+	// So does a file, also if it does not list the node that has the address.
+	r.must(active, "maintenance on")
+	r.stop()
+	r.name = "filed"
+	r.configure(fmt.Sprintf("service.filed = {nodes = [%d], resource = [{address = '%s/24'}]}", active, webAddress))
+	r.launch(active, "serve", "-json", "-config", r.path(r.file(active)))
+	r.awaitService(active, "it has started", func(control.ServiceStatus) bool { return true })
+	r.fails(active, "maintenance off", 1, fmt.Sprintf("filed is not started until node%d has been probed", others[0]))
+	r.serve(others[0])
+	r.awaitRunning(active)
+	r.shell(others[0], "test -z \"$(ip addr show to "+webAddress+")\"")
 }
 
 func TestOnlyServeAnswersForWhatItHasLeftOnANode(t *testing.T) {

@@ -78,7 +78,7 @@ func (c *client) planWith(settings policy.Settings) map[string]*policy.Placement
 func (c *client) change(ctx context.Context, settings policy.Settings, names ...string) error {
 	before := policy.Decide(&c.View)
 	for name, p := range c.planWith(settings) {
-		if p.Target != before[name].Target {
+		if p.Target != before[name].Target && c.whyInDoubt(name) == "" {
 			names = append(names, name)
 		}
 	}
@@ -153,7 +153,7 @@ func (c *client) whyUnsettled(name string, p *policy.Placement) string {
 
 // whyInDoubt returns why a daemon that is gone or silent may still have a service, or "".
 func (c *client) whyInDoubt(name string) string {
-	if slices.Contains(c.Online, c.holders[name]) {
+	if slices.Contains(c.Online, c.holders[name]) || c.absentFor(name) == nil {
 		return ""
 	}
 	for _, m := range c.silent {
@@ -285,8 +285,8 @@ func (c *client) beginMaintenance(ctx context.Context) error {
 		return c.errSilent(c.silent[0])
 	}
 	for _, name := range c.names() {
-		if node := c.absentFor(name); node != 0 {
-			return fmt.Errorf("%s may run on %s, where no failover has it now, so that node could start it a second time; start failover there, or take it out of the service's nodes",
+		if node := cmp.Or(c.absentFor(name)...); node != 0 {
+			return fmt.Errorf("%s may run on %s, where no failover has it now, so that node could start it a second time; start failover there, or take it out of the service's nodes, in its own file too",
 				cli.Escape(name), c.label(node))
 		}
 	}
@@ -312,16 +312,16 @@ func (c *client) beginMaintenance(ctx context.Context) error {
 	return err
 }
 
-// absentFor returns a node on which a service may run and no daemon has it, or 0.
-func (c *client) absentFor(name string) ipc.NodeID {
+// absentFor returns the nodes on which a service may run and no daemon has it.
+func (c *client) absentFor(name string) (nodes []ipc.NodeID) {
 	rules := c.rules(name)
 	for _, n := range c.Nodes {
 		offers := func(r *policy.Report) bool { return r.Member.Node == n.ID && r.Services[name].State != "" }
-		if rules.MayRunOn(c.Nodes, n.ID) && !slices.ContainsFunc(c.fresh(), offers) {
-			return n.ID
+		if c.MayHave(name, &rules, n.ID) && !slices.ContainsFunc(c.fresh(), offers) {
+			nodes = append(nodes, n.ID)
 		}
 	}
-	return 0
+	return nodes
 }
 
 // unaccountedFor returns such a node if maintenance may have left the service running there, or else 0.
@@ -334,8 +334,10 @@ func (c *client) unaccountedFor(name string) ipc.NodeID {
 		return 0
 	}
 	if c.Settings[policy.Unguarded(name)].On {
-		if node := c.absentFor(name); node != 0 && c.Settings[policy.Fenced(node)].Token < c.Settings[policy.Maintenance].Token {
-			return node
+		for _, node := range c.absentFor(name) {
+			if c.Settings[policy.Fenced(node)].Token < c.Settings[policy.Maintenance].Token {
+				return node
+			}
 		}
 	}
 	rules := c.rules(name)

@@ -55,3 +55,13 @@ func TestAMoveThatWasOrderedIsAwaitedWhileTheDaemonsHoldItBack(t *testing.T) {
 	delete(c.Reports, daemons[2])
 	assert.Equal(t, "db waits, since n3 has not reported yet", c.whyUnsettled("db", policy.Decide(&c.View)["db"]))
 }
+
+func TestOnlyAServiceThatMayRunOnALostNodeIsInDoubt(t *testing.T) {
+	c := clientOf(nil, policy.Standby, policy.Standby)
+	assert.Equal(t, "db may still be running, since a daemon has gone", c.whyUnsettled("db", nil))
+	for _, r := range c.Reports {
+		r.Services["db"] = policy.Service{State: policy.Standby, Nodes: []string{"n1", "n2"}}
+	}
+	assert.Empty(t, c.whyInDoubt("db"))
+	assert.Empty(t, clientOf(nil, policy.Running, policy.Standby).whyInDoubt("db"))
+}

@@ -32,8 +32,11 @@ type client struct {
 	reminders []cpg.Member          // of daemons that have ended in maintenance
 	silent    []cpg.Member          // Their reports are old, since they do not answer.
 	holders   map[string]cpg.Member // the last that has reported each service's lock
-	request   string
-	answers   map[cpg.Member]Message
+	// rings counts those that corosync has formed, and pings the messages of that kind that have come back.
+	rings, pings int
+	stalled      bool
+	request      string
+	answers      map[cpg.Member]Message
 }
 
 // withClient runs f once the daemons have reported, for at most the limit.
@@ -42,12 +45,13 @@ func withClient(ctx context.Context, env *cli.Env, command string, limit time.Du
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %v", limit))
 	defer cancel()
 	c := &client{env: env, command: command, ipc: env.IPC, holders: map[string]cpg.Member{}, View: policy.View{Reports: map[cpg.Member]*policy.Report{}}}
-	if c.Nodes, err = cli.ReadNodes(ctx, c.ipc); err != nil {
-		return err
-	}
-	c.ipc.GiveUpAfter = 0 // Corosync can be reached, but after the loss of a node it holds up a join until the next ring.
-	if c.group, err = cpg.Join(ctx, Group, &cpg.Config{IPC: c.ipc}); err != nil {
-		return err
+	for c.group == nil { // After the loss of a node, a corosync that can be reached holds up a join until the next ring.
+		if c.Nodes, err = cli.ReadNodes(ctx, c.ipc); err != nil {
+			return err
+		}
+		if c.group, err = cpg.Join(ctx, Group, &cpg.Config{IPC: c.ipc}); err != nil && !errors.Is(err, ipc.ErrGaveUp) {
+			return err
+		}
 	}
 	defer c.group.Close()
 	if err := c.gather(ctx); err != nil {
@@ -86,14 +90,23 @@ func (c *client) gather(ctx context.Context) error {
 	return err
 }
 
-// awaitAnswers is await, for which the end of a limit is no error.
+// awaitAnswers is await, for which the end of a limit is no error. A change of the ring holds up
+// all answers, so the limit then begins again.
 func (c *client) awaitAnswers(ctx context.Context, limit time.Duration, done func() bool) error {
+	rings, pings := c.rings, c.pings
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err := c.await(limited, done); ctx.Err() != nil || limited.Err() == nil {
+	if err := c.await(limited, done); err == nil || ctx.Err() != nil || limited.Err() == nil {
 		return err
 	}
-	return nil
+	err := c.group.Send(ctx, Message{Op: OpPing}.Encode())
+	if err == nil {
+		err = c.await(ctx, func() bool { return c.pings > pings || c.stalled })
+	}
+	if err != nil || c.rings == rings {
+		return err
+	}
+	return c.awaitAnswers(ctx, limit, done)
 }
 
 // await takes events until done is true.
@@ -115,6 +128,12 @@ func (c *client) await(ctx context.Context, done func() bool) error {
 
 func (c *client) take(e cpg.Event) {
 	switch m, ok := Decode(e); {
+	case e.Kind == cpg.Stalled, e.Kind == cpg.Resumed:
+		c.stalled = e.Kind == cpg.Stalled
+	case e.Kind == cpg.RingChanged:
+		c.rings++
+	case ok && m.Op == OpPing && e.From == c.group.Self():
+		c.pings++
 	case e.Kind == cpg.MembersChanged:
 		c.members = e.Members
 		maps.DeleteFunc(c.Reports, func(m cpg.Member, _ *policy.Report) bool { return !slices.Contains(e.Members, m) })

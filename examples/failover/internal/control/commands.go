@@ -181,7 +181,7 @@ func drain(on bool) func(context.Context, *call) error {
 			if before[name] != nil && before[name].Target.Node == c.node && after[name].Target.Node == 0 && on {
 				return fmt.Errorf("no other node can take %s; to stop it, disable it first", cli.Escape(name))
 			}
-			if on && c.whyInDoubt(name) != "" {
+			if on && c.whyInDoubt(name) != "" && slices.Contains(c.absentFor(name), c.node) {
 				inDoubt = append(inDoubt, name)
 			}
 		}

@@ -33,8 +33,9 @@ const (
 // OpRemind has the settings of a daemon that has ended in maintenance.
 const OpRemind Op = "remind"
 
-// Subcommands send these. Each daemon answers all but the first.
+// Subcommands send these. Each daemon answers all but the first two.
 const (
+	OpPing      Op = "ping" // only comes back, once the ring moves
 	OpSet       Op = "set"
 	OpRelay     Op = "relay" // asks for the last reports of the members that do not answer
 	OpHistory   Op = "history"

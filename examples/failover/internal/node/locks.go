@@ -15,6 +15,7 @@ import (
 // acquire reports a grant once it has them all. So after a rename, a service waits for the old holder's
 // stop, lease or fence. One that has got new resources still has its own lock.
 func (p *process) acquire(name string, w *worker, claims []config.Claim) {
+	w.unlockClaims()
 	var err error
 	if w.request == nil {
 		w.request, err = p.space.Enqueue(lock.Request{Name: name, Mode: lock.Exclusive, PID: uint32(os.Getpid())})

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	settingsV1 = `{"version":1,"informed":["db"],"settings":{"drain/2":{"token":"150994945","on":true},"move/web":{"token":"150994946","node":3},
+	settingsV1 = `{"version":1,"informed_of":["db"],"settings":{"drain/2":{"token":"150994945","on":true},"move/web":{"token":"150994946","node":3},
 		"unguarded/db":{"token":"7","on":true,"digest":"0f"}},
 		"left":{"db":{"Name":"db","Nodes":["node1","2"],"Failback":true,"With":"disk","Avoid":["web"],"Monitor":"true","MonitorEvery":1,"Grace":2,
 			"Timeouts":{"":3,"stop":4},"MaxFailures":5,"StableAfter":6,"Delay":7,"Resources":[

@@ -29,7 +29,7 @@ func (d *daemon) definition(name string) *config.Service {
 func (c *cluster) checkStart(d *daemon, w *worker) {
 	name, h, settings := w.def.Name, d.host, d.out.Report.Settings
 	expect := func(ok bool, how string) { c.expect(ok, "%s starts %s %s", d.name, name, how) }
-	expect(w.request != nil && w.request.known && !w.unclaimed, "without its locks")
+	expect(w.request != nil && w.request.known && w.claims != nil, "without its locks")
 	expect(w.def == d.definition(name), "by an old definition")
 	expect(isListed(w.def, h), "against its nodes")
 	expect(!settings[Maintenance].On && !settings[Disable(name)].On && !settings[Drain(h.id)].On, "against a setting")
@@ -79,6 +79,10 @@ func (c *cluster) checkStep(d *daemon, before Output) {
 	c.expect(c.steps < 50_000, "the daemons do not come to rest")
 	c.expect(d.out.Wake > c.now, "%s asks for a step at once", d.name)
 	c.checkLocksAreUsed(d)
+	for name, s := range d.services {
+		asks := slices.Contains(d.out.Actions, Action{Acquire, s.def})
+		c.expect(s.state != Waiting || !s.claiming || s.grant != 0 || asks || slices.Equal(d.workers[name].claims, s.claims), "%s waits for locks that %s no longer needs", d.name, name)
+	}
 	if before.Report == nil || !d.out.Report.Settings[Maintenance].On || d.exiting {
 		return
 	}

@@ -37,7 +37,8 @@ type Placement struct {
 // An offer is one member's report on a service.
 type offer struct {
 	Service
-	from *Report
+	from  *Report
+	rival string // see whyClaimed
 }
 
 func (o *offer) node() ipc.NodeID { return o.from.Member.Node }
@@ -112,7 +113,7 @@ func (p *planner) collectOffers() (missing string) {
 			if p.entries[name] == nil {
 				p.entries[name] = &entry{name: name, Placement: Placement{Root: name}}
 			}
-			p.entries[name].offers = append(p.entries[name].offers, &offer{s, r})
+			p.entries[name].offers = append(p.entries[name].offers, &offer{Service: s, from: r})
 		}
 	}
 	for _, e := range p.entries {
@@ -326,6 +327,8 @@ func (p *planner) whyNot(e *entry, o *offer) string {
 		return o.Unable
 	case o.State == Probing:
 		return "it is being probed"
+	case o.rival != "":
+		return "its file does not let it share a resource with " + o.rival
 	}
 	return cmp.Or(o.from.Unable, o.Unable)
 }

@@ -24,8 +24,8 @@ func (v *View) BeginMaintenance() Settings {
 				settings[LeftOn(m.Node)] = Setting{On: true}
 			}
 			for _, claim := range s.Claims {
-				if !r.Serve {
-					settings[LeftAddress(claim.ID)] = Setting{On: true}
+				if key := LeftAddress(claim.ID); !r.Serve && (s.State.isActive() || !settings[key].On) {
+					settings[key] = Setting{On: true, Service: name, Node: m.Node}
 				}
 			}
 		}
@@ -68,8 +68,9 @@ func (n *Node) left() map[string]*config.Service {
 // followLeft lets a service answer for an address that maintenance has left under another name.
 func (n *Node) followLeft(s *service) {
 	for _, claim := range s.claims {
-		if left := n.view.Settings[LeftAddress(claim.ID)]; left.On {
-			n.Merge(Settings{Unguarded(s.def.Name): left})
+		left, key := n.view.Settings[LeftAddress(claim.ID)], Unguarded(s.def.Name)
+		if left.On && n.view.Settings[Unguarded(left.Service)].On && left.Token > n.view.Settings[key].Token {
+			n.Merge(Settings{key: left})
 		}
 	}
 }
@@ -97,11 +98,16 @@ func (v *View) Unprobed(name string, s *Service) []ipc.NodeID {
 	})
 }
 
+// MayHave reports whether a service may run on a node, or maintenance has left its address there under another name.
+func (v *View) MayHave(name string, s *Service, node ipc.NodeID) bool {
+	return s.MayRunOn(v.Nodes, node) || v.Settings[Unguarded(name)].Node == node
+}
+
 // lacking returns the nodes where a service may run, but for those that are excused, and those
 // on which some process offers it and all that do are fine.
 func (v *View) lacking(name string, s *Service, excused func(ipc.NodeID) bool, fine func(*Report) bool) (nodes []ipc.NodeID) {
 	for _, node := range v.Nodes {
-		listed, offered, allFine := s.MayRunOn(v.Nodes, node.ID), false, true
+		listed, offered, allFine := v.MayHave(name, s, node.ID), false, true
 		for m, r := range v.Reports {
 			if theirs, ok := r.Services[name]; ok && m.Node == node.ID {
 				listed, offered, allFine = listed || theirs.MayRunOn(v.Nodes, node.ID), true, allFine && fine(r)

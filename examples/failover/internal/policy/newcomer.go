@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-corosync/corosync/cfg/cmap"
 	"github.com/go-corosync/corosync/ipc"
 )
 
@@ -18,7 +19,7 @@ const remindsWithin = 3 * time.Second
 
 // SetRing takes the nodes that corosync can reach.
 func (n *Node) SetRing(nodes []ipc.NodeID, now time.Duration) {
-	maps.DeleteFunc(n.heardAt, func(node ipc.NodeID, at time.Duration) bool { return at > now && !slices.Contains(nodes, node) })
+	maps.DeleteFunc(n.heardAt, func(node ipc.NodeID, _ time.Duration) bool { return !slices.Contains(nodes, node) })
 	for _, node := range nodes {
 		n.heardAt[node] = cmp.Or(n.heardAt[node], now+remindsWithin)
 	}
@@ -46,8 +47,9 @@ func (n *Node) inform() {
 		if rules := (&Service{Nodes: s.nodes}); !rules.MayRunOn(n.view.Nodes, n.self.Node) { // Maintenance does not wait for such a node.
 			s.informed, s.unheard = false, nil
 		} else if !s.informed {
-			s.unheard = n.unheard(s.def.Name, rules)
-			s.informed = s.unheard == nil
+			if s.unheard = n.unheard(s.def.Name, rules); s.unheard == nil || n.isInformedOf(rules) {
+				s.informed, s.unheard = true, nil
+			}
 		}
 		switch why := n.whyUninformed(s); {
 		case s.warned && why == "":
@@ -58,6 +60,16 @@ func (n *Node) inform() {
 			n.note("unable", s, why)
 		}
 	}
+}
+
+// isInformedOf reports whether this process is informed of a service that may run on all nodes where another one may.
+func (n *Node) isInformedOf(rules *Service) bool {
+	return slices.ContainsFunc(n.ordered, func(s *service) bool {
+		known := Service{Nodes: s.nodes}
+		return s.informed && !slices.ContainsFunc(n.view.Nodes, func(node cmap.Node) bool {
+			return rules.MayRunOn(n.view.Nodes, node.ID) && !known.MayRunOn(n.view.Nodes, node.ID)
+		})
+	})
 }
 
 // informed returns the names of the services that wait for no node any more.

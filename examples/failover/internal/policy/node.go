@@ -100,7 +100,9 @@ func (n *Node) link() {
 	n.ordered = nil
 	for _, name := range slices.Sorted(maps.Keys(n.services)) {
 		s := n.services[name]
-		s.claims = n.claims(s.def)
+		if claims := n.claims(s.def); !slices.Equal(claims, s.claims) { // A request that still waits is made anew, with the new modes.
+			s.claims, s.claiming = claims, s.claiming && s.grant != 0
+		}
 		if parent := n.services[s.def.With]; parent != nil && !parent.isWith(s) { // Old and new rules can make a cycle.
 			s.parent, parent.dependents = parent, append(parent.dependents, s)
 		} else {

@@ -47,7 +47,7 @@ type Memory struct {
 	// Left has the definitions of the services that maintenance may have left running.
 	Left map[string]*config.Service `json:"left,omitempty"`
 	// Informed names the services that may run on this node, and of which the settings are known to lack no maintenance.
-	Informed []string `json:"informed,omitempty"`
+	Informed []string `json:"informed_of,omitempty"`
 }
 
 // Output is what a process has to do.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"time"
 
 	"github.com/go-corosync/corosync/examples/failover/internal/config"
@@ -20,8 +21,7 @@ type worker struct {
 	def     *config.Service // of the resources, or nil if they do not exist
 	call    *call
 	request *request
-	// unclaimed is set if it has not asked for the locks of its present resources.
-	unclaimed bool
+	claims  []config.Claim // those that it has last asked for
 }
 
 type call struct {
@@ -40,13 +40,15 @@ func (c *cluster) act(d *daemon, a Action) {
 	}
 	switch w := d.workers[name]; a.Kind {
 	case Acquire:
-		if r := w.request; r != nil && r.known && w.unclaimed {
-			w.unclaimed = false
-			c.tell(r, func() { d.Granted(name, r.token, c.now) })
+		before := w.claims
+		if w.claims = d.out.Report.Services[name].Claims; w.request != nil && !slices.Equal(before, w.claims) {
+			if r := w.request; r.known {
+				c.tell(r, func() { d.Granted(name, r.token, c.now) })
+			}
 			return
 		}
 		c.expect(d.joined && w.request == nil, "%s asks for %s twice, or outside the space", d.name, name)
-		w.request, w.unclaimed = &request{name: name, from: d}, false
+		w.request = &request{name: name, from: d}
 		c.requests = append(c.requests, w.request)
 		c.updateSpace()
 	case Unlock:
@@ -65,7 +67,7 @@ func (c *cluster) act(d *daemon, a Action) {
 		}
 	case Forget:
 		c.expect(w.def != nil && w.call == nil, "%s forgets %s, which does not exist or is busy", d.name, name)
-		w.def, w.unclaimed = nil, true
+		w.def, w.claims = nil, nil
 	default:
 		c.expect(w.call == nil, "%s has two calls of %s", d.name, name)
 		c.expect(w.def == nil || w.def.SameResources(a.Service), "%s changes the resources of %s in place", d.name, name)

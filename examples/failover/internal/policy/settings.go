@@ -15,8 +15,9 @@ type Settings map[Key]Setting
 type Setting struct {
 	Token uint64 `json:"token,string"`
 	On    bool   `json:"on,omitzero"`
-	// Node is the target of a move.
-	Node ipc.NodeID `json:"node,omitzero"`
+	// Node is the target of a move, or the one on which an address was left. Service had that address.
+	Service string     `json:"service,omitzero"`
+	Node    ipc.NodeID `json:"node,omitzero"`
 	// Digest is the one that all nodes had for a service when it became [Unguarded], if they agreed.
 	Digest string `json:"digest,omitzero"`
 }

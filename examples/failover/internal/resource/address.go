@@ -33,12 +33,14 @@ type address struct {
 }
 
 func newAddress(g *Group, r config.Resource) *address {
-	return &address{g: g, prefix: r.Address, device: r.Interface, mark: markByte<<24 | crc32.ChecksumIEEE([]byte(g.service.Name))>>8}
+	return &address{g: g, prefix: r.Address, device: r.Interface, mark: markOf(g.service.Name)}
 }
 
-// owns is also true of one that maintenance has left under another name.
+func markOf(service string) uint32 { return markByte<<24 | crc32.ChecksumIEEE([]byte(service))>>8 }
+
+// owns is also true of one that maintenance has left under a name that no process on this node has any more.
 func (a *address) owns(e ifAddr) bool {
-	return e.prefix.Addr() == a.prefix.Addr() && (e.metric == a.mark || e.metric>>24 == markByte && e.lifetime == forever)
+	return e.prefix.Addr() == a.prefix.Addr() && (e.metric == a.mark || e.metric>>24 == markByte && e.lifetime == forever && !isBound(markAddr(e.metric)))
 }
 
 // locked runs f with the node's addresses, while none is renewed.

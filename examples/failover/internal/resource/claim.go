@@ -17,6 +17,16 @@ func (g *Group) claimAddr() *net.UnixAddr {
 	return &net.UnixAddr{Name: fmt.Sprintf("@go-corosync/resource/%x", sha256.Sum256([]byte(g.host.cluster+"\x00"+g.service.Name)))}
 }
 
+// markAddr is bound while a process has the service whose addresses have that mark.
+func markAddr(mark uint32) *net.UnixAddr {
+	return &net.UnixAddr{Name: fmt.Sprintf("@go-corosync/address/%x", mark)}
+}
+
+func isBound(addr *net.UnixAddr) bool {
+	socket, err := net.DialUnix("unixgram", nil, addr)
+	return err == nil && socket.Close() == nil
+}
+
 // claimName makes sure that no other process or guard on this node has the service, so that
 // none stops what another has started. The claim is an abstract socket name, which the
 // kernel frees with its last holder. A service that has only commands needs none.
@@ -32,7 +42,9 @@ func (g *Group) claimName() error {
 		return err
 	}
 	defer socket.Close()
-	g.claim, err = socket.File()
+	if g.claim, err = socket.File(); err == nil && hasAddress {
+		g.marker, _ = net.ListenUnixgram("unixgram", markAddr(markOf(g.service.Name))) // Two names can have one mark.
+	}
 	return err
 }
 
@@ -42,12 +54,11 @@ func (g *Group) freeName() {
 		return
 	}
 	_ = g.claim.Close()
-	g.claim = nil
-	for began := time.Now(); time.Since(began) < 2*time.Second; time.Sleep(5 * time.Millisecond) {
-		socket, err := net.DialUnix("unixgram", nil, g.claimAddr())
-		if err != nil {
-			return
-		}
-		_ = socket.Close()
+	if g.marker != nil {
+		_ = g.marker.Close()
+	}
+	g.claim, g.marker = nil, nil
+	for began := time.Now(); time.Since(began) < 2*time.Second && isBound(g.claimAddr()); {
+		time.Sleep(5 * time.Millisecond)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -64,7 +65,8 @@ type Group struct {
 	resources []resource
 	states    []state
 	token     uint64
-	claim     *os.File // see claimName
+	claim     *os.File      // see claimName
+	marker    *net.UnixConn // see markAddr
 	probed    bool
 	stopping  bool          // Actions do not wait for a slot.
 	waited    time.Duration // for slots, in all
