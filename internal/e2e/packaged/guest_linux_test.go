@@ -37,8 +37,8 @@ ip link set eth0 master br0
 ip link set tap0 master br0 up
 exec qemu-system-x86_64 -accel tcg -m 768 -nodefaults -display none -serial file:/dev/stderr -serial stdio \
 	-netdev tap,id=net,ifname=tap0,script=no,downscript=no -device "virtio-net-pci,netdev=net,romfile=,mac=$mac" \
-	-drive "file=$0/disk,format=raw,snapshot=on,if=none,id=disk" -device nvme,drive=disk,serial=1 \
-	-kernel "$0/kernel" -append "go_corosync_package_guest root=/dev/nvme0n1 rootwait rw console=ttyS0 no_timer_check quiet \
+	-drive "file=$0/disk,format=raw,snapshot=on,if=virtio" -kernel "$0/kernel" -initrd "$0/initrd" \
+	-append "go_corosync_package_guest root=/dev/vda rootwait rw console=ttyS0 no_timer_check loglevel=5 \
 		mitigations=off cryptomgr.notests init_on_alloc=0 systemd.show_status=0 systemd.default_timeout_start_sec=600 \
 		systemd.hostname=$1 modules_load=virtio_pci,virtio_net address=$2 systemd.journald.forward_to_console=1"
 `
