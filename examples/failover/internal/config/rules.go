@@ -29,7 +29,7 @@ func (c *checker) checkDuplicates() {
 				what = "unit " + strconv.Quote(r.Unit)
 			case r.Address.IsValid():
 				what = "address " + r.Address.Addr().String()
-			case len(r.Params) > 0: // An agent without any, such as Dummy, tells its instances apart by their names.
+			case len(r.Params) > 0: // An agent without any, such as Dummy, may tell its instances apart by their names.
 				what = "agent " + r.Agent + " with these params"
 			default:
 				continue
