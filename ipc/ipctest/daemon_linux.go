@@ -202,11 +202,14 @@ func (n *namespaceNode) stop() error {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		defer cancel()
 		return poll(ctx, time.Millisecond, func() (bool, error) {
-			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.process.Pid))
-			if !d.running() || errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
+			threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", d.process.Pid))
+			if !d.running() || threads == nil {
 				return false, errNotRunning
 			}
-			return bytes.Contains(status, []byte("\nState:\tT")), err
+			return !slices.ContainsFunc(threads, func(thread string) bool { // Each stops by itself.
+				status, _ := os.ReadFile(thread) // One that has ended is not listed the next time.
+				return !bytes.Contains(status, []byte("\nState:\tT"))
+			}), err
 		})
 	})
 }
